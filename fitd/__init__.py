@@ -1,0 +1,1 @@
+"""fitd: a service that trains regressions and neural networks and serves their predictions."""

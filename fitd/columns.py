@@ -1,0 +1,32 @@
+"""Typed columns in memory: what `fitd.data` hands to `fitd.ml`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitd.specs.base import Label
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """A category or text column. `levels` are distinct, in any order, and some may be unused."""
+
+    codes: NDArray[np.int32]  # [rows], an index into levels; -1 is missing
+    levels: Sequence[Label]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Array | slice) -> "Coded":
+        return Coded(self.codes[rows], self.levels)
+
+
+# number: float64 [rows], finite or NaN for missing. boolean: the same, as 0 and 1. datetime: the same, as seconds
+# since 1970. array: [rows, *shape] in its own dtype, NaN for missing. category and text: Coded.
+Values = Array | Coded
+Columns = dict[str, Values]

@@ -1,0 +1,1 @@
+"""Arithmetic on arrays: encoding, splits, the forward pass and metrics."""

@@ -1,0 +1,56 @@
+"""A trained network and its forward pass."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import erf, expit
+
+from fitd.columns import Array
+from fitd.specs.network import LEAKY_SLOPE, Activation
+
+Head = Literal["values", "sigmoid", "softmax"]
+"""What the last layer's outputs are: predictions, the logit of the positive class, or a logit for each class."""
+
+ACTIVATIONS: dict[Activation, Callable[[Array], Array]] = {
+    "identity": lambda z: z,
+    "relu": lambda z: np.maximum(z, 0),
+    "leaky_relu": lambda z: np.maximum(z, LEAKY_SLOPE * z),
+    "sigmoid": expit,
+    "tanh": np.tanh,
+    "gelu": lambda z: 0.5 * z * (1 + erf(z * math.sqrt(0.5))),
+    "silu": lambda z: z * expit(z),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    weight: Array  # [outputs, inputs]; float32 from gradient training, float64 from an exact fit
+    bias: Array  # [outputs]; zeros in a model without intercept
+    activation: Activation
+
+
+Network = list[Layer]
+
+
+def forward(network: Network, x: Array) -> Array:
+    """The last layer's outputs, [rows, outputs], for inputs [rows, inputs]."""
+    for layer in network:
+        x = x @ layer.weight.T
+        x += layer.bias
+        x = ACTIVATIONS[layer.activation](x)
+    return x
+
+
+def answer(networks: list[Network], head: Head, x: Array) -> Array:
+    """The networks' mean prediction or probabilities, as float64 [rows, outputs]."""
+    z = np.array([forward(network, x) for network in networks], dtype=np.float64)
+    if head == "sigmoid":
+        z = expit(z)
+    elif head == "softmax":
+        z = np.exp(z - z.max(axis=2, keepdims=True))
+        z /= z.sum(axis=2, keepdims=True)
+    mean: Array = z[0] if len(networks) == 1 else z.mean(axis=0)
+    return mean

@@ -1,0 +1,29 @@
+"""Encoded rows: what every trainer takes."""
+
+from dataclasses import dataclass
+
+from fitd.columns import Array
+from fitd.specs.base import Label
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    x: Array  # [rows, inputs], C order; float32 for gradient training, float64 for an exact fit
+    # By head. values: [rows, outputs]. sigmoid: [rows, 1] of 0 and 1. Both in x's dtype. softmax: int32 [rows].
+    y: Array
+    # [rows] in x's dtype, positive, with a mean of 1 over the whole part. A batch's loss is mean(weight * loss).
+    weight: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """One input or output of a network, which holds `(value - centre) / scale`."""
+
+    name: str
+    feature: str
+    level: Label | None = None
+    centre: float = 0.0
+    scale: float = 1.0

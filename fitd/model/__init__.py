@@ -1,0 +1,1 @@
+"""A trained model: the only way to predict or score."""

@@ -1,0 +1,17 @@
+"""The `FITD_*` variables."""
+
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FITD_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    data_dir: Path = Field(default_factory=lambda: user_data_path("fitd"))
+    database_url: SecretStr | None = None
+    admin_token: SecretStr | None = None
+    lease_seconds: float = Field(15, gt=0)
+    checkpoint_seconds: float = Field(10, gt=0)

@@ -1,0 +1,74 @@
+"""What all shapes share."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr, model_validator
+
+from fitd.errors import quoted, suggestion
+
+Label = StrictBool | StrictInt | StrictFloat | StrictStr
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^/\x00-\x1f]+$")]
+"""A name that a user chooses and that later stands in a URL path."""
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, serialize_by_alias=True, validate_by_name=True)
+
+
+class Request(Shape):
+    """A shape that users write: every field must be a known one."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = cls.model_fields
+            for name in given:
+                if name not in known:
+                    raise ValueError(f"unknown field {quoted(name)}; {suggestion(str(name), known)}")
+        return given
+
+
+def _without_defaults(schema: dict[str, Any]) -> None:
+    for field in schema["properties"].values():
+        field.pop("default", None)
+
+
+class Options(Request):
+    """Part of a job spec. A field reads as its textbook value until it is set, and only set fields are stored.
+
+    The schema shows no defaults, as a generated client would send them all, and a given option must apply.
+    """
+
+    model_config = ConfigDict(json_schema_extra=_without_defaults)
+
+    @property
+    def given(self) -> set[str]:
+        return {name for name in self.model_fields_set if getattr(self, name) is not None}
+
+    def document(self) -> dict[str, Any]:
+        """As a user would write it."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+class Notice(Shape):
+    """A warning, a note, or the reason that a job failed."""
+
+    code: str
+    """A stable name for the kind of notice."""
+    message: str
+    """What happened and, where there is one, the way out."""
+    column: str | None = None
+    """The column that it concerns."""
+
+
+Item = TypeVar("Item")
+
+
+class Page(Shape, Generic[Item]):
+    items: list[Item]
+    """Newest first."""
+    next: str | None = None
+    """Pass it as `cursor` for the next page; null on the last."""

@@ -1,0 +1,138 @@
+"""Jobs: what is asked for, and what became of it."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from fitd.specs.base import Label, Name, Notice, Options, Shape
+from fitd.specs.hyperparameters import Hyperparameters
+from fitd.specs.metrics import Metrics
+from fitd.specs.network import ModelSpec
+from fitd.specs.preprocessing import Preprocessing
+from fitd.specs.split import Split
+
+Task = Literal["regression", "classification"]
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Engine = Literal["kernel", "torch", "exact"]
+StoppedBy = Literal["epochs", "max_steps", "early_stopping", "tolerance", "max_seconds", "solved"]
+TagText = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
+
+
+class PromoteIf(Options):
+    metric: str
+    """The metric on which the new model must beat the aliased one, on this job's test rows."""
+    min_delta: float = Field(0.0, ge=0)
+    """By how much. Default 0."""
+
+
+class JobSpec(Options):
+    dataset: Name
+    """A dataset's id or name."""
+    target: str | Annotated[list[str], Field(min_length=1)]
+    """The column to predict, or a list of number columns."""
+    features: list[str] | None = Field(None, min_length=1)
+    """The inputs, in order. Default: all but identifiers, counters, free text and constant columns."""
+    exclude: list[str] | None = None
+    """Columns to leave out of the default features."""
+    types: dict[str, Literal["category"]] | None = None
+    """Number columns to treat as categories in this job."""
+    sample_weight: str | None = None
+    """A number column that weighs each row."""
+    task: Task | None = None
+    """Default: what the model type or loss implies, else what the target looks like."""
+    positive_class: Label | None = None
+    """With two classes: the one that threshold, precision, recall and coefficients speak of. Default: the last."""
+    threshold: Annotated[float, Field(ge=0, le=1)] | Literal["best_f1"] = 0.5
+    """With two classes: the least probability that predicts the positive one. Default 0.5."""
+    model: ModelSpec = Field(default_factory=ModelSpec)
+    """What to fit."""
+    hyperparameters: Hyperparameters = Field(default_factory=Hyperparameters)
+    """How to fit it."""
+    preprocessing: Preprocessing = Field(default_factory=Preprocessing)
+    """How columns become inputs. Every statistic comes from the training rows alone."""
+    split: Split = Field(default_factory=Split)
+    """Which rows are held out."""
+    refit: bool = False
+    """After scoring, fit again on all rows. Default: true for an exact fit with no `split` given."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Fixes the split, the starting weights, the row order and dropout. Default 0."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to train. A `cuda` job waits for a GPU worker."""
+    engine: Literal["auto", "kernel", "torch"] = "auto"
+    """For gradient training. `auto` is `kernel` on a CPU and `torch` on a GPU."""
+    alias: Name | None = None
+    """An alias to point at the model on success."""
+    promote_if: PromoteIf | None = None
+    """Move the alias only if the new model is better."""
+    fail_on: list[str] | None = None
+    """Warning codes that fail the job."""
+    priority: int = Field(0, ge=-1_000_000, le=1_000_000)
+    """Higher goes first. Default 0."""
+    max_seconds: float | None = Field(None, gt=0, le=1e9)
+    """Stop training after this long, and keep the model so far."""
+    tags: dict[TagText, TagText] | None = Field(None, max_length=50)
+    """Your own labels, to filter lists by."""
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target] if isinstance(self.target, str) else self.target
+
+
+class Progress(Shape):
+    epoch: int = 0
+    """Epochs finished."""
+    epochs: int | None = None
+    """Epochs planned; null for an exact fit."""
+    eta_seconds: float | None = None
+    """The time left, if all planned epochs run."""
+
+
+class Promotion(Shape):
+    metric: str
+    """What was compared."""
+    candidate: float | None
+    """The new model's figure."""
+    incumbent: float | None
+    """The aliased model's figure on the same rows; null if there was none."""
+    moved: bool
+    """Whether the alias now points at the new model."""
+
+
+class Job(Shape):
+    id: str
+    """Starts with `job_`."""
+    status: Status
+    """Where it stands."""
+    attempt: int
+    """How many times a worker has taken it."""
+    spec: dict[str, Any]
+    """The job spec with every default filled in; posting it again repeats the job."""
+    progress: Progress
+    """How far it has come."""
+    device: str | None = None
+    """Where it runs."""
+    engine: Engine | None = None
+    """What trained it."""
+    model: str | None = None
+    """The model that it made."""
+    stopped_by: StoppedBy | None = None
+    """Why training ended."""
+    train_seconds: float | None = None
+    """Time spent fitting, without reading, encoding and scoring."""
+    metrics: Metrics | None = None
+    """How well the model does."""
+    promotion: Promotion | None = None
+    """The outcome of `promote_if`."""
+    warnings: list[Notice]
+    """What to know before trusting the result."""
+    error: Notice | None = None
+    """Why it failed."""
+    created_at: datetime
+    """When it was accepted."""
+    created_by: str | None = None
+    """The name of the token that posted it."""
+    started_at: datetime | None = None
+    """When a worker first took it."""
+    finished_at: datetime | None = None
+    """When it ended."""

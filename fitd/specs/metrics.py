@@ -1,0 +1,98 @@
+"""How well a model does. A figure that is undefined is null; one that does not apply is absent."""
+
+from typing import Any
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
+from fitd.specs.base import Label, Shape
+
+LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae", "log_loss"})
+METRIC_NAMES = {
+    "regression": ("loss", "rmse", "mae", "r2"),
+    "classification": (
+        *("loss", "accuracy", "balanced_accuracy", "precision", "recall", "f1"),
+        *("roc_auc", "average_precision", "log_loss"),
+    ),
+}
+
+
+class Sparse(Shape):
+    """A reply that holds only the fields that were set."""
+
+    @model_serializer(mode="wrap")
+    def _set_fields_only(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # A return annotation would replace the fields in the OpenAPI schema.
+        fields: dict[str, Any] = serialize(self)
+        return {name: value for name, value in fields.items() if name in self.model_fields_set}
+
+
+class ClassScores(Shape):
+    label: Label
+    """The class."""
+    rows: int
+    """Rows that belong to it."""
+    precision: float | None
+    """Of the rows predicted as this class, the share that are."""
+    recall: float | None
+    """Of the rows of this class, the share predicted as it."""
+    f1: float | None
+    """The harmonic mean of precision and recall."""
+
+
+class Scores(Sparse):
+    rows: int
+    """How many rows were scored."""
+    loss: float | None = None
+    """The training loss, in the scaled units that the network saw."""
+    rmse: float | None = None
+    """Root mean squared error, in the target's units."""
+    mae: float | None = None
+    """Mean absolute error, in the target's units."""
+    r2: float | None = None
+    """The share of the variance that is explained."""
+    targets: dict[str, "Scores"] | None = None
+    """With several targets: each one's figures. The figures beside this are their means."""
+    accuracy: float | None = None
+    """The share of rows predicted rightly."""
+    balanced_accuracy: float | None = None
+    """The mean of the classes' recalls."""
+    positive_class: Label | None = None
+    """With two classes: the one that precision, recall and f1 speak of."""
+    precision: float | None = None
+    """Of the positive class, or the mean over more than two."""
+    recall: float | None = None
+    """Of the positive class, or the mean over more than two."""
+    f1: float | None = None
+    """Of the positive class, or the mean over more than two."""
+    roc_auc: float | None = None
+    """The area under the ROC curve; beyond two classes, the mean of each against the rest."""
+    average_precision: float | None = None
+    """The area under the precision-recall curve, averaged in the same way."""
+    log_loss: float | None = None
+    """The mean negative log of the probability given to the true class."""
+    per_class: list[ClassScores] | None = None
+    """In the order of `classes`."""
+    confusion_matrix: list[list[int]] | None = None
+    """Counts of rows, `[actual][predicted]`."""
+
+
+class FoldScores(Shape):
+    mean: float | None
+    """Over the folds."""
+    std: float | None
+    """The folds' sample standard deviation."""
+    folds: list[float | None]
+    """Each fold's figure."""
+
+
+class Metrics(Sparse):
+    train: Scores
+    """On the training rows."""
+    validation: Scores | None = None
+    """On the validation rows."""
+    test: Scores | None = None
+    """On the test rows."""
+    baseline: Scores | None = None
+    """A constant guess, on the test rows, else the validation rows, else the training rows."""
+    cross_validation: dict[str, FoldScores] | None = None
+    """With `split.folds`: each metric over the folds."""

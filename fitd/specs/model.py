@@ -1,0 +1,131 @@
+"""Trained models as users see them."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from fitd.specs.base import Label, Notice, Shape
+from fitd.specs.dataset import ColumnType
+from fitd.specs.job import Task
+from fitd.specs.metrics import Metrics, Sparse
+from fitd.specs.network import Activation, ModelType
+
+
+class Feature(Shape):
+    name: str
+    """The column's name."""
+    type: ColumnType
+    """How the model treats it."""
+    shape: list[int] | None = None
+    """The shape of one cell of an array column."""
+
+
+class ModelSummary(Shape):
+    type: ModelType
+    """What kind of model it is."""
+    task: Task
+    """What it predicts."""
+    target: str | list[str]
+    """The column or columns that it predicts."""
+    features: list[Feature]
+    """The columns that a request must hold."""
+    classes: list[Label] | None
+    """Sorted by value; the order of `probabilities`."""
+    positive_class: Label | None
+    """With two classes: the one that `threshold` speaks of."""
+    threshold: float | None
+    """With two classes: the least probability that predicts the positive one."""
+    metrics: Metrics
+    """How well it did in its job."""
+    example: dict[str, Any]
+    """A request that `/predict` accepts, made of typical values and no user's row."""
+
+
+class Model(ModelSummary):
+    id: str
+    """Starts with `m_`."""
+    job: str | None
+    """The job that made it, which may have been deleted since; null if imported."""
+    dataset: str | None
+    """The dataset that it was trained on, which may have been deleted since; null if imported."""
+    tags: dict[str, str]
+    """Its job's tags."""
+    created_at: datetime
+    """When it was stored."""
+    created_by: str | None = None
+    """The name of the token that posted its job."""
+
+
+class Predictions(Sparse):
+    model: str
+    """The id of the model that answered."""
+    predictions: list[Label | list[float | None] | None]
+    """One for each row, in order: a label, a number, or a list with several targets."""
+    classes: list[Label] | None = None
+    """The order of `probabilities`."""
+    probabilities: list[list[float | None]] | None = None
+    """For each row, one for each class."""
+    lower: list[float | list[float | None] | None] | None = None
+    """With `interval`: its lower ends."""
+    upper: list[float | list[float | None] | None] | None = None
+    """With `interval`: its upper ends."""
+    warnings: list[Notice]
+    """Unseen categories, and numbers far outside the training range."""
+
+
+class TrainedLayer(Shape):
+    weight: list[list[float]]
+    """Outputs × inputs."""
+    bias: list[float]
+    """One for each output."""
+    activation: Activation
+    """Applied to the outputs. A classifier's last layer gives logits."""
+
+
+class TrainedNetwork(Shape):
+    layers: list[TrainedLayer]
+    """The output layer last."""
+
+
+class Weights(Shape):
+    inputs: list[str]
+    """The inputs' names after encoding."""
+    networks: list[TrainedNetwork]
+    """Their predictions are averaged. Weights are in the scaled units that the networks saw."""
+
+
+class Coefficient(Shape):
+    name: str
+    """`intercept`, or the input's name."""
+    feature: str | None = None
+    """The column that it comes from."""
+    level: Label | None = None
+    """The category that it stands for."""
+    class_: Label | None = Field(None, alias="class")
+    """The class whose log odds it changes."""
+    target: str | None = None
+    """With several targets: the one that it belongs to."""
+    estimate: float | None
+    """In the data's own units."""
+    std_error: float | None = None
+    """Null unless the fit is exact and unpenalised and the estimate is identified, as are the four below."""
+    statistic: float | None = None
+    """t for least squares, z for classes."""
+    p_value: float | None = None
+    """Two-sided."""
+    ci_low: float | None = None
+    """The lower end of the 95% confidence interval."""
+    ci_high: float | None = None
+    """The upper end of the 95% confidence interval."""
+
+
+class Coefficients(Shape):
+    coefficients: list[Coefficient]
+    """For each output: the intercept, then the inputs in order."""
+    rows_used: int
+    """The rows that were fitted."""
+    rows_imputed: int
+    """Those of them with a missing number filled in."""
+    references: dict[str, Label | None]
+    """For each category column, and for a target of classes, the level that the others are measured against."""

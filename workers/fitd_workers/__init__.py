@@ -1,0 +1,1 @@
+"""The processes that take jobs from the database and train."""

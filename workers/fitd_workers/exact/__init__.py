@@ -1,0 +1,1 @@
+"""Exact fits of the three regressions, and their statistics."""

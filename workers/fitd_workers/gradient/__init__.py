@@ -1,0 +1,1 @@
+"""Gradient descent: one epoch loop and two engines."""
