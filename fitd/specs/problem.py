@@ -1,0 +1,25 @@
+"""Errors as users see them."""
+
+from fitd.specs.base import Shape
+
+
+class Fault(Shape):
+    loc: list[str | int]
+    """The path to the field, such as `["model", "layers", 0, "units"]`."""
+    msg: str
+    """What is wrong with it."""
+
+
+class Problem(Shape):
+    """An error, in the form of RFC 9457."""
+
+    title: str
+    """The name of the status."""
+    status: int
+    """The HTTP status."""
+    code: str
+    """A stable name for the kind of error."""
+    detail: str
+    """One sentence that names the cause and, where it can, the way out."""
+    errors: list[Fault]
+    """The fields at fault, where the cause lies in fields."""
