@@ -1,1 +1,4 @@
 """Alembic migrations."""
+
+REVISIONS = ("0001",)
+"""Oldest first. Listed here so that a start with nothing to do need not import Alembic."""

@@ -1,0 +1,98 @@
+"""Aliases, and the moves that brought them where they are."""
+
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Row, select
+
+from fitd.errors import Conflict, NotFound, quoted
+from fitd.specs.alias import SHOWN_MOVES, Alias, Move, Reason
+from fitd.specs.base import Page
+from fitd.store import models, paging, refs
+from fitd.store.dialects import NOW, take_turns
+from fitd.store.ownership import Caller
+from fitd.store.tables import aliases, moves
+
+
+def find(connection: Connection, name: str) -> Row[Any] | None:
+    return connection.execute(select(aliases).where(aliases.c.name == name)).first()
+
+
+def lock(connection: Connection, name: str) -> Row[Any] | None:
+    """As `find`, and nobody else creates, moves or deletes it until this transaction ends."""
+    take_turns(connection, f"alias {name}")
+    return find(connection, name)
+
+
+def check_movable(connection: Connection, name: str, caller: Caller) -> None:
+    refs.check_name(name, "m", "alias")
+    if row := find(connection, name):
+        caller.must_own(row.created_by, "alias", name)
+
+
+def move(connection: Connection, name: str, model_ref: str, caller: Caller, reason: Reason = "request") -> Alias:
+    row = lock(connection, name)
+    check_movable(connection, name, caller)
+    model_id = models.hold(connection, model_ref)
+    if row is None:
+        connection.execute(sa.insert(aliases).values(name=name, model=model_id, created_at=NOW, created_by=caller.name))
+    if row is None or row.model != model_id:  # A repeated request must not become the move that a rollback undoes.
+        _record(connection, name, model_id, caller, reason, back_to=connection.scalar(_newest(name, 1)))
+    return get(connection, name)
+
+
+def rollback(connection: Connection, name: str, caller: Caller) -> Alias:
+    """Undo the last move that still stands, so that a second rollback goes further back and not to the bad model."""
+    caller.must_own(_found(lock(connection, name), name).created_by, "alias", name)
+    back_to = connection.execute(_newest(name, 1)).one().back_to
+    if back_to is None:
+        raise Conflict(f"The alias {quoted(name)} has no earlier model to return to.", code="no_previous_model")
+    earlier = connection.execute(select(moves).where(moves.c.seq == back_to)).one()
+    try:
+        models.hold(connection, earlier.model)
+    except NotFound:
+        raise Conflict(
+            f"The previous model of {quoted(name)}, {earlier.model}, was deleted; point the alias at another.",
+            code="no_previous_model",
+        ) from None
+    _record(connection, name, earlier.model, caller, "rollback", back_to=earlier.back_to)
+    return get(connection, name)
+
+
+def get(connection: Connection, name: str) -> Alias:
+    return _shown(connection, _found(find(connection, name), name))
+
+
+def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[Alias]:
+    return paging.page(connection, aliases, partial(_shown, connection), limit, cursor)
+
+
+def delete(connection: Connection, name: str, caller: Caller) -> None:
+    caller.must_own(_found(lock(connection, name), name).created_by, "alias", name)
+    connection.execute(sa.delete(aliases).where(aliases.c.name == name))
+    connection.execute(sa.delete(moves).where(moves.c.alias == name))
+
+
+def _record(connection: Connection, name: str, model: str, caller: Caller, reason: Reason, back_to: int | None) -> None:
+    connection.execute(sa.update(aliases).where(aliases.c.name == name).values(model=model))
+    entry = {"alias": name, "model": model, "reason": reason, "back_to": back_to, "created_by": caller.name}
+    connection.execute(sa.insert(moves).values(created_at=NOW), entry)
+
+
+def _newest(name: str, limit: int) -> sa.Executable:
+    return select(moves).where(moves.c.alias == name).order_by(moves.c.seq.desc()).limit(limit)
+
+
+def _found(row: Row[Any] | None, name: str) -> Row[Any]:
+    if row is None:
+        raise NotFound(f"There is no alias {quoted(name)}.")
+    return row
+
+
+def _shown(connection: Connection, row: Row[Any]) -> Alias:
+    history = [
+        Move(model=one.model, reason=one.reason, moved_at=one.created_at, moved_by=one.created_by)
+        for one in connection.execute(_newest(row.name, SHOWN_MOVES))
+    ]
+    return Alias.model_validate({**row._asdict(), "history": history})

@@ -1,0 +1,107 @@
+"""Bytes of any size, in chunks, so that no transaction is long. A blob appears, and goes, with one small commit."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from fitd.errors import StorageFull, Unavailable
+from fitd.store.database import Database
+from fitd.store.dialects import NOW
+from fitd.store.refs import new_id
+from fitd.store.tables import blobs, chunks
+
+Kind = Literal["table", "model", "checkpoint", "trace", "curves"]
+CHUNK_BYTES = 4 << 20
+CONDEMNED = 0.0  # the `expires_at` of a blob that the collector may take
+_ABANDONED_SECONDS = 600
+
+_ADD_BLOB, _ADD_CHUNK = insert(blobs), insert(chunks)
+_DISCARD_ALL = update(blobs).where(blobs.c.owner == bindparam("of")).values(owner=None, expires_at=CONDEMNED)
+_DISCARD = _DISCARD_ALL.where(blobs.c.kind == bindparam("only"))
+_FIRST = (
+    select(blobs.c.id, blobs.c.size, chunks.c.data)
+    .join(chunks, (chunks.c.blob == blobs.c.id) & (chunks.c.start == 0))
+    .where(blobs.c.owner == bindparam("owner"), blobs.c.kind == bindparam("kind"))
+)
+_CHUNK = select(chunks.c.data).where(chunks.c.blob == bindparam("blob"), chunks.c.start == bindparam("start"))
+
+
+class Missing(Exception):
+    """There is no such blob, or it was deleted while it was being read."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    id: str
+    written: int  # bytes
+    last_chunk: bytes  # It goes in with the publishing commit, so a small blob costs no transaction of its own.
+
+
+@contextmanager
+def staged(db: Database, source: Path | bytes) -> Iterator[Staged]:
+    """Write a blob that nobody sees yet. Publish it inside this block, or it is freed."""
+    blob, written = new_id("blob"), 0
+    try:
+        with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
+            chunk = stream.read(CHUNK_BYTES)
+            while following := stream.read(CHUNK_BYTES):
+                with db.write() as connection:
+                    if not written:
+                        connection.execute(insert(blobs).values(id=blob, size=0, expires_at=NOW + _ABANDONED_SECONDS))
+                    _change_staged(connection, blob, expires_at=NOW + _ABANDONED_SECONDS)
+                    connection.execute(_ADD_CHUNK, {"blob": blob, "start": written, "data": chunk})
+                written, chunk = written + len(chunk), following
+        yield Staged(blob, written, chunk)
+    finally:
+        if written:
+            with suppress(Unavailable, StorageFull), db.write() as connection:  # Else it expires.
+                _change_staged(connection, blob, expires_at=CONDEMNED)
+
+
+def publish(connection: Connection, blob: Staged, owner: str, kind: Kind) -> None:
+    fields = {"owner": owner, "kind": kind, "size": blob.written + len(blob.last_chunk), "expires_at": None}
+    if blob.written:
+        _change_staged(connection, blob.id, **fields)
+    else:
+        connection.execute(_ADD_BLOB, {"id": blob.id, **fields})
+    connection.execute(_ADD_CHUNK, {"blob": blob.id, "start": blob.written, "data": blob.last_chunk})
+
+
+def _change_staged(connection: Connection, blob: str, **fields: object) -> None:
+    changed = connection.execute(update(blobs).where(blobs.c.id == blob, blobs.c.expires_at > CONDEMNED).values(fields))
+    if not changed.rowcount:
+        raise Unavailable("Storing the data stalled for too long; try again.")
+
+
+def discard(connection: Connection, owner: str, kind: Kind | None = None) -> None:
+    """Hand an owner's blobs, or one of them, to the collector."""
+    if kind is None:
+        connection.execute(_DISCARD_ALL, {"of": owner})
+    else:
+        connection.execute(_DISCARD, {"of": owner, "only": kind})
+
+
+def stream(connection: Connection, owner: str, kind: Kind) -> Iterator[bytes]:
+    first = connection.execute(_FIRST, {"owner": owner, "kind": kind}).first()
+    if first is None:
+        raise Missing
+    yield first.data
+    start = len(first.data)
+    while start < first.size:
+        chunk = connection.scalar(_CHUNK, {"blob": first.id, "start": start})
+        if chunk is None:
+            raise Missing
+        yield chunk
+        start += len(chunk)
+
+
+def read(connection: Connection, owner: str, kind: Kind) -> bytes | None:
+    try:
+        return b"".join(stream(connection, owner, kind))
+    except Missing:
+        return None

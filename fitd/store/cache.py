@@ -1,0 +1,68 @@
+"""Datasets' bytes as files on this machine. Any of them can be deleted: it is fetched again when needed."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+
+from sqlalchemy import select
+
+from fitd.store import blobs, datasets, tables
+from fitd.store.database import Database
+from fitd.store.refs import is_id, new_id
+
+_ABANDONED_SECONDS = 3600
+
+
+def table(db: Database, dataset_id: str) -> Path:
+    if not is_id(dataset_id, "ds"):
+        raise datasets.not_found(dataset_id)
+    path = db.cache_folder / dataset_id
+    if not path.exists():
+        try:
+            with db.read() as connection, _becoming(path) as partial, partial.open("wb") as file:
+                file.writelines(blobs.stream(connection, dataset_id, "table"))
+        except blobs.Missing:
+            raise datasets.not_found(dataset_id) from None
+    return path
+
+
+def keep(db: Database, dataset_id: str, source: Path) -> None:
+    """Move in a file that was just stored, to spare fetching it."""
+    with suppress(OSError), _becoming(db.cache_folder / dataset_id) as partial:
+        shutil.move(source, partial)
+
+
+def drop(db: Database, dataset_id: str) -> None:
+    (db.cache_folder / dataset_id).unlink(missing_ok=True)
+
+
+def sweep(db: Database) -> None:
+    """Remove datasets that were deleted through another machine, and what killed processes left half written."""
+    for partial in db.cache_folder.glob("partial_*"):
+        with suppress(FileNotFoundError):
+            if time.time() - partial.stat().st_ctime > _ABANDONED_SECONDS:
+                partial.unlink()
+    cached, ids = (path.name for path in db.cache_folder.glob("ds_*")), tables.datasets.c.id
+    while batch := set(islice(cached, 1000)):
+        with db.read() as connection:
+            batch.difference_update(connection.scalars(select(ids).where(ids.in_(batch))))
+        for dataset_id in batch:
+            drop(db, dataset_id)
+
+
+@contextmanager
+def _becoming(path: Path) -> Iterator[Path]:
+    """A file that gets its name only once it is whole, and on the disk."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    partial = path.with_name(new_id("partial"))
+    try:
+        yield partial
+        with partial.open("rb") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

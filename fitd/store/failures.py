@@ -1,0 +1,47 @@
+"""The one place where a driver's or a disk's error becomes a 503 or a 507."""
+
+import errno
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import exc
+
+from fitd.errors import StorageFull, Unavailable
+
+log = logging.getLogger("fitd.store")
+
+_FULL = "The disk is full; nothing stored is lost, so free some space and try again."
+_SQLITE_OUTAGES = {
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL),
+    *(sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY),
+}
+_POSTGRES_DISK_FULL = "53100"
+_POSTGRES_READ_ONLY = "25006"  # a standby, during a failover
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except exc.DBAPIError as error:
+        sqlite_code = getattr(error.orig, "sqlite_errorcode", None)
+        state = getattr(error.orig, "sqlstate", None)
+        if sqlite_code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE) or state == _POSTGRES_DISK_FULL:
+            raise StorageFull(_FULL) from error
+        if sqlite_code is not None:
+            outage = sqlite_code & 0xFF in _SQLITE_OUTAGES
+        else:
+            lost = error.connection_invalidated or isinstance(error, exc.OperationalError)
+            outage = lost or state == _POSTGRES_READ_ONLY
+        if not outage:
+            raise
+        log.warning("The database is unavailable: %s", str(error.orig).partition("\n")[0])
+        raise Unavailable("The database cannot be reached just now; try again shortly.") from error
+    except (exc.TimeoutError, TimeoutError) as error:
+        raise Unavailable("The database is too busy just now; try again shortly.") from error
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise StorageFull(_FULL) from error
+        raise

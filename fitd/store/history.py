@@ -1,0 +1,37 @@
+"""Loss histories, stored in batches of epochs."""
+
+from collections.abc import Sequence
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, bindparam, delete, insert, select
+
+from fitd.errors import NotFound, quoted
+from fitd.specs.history import Epoch
+from fitd.store.tables import history, jobs
+
+_POINTS = TypeAdapter(list[Epoch])
+_ADD = insert(history)
+_LATER = history.c.last_epoch > bindparam("after")
+_READ = (
+    select(history.c.points)
+    .select_from(jobs.outerjoin(history, (history.c.job == jobs.c.id) & _LATER))
+    .where(jobs.c.id == bindparam("job"))
+    .order_by(history.c.last_epoch)
+)
+
+
+def read(connection: Connection, job_id: str, after: int = 0) -> list[Epoch]:
+    batches = connection.scalars(_READ, {"job": job_id, "after": min(max(after, 0), 2**62)}).all()
+    if not batches:
+        raise NotFound(f"There is no job {quoted(job_id)}.")
+    return _POINTS.validate_python([point for batch in batches for point in batch or () if point["epoch"] > after])
+
+
+def append(connection: Connection, job_id: str, points: Sequence[Epoch]) -> None:
+    if points:
+        connection.execute(_ADD, {"job": job_id, "last_epoch": points[-1].epoch, "points": points})
+
+
+def cut(connection: Connection, job_id: str, after: int) -> None:
+    """Drop what follows an epoch at which a batch ended, as one does at every checkpoint."""
+    connection.execute(delete(history).where(history.c.job == job_id, _LATER), {"after": after})

@@ -1,0 +1,115 @@
+"""Jobs as their users see them. The workers' side is in `queue` and `results`."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Row, bindparam, func, select
+
+from fitd.errors import Conflict, NotFound, quoted
+from fitd.specs.base import Notice, Page
+from fitd.specs.job import Job, JobSpec, Status
+from fitd.specs.network import ContinuedInit
+from fitd.store import aliases, blobs, datasets, endings, history, models, paging, refs, wakeups
+from fitd.store import tags as tag_index
+from fitd.store.dialects import NOW
+from fitd.store.needs import UNFINISHED as UNFINISHED
+from fitd.store.ownership import Caller
+from fitd.store.tables import jobs
+
+_ADD = sa.insert(jobs).values(created_at=NOW, status="queued").returning(jobs)
+_GET = select(jobs).where(jobs.c.id == bindparam("job"))
+
+
+def create(connection: Connection, spec: JobSpec, warnings: Sequence[Notice], caller: Caller) -> Job:
+    """Queue a resolved spec."""
+    datasets.hold(connection, spec.dataset)
+    init = spec.model.init
+    if spec.alias is not None:
+        aliases.check_movable(connection, spec.alias, caller)
+    new = {
+        "id": refs.new_id("job"),
+        "rank": -spec.priority,
+        "needs_gpu": spec.device == "cuda",
+        "dataset": spec.dataset,
+        "parent": models.hold(connection, init.model) if isinstance(init, ContinuedInit) else None,
+        "alias": spec.alias,
+        "created_by": caller.name,
+        "by_admin": caller.admin,
+        "warnings": warnings,
+        "spec": {name: value for name, value in spec.document().items() if name != "alias"},
+    }
+    row = connection.execute(_ADD, new).one()
+    tag_index.add(connection, jobs, row.seq, spec.tags)
+    wakeups.send(connection, "fitd_queued", row.id)
+    return _shown(row)
+
+
+def get(connection: Connection, job_id: str) -> Job:
+    return _shown(_one(connection, _GET, job_id))
+
+
+def page(
+    connection: Connection,
+    *,
+    limit: int,
+    cursor: str | None = None,
+    status: Status | None = None,
+    dataset: str | None = None,
+    tags: Sequence[str] = (),
+) -> Page[Job]:
+    filters = [
+        *paging.equal(jobs, "status", status),
+        *paging.equal(jobs, "dataset", datasets.filter_id(connection, dataset)),
+        *tag_index.filters(jobs, tags),
+    ]
+    return paging.page(connection, jobs, _shown, limit, cursor, filters)
+
+
+def counts(connection: Connection) -> dict[Status, int]:
+    found = connection.execute(select(jobs.c.status, func.count()).group_by(jobs.c.status))
+    return dict.fromkeys(get_args(Status), 0) | {row[0]: row[1] for row in found}
+
+
+def artifact(connection: Connection, job_id: str, kind: Literal["trace", "curves"]) -> bytes | None:
+    _one(connection, _GET, job_id)
+    return blobs.read(connection, job_id, kind)
+
+
+def cancel(connection: Connection, job_id: str, caller: Caller) -> Job:
+    row = _lock_own(connection, job_id, caller)  # So a job that finishes now keeps its result.
+    if row.status in UNFINISHED:
+        endings.end(connection, job_id, "cancelled", {})
+    elif row.status != "cancelled":
+        raise Conflict(f"The job {job_id} has already {row.status}.", code="job_ended")
+    return get(connection, job_id)
+
+
+def delete(connection: Connection, job_id: str, caller: Caller) -> None:
+    row = _lock_own(connection, job_id, caller)
+    if row.status in UNFINISHED:
+        raise Conflict(f"The job {job_id} is still {row.status}; cancel it first.", code="job_unfinished")
+    connection.execute(sa.delete(jobs).where(jobs.c.id == job_id))
+    history.cut(connection, job_id, after=-1)
+    tag_index.remove(connection, jobs, row.seq, row.spec.get("tags"))
+    blobs.discard(connection, job_id)
+
+
+def _lock_own(connection: Connection, job_id: str, caller: Caller) -> Row[Any]:
+    row = _one(connection, _GET.with_for_update(), job_id)
+    caller.must_own(row.created_by, "job", job_id)
+    return row
+
+
+def _one(connection: Connection, query: sa.Executable, job_id: str) -> Row[Any]:
+    row = connection.execute(query, {"job": job_id}).first()
+    if row is None:
+        raise NotFound(f"There is no job {quoted(job_id)}.")
+    return row
+
+
+def _shown(row: Row[Any]) -> Job:
+    fields = row._asdict()
+    epochs = fields["spec"].get("hyperparameters", {}).get("epochs")
+    progress = {"epoch": fields["epoch"], "epochs": epochs, "eta_seconds": fields["eta_seconds"]}
+    return Job.model_validate({**fields, **(fields["result"] or {}), "progress": progress})

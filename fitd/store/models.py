@@ -1,0 +1,112 @@
+"""Models. A ref is the id or an alias."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Row, bindparam, func, select
+
+from fitd.errors import Conflict, NotFound, quoted
+from fitd.specs.base import Page, Shape
+from fitd.specs.model import Model, ModelSummary
+from fitd.store import blobs, datasets, needs, paging, refs
+from fitd.store import tags as tag_index
+from fitd.store.dialects import NOW
+from fitd.store.ownership import Caller
+from fitd.store.tables import aliases, jobs, models
+
+_ALIASED = select(aliases.c.model).where(aliases.c.name == bindparam("ref")).scalar_subquery()
+_IS = models.c.id == func.coalesce(_ALIASED, bindparam("ref", type_=models.c.id.type))
+_GET = select(*(column for column in models.c if column is not models.c.importance)).where(_IS)
+_RESOLVE = select(models.c.id).where(_IS)
+_ADD = sa.insert(models).values(created_at=NOW).returning(models.c.seq)
+
+
+def create(
+    connection: Connection,
+    blob: blobs.Staged,
+    summary: ModelSummary,
+    *,
+    created_by: str | None,
+    job: str | None = None,
+    dataset: str | None = None,
+    tags: Mapping[str, str] | None = None,
+) -> str:
+    model_id = refs.new_id("m")
+    origin = {"job": job, "dataset": dataset, "tags": tags or {}, "created_by": created_by}
+    seq = connection.execute(_ADD, {"id": model_id, "summary": summary, **origin}).scalar_one()
+    tag_index.add(connection, models, seq, tags)
+    blobs.publish(connection, blob, model_id, "model")
+    return model_id
+
+
+def resolve(connection: Connection, ref: str) -> str:
+    return str(_one(connection, _RESOLVE, ref).id)
+
+
+def hold(connection: Connection, ref: str) -> str:
+    """Its id; it cannot be deleted until this transaction ends."""
+    return str(_one(connection, _RESOLVE.with_for_update(read=True, key_share=True), ref).id)
+
+
+def get(connection: Connection, ref: str) -> Model:
+    return _shown(_one(connection, _GET, ref))
+
+
+def archive(connection: Connection, model_id: str) -> bytes:
+    data = blobs.read(connection, model_id, "model")
+    if data is None:
+        raise _not_found(model_id)
+    return data
+
+
+def page(
+    connection: Connection,
+    *,
+    limit: int,
+    cursor: str | None = None,
+    dataset: str | None = None,
+    tags: Sequence[str] = (),
+) -> Page[Model]:
+    filters = paging.equal(models, "dataset", datasets.filter_id(connection, dataset)) + tag_index.filters(models, tags)
+    return paging.page(connection, models, _shown, limit, cursor, filters)
+
+
+def count(connection: Connection) -> int:
+    return connection.execute(select(func.count()).select_from(models)).scalar_one()
+
+
+def importance(connection: Connection, model_id: str) -> dict[str, Any] | None:
+    stored: dict[str, Any] | None = _one(connection, select(models.c.importance).where(_IS), model_id).importance
+    return stored
+
+
+def keep_importance(connection: Connection, model_id: str, computed: Shape) -> None:
+    connection.execute(sa.update(models).where(models.c.id == model_id).values(importance=computed))
+
+
+def delete(connection: Connection, ref: str, caller: Caller) -> str:
+    row = _one(connection, _GET.with_for_update(), ref)
+    caller.must_own(row.created_by, "model", ref)
+    if alias := connection.scalar(select(aliases.c.name).where(aliases.c.model == row.id).limit(1)):
+        raise Conflict(f"The alias {quoted(alias)} points at {row.id}; move or delete the alias first.", code="in_use")
+    needs.refuse_if_needed(connection, jobs.c.parent == row.id, "model", ref)
+    connection.execute(sa.delete(models).where(models.c.id == row.id))
+    tag_index.remove(connection, models, row.seq, row.tags)
+    blobs.discard(connection, row.id)
+    return str(row.id)
+
+
+def _one(connection: Connection, query: sa.Executable, ref: str) -> Row[Any]:
+    row = connection.execute(query, {"ref": ref}).first()
+    if row is None:
+        raise _not_found(ref)
+    return row
+
+
+def _not_found(ref: str) -> NotFound:
+    return NotFound(f"There is no model or alias {quoted(ref)}.")
+
+
+def _shown(row: Row[Any]) -> Model:
+    return Model.model_validate({**row._asdict(), **row.summary})

@@ -1,0 +1,184 @@
+"""The tables. `seq` orders rows by age and is never reused; times are seconds since 1970."""
+
+import re
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic_core import from_json, to_json
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class Text(sa.TypeDecorator[str]):
+    """Text that may come straight from a URL. No name holds a control character, so a look-up just finds nothing."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and _UNSTORABLE.sub("\x1a", value)
+
+
+class Json(sa.TypeDecorator[Any]):
+    """Takes shapes too. It is text on Postgres as well, whose jsonb reorders keys and refuses NUL."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else to_json(value, inf_nan_mode="null").decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else from_json(value)
+
+
+metadata = sa.MetaData()
+
+
+def _listed(name: str, *parts: sa.schema.SchemaItem) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("created_at", Double, nullable=False),
+        Column("created_by", Text),
+        *parts,
+        sqlite_autoincrement=True,
+    )
+
+
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text),  # the id of a dataset, job or model; null before publishing and after deletion
+    Column("kind", Text),
+    Column("size", BigInteger, nullable=False),
+    Column("expires_at", Double),  # null while it has an owner
+    Index("blobs_by_owner", "owner", "kind", unique=True),
+    _partial("blobs_by_expiry", "expires_at", where="expires_at IS NOT NULL"),
+)
+
+chunks = Table(
+    "chunks",
+    metadata,
+    Column("blob", Text, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+datasets = _listed(
+    "datasets",
+    Column("id", Text, nullable=False, unique=True),
+    Column("name", Text, unique=True),
+    Column("profile", Json, nullable=False),
+)
+
+jobs = _listed(
+    "jobs",
+    Column("id", Text, nullable=False, unique=True),
+    Column("status", Text, nullable=False),
+    Column("rank", Integer, nullable=False),  # minus the priority, so that the queue's order is ascending throughout
+    Column("needs_gpu", Boolean, nullable=False),
+    Column("dataset", Text, nullable=False),
+    Column("parent", Text),  # the model that it continues from
+    Column("alias", Text),
+    Column("by_admin", Boolean, nullable=False),
+    Column("attempt", Integer, nullable=False, default=0),
+    Column("crashes", Integer, nullable=False, default=0),
+    Column("worker", Text),
+    Column("lease_until", Double),
+    Column("device", Text),
+    Column("epoch", BigInteger, nullable=False, default=0),
+    Column("checkpoint_epoch", BigInteger, nullable=False, default=0),
+    Column("eta_seconds", Double),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Column("model", Text),
+    Column("warnings", Json, nullable=False),
+    Column("result", Json),  # the fields of a Job that only its end fills in
+    Column("spec", Json, nullable=False),
+    Index("jobs_by_status", "status", "seq"),
+    Index("jobs_by_dataset", "dataset", "seq"),
+    _partial("jobs_by_parent", "parent", where="parent IS NOT NULL"),
+    _partial("jobs_for_gpus", "status", "rank", "seq", where="status = 'queued'"),
+    _partial("jobs_for_cpus", "status", "needs_gpu", "rank", "seq", where="status = 'queued'"),
+)
+
+history = Table(
+    "history",
+    metadata,
+    Column("job", Text, primary_key=True),
+    Column("last_epoch", BigInteger, primary_key=True),
+    Column("points", Json, nullable=False),
+)
+
+models = _listed(
+    "models",
+    Column("id", Text, nullable=False, unique=True),
+    Column("job", Text, unique=True),
+    Column("dataset", Text),
+    Column("tags", Json, nullable=False),
+    Column("summary", Json, nullable=False),
+    Column("importance", Json),
+    Index("models_by_dataset", "dataset", "seq"),
+)
+
+tags = Table(
+    "tags",
+    metadata,
+    Column("noun", Text, primary_key=True),  # the table that `seq` points into
+    Column("label", Text, primary_key=True),  # each tag has two rows: "key" and "key=value"
+    Column("seq", BigInteger, primary_key=True),
+)
+
+aliases = _listed(
+    "aliases",
+    Column("name", Text, nullable=False, unique=True),
+    Column("model", Text, nullable=False),
+    Index("aliases_by_model", "model"),
+)
+
+moves = _listed(
+    "moves",
+    Column("alias", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("back_to", BigInteger),  # the move that a rollback returns to
+    Index("moves_by_alias", "alias", "seq"),
+)
+
+tokens = _listed(
+    "tokens",
+    Column("id", Text, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    # A deleted token leaves its row with these two null, so that the service never opens up again.
+    Column("name", Text, unique=True),
+    Column("hash", Text, unique=True),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("result", Text),
+    Column("expires_at", Double, nullable=False),
+    Index("idempotency_keys_by_expiry", "expires_at"),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("device", Text, nullable=False),
+    Column("memory_bytes", BigInteger, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)

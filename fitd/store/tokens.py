@@ -1,0 +1,69 @@
+"""Tokens. Only a hash of each secret is stored."""
+
+import hashlib
+import secrets
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
+
+from fitd.errors import Conflict, NotFound, quoted
+from fitd.specs.base import Page
+from fitd.specs.token import NewToken, Token, TokenRequest
+from fitd.store import paging, refs
+from fitd.store.dialects import NOW, take_turns
+from fitd.store.tables import tokens
+
+_FIND = select(tokens).where(tokens.c.hash == bindparam("hash"))
+_ANY = select(tokens.c.seq).limit(1)
+_LIVE = select(tokens).where(tokens.c.hash.is_not(None))
+
+
+def create(connection: Connection, request: TokenRequest, created_by: str | None = None) -> NewToken:
+    name = request.name or f"{request.role}-{secrets.token_hex(4)}"
+    refs.check_name(name, "tok")
+    take_turns(connection, "tokens")
+    if connection.scalar(_ANY.where(tokens.c.name == name)):
+        raise Conflict(f"A token is already named {quoted(name)}; choose another name.", code="name_taken")
+    secret = f"fitd_{secrets.token_urlsafe(32)}"
+    new = {
+        "id": refs.new_id("tok"),
+        "name": name,
+        "role": request.role,
+        "hash": _hash(secret),
+        "created_by": created_by,
+    }
+    row = connection.execute(insert(tokens).values(created_at=NOW).returning(tokens), new).one()
+    return NewToken.model_validate({**row._asdict(), "secret": secret})
+
+
+def find(connection: Connection, secret: str) -> Token | None:
+    row = connection.execute(_FIND, {"hash": _hash(secret)}).first()
+    return None if row is None else _shown(row)
+
+
+def ever_made(connection: Connection) -> bool:
+    return connection.scalar(_ANY) is not None
+
+
+def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[Token]:
+    live = tokens.alias()
+    return paging.page(connection, tokens, _shown, limit, cursor, [(live, live.c.hash.is_not(None))])
+
+
+def delete(connection: Connection, ref: str) -> None:
+    take_turns(connection, "tokens")  # Or two admins could delete each other.
+    row = connection.execute(_LIVE.where((tokens.c.id == ref) | (tokens.c.name == ref))).first()
+    if row is None:
+        raise NotFound("There is no token with that id or name.")  # Not quoted: it could be a secret, sent by mistake.
+    if row.role == "admin" and not connection.scalar(_LIVE.where(tokens.c.role == "admin", tokens.c.id != row.id)):
+        raise Conflict(f"{quoted(row.name)} is the last admin token; create another first.", code="last_admin")
+    connection.execute(update(tokens).where(tokens.c.id == row.id).values(name=None, hash=None))
+
+
+def _hash(secret: str) -> str:
+    # A secret is 256 random bits, so it needs neither salt nor a slow hash.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _shown(row: Row[Any]) -> Token:
+    return Token.model_validate(row._asdict())
