@@ -1,18 +1,42 @@
 """Datasets and their profiles."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from fitd.specs.base import Label, Notice, Request, Shape
+from fitd.specs.base import Label, Name, Notice, Request, Shape
 
 ColumnType = Literal["number", "boolean", "category", "datetime", "text", "array"]
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Side = Annotated[int, Field(ge=1, le=1024)]
 LISTED_VALUES = 20
 
 
 class Reading(Shape):
     """How a column's cells were spelled. It is fixed at upload, and reads every later request."""
+
+    decimal: DecimalMark = "."
+    """The decimal mark of a number that could be read either way, such as `1,234`."""
+    thousands: bool = False
+    """The other mark separates thousands."""
+    unit: str | None = None
+    """The currency, percent sign or unit beside the numbers. A number with another one is refused."""
+    date_order: DateOrder | None = None
+    """The order of day, month and year in a date such as `01/02/2024`."""
+    date_format: str | None = None
+    """The `strptime` format that was given for the dates."""
+    missing: list[str] | None = None
+    """Spellings of a missing value, where they are not the usual ones."""
+    width: int | None = None
+    """Codes have this many digits, so a shorter one has lost its leading zeros."""
+    quoted: bool | None = None
+    """Whether the values were strings, in a format such as JSON that tells; they come back the same way."""
+    spellings: dict[str, str] | None = None
+    """How the file wrote each of a few numbers, booleans or dates, where that differs from JSON."""
+    white: float | None = None
+    """The value of a white pixel, 255 or 1, in an array that pictures can be converted to."""
 
 
 class ValueCount(Shape):
@@ -59,8 +83,46 @@ class Column(ColumnSchema):
 class DatasetOptions(Request):
     """Overrides of what fitd would detect in a file."""
 
+    delimiter: str | None = Field(None, pattern=r'^[^"\r\n\x00]$')
+    """The one character between cells. A space stands for any run of spaces."""
+    decimal: DecimalMark | None = None
+    """The decimal mark; the other mark then separates thousands."""
+    encoding: str | None = Field(None, max_length=40)
+    """A text encoding, such as `utf-8`, `cp1251` or `latin-1`."""
+    header: bool | None = None
+    """Whether the first row that is read holds the column names. Without one they are `column_1`, `column_2`, …"""
+    skip_rows: int | None = Field(None, ge=0, le=100_000)
+    """How many lines, empty ones included, lie above the table."""
+    sheet: str | int | None = None
+    """A workbook's sheet, by name or by position from 0. Default: the first visible one that holds a table."""
+    date_format: str | None = Field(None, max_length=100, pattern="%")
+    """A `strptime` format, such as `%d/%m/%Y`."""
+    missing_values: list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = Field(None, max_length=100)
+    """What stands for a missing value, such as `-999`. In categories and text these replace the usual spellings."""
+    types: dict[str, ColumnType] = Field(default_factory=dict)
+    """The types of some columns, such as `{"zip": "category"}`."""
+    image_size: Side | tuple[Side, Side] | None = None
+    """The side, or `[height, width]`, that pictures are resized to."""
     like: str | None = None
     """A dataset whose column types this one must have."""
+
+
+class DatasetRequest(Request):
+    """A dataset given as JSON."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"rows": [{"x": x / 2, "y": 6.5 * x + 2} for x in range(12)]}]}
+    )
+
+    name: Name | None = None
+    """Stands for the id in any request."""
+    rows: list[dict[str, Any]]
+    """One object a row. A key that a row lacks is a missing value."""
+
+
+class DatasetRows(Shape):
+    rows: list[dict[str, Any]]
+    """In the file's order and typed as read; null is a missing value."""
 
 
 class Profile(Shape):

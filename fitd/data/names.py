@@ -1,0 +1,73 @@
+"""Column names: making them usable, and finding a model's columns among a file's."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from fitd.data.words import tidy
+from fitd.errors import InvalidInput, listed, quoted
+from fitd.specs.base import Notice
+
+
+def default_name(position: int) -> str:
+    return f"column_{position + 1}"
+
+
+def unique_names(header: Sequence[str]) -> tuple[list[str], list[Notice]]:
+    """A blank name becomes `column_N`, by its position, and the second `x` becomes `x_2`."""
+    given = [tidy(name) for name in header]
+    taken, uses = set(given), Counter[str]()
+    names, renamed = [], []
+    for position, name in enumerate(given):
+        stem = chosen = name or default_name(position)
+        uses[stem] += 1
+        if uses[stem] > 1 or not name:
+            while chosen in taken:
+                chosen = f"{stem}_{max(uses[stem], 2)}"
+                uses[stem] += chosen in taken
+            taken.add(chosen)
+            if name:
+                renamed.append(chosen)
+        names.append(chosen)
+    message = f"Some column names are repeated; the later ones became {listed(renamed)}."
+    return names, [Notice(code="repeated_names", message=message)] if renamed else []
+
+
+def folded(name: str) -> str:
+    return " ".join(tidy(name).casefold().split())
+
+
+def bind(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]:
+    """Each wanted name that is present, with the name that it has there: the same but for case and spacing."""
+    spare = dict.fromkeys(present)
+    bound = {name: name for name in wanted if name in spare}
+    if len(bound) < len(wanted):
+        similar: dict[str, list[str]] = {}
+        for name in spare:
+            if name not in bound:
+                similar.setdefault(folded(name), []).append(name)
+        for name in wanted:
+            if name not in bound and len(matches := similar.pop(folded(name), [])) == 1:
+                bound[name] = matches[0]
+    return bound
+
+
+def absent(where: str, names: Sequence[str], spare: Iterable[str], loc: Sequence[str | int] = ()) -> InvalidInput:
+    by_folded = {folded(name): name for name in spare}
+    nearest = get_close_matches(folded(names[0])[:200], by_folded, n=1, cutoff=0.7)
+    hint = f"; is {quoted(by_folded[nearest[0]])} meant to be {quoted(names[0])}?" if nearest else "."
+    noun = "column" if len(names) == 1 else "columns"
+    return InvalidInput(f"{where} lacks the {noun} {listed(names)}{hint}", code="missing_column", loc=loc)
+
+
+def flattened(row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A JSON row under its column names: `{"a": {"b": 1}}` has the column `a.b`."""
+    cells: dict[str, Any] = {}
+    for key, cell in row.items():
+        name = prefix + (tidy(key) or default_name(0))
+        found = flattened(cell, name + ".") if isinstance(cell, dict) and cell else {name: cell}
+        if twice := cells.keys() & found.keys():
+            raise InvalidInput(f"Two keys of one row both name the column {quoted(min(twice))}; rename one.")
+        cells |= found
+    return cells

@@ -1,0 +1,155 @@
+"""A prediction request's rows or columns, as typed columns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitd.columns import Array, Coded, Columns, Values
+from fitd.data.names import absent, flattened
+from fitd.data.values import CODED_TYPES, NUMBER_TYPES, CellReader, bad_cell, numeric_array, recoded
+from fitd.data.words import Unreadable
+from fitd.errors import InvalidInput, quoted
+from fitd.specs.dataset import ColumnSchema
+
+Read = TypeVar("Read")
+_TEXT_TYPES = frozenset({str, type(None)})
+_FIRST_LEVEL, _NO_LEVEL = np.zeros(1, np.int32), np.full(1, -1, np.int32)
+_FIRST_LEVEL.flags.writeable = _NO_LEVEL.flags.writeable = False  # shared by all one-row requests
+
+
+class RowParser:
+    """Raises InvalidInput, naming the row, column and value, for whatever it cannot read with certainty."""
+
+    def __init__(self, schemas: Sequence[ColumnSchema]) -> None:
+        self._readers = {schema.name: CellReader(schema) for schema in schemas}
+        self._numbers = [
+            name for name, one in self._readers.items() if one.schema.type == "number" and not one.missing_numbers
+        ]
+        numbers = set(self._numbers)
+        self._others = [(name, reader) for name, reader in self._readers.items() if name not in numbers]
+        self._takes_bare_arrays = len(schemas) == 1 and schemas[0].type == "array"
+        # With one key, itemgetter gives no tuple.
+        self._pick_numbers: Callable[[Any], Sequence[Any]] = (
+            itemgetter(*self._numbers) if len(numbers) > 1 else lambda row: [row[name] for name in numbers]
+        )
+
+    def parse(self, rows: list[Any], first_row: int = 0) -> Columns:
+        """`first_row` is the position of `rows[0]` in the whole request."""
+        try:
+            return self._parse(rows, first_row)
+        except (KeyError, TypeError):
+            return self._parse([self._complete(row, at) for at, row in enumerate(rows, first_row)], first_row)
+
+    def parse_columns(self, given: Mapping[str, Array | Sequence[Any]]) -> Columns:
+        """For protocols that send whole columns, as NumPy arrays ([rows] or [rows, 1] for single values) or lists."""
+        if lacking := [name for name in self._readers if name not in given]:
+            raise absent("The request", lacking, given.keys() - self._readers.keys())
+        if len({len(given[name]) for name in self._readers}) > 1:
+            shortest, *_, longest = sorted(self._readers, key=lambda name: len(given[name]))
+            sizes = [f"{quoted(name)} has {len(given[name]):,}" for name in (shortest, longest)]
+            raise InvalidInput(f"Every column needs the same number of values, but {sizes[0]} and {sizes[1]}.")
+        return {name: _from_sequence(reader, given[name]) for name, reader in self._readers.items()}
+
+    def _parse(self, rows: list[Any], first_row: int) -> Columns:
+        columns = self._parse_numbers(rows, first_row) if self._numbers else {}
+        for name, reader in self._others:
+            columns[name] = read_cells(reader, [row[name] for row in rows], first_row)
+        return columns
+
+    def _parse_numbers(self, rows: list[Any], first_row: int) -> Columns:
+        """All number columns in one conversion, when none of their cells needs parsing."""
+        count = len(self._numbers)
+        cells = list(chain.from_iterable(map(self._pick_numbers, rows)))
+        numbers = _as_numbers(cells)
+        if numbers is not None:
+            by_column = np.ascontiguousarray(numbers.reshape(-1, count).T)
+            return dict(zip(self._numbers, by_column, strict=False))
+        readers = enumerate(self._numbers)
+        return {name: read_cells(self._readers[name], cells[at::count], first_row) for at, name in readers}
+
+    def _complete(self, row: Any, at: int) -> dict[str, Any]:
+        if not isinstance(row, dict):
+            if self._takes_bare_arrays and isinstance(row, list):
+                return dict.fromkeys(self._readers, row)
+            raise InvalidInput(
+                f"Row {at + 1} must be an object with a value for each column, not {quoted(row)}.", loc=("rows", at)
+            )
+        cells = flattened(row)
+        if lacking := [name for name in self._readers if name not in cells]:
+            raise absent(f"Row {at + 1}", lacking, cells.keys() - self._readers.keys(), ("rows", at, lacking[0]))
+        return cells
+
+
+def read_cells(reader: CellReader, cells: Sequence[Any], first_row: int = 0) -> Values:
+    """One column of JSON values."""
+    kind = reader.schema.type
+    if kind in CODED_TYPES:
+        if len(cells) == 1 and type(cells[0]) is str:
+            level = reader.level(cells[0])
+            return Coded(_NO_LEVEL, ()) if level is None else Coded(_FIRST_LEVEL, (level,))
+        return recoded(*_each_distinct(reader, reader.level, cells, first_row))
+    if kind == "array":
+        if (together := numeric_array(cells)) is not None:
+            with suppress(Unreadable):
+                return reader.arrays(together)
+        arrays = _each_distinct(reader, reader.array, cells, first_row)
+        return np.array(arrays[1]).reshape(-1, *reader.schema.shape or ())[arrays[0]]
+    if kind == "number" and not reader.missing_numbers and (numbers := _as_numbers(cells)) is not None:
+        return numbers
+    if kind == "boolean" and set(map(type, cells)) == {bool}:
+        return np.array(cells, np.float64)
+    codes, values = _each_distinct(reader, reader.number, cells, first_row)
+    return np.array(values, np.float64)[codes]
+
+
+def _as_numbers(cells: Sequence[Any]) -> Array | None:
+    if not NUMBER_TYPES.issuperset(map(type, cells)):
+        return None
+    try:
+        numbers = np.array(cells, np.float64)
+    except OverflowError:
+        return None
+    return None if np.count_nonzero(np.isinf(numbers)) else numbers
+
+
+def _each_distinct(
+    reader: CellReader, read: Callable[[object], Read], cells: Sequence[Any], first_row: int
+) -> tuple[Array, list[Read]]:
+    """Each cell's position among the results. Only text is pooled, since True, 1 and 1.0 are one dictionary key."""
+    if len(cells) > 1 and _TEXT_TYPES.issuperset(map(type, cells)):
+        index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        distinct: Sequence[Any] = list(index)
+        codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+    else:
+        distinct, codes = cells, np.arange(len(cells))
+    results: list[Read] = []
+    try:
+        results.extend(map(read, distinct))
+    except Unreadable as why:
+        at, name = first_row + int(np.argmax(codes == len(results))), reader.schema.name
+        raise bad_cell(f"row {at + 1}", name, distinct[len(results)], why, ("rows", at, name)) from None
+    return codes, results
+
+
+def _from_sequence(reader: CellReader, cells: Array | Sequence[Any]) -> Values:
+    kind = reader.schema.type
+    if isinstance(cells, np.ndarray):
+        if kind != "array" and cells.ndim > 1 and cells.size == len(cells):
+            cells = cells.reshape(-1)
+        if kind == "array" and cells.dtype.kind in "fiub":
+            with suppress(Unreadable):
+                return reader.arrays(cells)
+        is_plain = kind == "number" and cells.ndim == 1 and cells.dtype.kind in "fiu" and not reader.missing_numbers
+        if is_plain and not np.isinf(cells).any():
+            return cells.astype(np.float64)
+        cells = (np.datetime_as_string(cells, "us") if cells.dtype.kind == "M" else cells).tolist()
+    if bytes in set(map(type, cells)):
+        try:
+            cells = [cell.decode() if isinstance(cell, bytes) else cell for cell in cells]
+        except UnicodeDecodeError as error:
+            raise InvalidInput(f"Column {quoted(reader.schema.name)}: {quoted(error.object)} is not UTF-8.") from None
+    return read_cells(reader, cells)

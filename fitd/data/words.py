@@ -1,0 +1,55 @@
+"""Cells as words: tidying, missing values, booleans, and the one error for a cell that cannot be read."""
+
+import unicodedata
+
+# Categories are matched exactly and against fewer spellings, since `None`, `-` and `Na` are often real values.
+MISSING_CATEGORIES = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N", "?")
+_MISSING = frozenset(
+    {
+        "",
+        "na",
+        "n/a",
+        "n.a.",
+        "n.a",
+        "n\\a",
+        "nan",
+        "-nan",
+        "nat",
+        "null",
+        "(null)",
+        "none",
+        "nil",
+        "missing",
+        "(blank)",
+    }
+    | {"#n/a", "#na", "#nv", "#н/д", "<na>", "\\n", "n/d", "n.d.", "k.a.", "н/д"}
+    | {"?", "-", "--", "---", "–", "—", ".", "..", "...", "…"}
+)
+BOOLEANS = {"true": 1.0, "false": 0.0}
+_YES_OR_NO = (
+    BOOLEANS | dict.fromkeys(("1", "1.0", "yes", "y", "t"), 1.0) | dict.fromkeys(("0", "0.0", "no", "n", "f"), 0.0)
+)
+_INVISIBLE = str.maketrans({"\0": None, "\ufeff": None, "\u200b": None, "\xa0": " ", "\u202f": " ", "\u2009": " "})
+
+
+class Unreadable(ValueError):
+    """A cell is no value of its column. The message ends a sentence that begins with the cell."""
+
+
+def tidy(text: str) -> str:
+    """Without the differences that nobody can see."""
+    if text.isascii() and "\0" not in text:
+        return text.strip()
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
+
+
+def is_missing(text: str) -> bool:
+    """Whether a tidy cell stands for no value, among numbers, dates or booleans."""
+    return text.lower() in _MISSING
+
+
+def read_boolean(text: str) -> float:
+    try:
+        return _YES_OR_NO[text.lower()]
+    except KeyError:
+        raise Unreadable("is not true or false") from None
