@@ -23,7 +23,7 @@ def table(db: Database, dataset_id: str) -> Path:
     path = db.cache_folder / dataset_id
     if not path.exists():
         try:
-            with db.read() as connection, _becoming(path) as partial, partial.open("wb") as file:
+            with db.read() as connection, becoming(path) as partial, partial.open("wb") as file:
                 file.writelines(blobs.stream(connection, dataset_id, "table"))
         except blobs.Missing:
             raise datasets.not_found(dataset_id) from None
@@ -32,7 +32,7 @@ def table(db: Database, dataset_id: str) -> Path:
 
 def keep(db: Database, dataset_id: str, source: Path) -> None:
     """Move in a file that was just stored, to spare fetching it."""
-    with suppress(OSError), _becoming(db.cache_folder / dataset_id) as partial:
+    with suppress(OSError), becoming(db.cache_folder / dataset_id) as partial:
         shutil.move(source, partial)
 
 
@@ -55,7 +55,7 @@ def sweep(db: Database) -> None:
 
 
 @contextmanager
-def _becoming(path: Path) -> Iterator[Path]:
+def becoming(path: Path) -> Iterator[Path]:
     """A file that gets its name only once it is whole, and on the disk."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = path.with_name(new_id("partial"))

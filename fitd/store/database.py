@@ -54,6 +54,14 @@ class Database:
         """SQLite before 3.51.3 can corrupt its log when one connection commits while another checkpoints."""
         return self._lock if self.file else nullcontext()
 
+    def writers_are_blocked(self) -> bool:
+        """Whether someone has held SQLite's write lock for a tenth of a second and holds it still."""
+        try:
+            with self._lock.acquire(timeout=0.1) if self.file else nullcontext():
+                return False
+        except TimeoutError:
+            return True
+
     def listen(self, channel: wakeups.Channel) -> wakeups.Listener:
         if self.file:
             return wakeups.PipeListener(self._pipes, channel)

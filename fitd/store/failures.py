@@ -25,19 +25,19 @@ _POSTGRES_READ_ONLY = "25006"  # a standby, during a failover
 def translated() -> Iterator[None]:
     try:
         yield
-    except exc.DBAPIError as error:
-        sqlite_code = getattr(error.orig, "sqlite_errorcode", None)
-        state = getattr(error.orig, "sqlstate", None)
+    except (exc.DBAPIError, sqlite3.Error) as error:
+        cause = getattr(error, "orig", error)
+        sqlite_code, state = getattr(cause, "sqlite_errorcode", None), getattr(cause, "sqlstate", None)
         if sqlite_code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE) or state == _POSTGRES_DISK_FULL:
             raise StorageFull(_FULL) from error
         if sqlite_code is not None:
             outage = sqlite_code & 0xFF in _SQLITE_OUTAGES
         else:
-            lost = error.connection_invalidated or isinstance(error, exc.OperationalError)
+            lost = getattr(error, "connection_invalidated", False) or isinstance(error, exc.OperationalError)
             outage = lost or state == _POSTGRES_READ_ONLY
         if not outage:
             raise
-        log.warning("The database is unavailable: %s", str(error.orig).partition("\n")[0])
+        log.warning("The database is unavailable: %s", str(cause).partition("\n")[0])
         raise Unavailable("The database cannot be reached just now; try again shortly.") from error
     except (exc.TimeoutError, TimeoutError) as error:
         raise Unavailable("The database is too busy just now; try again shortly.") from error

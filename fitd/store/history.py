@@ -12,6 +12,7 @@ from fitd.store.tables import history, jobs
 _POINTS = TypeAdapter(list[Epoch])
 _ADD = insert(history)
 _LATER = history.c.last_epoch > bindparam("after")
+_CUT = delete(history).where(history.c.job == bindparam("job"), _LATER)
 _READ = (
     select(history.c.points)
     .select_from(jobs.outerjoin(history, (history.c.job == jobs.c.id) & _LATER))
@@ -28,10 +29,12 @@ def read(connection: Connection, job_id: str, after: int = 0) -> list[Epoch]:
 
 
 def append(connection: Connection, job_id: str, points: Sequence[Epoch]) -> None:
+    """They replace any that are there, so a write whose answer was lost can be repeated."""
     if points:
+        cut(connection, job_id, after=points[0].epoch - 1)
         connection.execute(_ADD, {"job": job_id, "last_epoch": points[-1].epoch, "points": points})
 
 
 def cut(connection: Connection, job_id: str, after: int) -> None:
     """Drop what follows an epoch at which a batch ended, as one does at every checkpoint."""
-    connection.execute(delete(history).where(history.c.job == job_id, _LATER), {"after": after})
+    connection.execute(_CUT, {"job": job_id, "after": after})

@@ -10,7 +10,7 @@ from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.base import Notice, Page
 from fitd.specs.job import Job, JobSpec, Status
 from fitd.specs.network import ContinuedInit
-from fitd.store import aliases, blobs, datasets, endings, history, models, paging, refs, wakeups
+from fitd.store import aliases, blobs, datasets, endings, history, models, paging, refs, wakeups, workers
 from fitd.store import tags as tag_index
 from fitd.store.dialects import NOW
 from fitd.store.needs import UNFINISHED as UNFINISHED
@@ -112,4 +112,6 @@ def _shown(row: Row[Any]) -> Job:
     fields = row._asdict()
     epochs = fields["spec"].get("hyperparameters", {}).get("epochs")
     progress = {"epoch": fields["epoch"], "epochs": epochs, "eta_seconds": fields["eta_seconds"]}
+    if row.status != "queued":
+        fields["warnings"] = [one for one in fields["warnings"] if one["code"] != workers.NO_GPU_WORKER.code]
     return Job.model_validate({**fields, **(fields["result"] or {}), "progress": progress})

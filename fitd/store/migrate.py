@@ -11,12 +11,13 @@ from fitd_migrations import REVISIONS
 def migrate(db: Database) -> None:
     """Safe when several processes start at once."""
     with db.read() as connection:
-        if _is_current(connection):
-            return
-        if db.file:
+        current = _is_current(connection)
+        if db.file and connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":  # new, or a backup
             with db.turn_to_write():
                 connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # It is ignored once WAL is on.
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    if current:
+        return
 
     from alembic import command, config  # A third of a second, which only an upgrade should cost.
 

@@ -1,0 +1,24 @@
+"""A copy of a SQLite database that is in use."""
+
+from pathlib import Path
+
+from fitd.errors import InvalidInput, quoted
+from fitd.store import cache
+from fitd.store.database import Database
+
+_OWN_FILES = ("fitd.db", "fitd.db-wal", "fitd.db-shm", "fitd.lock")
+
+
+def write(db: Database, destination: Path, *, overwrite: bool = False) -> None:
+    """One moment's state, without holding up any writer."""
+    if db.file is None:
+        raise InvalidInput("This service keeps its data in Postgres; back it up with pg_dump.")
+    if not db.file.stat().st_size:
+        raise InvalidInput(f"There is no database in {db.file.parent}; set FITD_DATA_DIR to the service's folder.")
+    if destination.parent.resolve() == db.file.parent.resolve() and destination.name in _OWN_FILES:
+        raise InvalidInput(f"{quoted(destination.name)} is part of the database itself; choose another file.")
+    if destination.exists() and not overwrite:
+        raise InvalidInput(f"{destination} already exists; choose another file, or add --overwrite.")
+    with db.read() as connection, cache.becoming(destination) as partial:
+        partial.touch(mode=0o600)
+        connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))

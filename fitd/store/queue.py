@@ -1,0 +1,129 @@
+"""The jobs table as a queue: claims, leases, and what happens when a worker goes away."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, false, func, literal_column, select, update
+
+from fitd.specs.base import Notice
+from fitd.store import endings, history, wakeups
+from fitd.store.dialects import NOW
+from fitd.store.tables import jobs
+
+MOST_CRASHES = 3
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to write to a job. It lapses when the job ends or goes back to the queue."""
+
+    job: str
+    attempt: int
+
+
+class ClaimLost(Exception):
+    """The job was cancelled or given to another worker, so nothing more may be written for it."""
+
+
+# Literals, so that the planner sees that the partial indexes apply.
+_QUEUED = select(jobs.c.seq).where(jobs.c.status == literal_column("'queued'"))
+_FIRST = _QUEUED.order_by(jobs.c.rank, jobs.c.seq).limit(literal_column("1"))
+_NEXT = {True: _FIRST, False: _FIRST.where(jobs.c.needs_gpu == false())}
+_TAKE = {
+    has_gpu: update(jobs)
+    .where(jobs.c.seq == first.with_for_update(skip_locked=True).scalar_subquery())
+    .values(
+        status="running",
+        attempt=jobs.c.attempt + 1,
+        lease_until=NOW + bindparam("lease"),
+        started_at=func.coalesce(jobs.c.started_at, NOW),
+    )
+    .returning(jobs.c.id, jobs.c.attempt)
+    for has_gpu, first in _NEXT.items()
+}
+_RUNNING = jobs.c.status == "running"
+FENCE = (jobs.c.id == bindparam("job")) & (jobs.c.attempt == bindparam("claimed")) & _RUNNING
+_HELD = select(jobs.c.seq).where(FENCE)
+_CLAIMED = select(jobs).where(FENCE)
+_LOCKED = _CLAIMED.with_for_update()
+
+
+def has_work(connection: Connection, device: str) -> bool:
+    return connection.scalar(_NEXT[device != "cpu"]) is not None
+
+
+def claim(connection: Connection, worker: str, device: str, lease_seconds: float) -> Claim | None:
+    """The oldest job of the highest priority among those that this device can run."""
+    taken = {"worker": worker, "device": device, "lease": lease_seconds}
+    row = connection.execute(_TAKE[device != "cpu"], taken).first()
+    if row is None:
+        return None
+    wakeups.send(connection, "fitd_changed", row.id)
+    return Claim(row.id, row.attempt)
+
+
+def fence(claim: Claim) -> dict[str, object]:
+    """The parameters of FENCE."""
+    return {"job": claim.job, "claimed": claim.attempt}
+
+
+def holds(connection: Connection, claim: Claim) -> bool:
+    return connection.scalar(_HELD, fence(claim)) is not None
+
+
+def claimed_row(connection: Connection, claim: Claim, *, lock: bool = False) -> Row[Any]:
+    row = connection.execute(_LOCKED if lock else _CLAIMED, fence(claim)).first()
+    if row is None:
+        raise ClaimLost
+    return row
+
+
+def renew(connection: Connection, claims: Collection[Claim], lease_seconds: float) -> None:
+    if claims:
+        unlocked = _HELD.with_for_update(skip_locked=True).scalar_subquery()
+        renewal = update(jobs).where(jobs.c.seq == unlocked).values(lease_until=NOW + lease_seconds)
+        connection.execute(renewal, list(map(fence, claims)))
+
+
+def hand_back(connection: Connection, claim: Claim) -> None:
+    """An orderly stop, which uses up no try."""
+    _requeue(connection, claimed_row(connection, claim, lock=True), crash=None)
+
+
+def release(connection: Connection, worker: str, crash: str | None) -> list[str]:
+    """Take away a worker's jobs; their ids. `crash` says how it died, if that counts as a try."""
+    return _requeue_all(connection, _running(jobs.c.worker == worker), crash)
+
+
+def expire(connection: Connection) -> list[str]:
+    """Take away the jobs of workers that have gone silent; their ids."""
+    crash = "went silent, as when its machine or container is killed or runs out of memory"
+    return _requeue_all(connection, _running(jobs.c.lease_until < NOW), crash)
+
+
+def _running(condition: ColumnElement[bool]) -> Select[Any]:
+    # A paused worker may hold its row's lock, and must not hold up the care of the others.
+    return select(jobs).where(_RUNNING, condition).with_for_update(skip_locked=True)
+
+
+def _requeue_all(connection: Connection, query: Select[Any], crash: str | None) -> list[str]:
+    rows = connection.execute(query).all()
+    for row in rows:
+        _requeue(connection, row, crash)
+    return [row.id for row in rows]
+
+
+def _requeue(connection: Connection, row: Row[Any], crash: str | None) -> None:
+    crashes = row.crashes + (crash is not None)
+    if crashes >= MOST_CRASHES:
+        message = f"The job lost its worker {crashes} times; the last one {crash}."
+        result = {"error": Notice(code="worker_crashed", message=message)}
+        endings.end(connection, row.id, "failed", {"crashes": crashes, "result": result})
+        return
+    waiting = dict.fromkeys(("worker", "device", "lease_until", "eta_seconds"))
+    changes = {**waiting, "status": "queued", "crashes": crashes, "epoch": row.checkpoint_epoch}
+    connection.execute(update(jobs).where(jobs.c.seq == row.seq), changes)
+    history.cut(connection, row.id, after=row.checkpoint_epoch)  # The next attempt runs those epochs again.
+    wakeups.send(connection, "fitd_queued", row.id)
+    wakeups.send(connection, "fitd_changed", row.id)

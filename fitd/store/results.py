@@ -1,0 +1,128 @@
+"""What a worker writes for the job that it has claimed. Each function raises ClaimLost before it changes anything."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, update
+
+from fitd.errors import quoted
+from fitd.specs.base import Notice
+from fitd.specs.history import Epoch
+from fitd.specs.job import Promotion
+from fitd.specs.model import ModelSummary
+from fitd.store import aliases, blobs, endings, history, models, queue, wakeups
+from fitd.store.dialects import NOW
+from fitd.store.ownership import Caller
+from fitd.store.queue import Claim, ClaimLost
+from fitd.store.tables import jobs
+
+Artifacts = Mapping[blobs.Kind, blobs.Staged]
+_UPDATE = update(jobs).where(queue.FENCE)
+_RENEW = _UPDATE.values(lease_until=NOW + bindparam("lease"))
+
+
+def place(connection: Connection, claim: Claim, device: str) -> None:
+    """Record that the job runs elsewhere than on its worker's own device."""
+    _change(connection, claim, {"device": device})
+
+
+def progress(
+    connection: Connection,
+    claim: Claim,
+    points: Sequence[Epoch],
+    *,
+    epoch: int,
+    eta_seconds: float | None,
+    lease_seconds: float,
+    checkpoint: blobs.Staged | None = None,
+) -> None:
+    """Store new history and renew the lease. A checkpoint commits with all the history up to it."""
+    fields = {"epoch": epoch, "eta_seconds": eta_seconds, "lease": lease_seconds}
+    if checkpoint:
+        fields["checkpoint_epoch"] = epoch
+    if not connection.execute(_RENEW, {**queue.fence(claim), **fields}).rowcount:
+        raise ClaimLost
+    if checkpoint:
+        blobs.discard(connection, claim.job, "checkpoint")
+        blobs.publish(connection, checkpoint, claim.job, "checkpoint")
+    if points:
+        history.append(connection, claim.job, points)
+        wakeups.send(connection, "fitd_changed", claim.job)
+
+
+def start_over(connection: Connection, claim: Claim) -> None:
+    _change(connection, claim, {"epoch": 0, "checkpoint_epoch": 0})
+    blobs.discard(connection, claim.job, "checkpoint")
+    history.cut(connection, claim.job, after=0)
+
+
+def fail(
+    connection: Connection,
+    claim: Claim,
+    error: Notice,
+    *,
+    points: Sequence[Epoch] = (),
+    artifacts: Artifacts | None = None,
+    warnings: Sequence[Notice] = (),
+) -> None:
+    row = queue.claimed_row(connection, claim, lock=True)
+    fields = _leave_behind(connection, row, points, artifacts or {}, warnings)
+    endings.end(connection, claim.job, "failed", {**fields, "result": {"error": error}})
+
+
+def succeed(
+    connection: Connection,
+    claim: Claim,
+    model: blobs.Staged,
+    summary: ModelSummary,
+    result: Mapping[str, object],
+    *,
+    points: Sequence[Epoch] = (),
+    artifacts: Artifacts | None = None,
+    warnings: Sequence[Notice] = (),
+    promotion: Promotion | None = None,
+    incumbent: str | None = None,
+) -> str:
+    """The model's id. `result` holds fields of a Job; `incumbent` is the model that `promotion` compared it with."""
+    row = queue.claimed_row(connection, claim, lock=True)
+    model_id = models.create(
+        connection,
+        model,
+        summary,
+        created_by=row.created_by,
+        job=row.id,
+        dataset=row.dataset,
+        tags=row.spec.get("tags"),
+    )
+    moved = row.alias is not None and (promotion is None or promotion.moved)
+    if moved and (refusal := _move_alias(connection, row, model_id, promotion is not None, incumbent)):
+        moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]
+    result = {**result, "promotion": promotion and promotion.model_copy(update={"moved": moved})}
+    fields = _leave_behind(connection, row, points, artifacts or {}, warnings)
+    endings.end(connection, claim.job, "succeeded", {**fields, "model": model_id, "result": result})
+    return model_id
+
+
+def _move_alias(connection: Connection, job: Row[Any], model: str, compared: bool, incumbent: str | None) -> str | None:
+    """Why it was not moved, if it was not."""
+    alias, caller, name = aliases.lock(connection, job.alias), Caller(job.created_by, job.by_admin), quoted(job.alias)
+    if alias and not caller.owns(alias.created_by):
+        return f"The alias {name} was not moved, as another token has created it since this job was accepted."
+    if compared and (alias.model if alias else None) != incumbent:
+        return f"The alias {name} was not moved, as it changed while this job ran; run the job again to compare anew."
+    aliases.move(connection, job.alias, model, caller, "job")
+    return None
+
+
+def _leave_behind(
+    connection: Connection, job: Row[Any], points: Sequence[Epoch], artifacts: Artifacts, warnings: Sequence[Notice]
+) -> dict[str, object]:
+    history.append(connection, job.id, points)
+    for kind, blob in artifacts.items():
+        blobs.publish(connection, blob, job.id, kind)
+    return {"epoch": points[-1].epoch if points else job.epoch, "warnings": [*job.warnings, *warnings]}
+
+
+def _change(connection: Connection, claim: Claim, fields: Mapping[str, object]) -> None:
+    if not connection.execute(_UPDATE, {**queue.fence(claim), **fields}).rowcount:
+        raise ClaimLost

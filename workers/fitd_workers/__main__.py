@@ -1,0 +1,62 @@
+"""A worker process, as a supervisor starts it: one line of JSON on stdin, which then stays open."""
+
+import ctypes
+import json
+import os
+import signal
+import sys
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+_NICENESS = 5  # Predictions come first when the cores are full.
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":  # This also ends a process that is paused, or deep in a library.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _give_way() -> None:
+    os.nice(_NICENESS)
+    with suppress(OSError):  # When memory runs out, the kernel should kill a job's process and not the server.
+        Path("/proc/self/oom_score_adj").write_text("500")
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too, which then stops us.
+    orders = json.loads(sys.stdin.readline())
+    _give_way()
+    _die_with_parent()
+
+    # Imported only now, so that the libraries' threads inherit the low priority.
+    from fitd import logs
+    from fitd.settings import Settings
+    from fitd.store.database import Database
+    from fitd_workers import claims
+    from fitd_workers.roster import Roster
+
+    logs.configure()
+    stop, (interrupt, signalled) = threading.Event(), os.pipe()
+
+    def begin_stop(*_: object) -> None:
+        stop.set()
+        os.write(signalled, b"!")
+
+    claims.prepare()  # Until here there is nothing to hand back, and SIGTERM ends the process at once.
+    signal.signal(signal.SIGTERM, begin_stop)
+    with closing(Database(Settings(**orders["settings"]))) as db:
+        claims.work(
+            db, orders["id"], orders["device"], Roster(orders["roster"]), orders["seat"], stop.is_set, interrupt
+        )
+
+
+if __name__ == "__main__":
+    main()

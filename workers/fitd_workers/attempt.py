@@ -1,0 +1,158 @@
+"""One attempt at a claimed job, from reading what it needs to storing how it ended."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import cache as cached
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from fitd.errors import FitdError, NotFound
+from fitd.specs.base import Notice
+from fitd.specs.job import JobSpec
+from fitd.store import aliases, blobs, cache, datasets, models, queue, results
+from fitd.store.database import Database
+from fitd.store.queue import Claim, ClaimLost
+from fitd_workers.recorder import OUTAGES, Controls, Recorder, Stopping
+from fitd_workers.training import job as training
+from fitd_workers.training.assignment import Assignment, Outcome
+
+log = logging.getLogger("fitd.worker")
+
+Result = TypeVar("Result")
+_ARTIFACTS: tuple[blobs.Kind, ...] = ("trace", "curves")
+_RETRY_SECONDS = (0.1, 2.0)  # the first wait and the longest
+thread_pools = cached(ThreadpoolController)  # Finding the libraries takes milliseconds.
+
+
+def run(db: Database, claim: Claim, device: str = "cpu", controls: Controls | None = None) -> None:
+    """Train until the job has ended, was handed back, or is no longer ours. `device` is the worker's."""
+    log.info("%s starts attempt %d", claim.job, claim.attempt)
+    try:
+        _Attempt(db, claim, device, controls or Controls()).run()
+    except ClaimLost:
+        log.info("%s was cancelled or taken over", claim.job)
+    except Stopping:
+        with suppress(ClaimLost, *OUTAGES), db.write() as connection:
+            queue.hand_back(connection, claim)
+        log.info("%s is handed back", claim.job)
+
+
+class _Attempt:
+    def __init__(self, db: Database, claim: Claim, device: str, controls: Controls) -> None:
+        self.db, self.claim, self.device, self.controls = db, claim, device, controls
+        self.recorder = Recorder(db, claim, controls, epoch=0, epochs=None)
+        self.artifacts: dict[str, bytes] = {}
+        self.incumbent: str | None = None
+        self.resumed_epoch = 0
+
+    def run(self) -> None:
+        try:
+            outcome = self._train(self._patiently(self._assignment))
+            self._patiently(lambda: self._succeed(outcome))
+        except (ClaimLost, Stopping):
+            raise
+        except Exception as error:
+            reason = self._reason(error)
+            self._patiently(lambda: self._fail(reason))
+
+    def _assignment(self) -> Assignment:
+        with self.db.read() as connection:
+            row = queue.claimed_row(connection, self.claim)
+            spec = JobSpec.model_validate(row.spec if row.alias is None else {**row.spec, "alias": row.alias})
+            dataset = datasets.get(connection, row.dataset)
+            parent = models.archive(connection, row.parent) if row.parent else None
+            checkpoint = blobs.read(connection, row.id, "checkpoint") if row.attempt > 1 else None
+            incumbent = None
+            # Between the two reads the alias can move, and its old model be deleted.
+            while spec.promote_if and not incumbent and (alias := aliases.find(connection, row.alias)):
+                with suppress(NotFound):
+                    incumbent, self.incumbent = models.archive(connection, alias.model), alias.model
+        self.resumed_epoch = row.checkpoint_epoch
+        device = self.device
+        if device != "cpu" and (spec.device == "cpu" or spec.engine == "kernel" or _is_exact(spec)):
+            device = "cpu"
+            with self.db.write() as connection:
+                results.place(connection, self.claim, device)
+        table = cache.table(self.db, dataset.id)
+        return Assignment(spec, dataset, table, device, parent, incumbent, checkpoint, self.artifacts)
+
+    def _train(self, assignment: Assignment) -> Outcome:
+        spec = assignment.spec
+        epoch, epochs = self.resumed_epoch, None if _is_exact(spec) else spec.hyperparameters.epochs
+        self.recorder = Recorder(self.db, self.claim, self.controls, epoch=epoch, epochs=epochs)
+        try:
+            # The gradient engines bring their own threads, which BLAS's would only spin against.
+            with thread_pools().limit(limits=self.controls.threads() if _is_exact(spec) else 1, user_api="blas"):
+                return training.run(assignment, self.recorder)
+        except (ClaimLost, Stopping):
+            raise
+        except Exception as error:
+            if assignment.checkpoint is None or self.recorder.has_trained:
+                raise
+            log.warning("%s starts over, as it cannot resume from its checkpoint: %r", self.claim.job, error)
+        self._patiently(self._start_over)
+        return self._train(replace(assignment, checkpoint=None))
+
+    def _start_over(self) -> None:
+        with self.db.write() as connection:
+            results.start_over(connection, self.claim)
+        self.resumed_epoch = 0
+
+    def _succeed(self, outcome: Outcome) -> None:
+        result = {name: getattr(outcome, name) for name in ("metrics", "engine", "stopped_by", "train_seconds")}
+        with blobs.staged(self.db, outcome.model) as model, self._staged() as artifacts, self.db.write() as connection:
+            model_id = results.succeed(
+                connection,
+                self.claim,
+                model,
+                outcome.summary,
+                result,
+                points=self.recorder.unstored,
+                artifacts=artifacts,
+                warnings=outcome.warnings,
+                promotion=outcome.promotion,
+                incumbent=self.incumbent,
+            )
+        log.info("%s succeeded with %s", self.claim.job, model_id)
+
+    def _fail(self, reason: Notice) -> None:
+        with self._staged() as artifacts, self.db.write() as connection:
+            results.fail(connection, self.claim, reason, points=self.recorder.unstored, artifacts=artifacts)
+        log.info("%s failed: %s", self.claim.job, reason.code)
+
+    def _reason(self, error: Exception) -> Notice:
+        if isinstance(error, FitdError):
+            return Notice(code=error.code, message=error.detail)
+        if isinstance(error, MemoryError):
+            advice = "use fewer units, a smaller batch_size or ensemble, or fewer features"
+            return Notice(code="out_of_memory", message=f"The worker ran out of memory; {advice}.")
+        log.error("%s met an unexpected error", self.claim.job, exc_info=error)
+        message = f"Training met an unexpected {type(error).__name__}; the worker's log has it under the job's id."
+        return Notice(code="internal_error", message=message)
+
+    @contextmanager
+    def _staged(self) -> Iterator[results.Artifacts]:
+        with ExitStack() as stack:
+            kinds = [kind for kind in _ARTIFACTS if kind in self.artifacts]
+            yield {kind: stack.enter_context(blobs.staged(self.db, self.artifacts[kind])) for kind in kinds}
+
+    def _patiently(self, step: Callable[[], Result]) -> Result:
+        """Wait out a restart of the database or a full disk. The fence makes any step safe to repeat."""
+        pause, longest = _RETRY_SECONDS
+        while True:
+            try:
+                return step()
+            except OUTAGES as outage:
+                log.warning("%s waits: %s", self.claim.job, outage.detail)
+            if self.controls.stopping():
+                raise Stopping
+            time.sleep(pause)
+            pause = min(2 * pause, longest)
+
+
+def _is_exact(spec: JobSpec) -> bool:
+    return spec.hyperparameters.solver == "exact"

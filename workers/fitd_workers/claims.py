@@ -1,0 +1,54 @@
+"""A worker's life: warm up, then take one job after another until told to stop."""
+
+import gc
+import logging
+from collections.abc import Callable
+from contextlib import closing
+
+from fitd import machine
+from fitd.store import queue
+from fitd.store.database import Database
+from fitd.store.queue import Claim
+from fitd_workers import attempt
+from fitd_workers.gradient.loop import warm_up
+from fitd_workers.recorder import OUTAGES, Controls
+from fitd_workers.roster import Roster
+
+log = logging.getLogger("fitd.worker")
+
+_LOOK_ANYWAY_SECONDS = 1.0
+
+
+def prepare() -> None:
+    warm_up()
+    attempt.thread_pools()
+    gc.freeze()  # Or the first full collection walks every imported module, in the middle of some short job.
+
+
+def work(
+    db: Database, worker: str, device: str, roster: Roster, seat: int, stopping: Callable[[], bool], interrupt: int
+) -> None:
+    """`interrupt` is a descriptor that becomes readable once `stopping` is true."""
+    cores = machine.cores()
+    controls = Controls(threads=lambda: max(1, cores // max(1, roster.busy())), stopping=stopping)
+    log.info("%s is ready on %s", worker, device)
+    with closing(db.listen("fitd_queued")) as listener:
+        while not stopping():
+            if claim := _next_claim(db, worker, device):
+                roster.post(seat, claim)
+                attempt.run(db, claim, device, controls)
+                roster.post(seat, None)
+                listener.wait(0, interrupt)  # What was announced meanwhile is found by the next look.
+            else:
+                listener.wait(_LOOK_ANYWAY_SECONDS, interrupt)
+
+
+def _next_claim(db: Database, worker: str, device: str) -> Claim | None:
+    try:
+        with db.read() as connection:
+            if not queue.has_work(connection, device):
+                return None
+        with db.write() as connection:
+            return queue.claim(connection, worker, device, db.settings.lease_seconds)
+    except OUTAGES:
+        return None
