@@ -9,9 +9,10 @@ from typing import Literal
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from fitd.errors import StorageFull, Unavailable
+from fitd.errors import Unavailable
 from fitd.store.database import Database
 from fitd.store.dialects import NOW
+from fitd.store.failures import OUTAGES
 from fitd.store.refs import new_id
 from fitd.store.tables import blobs, chunks
 
@@ -59,7 +60,7 @@ def staged(db: Database, source: Path | bytes) -> Iterator[Staged]:
         yield Staged(blob, written, chunk)
     finally:
         if written:
-            with suppress(Unavailable, StorageFull), db.write() as connection:  # Else it expires.
+            with suppress(*OUTAGES), db.write() as connection:  # Else it expires.
                 _change_staged(connection, blob, expires_at=CONDEMNED)
 
 

@@ -12,6 +12,9 @@ from fitd.errors import StorageFull, Unavailable
 
 log = logging.getLogger("fitd.store")
 
+OUTAGES = (Unavailable, StorageFull)
+"""The errors that pass, so that it is worth trying again."""
+
 _FULL = "The disk is full; nothing stored is lost, so free some space and try again."
 _SQLITE_OUTAGES = {
     *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL),

@@ -71,6 +71,12 @@ def counts(connection: Connection) -> dict[Status, int]:
     return dict.fromkeys(get_args(Status), 0) | {row[0]: row[1] for row in found}
 
 
+def alias(connection: Connection, job_id: str) -> str | None:
+    """The alias that its success moves."""
+    name: str | None = _one(connection, _GET, job_id).alias
+    return name
+
+
 def artifact(connection: Connection, job_id: str, kind: Literal["trace", "curves"]) -> bytes | None:
     _one(connection, _GET, job_id)
     return blobs.read(connection, job_id, kind)

@@ -15,8 +15,9 @@ from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
 from fitd.store import aliases, blobs, cache, datasets, models, queue, results
 from fitd.store.database import Database
+from fitd.store.failures import OUTAGES
 from fitd.store.queue import Claim, ClaimLost
-from fitd_workers.recorder import OUTAGES, Controls, Recorder, Stopping
+from fitd_workers.recorder import Controls, Recorder, Stopping
 from fitd_workers.training import job as training
 from fitd_workers.training.assignment import Assignment, Outcome
 
@@ -77,8 +78,17 @@ class _Attempt:
             device = "cpu"
             with self.db.write() as connection:
                 results.place(connection, self.claim, device)
-        table = cache.table(self.db, dataset.id)
-        return Assignment(spec, dataset, table, device, parent, incumbent, checkpoint, self.artifacts)
+        return Assignment(
+            spec,
+            dataset,
+            cache.table(self.db, dataset.id),
+            device=device,
+            parent=parent,
+            incumbent=incumbent,
+            checkpoint=checkpoint,
+            warnings=[Notice.model_validate(one) for one in row.warnings],
+            artifacts=self.artifacts,
+        )
 
     def _train(self, assignment: Assignment) -> Outcome:
         spec = assignment.spec

@@ -8,10 +8,11 @@ from contextlib import closing
 from fitd import machine
 from fitd.store import queue
 from fitd.store.database import Database
+from fitd.store.failures import OUTAGES
 from fitd.store.queue import Claim
 from fitd_workers import attempt
 from fitd_workers.gradient.loop import warm_up
-from fitd_workers.recorder import OUTAGES, Controls
+from fitd_workers.recorder import Controls
 from fitd_workers.roster import Roster
 
 log = logging.getLogger("fitd.worker")

@@ -6,7 +6,7 @@ from itertools import count
 
 from fitd.store import cache, collector, idempotency
 from fitd.store.database import Database
-from fitd_workers.recorder import OUTAGES
+from fitd.store.failures import OUTAGES
 
 log = logging.getLogger("fitd.janitor")
 

@@ -9,15 +9,14 @@ from statistics import fmean
 from time import monotonic
 
 from fitd import machine
-from fitd.errors import StorageFull, Unavailable
 from fitd.specs.history import Epoch
 from fitd.store import blobs, queue, results
 from fitd.store.database import Database
+from fitd.store.failures import OUTAGES
 from fitd.store.queue import Claim, ClaimLost
 
 log = logging.getLogger("fitd.worker")
 
-OUTAGES = (Unavailable, StorageFull)
 _REPORT_SECONDS = 0.25
 _RETRY_SECONDS = 1.0
 _TRAINING_PER_CHECKPOINT = 20  # times as long as the last checkpoint took

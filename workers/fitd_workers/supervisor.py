@@ -13,10 +13,10 @@ from typing import Self
 from fitd.settings import Settings
 from fitd.store import queue, workers
 from fitd.store.database import Database
+from fitd.store.failures import OUTAGES
 from fitd_workers import devices, janitor
 from fitd_workers.child import Child
 from fitd_workers.heartbeat import Heartbeat
-from fitd_workers.recorder import OUTAGES
 from fitd_workers.roster import Roster
 
 log = logging.getLogger("fitd.supervisor")
