@@ -1,0 +1,41 @@
+"""What the loop asks of an engine."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from fitd.columns import Array
+
+Pulse = Callable[[], None]
+"""An engine calls it within a step that outlasts a slice; it raises when the job must stop."""
+
+
+class Engine(Protocol):
+    """Holds the networks while they train. Arrays of parameters are float32 [members, size], as in `Problem`.
+
+    No result depends on `threads`, nor on how the steps are cut into calls.
+    """
+
+    def restore(self, parameters: Array, moments: list[Array], step: int) -> None:
+        """Start from these values, which `step` updates have made. No moments stands for zeros."""
+
+    def reorder(self, order: Array) -> None:
+        """Take the epoch's row order, int32 [members, rows]."""
+
+    def run(self, step: int, rates: Array, losses: Array, threads: int) -> None:
+        """Make one update for each float64 rate, all within one epoch, after `step` earlier ones.
+
+        Adds the loss of each row to `losses`, float64 [members].
+        """
+
+    def outputs(self, x: Array, threads: int) -> Array:
+        """The last layer's outputs without dropout, [members, rows, outputs]."""
+
+    def parameters(self) -> Array: ...
+
+    def moments(self) -> list[Array]: ...
+
+    def gradient(self) -> Array:
+        """What the optimizer was given in the last step, if that was one of the first `trace_steps`."""
+
+    def close(self) -> None:
+        """End the engine's threads."""

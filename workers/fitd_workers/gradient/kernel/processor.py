@@ -1,0 +1,55 @@
+"""What the kernel asks of the processor besides arithmetic: meeting other threads, and dropping denormals."""
+
+import platform
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from fitd_workers.gradient.kernel.compiling import compiled
+from fitd_workers.gradient.kernel.memory import PLACE, pointer
+from fitd_workers.gradient.kernel.vectors import INT32, Code, call, instruction
+
+X86 = platform.machine() == "x86_64"
+FLUSH_DENORMALS = 0x9FC0  # MXCSR: the default, plus flush-to-zero and denormals-are-zero
+SPINS = 200  # a few microseconds, after which a waiting thread offers its core to others
+
+
+@instruction(types.int32, types.int32)
+def swap_float_mode(builder: Code, mode: Code) -> Code:
+    """Returns the mode before. Optimizers' moments decay into denormals, which x86 computes very slowly."""
+    if not X86:
+        return mode
+    before, after = cgutils.alloca_once(builder, INT32), cgutils.alloca_once_value(builder, mode)
+    call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), before)
+    call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), after)
+    return builder.load(before)
+
+
+@instruction(types.int32, PLACE)
+def _arrive(builder: Code, counter: Code) -> Code:
+    return builder.atomic_rmw("add", pointer(builder, counter, INT32), INT32(1), "acq_rel")
+
+
+@instruction(types.int32, PLACE)
+def _peek(builder: Code, place: Code) -> Code:
+    if X86:
+        call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    return builder.load_atomic(pointer(builder, place, INT32), "acquire", 4)
+
+
+@instruction(types.int32)
+def _yield_core(builder: Code) -> Code:
+    return call(builder, "sched_yield", INT32)
+
+
+@compiled
+def meet(barrier: int, team: int) -> None:
+    """Wait for the whole team. A barrier is a count of arrivals, from 0, and a flag that ends all waiting."""
+    if team > 1:
+        everyone, spins = (_arrive(barrier) // team + 1) * team, 0
+        while _peek(barrier) < everyone:
+            spins += 1
+            if spins > SPINS:
+                if _peek(barrier + 1):
+                    return
+                _yield_core()

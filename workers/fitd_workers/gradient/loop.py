@@ -1,0 +1,243 @@
+"""The epoch loop. It owns row order, schedules, stopping and checkpoints; an engine only makes the updates."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from time import perf_counter
+
+import numpy as np
+
+from fitd.columns import Array
+from fitd.ml.metrics import mean_loss
+from fitd.ml.network import Head, Layer, Network, answer
+from fitd.ml.rows import Rows
+from fitd.specs.history import Epoch, TraceStep
+from fitd.specs.job import Engine as EngineName
+from fitd.specs.job import JobSpec, StoppedBy
+from fitd_workers.gradient.divergence import Divergence
+from fitd_workers.gradient.engine import Engine
+from fitd_workers.gradient.initial import initial_parameters
+from fitd_workers.gradient.order import RowOrder
+from fitd_workers.gradient.pace import Pace
+from fitd_workers.gradient.problem import Problem
+from fitd_workers.gradient.schedules import Rates
+from fitd_workers.gradient.state import State
+from fitd_workers.gradient.trace import trace_step
+from fitd_workers.monitor import Monitor
+
+BLOCK_PRODUCTS = 2**30  # the multiplications in one block of validation rows: some tens of milliseconds
+BLOCK_NUMBERS = 2**20  # and its most inputs or outputs
+
+
+@dataclass(frozen=True)
+class Descent:
+    networks: list[Network]
+    engine: EngineName
+    stopped_by: StoppedBy
+    seconds: float  # over all attempts
+    epochs: int  # those behind the weights
+
+
+def mean_answer(outputs: Array, head: Head) -> Array:
+    same = np.eye(outputs.shape[2], dtype=np.float32)
+    answers = [answer([[Layer(same, same[0] * 0, "identity")]], head, one) for one in outputs]
+    mean: Array = np.mean(answers, axis=0)
+    return mean
+
+
+def warm_up() -> None:
+    """Compile the kernel, or load it from the cache, so that no job waits for that."""
+    from fitd_workers.gradient.kernel.engine import load
+
+    load()
+
+
+def train(
+    spec: JobSpec,
+    head: Head,
+    outputs: int,
+    rows: Rows,
+    validation: Rows | None,
+    monitor: Monitor,
+    *,
+    device: str = "cpu",
+    start: list[Network] | None = None,
+    resume: bytes | None = None,
+    trace: list[TraceStep] | None = None,
+) -> Descent:
+    """`start` holds the weights of a continued model and `resume` a checkpoint. Traced steps are added to `trace`."""
+    problem = Problem.of(spec, head, outputs, rows)
+    name, make_engine = _choose_engine(spec, problem, monitor, device)
+    began = perf_counter()
+    if resume:
+        state = State.load(resume)
+    else:
+        state = State(initial_parameters(problem, spec.model.init, start), np.zeros(problem.members))
+    if trace is not None:
+        trace += state.trace
+        state.trace = trace
+    # An overflow is no error here: it shows in the loss, which is checked.
+    with closing(make_engine()) as engine, np.errstate(all="ignore"):
+        run = _Run(problem, engine, state, validation or None, monitor, began, spec.max_seconds)
+        stopped_by = None
+        while stopped_by is None:
+            stopped_by = run.epoch()
+        parameters, epochs = run.result()
+    return Descent([problem.network(flat) for flat in parameters], name, stopped_by, run.clock(), epochs)
+
+
+def _choose_engine(
+    spec: JobSpec, problem: Problem, monitor: Monitor, device: str
+) -> tuple[EngineName, Callable[[], Engine]]:
+    """Imports the engine, which takes seconds for torch and is no part of the training time."""
+    if spec.engine == "torch" or device != "cpu" or problem.settings.precision == "bfloat16":
+        from fitd_workers.gradient.torch_engine import TorchEngine
+
+        return "torch", lambda: TorchEngine(problem, monitor.pulse, device)
+    from fitd_workers.gradient.kernel.engine import KernelEngine
+
+    warm_up()
+    return "kernel", lambda: KernelEngine(problem, monitor.pulse)
+
+
+class _Run:
+    def __init__(
+        self,
+        problem: Problem,
+        engine: Engine,
+        state: State,
+        validation: Rows | None,
+        monitor: Monitor,
+        began: float,
+        max_seconds: float | None,
+    ) -> None:
+        self.problem, self.engine, self.validation, self.monitor = problem, engine, validation, monitor
+        self.settings, self.counters = problem.settings, state.counters
+        self.losses, self.best, self.trace = state.losses, state.best, state.trace
+        self.origin = began - self.counters.seconds
+        self.max_seconds = max_seconds or np.inf
+        self.rates, self.divergence = Rates(problem, self.counters), Divergence(problem, self.counters)
+        self.order, self.pace = RowOrder(problem), Pace(monitor.threads)
+        widest = max(problem.layers[0].inputs, problem.members * max(layer.outputs for layer in problem.layers))
+        self.block = max(16, min(BLOCK_PRODUCTS // (problem.members * problem.size + 1), BLOCK_NUMBERS // widest))
+        engine.restore(state.parameters, state.moments, self.counters.step)
+        engine.reorder(self.order.rows)
+
+    def clock(self) -> float:
+        return perf_counter() - self.origin
+
+    def snapshot(self) -> bytes:
+        self.counters.seconds = self.clock()
+        engine = self.engine
+        return State(engine.parameters(), self.losses, engine.moments(), self.best, self.counters, self.trace).dump()
+
+    def epoch(self) -> StoppedBy | None:
+        """Train to the end of the current epoch, or as far as the limits allow, and report it."""
+        problem, counters = self.problem, self.counters
+        first = counters.epoch * problem.steps_per_epoch
+        end = min(first + problem.steps_per_epoch, problem.total_steps)
+        if self.order.shuffled:
+            for member in range(problem.members):
+                if member:
+                    self.monitor.pulse()
+                self.order.shuffle(counters.epoch, member)
+            self.engine.reorder(self.order.rows)
+        while counters.step < end and (counters.step == first or self.clock() < self.max_seconds):
+            self.monitor.pulse(self.snapshot)
+            self._slice(first, end)
+
+        train_loss = self._loss_so_far(first)
+        validation_loss = None if self.validation is None else self._validation_loss(self.validation)
+        now = self.clock()
+        point = Epoch(
+            epoch=counters.epoch + 1,
+            train_loss=train_loss,
+            validation_loss=validation_loss,
+            learning_rate=self.rates.of_steps(first, 1).item(),
+            seconds=now - counters.epoch_began,
+        )
+        self.monitor.epoch(point)
+        self.divergence.check_epoch(train_loss)
+        self.rates.observe(train_loss if validation_loss is None else validation_loss)
+        counters.epoch, counters.epoch_began = point.epoch, now
+        self.losses.fill(0)
+        return self._reason_to_stop(train_loss, validation_loss, now)
+
+    def result(self) -> tuple[Array, int]:
+        """The parameters to keep, and the epochs behind them."""
+        counters = self.counters
+        if self.best is None:
+            parameters, epochs, loss = self.engine.parameters(), counters.epoch, counters.last_loss or 0.0
+        else:
+            parameters, epochs, loss = self.best, counters.best_epoch, counters.best_train_loss
+        self.divergence.check_finite(parameters.sum(dtype=np.float64), "the weights")
+        self.divergence.check_result(loss)
+        return parameters, epochs
+
+    def _slice(self, first: int, end: int) -> None:
+        counters = self.counters
+        if counters.step < self.settings.trace_steps:
+            self._traced_step(first)
+        else:
+            count, threads = self.pace.next(end - counters.step)
+            rates, began = self.rates.of_steps(counters.step, count), perf_counter()
+            self.engine.run(counters.step, rates, self.losses, threads)
+            self.pace.record(count, threads, perf_counter() - began)
+            counters.step += count
+        loss = self._loss_so_far(first)
+        self.divergence.check_finite(loss, "the loss")
+        if counters.step == 1:  # A run's first slice is always a single step.
+            counters.first_loss = loss
+
+    def _traced_step(self, first: int) -> None:
+        problem, counters = self.problem, self.counters
+        rows = self.order.rows[0, (counters.step - first) * problem.batch :][: problem.batch]
+        outputs = [self.engine.outputs(problem.rows.x[rows[block]], 1)[:1] for block in self._blocks(len(rows))]
+        losses = np.zeros_like(self.losses)
+        self.engine.run(counters.step, self.rates.of_steps(counters.step, 1), losses, 1)
+        self.losses += losses
+        counters.step += 1
+        answer = mean_answer(np.concatenate(outputs, axis=1), problem.head)
+        self.trace.append(trace_step(problem, self.engine, counters.step, rows, answer, losses[0] / len(rows)))
+
+    def _loss_so_far(self, first: int) -> float:
+        problem = self.problem
+        rows = min((self.counters.step - first) * problem.batch, len(problem.rows.x))
+        total: float = sum(self.losses.tolist())
+        return total / (rows * problem.members)
+
+    def _validation_loss(self, rows: Rows) -> float:
+        head, total = self.problem.head, 0.0
+        for block in self._blocks(len(rows)):
+            answer = mean_answer(self.engine.outputs(rows.x[block], self.pace.threads()), head)
+            weight = None if rows.weight is None else rows.weight[block]
+            total += len(answer) * mean_loss(self.settings.loss, head, answer, rows.y[block], weight)
+        self.divergence.check_finite(total, "the validation loss")
+        return total / len(rows)
+
+    def _blocks(self, rows: int) -> Iterator[slice]:
+        for first in range(0, rows, self.block):
+            if first:
+                self.monitor.pulse()
+            yield slice(first, first + self.block)
+
+    def _reason_to_stop(self, train_loss: float, validation_loss: float | None, now: float) -> StoppedBy | None:
+        settings, counters = self.settings, self.counters
+        last_loss, counters.last_loss = counters.last_loss, train_loss
+        if settings.early_stopping and validation_loss is not None:
+            if counters.best_loss is None or validation_loss < counters.best_loss:
+                self.best, counters.best_epoch = self.engine.parameters(), counters.epoch
+                counters.best_loss, counters.best_train_loss = validation_loss, train_loss
+            counters.stale_epochs += 1
+            mark = counters.loss_to_beat
+            if mark is None or validation_loss < mark - settings.early_stopping.min_delta:
+                counters.loss_to_beat, counters.stale_epochs = validation_loss, 0
+            if counters.stale_epochs >= settings.early_stopping.patience:
+                return "early_stopping"
+        if counters.step == self.problem.total_steps:
+            return "max_steps" if counters.step == settings.max_steps else "epochs"
+        if now >= self.max_seconds:
+            return "max_seconds"
+        if settings.tolerance and last_loss is not None and abs(train_loss - last_loss) < settings.tolerance:
+            return "tolerance"
+        return None

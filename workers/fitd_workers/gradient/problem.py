@@ -1,0 +1,88 @@
+"""What is to be trained, in the form that the loop and both engines share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fitd.columns import Array
+from fitd.ml.network import Head, Layer, Network
+from fitd.ml.rows import Rows
+from fitd.specs.hyperparameters import Hyperparameters
+from fitd.specs.job import JobSpec
+from fitd.specs.network import Activation
+
+
+@dataclass(frozen=True)
+class LayerShape:
+    inputs: int
+    outputs: int
+    activation: Activation
+    dropout: float
+
+
+@dataclass(frozen=True)
+class Problem:
+    layers: list[LayerShape]
+    bias: bool
+    members: int  # networks in the ensemble
+    head: Head
+    settings: Hyperparameters
+    rows: Rows
+    batch: int  # rows in every step but an epoch's last
+    seed: int
+
+    @classmethod
+    def of(cls, spec: JobSpec, head: Head, outputs: int, rows: Rows) -> Self:
+        model, settings = spec.model, spec.hyperparameters
+        layers, inputs = [], rows.x.shape[1]
+        for hidden in model.layers:
+            layers.append(LayerShape(inputs, hidden.units, hidden.activation, hidden.dropout))
+            inputs = hidden.units
+        layers.append(LayerShape(inputs, outputs, model.output_activation, 0.0))
+        batch = len(rows) if settings.batch_size == "full" else min(settings.batch_size, len(rows))
+        return cls(layers, model.bias, model.ensemble, head, settings, rows, batch, spec.seed)
+
+    @cached_property
+    def size(self) -> int:
+        """The parameters of one network."""
+        return sum((layer.inputs + self.bias) * layer.outputs for layer in self.layers)
+
+    @cached_property
+    def steps_per_epoch(self) -> int:
+        return -(-len(self.rows) // self.batch)
+
+    @cached_property
+    def total_steps(self) -> int:
+        planned = self.settings.epochs * self.steps_per_epoch
+        return min(planned, self.settings.max_steps or planned)
+
+    @cached_property
+    def moments(self) -> int:
+        """How many running values the optimizer keeps for each parameter."""
+        by_optimizer = {"sgd": int(self.settings.momentum > 0), "adam": 2, "adamw": 2, "adagrad": 1, "rmsprop": 1}
+        return by_optimizer[self.settings.optimizer]
+
+    @property
+    def cross_entropy(self) -> bool:
+        return self.settings.loss in ("cross_entropy", "nll")
+
+    def random(self, *purpose: int) -> np.random.Generator:
+        """A stream that depends on the seed and the purpose alone."""
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=purpose))
+
+    def network(self, flat: Array) -> Network:
+        """Views of one network's `size` numbers, which hold each layer's weight and then its bias."""
+        network, at = [], 0
+        for layer in self.layers:
+            end = at + layer.outputs * layer.inputs
+            weight = flat[at:end].reshape(layer.outputs, layer.inputs)
+            bias = flat[end : end + layer.outputs] if self.bias else np.zeros(layer.outputs, flat.dtype)
+            network.append(Layer(weight, bias, layer.activation))
+            at = end + self.bias * layer.outputs
+        return network
+
+
+# The purposes of random streams.
+WEIGHTS, ORDER, DROPOUT = range(3)
