@@ -1,0 +1,77 @@
+"""Fit a linear model to its true minimum: the choice of solver."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from fitd.errors import JobFailure
+from fitd.ml.network import Head
+from fitd.ml.rows import Input, Rows
+from fitd.specs.job import JobSpec
+from fitd_workers.exact.least_squares import fit_least_squares
+from fitd_workers.exact.logistic import fit_logistic
+from fitd_workers.exact.passes import MOST_THREADS, Passes
+from fitd_workers.exact.problem import Problem
+from fitd_workers.exact.solution import ExactFit
+from fitd_workers.monitor import Monitor
+
+MOST_LEAST_SQUARES_INPUTS = 4_000
+MOST_NEWTON_COEFFICIENTS = 2_000
+MOST_NEWTON_WORK = 2e11  # rows × coefficients², the cost of one step
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def fit_exact(
+    spec: JobSpec,
+    head: Head,
+    blocks: Callable[[], Iterator[Rows]],
+    inputs: Sequence[Input],
+    outputs: int,
+    monitor: Monitor,
+    *,
+    reference: int = 0,
+) -> ExactFit:
+    """`blocks()` gives the float64 rows anew for each pass. `reference` is softmax's reference class."""
+    deadline = time.monotonic() + (spec.max_seconds or math.inf)
+    options = spec.hyperparameters
+    # The threads share out chunks. BLAS's own would make the last bits depend on their number.
+    with (
+        _thread_pools().limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(MOST_THREADS) as pool,
+        np.errstate(all="ignore"),
+    ):
+        passes = Passes(blocks, len(inputs), monitor, pool, deadline)
+        try:
+            fit = _solve(Problem(passes, head, inputs, outputs, reference, spec.model.bias, options.l1, options.l2))
+            if np.isfinite(fit.coefficients).all():
+                return fit
+        except FloatingPointError:
+            pass
+    raise JobFailure(
+        "The numbers are too large to multiply in an exact fit; set preprocessing.scale to 'standard'.", code="overflow"
+    )
+
+
+def _solve(problem: Problem) -> ExactFit:
+    size = (1 + len(problem.inputs)) * len(problem.free_outputs)
+    if problem.head == "values" and len(problem.inputs) <= MOST_LEAST_SQUARES_INPUTS:
+        return fit_least_squares(problem)
+    if (
+        problem.head != "values"
+        and size <= MOST_NEWTON_COEFFICIENTS
+        and (size <= 200 or _rows(problem) * size**2 <= MOST_NEWTON_WORK)
+    ):
+        return fit_logistic(problem)
+    from fitd_workers.exact.wide import fit_wide  # scipy.optimize is slow to import
+
+    return fit_wide(problem, _rows(problem))
+
+
+def _rows(problem: Problem) -> int:
+    return sum(problem.passes.map(len))

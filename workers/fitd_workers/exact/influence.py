@@ -1,0 +1,119 @@
+"""Rows that dominate a fit, as a value typed a hundred times too large does.
+
+The most extreme rows are deleted one after another, so that two typos cannot hide each other. They dominate if the last
+of them stands far above the next. A long tail has no such gap.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fitd.columns import Array
+from fitd.ml.rows import Rows
+from fitd_workers.exact.design import Design
+from fitd_workers.exact.passes import affine, root_weighted
+
+MOST_DOMINANT = 10
+_CANDIDATES = 2 * MOST_DOMINANT
+_GAP = 5.0
+_LEAST_ERROR = 10.0  # in standard deviations
+_LEAST_ODDS = 2.0  # leverage / (1 - leverage): how much more a row says of its own prediction than all the others do
+_ALONE = 1e-9  # 1 - leverage below this is rounding
+_FAR = 1000.0  # in interquartile ranges
+
+
+@dataclass(frozen=True, slots=True)
+class Suspects:
+    """The rows of a chunk, or of several, with the highest leverages and the largest residuals."""
+
+    rows: int  # of which these were picked
+    positions: Array  # [suspects]
+    q: Array  # [suspects, rank]: their rows of Q
+    residuals: Array  # [suspects, targets], root-weighted
+    far: Array  # positions of rows so far out that their leverage rounds to 1
+    leverage: float  # the highest
+
+    @classmethod
+    def of(cls, chunk: Rows, design: Design, residuals: Array) -> "Suspects":
+        q = root_weighted(affine(chunk.x, design.basis), chunk)
+        leverage = np.einsum("ij,ij->i", q, q)
+        at = _extremes(leverage, residuals)
+        highest = float(leverage.max())
+        far = _far(chunk.x, np.flatnonzero(leverage > 1 - _ALONE)) if highest > 1 - _ALONE else at[:0]
+        return cls(len(chunk), at, q[at], residuals[at], far, highest)
+
+    def joined(self, later: "Suspects") -> "Suspects":
+        q, residuals = np.vstack([self.q, later.q]), np.vstack([self.residuals, later.residuals])
+        at = _extremes(np.einsum("ij,ij->i", q, q), residuals)
+        positions = np.append(self.positions, later.positions + self.rows)
+        far = np.append(self.far, later.far + self.rows)
+        highest = max(self.leverage, later.leverage)
+        return Suspects(self.rows + later.rows, positions[at], q[at], residuals[at], far, highest)
+
+
+def dominant_rows(suspects: Suspects, squared_errors: Array) -> list[int]:
+    """`squared_errors` holds each target's residual sum of squares; 0 where the fit is perfect."""
+    rank = suspects.q.shape[1]
+    freedom = suspects.rows - rank
+    steps = min(MOST_DOMINANT, freedom // 5) + 1
+    if freedom < 4:
+        return []
+    steps = max(steps, 2)
+    remainder = np.eye(len(suspects.q)) - suspects.q @ suspects.q.T  # I - the hat matrix
+    found = _by_leverage(remainder, steps)
+    for target in np.flatnonzero(squared_errors):
+        found += _by_residual(
+            remainder, suspects.residuals[:, target], float(squared_errors[target]), freedom, rank, steps
+        )
+    return sorted({*suspects.positions[found].tolist(), *suspects.far.tolist()})[:MOST_DOMINANT]
+
+
+def _by_leverage(remainder: Array, steps: int) -> list[int]:
+    deleted, odds = [], []
+    for _ in range(steps):
+        left = np.where(remainder.diagonal() > _ALONE, remainder.diagonal(), np.inf)
+        row = int(left.argmin())
+        if np.isinf(left[row]):
+            break
+        deleted.append(row)
+        odds.append(1 / left[row] - 1)
+        remainder = remainder - np.outer(remainder[row], remainder[row] / left[row])
+    gaps = [at + 1 for at in range(len(odds) - 1) if odds[at] > max(_LEAST_ODDS, _GAP**2 * odds[at + 1])]
+    return deleted[: max(gaps, default=0)]
+
+
+def _by_residual(remainder: Array, residuals: Array, total: float, freedom: int, rank: int, steps: int) -> list[int]:
+    deleted, errors, weighty = [], [], []
+    rounding = 1e-9 * total
+    for _ in range(steps):
+        left = np.where(remainder.diagonal() > _ALONE, remainder.diagonal(), np.inf)
+        row = int((residuals * residuals / left).argmax())
+        gain = float(residuals[row] ** 2 / left[row])
+        total, freedom = total - gain, freedom - 1
+        error = (gain * freedom / max(total, rounding)) ** 0.5  # against the fit without it, in standard deviations
+        cook = error**2 * (1 / left[row] - 1) / max(rank, 1)
+        deleted.append(row)
+        errors.append(error)
+        weighty.append(
+            error > _LEAST_ERROR and error > -stdtrit(freedom, 1e-5 / freedom) and (4 * gain > total or cook > 1)
+        )
+        residuals = residuals - remainder[row] * (residuals[row] / left[row])
+        remainder = remainder - np.outer(remainder[row], remainder[row] / left[row])
+    gaps = [at + 1 for at in range(steps - 1) if weighty[at] and errors[at] > _GAP * errors[at + 1]]
+    return deleted[: max(gaps, default=0)]
+
+
+def _extremes(leverage: Array, residuals: Array) -> Array:
+    if len(leverage) <= _CANDIDATES:
+        return np.arange(len(leverage))
+    left = np.where(leverage < 1 - _ALONE, 1 - leverage, np.inf)
+    sizes = np.vstack([1 / left, residuals.T**2 / left])
+    return np.unique(np.argpartition(sizes, -_CANDIDATES, axis=1)[:, -_CANDIDATES:])
+
+
+def _far(x: Array, alone: Array) -> Array:
+    """Of rows that alone settle a coefficient, those with an absurd number, not the only one of some category."""
+    low, middle, high = np.percentile(x[:128], [25, 50, 75], axis=0)
+    far: Array = alone[((np.abs(x[alone] - middle) > _FAR * (high - low)) & (high > low)).any(axis=1)]
+    return far

@@ -1,0 +1,82 @@
+"""The wording of the exact solvers' warnings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitd.columns import Array
+from fitd.errors import listed
+from fitd.ml.rows import Input
+from fitd.specs.base import Notice
+from fitd_workers.exact.design import Design
+
+_MOST_NAMES = 12
+_NEARLY_COLLINEAR = 1e6  # in Design.inflation
+
+
+def collinearity(design: Design, entangled: Array, inputs: Sequence[Input]) -> list[Notice]:
+    dropped, partners = _chosen(~design.kept, inputs), _chosen(entangled & design.kept, inputs)
+    warnings = []
+    if dropped and design.rank >= design.rows:
+        message = (
+            f"{design.rows:,} rows cannot settle {len(inputs):,} inputs, so the fit leaves out {_names(dropped)} and "
+            "has no p-values; set hyperparameters.l2 or l1 to use them all."
+        )
+        return [Notice(code="collinear", message=message, column=dropped[0].feature)]
+    if dropped:
+        cause = (
+            f"constant or collinear with {_names(partners)}, whose coefficients carry the joint effect and have no "
+            "p-values; exclude the columns that repeat others"
+            if partners
+            else "constant in the training rows"
+        )
+        message = f"The fit leaves out {_names(dropped)} as {cause}."
+        warnings.append(Notice(code="collinear", message=message, column=dropped[0].feature))
+    centred = np.linalg.norm(design.root[int(design.kept[0]) :], axis=0)
+    if close := _chosen(np.linalg.norm(design.basis, axis=1) * centred > _NEARLY_COLLINEAR, inputs):
+        message = (
+            f"{_names(close)} are nearly collinear, so their coefficients are large and cancel; if one is a rounded "
+            "copy or sum of others, exclude it."
+        )
+        warnings.append(Notice(code="nearly_collinear", message=message, column=close[-1].feature))
+    return warnings
+
+
+def separation(culprits: Sequence[Input], *, complete: bool) -> Notice:
+    by = f"by {_names(culprits)}" if culprits else "because a class has no training rows"
+    message = (
+        f"The classes are perfectly separated {by}, so the coefficients have no best finite value and no p-values; "
+        "check that no column gives the target away, or set hyperparameters.l2."
+        if complete
+        else f"For some rows a class is perfectly separated {by}, so those coefficients have no best finite value and "
+        "no p-values; merge rare categories, or set hyperparameters.l2."
+    )
+    return Notice(code="separation", message=message, column=culprits[0].feature if culprits else None)
+
+
+def too_wide(coefficients: int, rows: int) -> Notice:
+    message = (
+        f"A fit of {coefficients:,} coefficients to {rows:,} rows is too large for standard errors, p-values and the "
+        "search for collinear columns, so these are left out."
+    )
+    return Notice(code="no_inference", message=message)
+
+
+def unfinished() -> Notice:
+    message = (
+        "The solver stopped short of the best coefficients, so there are no p-values; a larger hyperparameters.l2 "
+        "makes the fit easier."
+    )
+    return Notice(code="not_converged", message=message)
+
+
+def _chosen(mask: Array, inputs: Sequence[Input]) -> list[Input]:
+    return [inputs[at] for at in np.flatnonzero(mask[1:])]
+
+
+def _names(inputs: Sequence[Input]) -> str:
+    if len(inputs) <= _MOST_NAMES:
+        return listed((one.name for one in inputs), _MOST_NAMES)
+    features = dict.fromkeys(one.feature for one in inputs)
+    names = listed(features, _MOST_NAMES)
+    return names if len(features) == len(inputs) else f"{len(inputs):,} inputs from {names}"

@@ -1,0 +1,84 @@
+"""What to do when some inputs predict a class without fail, so that the likelihood is highest at infinity.
+
+The directions in which it runs off move only rows that are already predicted with certainty. The other directions
+have a maximum of their own, and sound standard errors (Geyer 2009, "Likelihood inference in exponential families and
+directions of recession"). So those are left alone, and a weak prior brings back only the runaway ones.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitd.columns import Array
+from fitd.ml.rows import Rows
+from fitd_workers.exact.likelihood import Likelihood
+from fitd_workers.exact.newton import Minimum, minimise
+from fitd_workers.exact.passes import Passes, affine
+from fitd_workers.exact.problem import Problem
+
+PRIOR_SPREAD = 10.0  # the prior's standard deviation for the change in log odds over an input's whole range
+FLAT = 1e-9  # a direction's curvature: the mean of p·(1 - p) over the rows that it moves
+
+
+@dataclass(frozen=True, slots=True)
+class Separation:
+    point: Array
+    runaway: Array  # [coordinates, directions], orthonormal
+    root_covariance: Array  # [coordinates, the other directions]
+    effects: Array  # [inputs]: the most that each changes the log odds over its range
+
+
+def resolve_separation(likelihood: Likelihood, limit: Minimum) -> Separation:
+    problem = likelihood.problem
+    curvatures, directions = np.linalg.eigh(limit.hessian)
+    flat = curvatures < FLAT
+    runaway = directions[:, flat]
+    low, high = ranges(problem.passes)
+    spans = likelihood.basis[1:] * (high - low)[:, None]
+    count = len(problem.free_outputs)
+    # The prior is on each class's distance from the classes' mean, so that the reference class is like any other.
+    between = np.eye(count) - 1 / problem.outputs if problem.head == "softmax" else np.eye(1)
+    prior = np.kron(between, spans.T @ spans)
+    fixed = limit.point - runaway @ (runaway.T @ limit.point)
+    point, most_mistakes = limit.point, mistakes(problem, likelihood.coefficients(limit.point))
+    along = np.zeros(runaway.shape[1])
+    # A prior that spoils a perfect prediction is too strong.
+    for spread in PRIOR_SPREAD * 10.0 ** np.arange(4 if flat.any() else 0):
+
+        def posterior(along: Array, precision: float = spread**-2) -> tuple[float, Array, Array]:
+            at = fixed + runaway @ along
+            loss, gradient, hessian = likelihood(at)
+            pull = precision * (prior @ at)
+            hessian += precision * prior
+            return loss + at @ pull / 2, runaway.T @ (gradient + pull), runaway.T @ hessian @ runaway
+
+        found = minimise(posterior, along, problem.passes.out_of_time, least_step=0.01, least_curvature=1e-14)
+        if found.state == "unfinished":
+            break
+        along = found.point
+        if mistakes(problem, likelihood.coefficients(fixed + runaway @ along)) <= most_mistakes:
+            point = fixed + runaway @ along
+            break
+    effects = np.abs(likelihood.coefficients(point)[1:]).max(axis=1) * (high - low)
+    return Separation(point, runaway, directions[:, ~flat] / np.sqrt(curvatures[~flat]), effects)
+
+
+def mistakes(problem: Problem, coefficients: Array) -> int:
+    """How many rows are not predicted rightly by a margin."""
+
+    def count(chunk: Rows) -> tuple[int]:
+        z = affine(chunk.x, coefficients)
+        if problem.head == "sigmoid":
+            return (int(np.count_nonzero(z * (2 * chunk.y - 1) < 1e-6)),)
+        own = z[np.arange(len(z)), chunk.y]
+        return (int(np.count_nonzero((z > own[:, None] - 1e-6).sum(axis=1) > 1)),)
+
+    return int(problem.passes.total(count)[0])
+
+
+def ranges(passes: Passes) -> tuple[Array, Array]:
+    """Each input's least and greatest value."""
+    low, high = np.full(passes.inputs, np.inf), np.full(passes.inputs, -np.inf)
+    for least, greatest in passes.map(lambda chunk: (chunk.x.min(axis=0), chunk.x.max(axis=0))):
+        low, high = np.minimum(low, least), np.maximum(high, greatest)
+    return low, high
