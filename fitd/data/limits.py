@@ -11,9 +11,11 @@ WORKBOOK_BYTES = 1 * GIB  # unpacked
 WORKBOOK_TEXT_BYTES = 128 * MIB  # its parts other than sheets, which are held in memory
 JSON_BYTES = 128 * MIB  # one document; JSON Lines are streamed
 ROW_BYTES = 16 * MIB
+FORTRAN_BYTES = 512 * MIB  # an array that is stored by column, and so is held whole
 COLUMNS = 32_768
 CELLS = 4_000_000_000  # rows × columns, empty cells included
 ARCHIVE_FILES = 500_000
+IMAGE_BYTES = 256 * MIB
 IMAGE_PIXELS = 80_000_000
 PAGE_CELLS = 5_000_000  # one page of a dataset's rows, array elements included
 
@@ -27,3 +29,14 @@ def check_bytes(what: str, size: int, limit: int) -> None:
 def check_count(what: str, count: int, limit: int) -> None:
     if count > limit:
         raise TooLarge(f"The file has more than the limit of {limit:,} {what}.")
+
+
+def unpacked_bytes(packed: int) -> int:
+    """So that a small file cannot keep the service busy for long."""
+    return min(UNPACKED_BYTES, max(GIB, 200 * packed))
+
+
+def check_fill(cells: int, filled: int) -> None:
+    """Empty cells cost a file nothing, and a table as much as any other."""
+    if cells > 2_000_000 and filled * 1000 < cells:
+        raise TooLarge("Fewer than 1 in 1,000 of the table's cells are filled, which is the limit for a large table.")

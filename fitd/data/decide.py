@@ -1,0 +1,189 @@
+"""From the evidence to each column's type and reading. What two readings would fit is refused, not guessed."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fitd.data.dates import ORDER_NAMES, order_of
+from fitd.data.evidence import Evidence
+from fitd.data.labels import as_text, as_value
+from fitd.data.values import CODED_TYPES, CellReader
+from fitd.data.words import MISSING_CATEGORIES, Unreadable, tidy
+from fitd.errors import InvalidInput, quoted
+from fitd.specs.dataset import ColumnSchema, ColumnType, DatasetOptions, DateOrder, DecimalMark, Reading
+
+STRAY_SHARE = 0.05
+_OTHER_MARK: dict[str, DecimalMark] = {".": ",", ",": "."}
+_REGIONS = {"EMEA", "APAC", "LATAM", "APJ", "EU"}
+
+
+def decide_type(seen: Evidence) -> ColumnType:
+    kinds = seen.kinds
+    filled = kinds.total() - kinds["gap"] - kinds["fault"]
+    if kinds["array"]:
+        return "array" if kinds["array"] == filled and len(seen.shapes) == 1 else "category"
+    if not filled:
+        return "category" if kinds["gap"] and seen.few and len(seen.few) > 1 else "number"
+    if kinds["boolean"] and filled - kinds["boolean"] <= filled / 100:
+        return "boolean"
+    if kinds["datetime"] and are_few(filled - kinds["datetime"], filled):
+        return "datetime"
+    other_units = seen.units.total() - max(seen.units.values(), default=0)
+    strays = filled - kinds["number"] + other_units
+    if not kinds["number"] or (seen.has_codes and not seen.has_fractions):
+        return "category"
+    if seen.few is not None and not seen.has_fractions and max(seen.words.values(), default=0) > max(4, filled / 100):
+        return "category"  # 0, 1, 2 and "3+"
+    is_marker = seen.few is None and len(seen.words) <= 3 and strays == seen.words.total()  # "<LOD", "not measured"
+    return "number" if are_few(strays, filled) or (is_marker and strays <= filled / 2) else "category"
+
+
+def are_few(strays: int, filled: int) -> bool:
+    return strays <= max(STRAY_SHARE * filled, min(2, filled // 3))
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How the file as a whole is spelled, where its columns agree."""
+
+    delimiter: str | None
+    decimal: DecimalMark | None
+    date_order: DateOrder | None
+
+    @classmethod
+    def of(cls, evidence: Mapping[str, Evidence], types: Mapping[str, ColumnType], delimiter: str | None) -> "Habits":
+        marks = {_own_decimal(evidence[name]) for name, kind in types.items() if kind == "number"} - {None}
+        orders = {_own_order(evidence[name]) for name, kind in types.items() if kind == "datetime"} - {None}
+        return cls(delimiter, marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None)
+
+
+def decide_schema(
+    name: str, kind: ColumnType, seen: Evidence, habits: Habits, options: DatasetOptions, like: ColumnSchema | None
+) -> ColumnSchema:
+    """`like` is the column of an earlier dataset, or of a model, whose type this one has."""
+    earlier = like.reading if like else None
+    reading = earlier.model_copy() if earlier else Reading()
+    shape = like.shape if like else None
+    if options.missing_values is not None:
+        reading.missing = [*(reading.missing or ()), *map(tidy, options.missing_values)]
+    if kind == "number":
+        reading.decimal, reading.thousands = _decimal(name, seen, habits, options.decimal, earlier)
+        if not reading.unit and not like and seen.units:
+            reading.unit = seen.units.most_common(1)[0][0]
+    elif kind == "datetime":
+        reading.date_format = options.date_format or (None if seen.orders else reading.date_format)
+        reading.date_order = _date_order(name, seen, habits, options.date_format, earlier)
+    elif kind in CODED_TYPES and not like:
+        if reading.missing is None:
+            reading.missing = _missing_categories(seen)
+        if seen.has_leading_zeros and len(seen.widths) == 1:
+            (reading.width,) = seen.widths
+    elif kind == "array" and not like:
+        if len(seen.shapes) != 1:
+            raise InvalidInput(f"Column {quoted(name)} does not hold arrays of one shape, so it cannot be an array.")
+        shape = list(*seen.shapes)
+    return ColumnSchema(name=name, type=kind, shape=shape, reading=reading)
+
+
+def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
+    """Adds what it takes to write values as they came, which has no bearing on how they are read."""
+    reader, spellings = CellReader(schema), {}
+    if schema.type not in (*CODED_TYPES, "array"):
+        for text in sorted(cell for cell in seen.few or () if isinstance(cell, str)):
+            with suppress(Unreadable):
+                if (value := reader.number(text)) == value:
+                    spellings[as_text(as_value(schema, value))] = tidy(text)
+    changes = {
+        "spellings": {usual: text for usual, text in spellings.items() if usual != text} or None,
+        "quoted": next(iter(seen.quoted)) if len(seen.quoted) == 1 else None,
+    }
+    if seen.kinds["number"] and seen.few and any(isinstance(cell, float) for cell in seen.few) and changes["quoted"]:
+        changes["quoted"] = None  # Numbers and strings are mixed.
+    return schema.model_copy(update={"reading": schema.reading.model_copy(update=changes)})
+
+
+def _own_decimal(seen: Evidence) -> DecimalMark | None:
+    return max(seen.decimals, key=lambda mark: (seen.decimals[mark], mark), default=None)
+
+
+def _decimal(
+    name: str, seen: Evidence, habits: Habits, given: DecimalMark | None, earlier: Reading | None
+) -> tuple[DecimalMark, bool]:
+    """The decimal mark, and whether the other one separates thousands."""
+    mark = given or _own_decimal(seen) or habits.decimal
+    if mark is None and len(seen.ambiguous) == 1:
+        mark = _guess_decimal(next(iter(seen.ambiguous)), habits.delimiter, earlier)
+    if mark is None and seen.ambiguous:
+        raise _ambiguous_number(name, next(iter(seen.ambiguous_numbers.values())))
+    mark = mark or (earlier.decimal if earlier else ".")
+    other = _OTHER_MARK[mark]
+    if not given and 0 < seen.ambiguous[other] < 20 * seen.decimals[other] and other not in seen.grouped:
+        raise _ambiguous_number(name, seen.ambiguous_numbers[other])  # The column has decimals of both kinds.
+    was_grouped = earlier is not None and earlier.thousands and earlier.decimal == mark
+    return mark, bool(seen.ambiguous[other]) or other in seen.grouped or was_grouped
+
+
+def _guess_decimal(held: str, delimiter: str | None, earlier: Reading | None) -> DecimalMark | None:
+    """For a column whose every mark, `held`, has three digits behind it, in a file that shows no other."""
+    if earlier and earlier.decimal == held and (held == "," or delimiter != ";"):
+        return earlier.decimal
+    # Files are separated by semicolons where the comma is the decimal mark, and programs write points.
+    usual: DecimalMark | None = "." if delimiter == "," or (held == "." and delimiter != ";") else None
+    if delimiter == ";" and held == ",":
+        usual = ","
+    if earlier and earlier.thousands:
+        return earlier.decimal if usual in (None, earlier.decimal) else None
+    return usual
+
+
+def _ambiguous_number(name: str, example: str) -> InvalidInput:
+    return InvalidInput(
+        f"In column {quoted(name)}, the mark in {quoted(example)} could be a decimal mark or separate thousands; "
+        'set the option `decimal` to "." or ",".',
+        code="ambiguous_number",
+        loc=("options", "decimal"),
+    )
+
+
+def _fitting_orders(seen: Evidence) -> list[DateOrder]:
+    """Those that fit most of the dates."""
+    fits = {order: sum(count for orders, count in seen.orders.items() if order in orders) for order in ORDER_NAMES}
+    return [order for order, count in fits.items() if count and count == max(fits.values())]
+
+
+def _own_order(seen: Evidence) -> DateOrder | None:
+    best = _fitting_orders(seen)
+    return best[0] if len(best) == 1 else None
+
+
+def _date_order(
+    name: str, seen: Evidence, habits: Habits, date_format: str | None, earlier: Reading | None
+) -> DateOrder | None:
+    if date_format and (given := order_of(date_format)):
+        return given
+    best = _fitting_orders(seen)
+    hints = [habits.date_order, earlier.date_order if earlier else None]
+    if not best:
+        return hints[1]
+    order = best[0] if len(best) == 1 else next((hint for hint in hints if hint in best), None)
+    against = sum(count for orders, count in seen.orders.items() if order not in orders)
+    only = seen.orders[frozenset({order})] if order else 0
+    if (order is None and (seen.ambiguous_date or len(seen.orders) > 1)) or (order and against > only / 20):
+        example = f", such as {quoted(seen.ambiguous_date)}," if seen.ambiguous_date else ""
+        raise InvalidInput(
+            f"The dates in column {quoted(name)}{example} could be day-first or month-first; set the option "
+            '`date_format`, such as "%d/%m/%Y" or "%m/%d/%Y".',
+            code="ambiguous_date",
+            loc=("options", "date_format"),
+        )
+    return order
+
+
+def _missing_categories(seen: Evidence) -> list[str] | None:
+    if seen.quoted:  # The format has a null of its own, so every string is meant.
+        return []
+    codes = sum(bool(re.fullmatch("[A-Z]{2}", word)) for word in seen.words)
+    if (codes and codes >= 0.8 * len(seen.words) and seen.words.keys() != {"OK", "NO"}) or _REGIONS & seen.words.keys():
+        return [spelling for spelling in MISSING_CATEGORIES if spelling != "NA"]  # Namibia, or North America
+    return None

@@ -1,0 +1,17 @@
+"""JSON text to Python values."""
+
+from typing import Any
+
+from pydantic_core import from_json
+
+from fitd.data import limits
+from fitd.errors import InvalidInput
+
+
+def load_json(data: bytes | str, what: str = "The body") -> Any:
+    """Takes a bare NaN, as Python writes it, and keeps every digit of a long integer."""
+    limits.check_bytes(what, len(data), limits.JSON_BYTES)
+    try:
+        return from_json(data)
+    except ValueError as error:
+        raise InvalidInput(f"{what} is not valid JSON: {error}.", code="invalid_json") from None

@@ -1,0 +1,161 @@
+"""A stored column's statistics, in bounded memory."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitd.columns import Array, Coded, Values
+from fitd.data.dates import iso
+from fitd.data.labels import as_label
+from fitd.data.roles import number_role, text_role
+from fitd.data.storage import TableFile
+from fitd.data.values import CODED_TYPES
+from fitd.specs.base import Label
+from fitd.specs.dataset import LISTED_VALUES, Column, ColumnSchema, ValueCount
+
+_SLAB_CELLS = 1 << 20
+_MEDIAN_ROWS = 1 << 24  # Beyond this, the median is that of evenly spaced rows.
+_COUNTED_LEVELS = 100_000  # Beyond this, the counts of the commonest values are lower bounds.
+_SKETCH = 1 << 14
+
+
+class DistinctCount:
+    """Keeps the smallest hashes: exact up to 16,384 values, and within about 1% beyond."""
+
+    def __init__(self) -> None:
+        self._smallest = np.empty(0, np.uint64)
+
+    def add(self, keys: Array) -> None:
+        hashes = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)  # Each step is one-to-one.
+        hashes ^= hashes >> np.uint64(29)
+        hashes *= np.uint64(0xBF58476D1CE4E5B9)
+        for start in range(0, len(hashes), 8 * _SKETCH):
+            part = hashes[start : start + 8 * _SKETCH]
+            if len(self._smallest) == _SKETCH:
+                part = part[part < self._smallest[-1]]
+            merged = np.sort(np.concatenate([self._smallest, part]))
+            self._smallest = merged[np.append(True, merged[1:] != merged[:-1])][:_SKETCH]
+
+    def count(self, at_most: int) -> int:
+        if len(self._smallest) < _SKETCH:
+            return len(self._smallest)
+        return min(at_most, round((_SKETCH - 1) * 2**64 / int(self._smallest[-1])))
+
+
+def profile_column(file: TableFile, schema: ColumnSchema, *, position: int, width: int, is_fixed: bool) -> Column:
+    """`is_fixed`: the type was given, so categories do not become text however many they are."""
+    column = Column(**dict(schema), missing=0)
+    rows, slabs = sum(file.group_rows), _slabs(file, schema)
+    if schema.type in CODED_TYPES:
+        _describe_levels(column, slabs, rows, is_fixed)
+    elif schema.type == "array":
+        _describe_arrays(column, slabs)
+    else:
+        counts_up = _describe_numbers(column, slabs, rows)
+        column.role = number_role(column, rows, counts_up=counts_up, leads=position == 0 and width >= 4)
+    return column
+
+
+def _slabs(file: TableFile, schema: ColumnSchema) -> Iterator[Values]:
+    most = 1 if schema.type in CODED_TYPES else _SLAB_CELLS // math.prod(schema.shape or ())
+    step = max(1, most // max(file.group_rows))
+    groups = range(len(file.group_rows))
+    return (file.read(schema, groups[start : start + step]) for start in groups[::step])
+
+
+def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> bool:
+    """Returns whether each row's number is one more than the last."""
+    sketch, counts, sample, shares = DistinctCount(), Counter[Label](), [], []
+    low, high, whole, counts_up = math.inf, -math.inf, True, True
+    for values in slabs:
+        assert not isinstance(values, Coded)
+        if gaps := int(np.count_nonzero(is_gap := np.isnan(values))):
+            column.missing += gaps
+            values = values[~is_gap]
+        if not len(values):
+            continue
+        whole = whole and values[0].is_integer() and bool((values == np.rint(values)).all())
+        counts_up = counts_up and whole and (not sample or values[0] == high + 1)
+        counts_up = counts_up and bool((values[1:] == values[:-1] + 1).all())
+        low, high = min(low, float(values.min())), max(high, float(values.max()))
+        scale = 1.0 if max(-low, high) < 1e290 else float(rows)  # so that the sum cannot overflow
+        shares.append(float((values if scale == 1 else values / scale).sum()) / rows * scale)
+        sketch.add((values + 0.0).view(np.uint64))  # -0.0 becomes 0.0
+        if sketch.count(rows) <= LISTED_VALUES:
+            counts.update(dict(zip(*(part.tolist() for part in np.unique(values, return_counts=True)), strict=True)))
+        sample.append(values if rows <= _MEDIAN_ROWS else values[:: math.ceil(rows / _MEDIAN_ROWS)].copy())
+    present = rows - column.missing
+    column.distinct = sketch.count(present)
+    if not present:
+        return False
+    if column.type == "datetime":
+        column.min, column.max = iso(low), iso(high)
+        return False
+    column.mean = min(max(sum(shares) * (rows / present), low), high)
+    if column.distinct <= LISTED_VALUES:
+        column.values = _commonest(column, counts)
+    if column.type == "number":
+        column.min, column.max, column.whole = low, high, bool(whole)
+        column.median = _median(sample[0] if len(sample) == 1 else np.concatenate(sample))
+    return bool(counts_up) and present == rows
+
+
+def _median(values: Array) -> float:
+    middle = len(values) // 2
+    values.partition(middle)
+    return float(values[middle] if len(values) % 2 else values[:middle].max() / 2 + values[middle] / 2)
+
+
+def _describe_levels(column: Column, slabs: Iterator[Values], rows: int, is_fixed: bool) -> None:
+    sketch, counts = DistinctCount(), Counter[Label]()
+    for values in slabs:
+        assert isinstance(values, Coded)
+        gaps, *uses = np.bincount(values.codes + 1, minlength=len(values.levels) + 1).tolist()
+        column.missing += gaps
+        encoded = [str(level).encode() for level in values.levels]
+        sketch.add(np.array([zlib.crc32(one) << 32 | zlib.adler32(one) for one in encoded], np.uint64))
+        pairs = zip(values.levels, uses, strict=True)
+        has_room = len(counts) < _COUNTED_LEVELS
+        counts.update({_cut(level): used for level, used in pairs if has_room or used > 1})
+        if len(counts) > 2 * _COUNTED_LEVELS:
+            counts = Counter(dict(counts.most_common(_COUNTED_LEVELS)))
+    present = rows - column.missing
+    column.distinct = sketch.count(present)
+    column.values = _commonest(column, counts)
+    is_text, column.role = text_role(column, present, [str(level) for level, _ in counts.most_common(200)])
+    if is_text and not is_fixed:
+        column.type = "text"
+    if column.type == "text":
+        column.values = None
+    else:
+        column.role = None
+
+
+def _cut(level: Label) -> Label:
+    return level[:500] if isinstance(level, str) else level
+
+
+def _commonest(column: Column, counts: Counter[Label]) -> list[ValueCount]:
+    return [
+        ValueCount(value=as_label(column, value), count=count) for value, count in counts.most_common(LISTED_VALUES)
+    ]
+
+
+def _describe_arrays(column: Column, slabs: Iterator[Values]) -> None:
+    low, high, whole = math.inf, -math.inf, True
+    for values in slabs:
+        assert not isinstance(values, Coded)
+        if values.dtype.kind == "f":
+            is_gap = np.isnan(values)
+            column.missing += int(is_gap.reshape(len(values), -1).all(axis=1).sum())
+            values = values[~is_gap] if is_gap.any() else values
+            whole = whole and bool((values == np.rint(values)).all())
+        if values.size:
+            low, high = min(low, float(values.min())), max(high, float(values.max()))
+    if low <= high:
+        column.min, column.max, column.whole = low, high, whole
+        if column.reading.white is None and low >= 0:
+            column.reading.white = 1.0 if high <= 1 else 255.0 if whole and 127 < high <= 255 else None

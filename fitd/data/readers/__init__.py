@@ -1,0 +1,122 @@
+"""One reader a format. A file's first bytes choose it, since names are often wrong."""
+
+import gzip
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from fitd.data import limits
+from fitd.data.readers.archive import is_stray, open_archive, unreadable
+from fitd.data.readers.arrays import ArrayFile
+from fitd.data.readers.delimited import DelimitedText
+from fitd.data.readers.images import ImageFolders, OneImage, is_image
+from fitd.data.readers.json import is_json, open_json
+from fitd.data.readers.source import Source
+from fitd.data.readers.text import TextFile
+from fitd.errors import InvalidInput, UnsupportedFile
+from fitd.specs.dataset import ColumnSchema, DatasetOptions
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook; save it as .xlsx without a password",
+    b"%PDF-": "a PDF document",
+    b"SQLite format 3": "a SQLite database",
+    b"\x89HDF": "an HDF5 file",
+    b"ARROW1": "an Arrow file",
+    b"\x80\x04\x95": "a pickle, which could run code",
+    b"\x80\x05\x95": "a pickle, which could run code",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"Rar!\x1a": "a RAR archive",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    b"BZh91AY": "compressed with bzip2",
+}
+_OPTIONS_OF = {
+    "DelimitedText": ("delimiter", "encoding", "header", "skip_rows"),
+    "Sheet": ("sheet", "header", "skip_rows"),
+    "JsonRows": ("encoding",),
+    "ImageFolders": ("image_size",),
+}
+
+
+@contextmanager
+def open_source(
+    path: Path, filename: str, options: DatasetOptions, like: Sequence[ColumnSchema] = (), *, scoring: bool = False
+) -> Iterator[Source]:
+    """`like` helps to find the header, and gives pictures their size. With `scoring`, pictures need no labels."""
+    limits.check_bytes("The file", path.stat().st_size, limits.UPLOAD_BYTES)
+    with ExitStack() as stack:
+        source = _choose(*_unpacked(path, filename, stack), options, like, scoring, stack)
+        for option in {option for options in _OPTIONS_OF.values() for option in options}:
+            if getattr(options, option) is not None and option not in _OPTIONS_OF.get(type(source).__name__, ()):
+                raise InvalidInput(
+                    f"The option `{option}` does not apply to this kind of file.", loc=("options", option)
+                )
+        yield source
+
+
+def _choose(
+    path: Path, filename: str, options: DatasetOptions, like: Sequence[ColumnSchema], scoring: bool, stack: ExitStack
+) -> Source:
+    start = _start_of(path)
+    if start.startswith(b"PK\x03\x04") or start.startswith(b"PK\x05\x06"):
+        archive = stack.enter_context(open_archive(path))
+        names = archive.namelist()
+        if "xl/workbook.xml" in names:
+            from fitd.data.readers.workbook import Sheet  # openpyxl takes a while to import
+
+            return Sheet(path, archive, options, like, stack)
+        if names and all(name.endswith(".npy") for name in names):
+            return ArrayFile({name.removesuffix(".npy"): lambda name=name: archive.open(name) for name in names})  # type: ignore[misc]
+        return ImageFolders(archive, options, like, scoring=scoring)
+    if start.startswith(b"\x93NUMPY"):
+        return ArrayFile({"x": lambda: path.open("rb")})
+    if start.startswith(b"PAR1") and (b"\x15" in start or filename.lower().endswith(".parquet")):
+        from fitd.data.readers.parquet import ParquetFile
+
+        return ParquetFile(path, stack)
+    if is_image(start):
+        if scoring:
+            return OneImage(path, filename, like)
+        raise UnsupportedFile("One picture is no dataset; upload a zip with a folder of pictures for each class.")
+    for signature, what in _FOREIGN.items():
+        if start.startswith(signature):
+            raise UnsupportedFile(
+                f"The file is {what}; fitd reads CSV, JSON, Parquet, .xlsx, .npz and zips of pictures."
+            )
+    text = TextFile(path, options.encoding)
+    return open_json(text) if is_json(text, filename) else DelimitedText(text, options, like)
+
+
+def _unpacked(path: Path, filename: str, stack: ExitStack) -> tuple[Path, str]:
+    """What is inside a gzip file, or inside a zip that holds one table and no pictures."""
+    start = _start_of(path)
+    if start.startswith(b"\x1f\x8b"):
+        with gzip.open(path) as packed:
+            return _spooled(packed, path, stack), filename.lower().removesuffix(".gz")  # type: ignore[arg-type]
+    if start.startswith(b"PK\x03\x04"):
+        with open_archive(path) as archive:
+            names = [name for name in archive.namelist() if not is_stray(name)]
+            if len(names) == 1 and names[0].lower().endswith(_TABLE_SUFFIXES):
+                with unreadable("The zip file"), archive.open(names[0]) as member:
+                    return _spooled(member, path, stack), names[0]
+    return path, filename
+
+
+def _spooled(packed: IO[bytes], beside: Path, stack: ExitStack) -> Path:
+    path = Path(stack.enter_context(TemporaryDirectory(prefix="fitd-"))) / "unpacked"
+    with path.open("wb") as file:
+        while True:
+            with unreadable("The compressed file"):
+                block = packed.read(limits.MIB)
+            if not block:
+                return path
+            file.write(block)
+            limits.check_bytes("The unpacked file", file.tell(), limits.unpacked_bytes(beside.stat().st_size))
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(16)

@@ -1,0 +1,58 @@
+"""Zip files, which hold workbooks, arrays or pictures."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+
+from fitd.data import limits
+from fitd.errors import FitdError, InvalidInput, UnsupportedFile
+
+_STRAY_NAMES = {"__macosx", "thumbs.db", "desktop.ini"}
+
+
+@contextmanager
+def unreadable(what: str) -> Iterator[None]:
+    """Wraps a library's decoding of a user's bytes, which can fail with an exception of any class."""
+    try:
+        yield
+    except (FitdError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        why = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        raise InvalidInput(f"{what} is damaged or cut short ({why}).", code="unreadable_file") from None
+
+
+def open_archive(path: Path) -> ZipFile:
+    """ZipFile never gives more of a member than its declared size, so the declared sizes can be trusted."""
+    with unreadable("The zip file"):
+        archive = ZipFile(path)
+    try:
+        members = archive.infolist()
+        limits.check_count("files", len(members), limits.ARCHIVE_FILES)
+        unpacked = sum(member.file_size for member in members)
+        limits.check_bytes("The unpacked file", unpacked, limits.unpacked_bytes(path.stat().st_size))
+        if any(member.flag_bits & 1 for member in members):
+            raise UnsupportedFile("The zip file has a password; make it again without one.")
+        # The other methods unpack a whole block at once, however large it turns out to be.
+        if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):
+            raise UnsupportedFile("The zip file uses an unusual compression method; make it again with Deflate.")
+    except FitdError:
+        archive.close()
+        raise
+    return archive
+
+
+def parts_of(name: str) -> list[str]:
+    return [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
+
+
+def is_stray(name: str) -> bool:
+    """A folder, or a file that a system left."""
+    parts = parts_of(name)
+    return (
+        not parts or name.endswith(("/", "\\")) or any(part[0] == "." or part.lower() in _STRAY_NAMES for part in parts)
+    )

@@ -1,0 +1,156 @@
+"""CSV and its kin."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from fitd.data import limits
+from fitd.data.cells import Cells
+from fitd.data.readers.delimiter import NO_DELIMITER, declared, find_delimiter, split
+from fitd.data.readers.grid import Block, Grid
+from fitd.data.readers.layout import HEAD_ROWS, Row
+from fitd.data.readers.source import BATCH_BYTES
+from fitd.data.readers.text import TextFile, lines_of
+from fitd.errors import InvalidInput, UnsupportedFile, quoted
+from fitd.specs.base import Notice
+from fitd.specs.dataset import ColumnSchema, DatasetOptions
+
+_HEAD_CHARACTERS = 200_000
+
+
+class DelimitedText(Grid):
+    def __init__(self, text: TextFile, options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
+        self._text = text
+        self.is_plain_utf8 = text.encoding in ("utf-8", "ascii")
+        skipped = options.skip_rows or 0
+        with text.open() as stream:
+            lines = _head(islice(lines_of(stream), skipped, None))
+        _check_is_table(lines)
+        own_delimiter = declared(lines[0]) if lines else None
+        if own_delimiter:
+            lines, skipped = lines[1:], skipped + 1
+        try:
+            self._mark = options.delimiter or own_delimiter or find_delimiter(lines)
+            reader = split(lines, self._mark)
+            ends = [(skipped, []), *((skipped + reader.line_num, cells) for cells in reader)]  # type: ignore[attr-defined]
+        except csv.Error as error:
+            raise InvalidInput(f"The file cannot be split into cells: {error}.", code="unreadable_file") from None
+        self.delimiter = None if self._mark == NO_DELIMITER else self._mark
+        # A row is known by its last line, which tells where the next one begins.
+        super().__init__([Row(end, cells) for end, cells in ends if "".join(cells).strip()], options, like)
+        first = self.layout.first_line
+        self._lines_above = max(end for end, _ in ends if end < first)
+
+    def notes(self) -> list[Notice]:
+        found = [] if self.delimiter in (",", None) else [f"{quoted(self.delimiter)} between cells"]
+        found += [] if self._text.encoding.startswith(("utf-8", "ascii")) else [f"the encoding {self._text.encoding}"]
+        dialect = [Notice(code="dialect", message=f"Read with {' and '.join(found)}.")] if found else []
+        return dialect + super().notes()
+
+    def blocks(self) -> Iterator[Block]:
+        size = min(max(BATCH_BYTES // 2, 2048 * len(self.names)), 4 * BATCH_BYTES)
+        blocks = self._blocks(size)
+        return _read_ahead(blocks) if self._text.path.stat().st_size > size else blocks
+
+    def _blocks(self, size: int) -> Iterator[Block]:
+        with self._text.open() as stream:
+            line = sum(1 for _ in islice(lines_of(stream), self._lines_above))
+            while chunk := stream.read(size):
+                chunk += next(lines_of(stream), "")
+                chunk += "" if chunk.endswith("\n") else "\n"
+                if block := self._split_regular(chunk, line):
+                    yield block
+                    line += len(block.lines)
+                else:
+                    rows = _Records(chunk, stream, self._mark, line)
+                    yield from self.blocks_of(rows)
+                    line = rows.line
+
+    def _split_regular(self, chunk: str, line: int) -> Block | None:
+        """The quick way, for text in which each line is a row of the right length."""
+        data = (chunk + "\n").encode()  # The empty line is a row of its own only if no quote is left open.
+        lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        is_padded = '"' in chunk and ' "' in chunk and (self._mark + " " in chunk or "\n " in chunk or chunk[0] == " ")
+        if self._mark == " " or not self._mark.isascii() or is_padded or lines * len(self.names) > 4 * len(data):
+            return None
+        names = list(map(str, range(len(self.names))))
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+                pyarrow.csv.ParseOptions(delimiter=self._mark, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != lines:
+            return None
+        (rows,) = table.combine_chunks().slice(0, lines - 1).to_batches()
+        return Block([Cells(column) for column in rows.columns], np.arange(line + 1, line + lines))
+
+
+class _Records:
+    """The rows that begin in a chunk, each with its first line. The last may go on in the stream."""
+
+    def __init__(self, chunk: str, stream: TextIO, mark: str, line: int) -> None:
+        self.line = self._start = line
+        self._end = line + chunk.count("\n")
+        self._is_past_end = False
+        self._reader = split(chain(io.StringIO(chunk), lines_of(stream), self._past_end()), mark)
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        while self.line < self._end:
+            try:
+                cells = next(self._reader)
+            except csv.Error:
+                self._is_past_end = True
+            if self._is_past_end:
+                raise InvalidInput(f"A quote that opens in line {self.line + 1} never closes.", code="open_quote")
+            yield self.line + 1, cells
+            self.line = self._start + self._reader.line_num  # type: ignore[attr-defined]
+
+    def _past_end(self) -> Iterator[str]:
+        self._is_past_end = True
+        yield "\n"
+
+
+def _head(lines: Iterable[str]) -> list[str]:
+    head, size, filled = [], 0, 0
+    for line in islice(lines, 100_000):
+        head.append(line)
+        size += len(line)
+        filled += not line.isspace()
+        if filled >= HEAD_ROWS or (size > _HEAD_CHARACTERS and filled >= 12):
+            break
+    return head
+
+
+def _check_is_table(lines: Sequence[str]) -> None:
+    start = "".join(lines[:20])[:2000].lstrip()
+    if start.lower().startswith(("<!doctype html", "<html", "<?xml")):
+        raise UnsupportedFile("The file is a web page or XML, not a table; save the table itself as CSV or .xlsx.")
+    if start.startswith("version https://git-lfs"):
+        raise UnsupportedFile("The file is a Git LFS pointer; fetch the data that it stands for.")
+    if sum(character < "\t" for character in start.replace("\0", "")) > 2 + len(start) / 100:
+        raise UnsupportedFile("The file is not text; fitd reads CSV, JSON, Parquet, .xlsx, .npz and zips of pictures.")
+
+
+def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Splits the next block on another core while this one is typed."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while block := coming.result():
+            coming = pool.submit(next, blocks, None)
+            yield block

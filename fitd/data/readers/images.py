@@ -1,0 +1,177 @@
+"""A zip of pictures in class folders, and one picture to score."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+from zipfile import ZipFile, ZipInfo
+
+import numpy as np
+
+from fitd.data import limits
+from fitd.data.cells import Cells, from_strings
+from fitd.data.readers.archive import is_stray, parts_of, unreadable
+from fitd.data.readers.pictures import SUFFIXES, Frame, measure
+from fitd.data.readers.source import BATCH_BYTES, Batch, Source
+from fitd.data.readers.splits import PART_ORDER, PARTS, SPLIT_COLUMN
+from fitd.errors import InvalidInput, UnsupportedFile, listed, quoted
+from fitd.specs.base import Notice
+from fitd.specs.dataset import ColumnSchema, DatasetOptions
+
+_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|....ftypavif|P[56]\s+[#\d]", re.DOTALL
+)
+_KEPT_SIDE, _DEFAULT_SIDE = 128, 64  # Pictures of one size are kept up to the first; others shrink to the second.
+
+
+def is_image(start: bytes) -> bool:
+    return bool(_SIGNATURE.match(start))
+
+
+class OneImage(Source):
+    def __init__(self, path: Path, filename: str, like: Sequence[ColumnSchema]) -> None:
+        self._filename = filename
+        with path.open("rb") as file:
+            self._pixels = Frame.of(like).pixels(file, filename)
+
+    def batches(self) -> Iterator[Batch]:
+        yield Batch({"image": Cells(arrays=self._pixels[None]), "file": from_strings([self._filename], True)}, 1, 0)
+
+
+class _Picture(NamedTuple):
+    member: ZipInfo
+    name: str
+    label: str | None
+    part: str | None
+
+
+class ImageFolders(Source):
+    def __init__(
+        self, archive: ZipFile, options: DatasetOptions, like: Sequence[ColumnSchema], *, scoring: bool
+    ) -> None:
+        self._archive, self._scoring = archive, scoring
+        files = sorted(((_name_of(one), one) for one in archive.infolist()), key=lambda pair: _in_order(pair[0]))
+        files = [(name, member) for name, member in files if not is_stray(name)]
+        self._others = [name for name, _ in files if not name.lower().endswith(SUFFIXES)]
+        self._pictures = _labelled([(name, member) for name, member in files if name.lower().endswith(SUFFIXES)])
+        if not self._pictures or "[Content_Types].xml" in self._others or "mimetype" in self._others:
+            raise UnsupportedFile(
+                f"The zip file holds {listed(self._others, 3) or 'nothing'}, not pictures in class folders, one table, "
+                "or an .xlsx workbook."
+            )
+        if not scoring:
+            self._others += [picture.name for picture in self._pictures if not picture.label]
+            self._pictures = [picture for picture in self._pictures if picture.label]
+            if not self._pictures:
+                raise InvalidInput("The pictures have no labels; put those of each class in a folder of its name.")
+            self._pictures.sort(key=lambda picture: PART_ORDER.index(picture.part or "train"))
+            self.types = {"label": "category"}
+            if any(picture.part for picture in self._pictures):
+                self.split_column, self.types = SPLIT_COLUMN, {"label": "category", SPLIT_COLUMN: "category"}
+        self._damaged: dict[str, InvalidInput] = {}
+        self._frame, self._is_resized = (Frame.of(like), False) if like else self._choose_frame(options.image_size)
+        self.white = self._frame.white
+        self._row_bytes = self._frame.height * self._frame.width * (1 if self._frame.is_grey else 3)
+        limits.check_bytes("The size of all the pictures", self._row_bytes * len(self._pictures), limits.UNPACKED_BYTES)
+
+    def batches(self) -> Iterator[Batch]:
+        first_row, most = 0, max(1, BATCH_BYTES // self._row_bytes)
+        for start in range(0, len(self._pictures), most):
+            pictures, pixels = [], []
+            for picture in self._pictures[start : start + most]:
+                try:
+                    pixels.append(self._frame.pixels(self._bytes_of(picture), picture.name))
+                    pictures.append(picture)
+                except InvalidInput as error:
+                    self._note_damage(picture, error)
+            if pictures:
+                columns = {"image": Cells(arrays=np.stack(pixels))}
+                columns["label"] = from_strings([picture.label for picture in pictures], quoted=True)
+                if self.split_column:
+                    columns[SPLIT_COLUMN] = from_strings([picture.part or "train" for picture in pictures], quoted=True)
+                if self._scoring:
+                    columns["file"] = from_strings([picture.name for picture in pictures], quoted=True)
+                yield Batch(columns, len(pictures), first_row)
+                first_row += len(pictures)
+
+    def notes(self) -> list[Notice]:
+        notes = []
+        if self._is_resized:
+            message = f"Resized the pictures to {self._frame.height} × {self._frame.width}; `image_size` overrides it."
+            notes.append(Notice(code="resized", message=message))
+        if self._others:
+            message = f"Skipped what is not a picture in a class folder: {listed(self._others)}."
+            notes.append(Notice(code="skipped_files", message=message))
+        if self._damaged:
+            notes.append(Notice(code="damaged_pictures", message=f"Skipped the damaged {listed(self._damaged)}."))
+        return notes
+
+    def _choose_frame(self, size: int | tuple[int, int] | None) -> tuple[Frame, bool]:
+        sizes, is_grey = Counter[tuple[int, int]](), True
+        for picture in self._pictures:
+            try:
+                height, width, grey = measure(self._bytes_of(picture), picture.name)
+            except InvalidInput as error:
+                self._note_damage(picture, error)
+            else:
+                sizes[height, width] += 1
+                is_grey &= grey
+        (height, width), count = sizes.most_common(1)[0]
+        if size is not None:
+            height, width = (size, size) if isinstance(size, int) else size
+        elif count <= sizes.total() / 2 or max(height, width) > _KEPT_SIDE:
+            sides = [median(sides) for sides in zip(*sizes.elements(), strict=True)]
+            height, width = (max(1, round(side * min(1, _DEFAULT_SIDE / max(sides)))) for side in sides)
+        return Frame(height, width, is_grey), sizes.keys() != {(height, width)}
+
+    def _bytes_of(self, picture: _Picture) -> io.BytesIO:
+        what = f"The picture {quoted(picture.name)}"
+        limits.check_bytes(what, picture.member.file_size, limits.IMAGE_BYTES)
+        with unreadable(what):
+            return io.BytesIO(self._archive.read(picture.member))
+
+    def _note_damage(self, picture: _Picture, error: InvalidInput) -> None:
+        self._damaged[picture.name] = error
+        if self._scoring or len(self._damaged) > len(self._pictures) / 2:
+            raise error
+
+
+def _name_of(member: ZipInfo) -> str:
+    """macOS writes UTF-8 names without saying so, and ZipFile then takes them for code page 437."""
+    try:
+        return member.filename if member.flag_bits & 0x800 else member.filename.encode("cp437").decode()
+    except UnicodeError:
+        return member.filename
+
+
+def _in_order(name: str) -> list[str]:
+    """2.png before 10.png."""
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in parts_of(name)]
+
+
+def _labelled(files: Sequence[tuple[str, ZipInfo]]) -> list[_Picture]:
+    """Folders that wrap everything are passed over; then comes a part's folder, if any, and then the class's."""
+    paths = [parts_of(name)[:-1] for name, _ in files]
+    deepest = Counter(map(len, paths)).most_common(1)[0][0] if paths else 0
+    usual = [path for path in paths if len(path) >= deepest]
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*usual, strict=False))))
+    wrappers = usual[0][: min(shared, max(deepest - 1, 0))] if usual else []
+    inner = [path[len(wrappers) :] if path[: len(wrappers)] == wrappers else [] for path in paths]
+    has_parts = any(len(path) > 1 and _part_of(path[0]) for path in inner)
+    pictures = []
+    for (name, member), path in zip(files, inner, strict=True):
+        part = _part_of(path[0]) if has_parts and path else None
+        below = (path[1:] if part else []) if has_parts else path
+        while part and len(below) > 1 and below[0] == path[0]:  # train/train/cat, as unzipping leaves it
+            below = below[1:]
+        pictures.append(_Picture(member, name, below[0] if below else None, part))
+    return pictures
+
+
+def _part_of(folder: str) -> str | None:
+    """`train`, `Training_set` and `seg_train` alike."""
+    return next((PARTS[word] for word in re.split(r"[\W_]+", folder.lower()) if word in PARTS), None)

@@ -1,0 +1,105 @@
+"""Parquet."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fitd.data import limits
+from fitd.data.cells import Cells, from_numbers, from_values, with_gaps
+from fitd.data.names import unique_names
+from fitd.data.numbers import EXACT_INTEGERS
+from fitd.data.readers.archive import unreadable
+from fitd.data.readers.source import BATCH_BYTES, BATCH_CELLS, Batch, Source, batch_rows
+from fitd.errors import InvalidInput, quoted
+from fitd.specs.base import Notice
+
+_WHAT = "The Parquet file"
+
+
+class ParquetFile(Source):
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        with unreadable(_WHAT):
+            self._file = stack.enter_context(pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False))
+            about = self._file.metadata
+            groups = [about.row_group(at) for at in range(about.num_row_groups)]
+            limits.check_count("columns", about.num_columns, limits.COLUMNS)
+            values = sum(group.column(at).num_values for group in groups for at in range(about.num_columns))
+            size = sum(group.total_byte_size for group in groups)
+        self._most_bytes = limits.unpacked_bytes(path.stat().st_size)
+        limits.check_bytes("The unpacked file", max(size, values), self._most_bytes)
+        rows = max(about.num_rows, 1)
+        fitting = min(4 * BATCH_CELLS * rows // max(values, 1), 4 * BATCH_BYTES * rows // max(size, 1))
+        self._batch_rows = max(1, min(batch_rows(about.num_columns), fitting))
+        self._notes: list[Notice] = []
+
+    def batches(self) -> Iterator[Batch]:
+        first_row = size = 0
+        with unreadable(_WHAT):
+            for found in self._file.iter_batches(self._batch_rows, use_threads=False):
+                size += found.nbytes
+                limits.check_bytes("The unpacked file", size, 8 * self._most_bytes)
+                table = pa.Table.from_batches([found])
+                while any(pa.types.is_struct(kind) for kind in table.schema.types):
+                    table = table.flatten()
+                given = ["" if name == "__index_level_0__" else name for name in table.column_names]
+                names, self._notes = unique_names(given)
+                if found.num_rows:
+                    columns = zip(names, table.columns, strict=True)
+                    yield Batch({name: _cells(name, one.chunk(0)) for name, one in columns}, found.num_rows, first_row)
+                    first_row += found.num_rows
+
+    def notes(self) -> list[Notice]:
+        return self._notes
+
+
+def _cells(name: str, column: Any) -> Cells:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if isinstance(column, pa.ExtensionArray) and not column.type.extension_name.endswith("uuid"):
+        shape = getattr(column.type, "shape", None)
+        cells = _cells(name, column.storage)
+        return Cells(arrays=cells.arrays.reshape(-1, *shape)) if shape and cells.arrays is not None else cells
+    kind = column.type
+    if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
+        return from_numbers(column.to_numpy(zero_copy_only=False))
+    if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale):
+        exact = column if pa.types.is_integer(kind) else column.cast(pa.string())
+        numbers = exact.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if pa.types.is_decimal(kind) or not (abs(numbers) >= EXACT_INTEGERS).any():
+            return from_numbers(numbers)
+    if pa.types.is_duration(kind):
+        ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return from_numbers(ticks / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit])
+    if pa.types.is_timestamp(kind):
+        column = column.cast(pa.timestamp("us"), safe=False)  # in UTC, if it has a zone
+    if pa.types.is_nested(kind) or isinstance(column, pa.ExtensionArray):
+        return _arrays(column) or from_values(column.to_pylist(), typed=True)
+    try:
+        text = column.cast(pa.string())
+        text.validate(full=True)
+    except pa.ArrowInvalid:
+        raise InvalidInput(f"Column {quoted(name)} holds bytes that are not text; leave it out of the file.") from None
+    is_value = pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+    return Cells(pc.if_else(pc.equal(text, ""), None, text), quoted=None if pa.types.is_null(kind) else not is_value)
+
+
+def _arrays(column: Any) -> Cells | None:
+    """Lists of numbers that all have one shape."""
+    flat = column.drop_null()
+    shape = [len(flat)]
+    while pa.types.is_list(flat.type) or pa.types.is_large_list(flat.type) or pa.types.is_fixed_size_list(flat.type):
+        lengths = pc.unique(pc.list_value_length(flat)).to_pylist()
+        if len(lengths) != 1 or not lengths[0]:
+            return None
+        shape += lengths
+        flat = flat.flatten()
+    if not (pa.types.is_integer(flat.type) or pa.types.is_floating(flat.type)) or len(flat) != math.prod(shape):
+        return None
+    arrays = flat.to_numpy(zero_copy_only=False).reshape(shape)
+    return Cells(arrays=with_gaps(arrays, column.is_valid().to_numpy(False)) if column.null_count else arrays)

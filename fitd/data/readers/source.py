@@ -1,0 +1,47 @@
+"""What every reader gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from fitd.columns import Array
+from fitd.data.cells import Cells
+from fitd.specs.base import Notice
+from fitd.specs.dataset import ColumnType
+
+BATCH_CELLS = 1 << 20
+BATCH_BYTES = 8 << 20
+
+
+def batch_rows(width: int) -> int:
+    """Enough rows that the work on a column outweighs the cost of starting it."""
+    return min(max(BATCH_CELLS // max(width, 1), 256), 1 << 17)
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: dict[str, Cells]
+    rows: int  # at least one
+    first_row: int  # how many rows came before
+    lines: Array | None = None  # each row's line in a text file, or its row in a sheet
+
+    def place(self, row: int) -> str:
+        return f"row {self.first_row + row + 1}" + ("" if self.lines is None else f" (line {self.lines[row]})")
+
+
+class Source(ABC):
+    delimiter: str | None = None
+    is_plain_utf8 = False
+    types: Mapping[str, ColumnType] = MappingProxyType({})  # that the format itself fixes
+    unnamed: Collection[str] = ()  # columns that are dropped if they are empty too
+    split_column: str | None = None
+    white: float | None = None  # of the pixels, if the arrays are pictures
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """From the first row on, each time that it is called."""
+
+    def notes(self) -> list[Notice]:
+        """What was detected and skipped, once the batches have been read."""
+        return []

@@ -1,0 +1,73 @@
+"""Bytes to text."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TextIO
+
+import chardet
+
+from fitd.data import limits
+from fitd.errors import InvalidInput, quoted
+
+_SAMPLE_BYTES = 64 << 10
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
+# What people save tables in. With fewer to choose from, a few accents are enough to choose rightly.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "koi8-r"),
+    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
+)
+
+
+class TextFile:
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path = path
+        try:
+            self.encoding = codecs.lookup(encoding or _detect(path)).name
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except (LookupError, ValueError):
+            raise InvalidInput(f"{quoted(encoding)} is no known encoding.", loc=("options", "encoding")) from None
+        with path.open("rb") as file:
+            if self.encoding == "utf-8" and file.read(3) == codecs.BOM_UTF8:
+                self.encoding = "utf-8-sig"
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        """Every kind of line end reads as a line feed."""
+        try:
+            with self.path.open(encoding=self.encoding) as stream:
+                yield stream
+        except UnicodeError:
+            raise InvalidInput(
+                f"The file is not text in {self.encoding}; if it is a table, set the option `encoding`.",
+                code="unreadable_file",
+            ) from None
+
+
+def lines_of(stream: TextIO) -> Iterator[str]:
+    for line in iter(partial(stream.readline, limits.ROW_BYTES + 1), ""):
+        limits.check_bytes("One line of the file", len(line), limits.ROW_BYTES)
+        yield line
+
+
+def _detect(path: Path) -> str:
+    found = chardet.detect(_sample(path), include_encodings=_ENCODINGS, compat_names=False)
+    return found["encoding"] or "utf-8"
+
+
+def _sample(path: Path) -> bytes:
+    """The file's start or, if that is ASCII, the first part that is not."""
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES)
+        if not start.isascii() or b"\0" in start[:4]:
+            return start
+        while block := file.read(limits.MIB):
+            if not block.isascii() and (found := _NOT_ASCII.search(block)):
+                file.seek(found.start() - len(block) - 100, io.SEEK_CUR)
+                return file.read(_SAMPLE_BYTES)
+    return b""
