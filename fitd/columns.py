@@ -30,3 +30,32 @@ class Coded:
 # since 1970. array: [rows, *shape] in its own dtype, NaN for missing. category and text: Coded.
 Values = Array | Coded
 Columns = dict[str, Values]
+
+
+def numbers(values: Values) -> Array:
+    assert not isinstance(values, Coded)
+    return values
+
+
+def coded(values: Values) -> Coded:
+    """The column as categories. A number's level is an int if it is whole."""
+    if isinstance(values, Coded):
+        return values
+    distinct, codes = np.unique(values, return_inverse=True)
+    levels = [int(value) if value.is_integer() else value for value in distinct[~np.isnan(distinct)].tolist()]
+    return Coded(np.where(np.isnan(values), -1, codes).astype(np.int32), levels)
+
+
+def gaps(values: Values) -> NDArray[np.bool_]:
+    """Which rows lack a value, or part of one."""
+    if isinstance(values, Coded):
+        return values.codes < 0
+    return np.isnan(values).any(axis=tuple(range(1, values.ndim)))  # type: ignore[no-any-return]
+
+
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def take(columns: Columns, rows: Array | slice) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}

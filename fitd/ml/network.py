@@ -46,11 +46,16 @@ def forward(network: Network, x: Array) -> Array:
 
 def answer(networks: list[Network], head: Head, x: Array) -> Array:
     """The networks' mean prediction or probabilities, as float64 [rows, outputs]."""
-    z = np.array([forward(network, x) for network in networks], dtype=np.float64)
+    return combine([forward(network, x) for network in networks], head)
+
+
+def combine(outputs: list[Array] | Array, head: Head) -> Array:
+    """One answer from the last layers' outputs of all the networks."""
+    z = np.array(outputs, dtype=np.float64)
     if head == "sigmoid":
         z = expit(z)
     elif head == "softmax":
         z = np.exp(z - z.max(axis=2, keepdims=True))
         z /= z.sum(axis=2, keepdims=True)
-    mean: Array = z[0] if len(networks) == 1 else z.mean(axis=0)
+    mean: Array = z[0] if len(outputs) == 1 else z.mean(axis=0)
     return mean

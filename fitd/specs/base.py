@@ -1,6 +1,6 @@
 """What all shapes share."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr, model_validator
 
@@ -47,6 +47,18 @@ class Options(Request):
     @property
     def given(self) -> set[str]:
         return {name for name in self.model_fields_set if getattr(self, name) is not None}
+
+    def changed(self, **values: object) -> Self:
+        return self.model_copy(update=values)
+
+    def filled(self, *textbook: str, **defaults: object) -> Self:
+        """With `defaults` for the options that were not given, and the options named in `textbook` set as they read."""
+        defaults = {name: getattr(self, name) for name in textbook} | defaults
+        given = self.given
+        return self.changed(**{name: value for name, value in defaults.items() if name not in given})
+
+    def without(self, *names: str) -> Self:
+        return self.model_validate({name: getattr(self, name) for name in self.model_fields_set.difference(names)})
 
     def document(self) -> dict[str, Any]:
         """As a user would write it."""

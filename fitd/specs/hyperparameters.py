@@ -9,6 +9,7 @@ from fitd.specs.schedule import Constant, Schedule
 
 Optimizer = Literal["sgd", "adam", "adamw", "adagrad", "rmsprop"]
 Loss = Literal["mse", "mae", "huber", "cross_entropy", "nll"]
+MAX_EPOCHS = 1_000_000
 
 
 class EarlyStopping(Options):
@@ -41,8 +42,8 @@ class Hyperparameters(Options):
     """As in `torch.optim`, on weights and biases. Default 0; 0.01 for `adamw`."""
     batch_size: Annotated[int, Field(ge=1, le=10**9)] | Literal["full"] = 64
     """Rows in each step; the last, smaller batch is used. Default 64."""
-    epochs: int = Field(100, ge=1, le=1_000_000)
-    """Passes over the training rows. Default: up to 100, with early stopping if there are validation rows."""
+    epochs: int = Field(100, ge=1, le=MAX_EPOCHS)
+    """Passes over the training rows. Default: 100, or more on few rows, with early stopping on any validation rows."""
     max_steps: int | None = Field(None, ge=1, le=10**15)
     """Stop after this many updates."""
     shuffle: bool = True

@@ -78,6 +78,16 @@ class JobSpec(Options):
     def targets(self) -> list[str]:
         return [self.target] if isinstance(self.target, str) else self.target
 
+    @property
+    def validation_needs(self) -> list[str]:
+        """The options that cannot do without validation rows."""
+        needs = {
+            "hyperparameters.early_stopping": self.hyperparameters.early_stopping is not None,
+            "hyperparameters.schedule": self.hyperparameters.schedule.type == "plateau",
+            "threshold": self.threshold == "best_f1",
+        }
+        return [path for path, needed in needs.items() if needed]
+
 
 class Progress(Shape):
     epoch: int = 0

@@ -129,3 +129,23 @@ class Coefficients(Shape):
     """Those of them with a missing number filled in."""
     references: dict[str, Label | None]
     """For each category column, and for a target of classes, the level that the others are measured against."""
+
+
+class FeatureImportance(Shape):
+    name: str
+    """The column."""
+    importance: float | None
+    """How much worse `metric` gets when the column is shuffled."""
+    std: float | None
+    """Its standard deviation over the shuffles."""
+
+
+class Importance(Shape):
+    features: list[FeatureImportance]
+    """The most important first."""
+    metric: str
+    """`rmse` or `log_loss`."""
+    rows: int
+    """How many rows were shuffled."""
+    held_out: bool
+    """False if the model was fitted on those rows, as after `refit`."""

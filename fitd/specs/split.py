@@ -1,8 +1,22 @@
 """The `split` part of a job spec."""
 
+from typing import Literal
+
 from pydantic import Field
 
-from fitd.specs.base import Options
+from fitd.specs.base import Label, Options
+
+Part = Literal["train", "validation", "test"]
+DEFAULT_SHARE = 0.1
+_SPELLINGS: dict[str, Part] = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+def part_named(value: Label) -> Part | None:
+    return _SPELLINGS.get(str(value).casefold())
 
 
 class Split(Options):

@@ -1,0 +1,41 @@
+"""A stored dataset's feature columns, handed out in pieces of bounded size."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fitd.columns import Array, Columns, Values, row_count, take
+from fitd.data.table import Table
+from fitd.specs.dataset import ColumnSchema, Profile
+
+_HELD_CELLS = 2**22
+
+
+class Source:
+    def __init__(self, path: Path, profile: Profile, schemas: Sequence[ColumnSchema]) -> None:
+        self.table, self.profile, self.schemas = Table(path, profile), profile, schemas
+        cells = profile.rows * sum(math.prod(schema.shape or ()) for schema in schemas)
+        self._held = self.table.read(schemas) if cells <= _HELD_CELLS else None
+
+    def column(self, name: str) -> Values:
+        """Any column of the dataset, in its own type."""
+        return self.table.read([column for column in self.profile.columns if column.name == name])[name]
+
+    def features(self) -> Iterator[tuple[ColumnSchema, Values]]:
+        """Each feature with all its rows."""
+        step = len(self.schemas) if self._held else max(1, _HELD_CELLS // self.profile.rows)
+        for start in range(0, len(self.schemas), step):
+            schemas = self.schemas[start : start + step]
+            columns = self._held or self.table.read(schemas)
+            yield from ((schema, columns[schema.name]) for schema in schemas)
+
+    def chunks(self, positions: Array, most: int) -> Iterator[Columns]:
+        """The features of the rows at these ascending positions, up to `most` rows at a time."""
+        first = 0
+        for batch in [self._held] if self._held else self.table.batches(self.schemas):
+            start, stop = np.searchsorted(positions, [first, first + row_count(batch)])
+            for at in range(start, stop, most):
+                yield take(batch, positions[at : min(at + most, stop)] - first)
+            first += row_count(batch)

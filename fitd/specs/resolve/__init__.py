@@ -1,0 +1,34 @@
+"""From what a user wrote to what will run: a pure function of the spec and the dataset's profile.
+
+Each step takes a spec and returns one with more options set, so resolving a resolved spec changes nothing.
+"""
+
+from fitd.specs.base import Notice
+from fitd.specs.dataset import Dataset
+from fitd.specs.job import JobSpec
+from fitd.specs.resolve.auto import choose_recipe
+from fitd.specs.resolve.continuation import inherit
+from fitd.specs.resolve.features import resolve_features
+from fitd.specs.resolve.holdout import resolve_holdout, resolve_promotion
+from fitd.specs.resolve.network import check_given_weights, resolve_network, resolve_preprocessing
+from fitd.specs.resolve.solver import resolve_descent, resolve_solver
+from fitd.specs.resolve.target import resolve_target
+
+
+def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> tuple[JobSpec, list[Notice]]:
+    """The spec with every option that applies set, and its warnings. `parent` is a continued model's spec."""
+    warnings: list[Notice] = []
+    spec = spec.changed(dataset=dataset.id).filled("seed", "device", "priority")
+    if parent is not None:
+        spec = inherit(spec, parent)
+    spec = resolve_target(spec, dataset, warnings)
+    spec = resolve_features(spec, dataset, warnings)
+    spec = choose_recipe(spec, dataset)
+    spec = resolve_network(spec)
+    spec = resolve_solver(spec, warnings)
+    spec = resolve_preprocessing(spec, dataset)
+    spec = resolve_holdout(spec, dataset)
+    spec = resolve_descent(spec, dataset)
+    spec = resolve_promotion(spec)
+    check_given_weights(spec, dataset)
+    return spec, warnings

@@ -1,0 +1,145 @@
+"""One fit: from encoded rows to a model."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fitd.columns import gaps
+from fitd.errors import JobFailure, listed
+from fitd.ml.metrics import best_f1_threshold
+from fitd.ml.network import Network
+from fitd.ml.target import Classes
+from fitd.model.description import Description
+from fitd.model.evaluation import answers_for
+from fitd.model.trained import TrainedModel
+from fitd.specs.base import Notice
+from fitd.specs.history import TraceStep
+from fitd.specs.job import Engine, JobSpec, StoppedBy
+from fitd.specs.model import Coefficients
+from fitd.specs.network import GivenInit
+from fitd.specs.warnings import warning
+from fitd_workers.exact.fit import fit_exact
+from fitd_workers.exact.inference import Inference
+from fitd_workers.gradient.loop import train
+from fitd_workers.monitor import Monitor
+from fitd_workers.training.coefficients import coefficient_table
+from fitd_workers.training.problem import Encoded, Problem
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: TrainedModel
+    engine: Engine
+    stopped_by: StoppedBy
+    seconds: float
+    epochs: int = 1  # those behind the weights
+    warnings: list[Notice] = field(default_factory=list)
+    inference: Inference | None = None
+
+
+def fit_by_descent(
+    problem: Problem,
+    encoded: Encoded,
+    spec: JobSpec,
+    monitor: Monitor,
+    device: str,
+    resume: bytes | None,
+    trace: list[TraceStep] | None,
+) -> Fit:
+    if isinstance(spec.model.init, GivenInit) and len(spec.model.init.layers[0].weight[0]) != encoded.encoder.width:
+        inputs = listed((one.name for one in encoded.encoder.inputs()), 20)
+        raise JobFailure(
+            f"model.init.layers.0.weight must have a column for each of the {encoded.encoder.width} inputs: {inputs}.",
+            code="invalid_spec",
+        )
+    validation = encoded.parts.get("validation")
+    descent = train(
+        spec,
+        encoded.target.head,
+        len(encoded.target.outputs()),
+        encoded.parts["train"].whole(monitor),
+        None if validation is None else validation.whole(monitor),
+        monitor,
+        device=device,
+        start=None if problem.parent is None else problem.parent.networks,
+        resume=resume,
+        trace=trace,
+    )
+    model = _model(problem, encoded, descent.networks, monitor)
+    return Fit(model, descent.engine, descent.stopped_by, descent.seconds, descent.epochs)
+
+
+def fit_exactly(problem: Problem, encoded: Encoded, spec: JobSpec, monitor: Monitor) -> Fit:
+    examples, target = encoded.parts["train"], encoded.target
+    examples.hold_if_small(monitor)
+    started = time.perf_counter()
+    exact = fit_exact(
+        spec,
+        target.head,
+        lambda: examples.blocks(monitor),
+        encoded.encoder.inputs(),
+        len(target.outputs()),
+        monitor,
+        reference=target.reference if isinstance(target, Classes) else 0,
+    )
+    seconds, warnings = time.perf_counter() - started, list(exact.warnings)
+    if exact.dominant_rows:
+        rows = listed((examples.labelled.positions[exact.dominant_rows] + 1).tolist())
+        message = f"The fit hangs on very few rows, which may hold a typo; counted from 1 below the header: {rows}."
+        warnings.append(warning("dominant_row", message))
+    model = _model(problem, encoded, [exact.network], monitor)
+    return Fit(model, "exact", exact.stopped_by, seconds, warnings=warnings, inference=exact.inference)
+
+
+def _model(problem: Problem, encoded: Encoded, networks: list[Network], monitor: Monitor) -> TrainedModel:
+    spec, target = problem.spec, encoded.target
+    description = Description(
+        spec=spec.without("alias", "promote_if", "tags").document(),
+        features=list(problem.source.schemas),
+        encodings=encoded.encoder.encodings,
+        clip=encoded.encoder.clip,
+        targets=problem.targets,
+        target=target,
+        activations=[layer.activation for layer in networks[0]],
+    )
+    model = TrainedModel(description, networks, np.empty((0, len(networks[0][-1].bias))))
+    validation = encoded.parts.get("validation")
+    if spec.threshold == "best_f1" and validation is not None and isinstance(target, Classes):
+        probabilities = target.decode(answers_for(model, validation.inputs(monitor)))
+        best = best_f1_threshold(validation.labelled.actual == target.positive, probabilities[:, target.positive])
+        return described(model, target=target.model_copy(update={"threshold": best}))
+    return model
+
+
+def described(model: TrainedModel, **changes: object) -> TrainedModel:
+    return replace(model, description=model.description.model_copy(update=changes))
+
+
+def with_coefficients(fit: Fit, problem: Problem, encoded: Encoded) -> TrainedModel:
+    spec, target, positions = problem.spec, encoded.target, encoded.parts["train"].labelled.positions
+    if spec.model.type == "mlp" or spec.preprocessing.clip is not None:
+        return fit.model
+    categories = {one.name: one for one in encoded.encoder.encodings if one.kind == "category"}
+    references = {name: one.levels[0] for name, one in categories.items() if one.reference}
+    reference = 0
+    if isinstance(target, Classes):
+        reference = target.reference
+        references[target.name] = target.labels[reference]
+    imputed = np.zeros(len(positions), bool)
+    for column in problem.source.profile.columns:
+        if column.missing and column.name in encoded.encoder.spans and column.name not in categories:
+            imputed |= gaps(problem.source.column(column.name))[positions]
+    table = coefficient_table(
+        fit.model.networks,
+        target.head,
+        encoded.encoder.inputs(),
+        target.outputs(),
+        bias=spec.model.bias,
+        reference=reference,
+        inference=fit.inference,
+    )
+    coefficients = Coefficients(
+        coefficients=table, rows_used=len(positions), rows_imputed=int(imputed.sum()), references=dict(references)
+    )
+    return replace(fit.model, coefficients_json=coefficients.model_dump_json().encode())
