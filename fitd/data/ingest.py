@@ -24,7 +24,7 @@ def ingest(
     source: Path, filename: str, destination: Path, options: DatasetOptions, like: Sequence[ColumnSchema] | None = None
 ) -> Profile:
     """Writes the one file that is stored as the dataset. `like` holds the columns that `options.like` names."""
-    with open_source(source, filename, options, like or ()) as opened:
+    with open_source(source, filename, options, like or (), scratch=destination.parent) as opened:
         return _store(opened, destination, options, like or ())
 
 

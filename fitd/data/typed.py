@@ -35,6 +35,7 @@ class StrayReport:
 class Plan:
     schemas: dict[str, ColumnSchema]  # by the file's name of the column; a schema has the name that `like` gives it
     decimal: DecimalMark | None  # of the file as a whole
+    singles: list[str]  # all the file's columns that are not arrays
 
 
 class _Revised(Exception):
@@ -49,7 +50,7 @@ class TypedFile:
     ) -> None:
         self._source, self._options, self._like, self._scoring = source, options, like, scoring
         self.evidence: dict[str, Evidence] = {}
-        self.plan = Plan({}, None)
+        self.plan = Plan({}, None, [])
         self.rows = 0
         self.strays: dict[str, StrayReport] = {}
 
@@ -110,7 +111,13 @@ class TypedFile:
             for name, seen in self.evidence.items()
             if name in like or not self._scoring
         }
-        return Plan(schemas, self._options.decimal or habits.decimal)
+        marks = {
+            one.reading.decimal
+            for name, one in schemas.items()
+            if self.evidence[name].ambiguous and one.type == "number"
+        }
+        decimal = self._options.decimal or habits.decimal or (marks.pop() if len(marks) == 1 else None)
+        return Plan(schemas, decimal, [name for name, seen in self.evidence.items() if not seen.shapes])
 
     def _bind_like(self) -> dict[str, ColumnSchema]:
         bound = bind([schema.name for schema in self._like], self.evidence)

@@ -43,12 +43,18 @@ _OPTIONS_OF = {
 
 @contextmanager
 def open_source(
-    path: Path, filename: str, options: DatasetOptions, like: Sequence[ColumnSchema] = (), *, scoring: bool = False
+    path: Path,
+    filename: str,
+    options: DatasetOptions,
+    like: Sequence[ColumnSchema],
+    *,
+    scratch: Path,
+    scoring: bool = False,
 ) -> Iterator[Source]:
     """`like` helps to find the header, and gives pictures their size. With `scoring`, pictures need no labels."""
     limits.check_bytes("The file", path.stat().st_size, limits.UPLOAD_BYTES)
     with ExitStack() as stack:
-        source = _choose(*_unpacked(path, filename, stack), options, like, scoring, stack)
+        source = _choose(*_unpacked(path, filename, scratch, stack), options, like, scoring, stack)
         for option in {option for options in _OPTIONS_OF.values() for option in options}:
             if getattr(options, option) is not None and option not in _OPTIONS_OF.get(type(source).__name__, ()):
                 raise InvalidInput(
@@ -90,23 +96,23 @@ def _choose(
     return open_json(text) if is_json(text, filename) else DelimitedText(text, options, like)
 
 
-def _unpacked(path: Path, filename: str, stack: ExitStack) -> tuple[Path, str]:
+def _unpacked(path: Path, filename: str, scratch: Path, stack: ExitStack) -> tuple[Path, str]:
     """What is inside a gzip file, or inside a zip that holds one table and no pictures."""
-    start = _start_of(path)
+    start, most = _start_of(path), limits.unpacked_bytes(path.stat().st_size)
     if start.startswith(b"\x1f\x8b"):
         with gzip.open(path) as packed:
-            return _spooled(packed, path, stack), filename.lower().removesuffix(".gz")  # type: ignore[arg-type]
+            return _spooled(packed, most, scratch, stack), filename.lower().removesuffix(".gz")  # type: ignore[arg-type]
     if start.startswith(b"PK\x03\x04"):
         with open_archive(path) as archive:
             names = [name for name in archive.namelist() if not is_stray(name)]
             if len(names) == 1 and names[0].lower().endswith(_TABLE_SUFFIXES):
                 with unreadable("The zip file"), archive.open(names[0]) as member:
-                    return _spooled(member, path, stack), names[0]
+                    return _spooled(member, most, scratch, stack), names[0]
     return path, filename
 
 
-def _spooled(packed: IO[bytes], beside: Path, stack: ExitStack) -> Path:
-    path = Path(stack.enter_context(TemporaryDirectory(prefix="fitd-"))) / "unpacked"
+def _spooled(packed: IO[bytes], most_bytes: int, scratch: Path, stack: ExitStack) -> Path:
+    path = Path(stack.enter_context(TemporaryDirectory(dir=scratch))) / "unpacked"
     with path.open("wb") as file:
         while True:
             with unreadable("The compressed file"):
@@ -114,7 +120,7 @@ def _spooled(packed: IO[bytes], beside: Path, stack: ExitStack) -> Path:
             if not block:
                 return path
             file.write(block)
-            limits.check_bytes("The unpacked file", file.tell(), limits.unpacked_bytes(beside.stat().st_size))
+            limits.check_bytes("The unpacked file", file.tell(), most_bytes)
 
 
 def _start_of(path: Path) -> bytes:

@@ -2,10 +2,10 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -15,11 +15,11 @@ from fitd.data import limits
 from fitd.errors import InvalidInput, quoted
 
 _SAMPLE_BYTES = 64 << 10
-_NOT_ASCII = re.compile(rb"[\x80-\xff]")
+_CELL_ENDS = bytes.maketrans(bytes(range(32)) + b',;"', b"\n" * 35)
 # What people save tables in. With fewer to choose from, a few accents are enough to choose rightly.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "koi8-r"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "koi8-r"),
     *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )
 
@@ -56,18 +56,19 @@ def lines_of(stream: TextIO) -> Iterator[str]:
 
 
 def _detect(path: Path) -> str:
-    found = chardet.detect(_sample(path), include_encodings=_ENCODINGS, compat_names=False)
+    found = chardet.detect(_sample(path), include_encodings=_ENCODINGS, compat_names=False, max_bytes=_SAMPLE_BYTES)
     return found["encoding"] or "utf-8"
 
 
 def _sample(path: Path) -> bytes:
-    """The file's start or, if that is ASCII, the first part that is not."""
+    """The cells that are not ASCII, wherever they stand: among thousands of digits they would count for nothing."""
+    cells: dict[bytes, None] = {}
     with path.open("rb") as file:
         start = file.read(_SAMPLE_BYTES)
-        if not start.isascii() or b"\0" in start[:4]:
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in start[:4]:
             return start
-        while block := file.read(limits.MIB):
-            if not block.isascii() and (found := _NOT_ASCII.search(block)):
-                file.seek(found.start() - len(block) - 100, io.SEEK_CUR)
-                return file.read(_SAMPLE_BYTES)
-    return b""
+        file.seek(0)
+        blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(limits.ROW_BYTES), b"")
+        for block in islice(filterfalse(bytes.isascii, blocks), 16):
+            cells |= dict.fromkeys(filterfalse(bytes.isascii, block.translate(_CELL_ENDS).split(b"\n")))
+    return b"".join(cell + b" " for cell in cells)
