@@ -13,5 +13,5 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: user_data_path("fitd"))
     database_url: SecretStr | None = None
     admin_token: SecretStr | None = None
-    lease_seconds: float = Field(15, gt=0)
-    checkpoint_seconds: float = Field(10, gt=0)
+    lease_seconds: float = Field(15, ge=0.1, le=86_400)
+    checkpoint_seconds: float = Field(10, gt=0, le=1e9)

@@ -1,9 +1,22 @@
 """The SQL that differs between SQLite and Postgres."""
 
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Double, Insert, Table, func, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Double,
+    Insert,
+    Select,
+    Table,
+    func,
+    literal,
+    select,
+    tuple_,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
@@ -44,3 +57,17 @@ def take_turns(connection: Connection, subject: str) -> None:
     """Hold a lock on something that may have no row yet, until the commit. SQLite's writers take turns anyway."""
     if not is_sqlite(connection):
         connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"fitd {subject}".encode(errors="replace")))))
+
+
+def walk_back(
+    connection: Connection, values: Mapping[ColumnElement[str], str], seq: ColumnElement[int], before: int
+) -> Select[Any]:
+    """The `seq` of rows with these values, from the highest below `before`, read off the index on (*values, seq)."""
+    if is_sqlite(connection):
+        return (
+            select(seq).where(*(column == value for column, value in values.items()), seq < before).order_by(seq.desc())
+        )
+    # Given `=`, Postgres may walk the whole table by `seq`, in the hope that matches are spread evenly.
+    given = [literal(value, column.type) for column, value in values.items()]
+    inside = (tuple_(*values) >= tuple_(*given), tuple_(*values, seq) < tuple_(*given, literal(before, BigInteger)))
+    return select(seq).where(*inside).order_by(*(column.desc() for column in (*values, seq)))

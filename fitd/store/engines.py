@@ -40,6 +40,8 @@ def postgres(address: str, lease_seconds: float) -> Engine:
     url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
     setup = [
         f"SET lock_timeout = '{LOCK_SECONDS}s'",
+        # Every query has its index. A plan made while a table was small, or its queue empty, must hold when it is not.
+        "SET enable_seqscan = off; SET enable_sort = off; SET jit = off",
         # A process that is paused inside a transaction must not keep its rows locked.
         f"SET idle_in_transaction_session_timeout = {round(1000 * min(max(lease_seconds, 5), 3600))}",
     ]

@@ -1,26 +1,29 @@
 """Lists, newest first, in a time that depends on the page and not on the table."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Row, Table, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, func, select
 
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Page
+from fitd.store.dialects import walk_back
 
 Item = TypeVar("Item")
-Filter = tuple[FromClause, ColumnElement[bool]]
-"""A table's alias that has a `seq`, and a condition on it that an index answers in the order of `seq`."""
+_COUNTED_AT_MOST = 100
+_NEWEST = 2**62
 
-_COUNTED_AT_MOST = 500
+
+class Filter(NamedTuple):
+    """The rows of `index` that hold these values. It has an index on exactly those columns and then `seq`."""
+
+    index: Table
+    values: Mapping[str, str]
 
 
 def equal(table: Table, column: str, value: str | None) -> list[Filter]:
-    if value is None:
-        return []
-    source = table.alias()
-    return [(source, source.c[column] == value)]
+    return [] if value is None else [Filter(table, {column: value})]
 
 
 def page(
@@ -30,25 +33,40 @@ def page(
     limit: int,
     cursor: str | None,
     filters: Sequence[Filter] = (),
+    where: Sequence[ColumnElement[bool]] = (),
 ) -> Page[Item]:
-    source: FromClause = table
-    conditions: list[ColumnElement[bool]] = []
+    """`where` is for small tables only."""
+    if cursor and not re.fullmatch("[0-9]{1,18}", cursor):
+        raise InvalidInput(f"The cursor {quoted(cursor)} is not the `next` of an earlier page.", loc=["cursor"])
+    before = int(cursor) if cursor else _NEWEST
     if filters:
-        (source, leading), *others = _rarest_first(connection, filters)
-        conditions = [leading, *(exists().where(other.c.seq == source.c.seq, holds) for other, holds in others)]
-    if cursor:
-        if not re.fullmatch("[0-9]{1,18}", cursor):
-            raise InvalidInput(f"The cursor {quoted(cursor)} is not the `next` of an earlier page.", loc=["cursor"])
-        conditions.append(source.c.seq < int(cursor))
-    newest = select(source.c.seq).where(*conditions).order_by(source.c.seq.desc()).limit(limit + 1).correlate(None)
-    rows = connection.execute(select(table).where(table.c.seq.in_(newest)).order_by(table.c.seq.desc())).all()
+        leading, *others = _rarest_first(connection, filters, before)
+        walk = _walk(connection, leading, before)
+        walk = walk.where(*(_holds_for(walk.selected_columns.seq, other) for other in others))
+        wanted: ColumnElement[bool] = table.c.seq.in_(connection.scalars(walk.limit(limit + 1)).all())
+    else:
+        wanted = table.c.seq < before
+    rows = connection.execute(select(table).where(wanted, *where).order_by(table.c.seq.desc()).limit(limit + 1)).all()
     return Page(items=list(map(shown, rows[:limit])), next=str(rows[limit - 1].seq) if len(rows) > limit else None)
 
 
-def _rarest_first(connection: Connection, filters: Sequence[Filter]) -> Sequence[Filter]:
-    """SQLite has no statistics on single values, and would walk a common tag to find a rare status."""
+def _walk(connection: Connection, wanted: Filter, before: int) -> Select[Any]:
+    index = wanted.index.alias()
+    values = {index.c[name]: value for name, value in wanted.values.items()}
+    return walk_back(connection, values, index.c.seq, before)
+
+
+def _holds_for(seq: ColumnElement[int], wanted: Filter) -> ColumnElement[bool]:
+    """One look-up for each row walked. An EXISTS may become a join of both lists in full."""
+    index = wanted.index.alias()
+    match = select(index.c.seq).where(index.c.seq == seq, *(index.c[name] == v for name, v in wanted.values.items()))
+    return match.scalar_subquery().is_not(None)
+
+
+def _rarest_first(connection: Connection, filters: Sequence[Filter], before: int) -> Sequence[Filter]:
+    """Or a common tag would be walked to find a rare status."""
     if len(filters) == 1:
         return filters
-    samples = (select(source.c.seq).where(holds).limit(_COUNTED_AT_MOST).subquery() for source, holds in filters)
+    samples = (_walk(connection, one, before).limit(_COUNTED_AT_MOST).subquery() for one in filters)
     counts = connection.execute(select(*(select(func.count()).select_from(s).scalar_subquery() for s in samples))).one()
     return [filters[index] for index in sorted(range(len(filters)), key=counts.__getitem__)]

@@ -26,11 +26,8 @@ def filters(table: Table, wanted: Sequence[str]) -> list[Filter]:
     """Each is `key=value`, `key:value` or `key`."""
     if len(wanted) > _MOST_FILTERS:
         raise InvalidInput(f"Filter by at most {_MOST_FILTERS} tags, not {len(wanted):,}.", loc=["tag"])
-    found: list[Filter] = []
-    for text in wanted:
-        source, label = tags.alias(), text if "=" in text else text.replace(":", "=", 1)
-        found.append((source, (source.c.noun == table.name) & (source.c.label == label)))
-    return found
+    labels = (text if "=" in text else text.replace(":", "=", 1) for text in wanted)
+    return [Filter(tags, {"noun": table.name, "label": label}) for label in labels]
 
 
 def _labels(given: Mapping[str, str]) -> set[str]:

@@ -46,8 +46,7 @@ def ever_made(connection: Connection) -> bool:
 
 
 def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[Token]:
-    live = tokens.alias()
-    return paging.page(connection, tokens, _shown, limit, cursor, [(live, live.c.hash.is_not(None))])
+    return paging.page(connection, tokens, _shown, limit, cursor, where=[tokens.c.hash.is_not(None)])
 
 
 def delete(connection: Connection, ref: str) -> None:

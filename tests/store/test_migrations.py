@@ -1,0 +1,72 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import inspect
+
+from fitd.errors import Conflict
+from fitd.store import jobs, tables
+from fitd.store.database import Database
+from fitd.store.migrate import migrate
+from fitd_migrations import REVISIONS
+from tests.postgres import settings_from
+from tests.service import environment
+from tests.store.samples import job, read
+
+START = """
+import sys
+from fitd.settings import Settings
+from fitd.store.database import Database
+from fitd.store.migrate import migrate
+db = Database(Settings())
+print(flush=True)
+sys.stdin.readline()
+migrate(db)
+print("alembic" in sys.modules)
+"""
+
+
+def start_together(count, variables):
+    options = {"env": environment(**variables), "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([sys.executable, "-c", START], **options) for _ in range(count)]
+    for process in processes:
+        process.stdout.readline()
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda process: process.communicate("\n")[0].strip(), processes))
+
+
+def test_the_migrations_make_exactly_the_tables(db):
+    with db.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        for table in tables.metadata.tables.values():  # Alembic leaves out keys and the conditions of indexes.
+            found = inspect(connection)
+            assert found.get_pk_constraint(table.name)["constrained_columns"] == table.primary_key.columns.keys()
+            where = f"{connection.dialect.name}_where"
+            partial = {one["name"] for one in found.get_indexes(table.name) if where in one.get("dialect_options", {})}
+            assert partial == {index.name for index in table.indexes if index.dialect_kwargs.get(where) is not None}
+
+
+def test_the_list_of_revisions_is_alembics():
+    config = Config()
+    config.set_main_option("script_location", "fitd_migrations:.")
+    assert tuple(script.revision for script in ScriptDirectory.from_config(config).walk_revisions())[::-1] == REVISIONS
+
+
+def test_processes_that_start_together_all_migrate_and_a_later_one_skips_alembic(database_env):
+    assert set(start_together(3, database_env)) <= {"True", "False"}
+    assert start_together(1, database_env) == ["False"]
+    with closing(Database(settings_from(database_env))) as db:
+        assert read(db, jobs.get, job(db).id).status == "queued"
+
+
+def test_a_newer_database_is_refused(db):
+    with db.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(Conflict, match="newer release"):
+        migrate(db)
