@@ -1,0 +1,136 @@
+"""One attempt in this process, on a real database, with a script in place of training."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from fitd.errors import JobFailure, StorageFull
+from fitd.store import blobs, history, jobs, models, queue
+from fitd.store.ownership import LOCAL
+from fitd_workers import attempt, recorder
+from fitd_workers.recorder import Controls
+from fitd_workers.training.assignment import Outcome
+from tests.store.samples import SUMMARY, claim, job, points, progress, read, write
+
+OUTCOME = Outcome(b"model", SUMMARY, SUMMARY.metrics, [], "kernel", "epochs", 0.1)
+
+
+@pytest.fixture
+def run(db, monkeypatch):
+    monkeypatch.setattr(recorder, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(recorder, "_RETRY_SECONDS", 0)
+
+    def run_next(script, device="cpu", **controls):
+        monkeypatch.setattr(attempt.training, "run", script)
+        held = claim(db, device=device)
+        attempt.run(db, held, device, Controls(**controls))
+        return read(db, jobs.get, held.job)
+
+    return run_next
+
+
+def train(monitor, first, last):
+    for point in points(first, last):
+        monitor.epoch(point)
+        monitor.pulse(lambda point=point: f"at {point.epoch}".encode())
+    return OUTCOME
+
+
+def test_progress_shows_while_the_job_runs(db, run):
+    made = job(db, hyperparameters={"epochs": 10})
+
+    def script(_, monitor):
+        train(monitor, 1, 4)
+        assert read(db, history.read, made.id) == points(1, 4)
+        assert read(db, jobs.get, made.id).progress.model_dump() == {"epoch": 4, "epochs": 10, "eta_seconds": 6}
+        return train(monitor, 5, 10)
+
+    assert run(script).progress.model_dump() == {"epoch": 10, "epochs": 10, "eta_seconds": 0}
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (JobFailure("It diverged.", code="diverged"), "diverged"),
+        (MemoryError(), "out_of_memory"),
+        (KeyError("secret"), "internal_error"),
+    ],
+)
+def test_a_failure_keeps_its_history_and_trace_and_gives_a_plain_reason(db, run, caplog, error, code):
+    made = job(db)
+
+    def script(assignment, monitor):
+        assignment.artifacts["trace"] = b"trace"
+        monitor.epoch(*points(1, 1))
+        raise error
+
+    ended = run(script)
+    assert (ended.status, ended.error.code, "secret" in ended.error.message) == ("failed", code, False)
+    assert (read(db, history.read, made.id), read(db, jobs.artifact, made.id, "trace")) == (points(1, 1), b"trace")
+    assert ("Traceback" in caplog.text) == (code == "internal_error")
+
+
+def test_stopping_hands_the_job_back_with_a_checkpoint(db, run):
+    made, stop = job(db), []
+
+    def script(_, monitor):
+        train(monitor, 1, 2)
+        stop.append(True)
+        monitor.pulse()  # No snapshot can be taken here, so it waits for the next.
+        return train(monitor, 3, 9)
+
+    assert run(script, stopping=lambda: bool(stop)).status == "queued"
+    assert (read(db, history.read, made.id), read(db, blobs.read, made.id, "checkpoint")) == (points(1, 3), b"at 3")
+
+
+def test_a_checkpoint_that_cannot_be_read_means_starting_over(db, run):
+    made, held = job(db), claim(db)
+    progress(db, held, 1, 5, checkpoint=b"from another release")
+    write(db, queue.hand_back, held)
+
+    def script(assignment, monitor):
+        if assignment.checkpoint:
+            raise ValueError("unreadable")
+        return train(monitor, 1, 3)
+
+    assert (run(script).status, read(db, history.read, made.id)) == ("succeeded", points(1, 3))
+
+
+def test_cancel_stops_training_at_the_next_pulse(db, run):
+    made, went_on = job(db), []
+
+    def script(_, monitor):
+        write(db, jobs.cancel, made.id, LOCAL)
+        monitor.pulse()
+        went_on.append(True)
+
+    assert (run(script).status, went_on) == ("cancelled", [])
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_writes_that_fail_or_only_seem_to_lose_and_double_nothing(db, run, monkeypatch, committed):
+    made, real_write, failing = job(db), db.write, iter([False, False, True, True, False, True, True])
+
+    @contextmanager
+    def unreliable():
+        fails = next(failing, False)
+        with real_write() as connection:
+            yield connection
+            if fails and not committed:
+                raise StorageFull("Full.")
+        if fails:
+            raise StorageFull("Full.")
+
+    monkeypatch.setattr(db, "write", unreliable)
+    assert run(lambda _, monitor: train(monitor, 1, 5)).status == "succeeded"
+    assert (read(db, history.read, made.id), read(db, models.count)) == (points(1, 5), 1)
+
+
+@pytest.mark.parametrize(
+    ("spec", "device"), [({}, "cuda:1"), ({"device": "cpu"}, "cpu"), ({"engine": "kernel"}, "cpu")]
+)
+def test_a_gpu_worker_runs_cpu_jobs_on_the_cpu(db, run, spec, device):
+    job(db, **spec)
+    given = []
+    ended = run(lambda assignment, _: given.append(assignment.device) or OUTCOME, device="cuda:1")
+    assert (given, ended.device) == ([device], device)

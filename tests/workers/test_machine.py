@@ -1,0 +1,69 @@
+import os
+import re
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from fitd import machine
+from fitd.errors import InvalidInput
+from fitd.settings import Settings
+from fitd.store.queue import Claim
+from fitd_workers import devices
+from fitd_workers.roster import Roster
+
+VERSION_1 = "5:cpu,cpuacct:/docker/x\n4:memory:/docker/x"
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores", "memory"),
+    [
+        ("0::/", {"cpu.max": "max 100000", "memory.max": "max"}, 8, None),
+        ("0::/", {"cpu.max": "50000 100000", "memory.max": "1000"}, 1, 1000),
+        ("0::/a/b", {"a/cpu.max": "350000 100000", "a/b/cpu.max": "max 100000", "a/b/memory.max": "7"}, 3, 7),
+        (VERSION_1, {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2, None),
+        (
+            VERSION_1,
+            {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "1", "memory/memory.limit_in_bytes": "9"},
+            8,
+            9,
+        ),
+    ],
+)
+def test_a_containers_limits_count(tmp_path, monkeypatch, membership, files, cores, memory):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    assert (machine.cores(), machine.memory_bytes()) == (cores, memory or machine.psutil.virtual_memory().total)
+
+
+def test_there_is_a_worker_for_each_gpu_or_else_for_each_core(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 4)
+    monkeypatch.setattr(machine, "memory_bytes", lambda: 64 << 30)
+    monkeypatch.setattr(devices, "gpu_count", lambda: 2)
+    assert devices.plan() == ["cuda:0", "cuda:1"]
+    assert devices.plan(3) == ["cuda:0", "cuda:1", "cuda:0"]
+    assert (devices.plan(1, "cuda:1"), devices.plan(1, "cpu"), devices.plan(0)) == (["cuda:1"], ["cpu"], [])
+    monkeypatch.setattr(devices, "gpu_count", lambda: 0)
+    assert devices.plan() == ["cpu"] * 4
+    for wrong in ("cuda:0", "gpu"):
+        with pytest.raises(InvalidInput, match=wrong):
+            devices.plan(1, wrong)
+
+
+def test_the_roster_counts_every_busy_worker_of_the_machine():
+    with closing(Roster.create(3)) as ours, closing(Roster(os.dup(ours.descriptor))) as theirs:
+        theirs.post(2, Claim("job_1", 7))
+        ours.post_busy_elsewhere(2)
+        assert ([ours.claim(seat) for seat in range(3)], theirs.busy()) == ([None, None, Claim("job_1", 7)], 3)
+        theirs.post(2, None)
+        assert ours.busy() == 2
+
+
+def test_each_setting_is_documented():
+    manual = (Path(__file__).parents[2] / "docs/operating.md").read_text()
+    documented = set(re.findall(r"^\| `FITD_(\w+)`", manual, re.MULTILINE))
+    assert documented == {name.upper() for name in Settings.model_fields}
