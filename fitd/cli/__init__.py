@@ -26,6 +26,17 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except FitdError as error:
             raise click.ClickException(error.detail) from error
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.ClickException(f"{error.strerror}: {error.filename}") from error
+        except ValueError as error:
+            from pydantic import ValidationError
+
+            if not isinstance(error, ValidationError) or error.title != "Settings":
+                raise
+            first = error.errors()[0]
+            raise click.ClickException(f"FITD_{str(first['loc'][0]).upper()} is wrong. {first['msg']}.") from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

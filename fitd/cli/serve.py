@@ -1,5 +1,9 @@
 """`fitd serve`."""
 
+import signal
+import sys
+from contextlib import closing
+
 import click
 
 
@@ -16,4 +20,29 @@ import click
 )
 def serve(host: str, port: int, workers: int | None, http_processes: int) -> None:
     """Migrate the database, serve the API and supervise local workers."""
-    raise NotImplementedError
+    from fitd import logs
+    from fitd.settings import Settings
+    from fitd.store import tokens
+    from fitd.store.database import Database
+    from fitd.store.migrate import migrate
+    from fitd_app import server
+    from fitd_workers.supervisor import Supervisor
+
+    logs.configure()
+    settings = Settings()
+    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn takes these over, and raises them again once it stops.
+        signal.signal(number, lambda *_: sys.exit())
+    with server.listen(host, port) as listener:
+        with closing(Database(settings)) as db:
+            migrate(db)
+            with db.read() as connection:
+                has_token = settings.admin_token is not None or tokens.ever_made(connection)
+
+        def announce() -> None:
+            url = server.url_of(listener)
+            click.echo(f"fitd is ready at {url} (API: {url}/docs; data: {db.file or 'Postgres'})")
+            if not has_token and host not in ("127.0.0.1", "::1", "localhost"):
+                click.echo("Other machines are refused until you make a token: fitd token create --role admin")
+
+        with Supervisor(settings, workers) as supervisor:
+            server.serve(listener, settings, http_processes, announce, supervisor.begin_stop)

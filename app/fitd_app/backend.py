@@ -1,0 +1,106 @@
+"""All that the routes of one HTTP process work with."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Concatenate, ParamSpec, TypeVar
+
+from fastapi import Depends, Request
+from sqlalchemy import Connection
+from starlette.concurrency import run_in_threadpool
+
+from fitd.settings import Settings
+from fitd.specs.token import Token
+from fitd.store import failures, models, tokens
+from fitd.store.watcher import Watcher
+from fitd_app.library import Library, Loaded
+from fitd_app.lookups import Lookup
+from fitd_app.pool import Pool
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class Backend:
+    def __init__(self, settings: Settings, library: Library, pool: Pool, watcher: Watcher, scratch: Path) -> None:
+        self.library, self.db, self.pool, self.watcher = library, library.db, pool, watcher
+        self.admin_secret = settings.admin_token.get_secret_value().strip().encode() if settings.admin_token else None
+        self.stopping = False
+        self.model_id = Lookup(self._model_id)
+        self.token = Lookup(self._token)
+        self._loading = Lookup(library.load)
+        self._scratch = scratch
+
+    async def read(
+        self,
+        query: Callable[Concatenate[Connection, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Result:
+        return await run_in_threadpool(_within, self.db.read, lambda c: query(c, *arguments, **options))
+
+    async def write(
+        self,
+        change: Callable[Concatenate[Connection, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Result:
+        """One transaction."""
+        return await run_in_threadpool(_within, self.db.write, lambda c: change(c, *arguments, **options))
+
+    async def compute(
+        self,
+        heavy: bool,
+        task: Callable[Concatenate[Library, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Result:
+        """Run a task in the pool if this case is heavy, else in a thread."""
+        if heavy:
+            return await self.pool.run(task, *arguments, **options)
+        return await run_in_threadpool(partial(task, self.library, *arguments, **options))
+
+    async def model(self, ref: str) -> Loaded:
+        model_id = await self.model_id(ref)
+        return self.library.cached(model_id) or await self._loading(model_id)
+
+    @asynccontextmanager
+    async def workspace(self) -> AsyncIterator[Path]:
+        """A folder for one request's files."""
+        with failures.translated():
+            self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)  # It is safe to delete, so someone may have.
+            folder = Path(tempfile.mkdtemp(dir=self._scratch))
+            try:
+                yield folder
+            finally:
+                await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+    def _model_id(self, ref: str) -> str:
+        with self.db.read() as connection:
+            return models.resolve(connection, ref)
+
+    def _token(self, secret: bytes) -> Token | bool:
+        """The token with this secret; if there is none, whether the service has ever had one."""
+        with self.db.read() as connection:
+            return (secret and tokens.find(connection, secret.decode("latin-1"))) or tokens.ever_made(connection)
+
+
+def _within(opened: Callable[[], AbstractContextManager[Connection]], call: Callable[[Connection], Result]) -> Result:
+    with opened() as connection:
+        return call(connection)
+
+
+def backend_of(request: Request) -> Backend:
+    backend: Backend = request.scope["state"]["backend"]
+    return backend
+
+
+async def _backend(request: Request) -> Backend:
+    return backend_of(request)  # FastAPI would run a plain function in a thread.
+
+
+Fitd = Annotated[Backend, Depends(_backend)]

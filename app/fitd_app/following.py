@@ -1,0 +1,63 @@
+"""Following a job as it runs, with no thread or connection held in between."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from time import monotonic
+
+from fastapi import Request
+from fastapi.sse import format_sse_event
+
+from fitd.errors import NotFound, Unavailable
+from fitd.specs.job import Job
+from fitd.store import jobs
+from fitd_app.backend import Backend, backend_of
+from fitd_app.heavy import records
+from fitd_app.lookups import settle
+
+PING_SECONDS = 15
+JUST_NOW = timedelta(seconds=5)  # wide, as `finished_at` is by the database's clock
+
+
+async def current(backend: Backend, job_id: str) -> Job:
+    """The job. If it is reported as having moved an alias, every process already serves the new model."""
+    job = await backend.read(jobs.get, job_id)
+    fresh = job.model and job.finished_at and datetime.now(UTC) - job.finished_at < JUST_NOW
+    if fresh and (await backend.read(jobs.alias, job_id)) is not None:
+        await settle()
+    return job
+
+
+async def wait_for(request: Request, job_id: str, seconds: float, known: Job | None = None) -> Job:
+    """The job once it has ended or the time is up. An outage meanwhile gives what was last `known`, not an error."""
+    backend, deadline = backend_of(request), monotonic() + seconds
+    with backend.watcher.watch(job_id) as changed:
+        while True:
+            try:
+                known = await current(backend, job_id)
+            except Unavailable:
+                if known is None:
+                    raise
+            left = deadline - monotonic()
+            if known.status not in jobs.UNFINISHED or left <= 0 or backend.stopping or await request.is_disconnected():
+                return known
+            await changed(left)
+
+
+async def events(backend: Backend, job_id: str, after: int) -> AsyncIterator[bytes]:
+    """Ends with the job. If the server stops or the database is away, it just ends, and the client resumes."""
+    status, last_sent = None, monotonic()
+    with backend.watcher.watch(job_id) as changed, suppress(NotFound, Unavailable):
+        while not backend.stopping:
+            # The job is read first, so all the epochs of one that has ended go out before its last status.
+            job = await current(backend, job_id)
+            backlog = job.progress.epoch - after > records.MANY_EPOCHS
+            epochs, after = await backend.compute(backlog, records.epoch_events, job_id, after)
+            news = format_sse_event(event="status", data_str=job.model_dump_json()) if job.status != status else b""
+            if job.status not in jobs.UNFINISHED:
+                yield epochs + news
+                return
+            if news or epochs or monotonic() - last_sent > PING_SECONDS:
+                yield news + epochs or b": ping\n\n"
+                status, last_sent = job.status, monotonic()
+            await changed(PING_SECONDS)

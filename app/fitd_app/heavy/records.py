@@ -1,0 +1,44 @@
+"""What is stored about a job or a model, as the bytes of a reply."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from fitd.data.writers import TableFormat, table_bytes
+from fitd.specs.history import Epoch, History
+from fitd.specs.model import Coefficient
+from fitd.store import history as stored_history
+from fitd_app.library import Library
+
+MANY_EPOCHS = 3000  # about 20 ms of work
+
+
+def history(library: Library, job_id: str, after: int, table: TableFormat | None) -> bytes:
+    epochs = _epochs(library, job_id, after)
+    return _table(table, Epoch, epochs) if table else History(epochs=epochs).model_dump_json().encode()
+
+
+def epoch_events(library: Library, job_id: str, after: int) -> tuple[bytes, int]:
+    """Server-sent events for the epochs that follow `after`, and the last one's number."""
+    epochs = _epochs(library, job_id, after)
+    events = "".join(f"event: epoch\nid: {one.epoch}\ndata: {one.model_dump_json()}\n\n" for one in epochs)
+    return events.encode(), epochs[-1].epoch if epochs else after
+
+
+def weights(library: Library, model_id: str) -> bytes:
+    return library.load(model_id).model.weights().model_dump_json().encode()
+
+
+def coefficients(library: Library, model_id: str, table: TableFormat | None) -> bytes:
+    found = library.load(model_id).model.coefficients()
+    return _table(table, Coefficient, found.coefficients) if table else found.model_dump_json().encode()
+
+
+def _epochs(library: Library, job_id: str, after: int) -> list[Epoch]:
+    with library.db.read() as connection:
+        return stored_history.read(connection, job_id, after)
+
+
+def _table(table: TableFormat, shape: type[BaseModel], items: Sequence[BaseModel]) -> bytes:
+    header = [field.alias or name for name, field in shape.model_fields.items()]
+    return table_bytes(table, header, (list(item.model_dump().values()) for item in items))

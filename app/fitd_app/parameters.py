@@ -1,0 +1,106 @@
+"""Parameters that several routes share."""
+
+import hashlib
+from typing import Annotated, Any, Literal, TypedDict
+
+from fastapi import Depends, Header, Path, Query, Request
+from python_multipart.multipart import parse_options_header
+
+from fitd.data.writers import MEDIA_TYPES, TableFormat
+from fitd.store.idempotency import Key
+from fitd_app.access import Who
+
+JSON = "application/json"
+_FORMATS: dict[str, TableFormat | None] = {media_type: table for table, media_type in MEDIA_TYPES.items()}
+_FORMATS[JSON] = None
+
+
+def example(value: object) -> dict[str, Any]:
+    return {"example": {"value": value}}
+
+
+DatasetRef = Annotated[str, Path(description="The dataset's id or name.", openapi_examples=example("houses"))]
+ModelRef = Annotated[str, Path(description="The model's id, or an alias.", openapi_examples=example("prices"))]
+JobId = Annotated[str, Path(description="The job's id.", openapi_examples=example("job_0123456789abcdef0123"))]
+Wait = Annotated[
+    float,
+    Query(
+        ge=0,
+        le=86_400,
+        description="Answer when it has ended, or after this many seconds, whichever is first.",
+        openapi_examples=example(60),
+    ),
+]
+Format = Annotated[
+    Literal["json", "csv", "xlsx"] | None,
+    Query(description="`csv` or `xlsx` answers a table. Default: as the `Accept` header asks, else `json`."),
+]
+
+
+class Paging(TypedDict):
+    limit: int
+    cursor: str | None
+
+
+async def _paging(
+    limit: Annotated[int, Query(ge=1, le=1000, description="The most items in a page.")] = 100,
+    cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+) -> Paging:
+    return {"limit": limit, "cursor": cursor}
+
+
+class Filtering(TypedDict):
+    dataset: str | None
+    tags: list[str]
+
+
+async def _filtering(
+    dataset: Annotated[str | None, Query(description="Only those trained on this dataset (id or name).")] = None,
+    tag: Annotated[list[str] | None, Query(description="Only those with each tag: `key=value`, or `key`.")] = None,
+) -> Filtering:
+    return {"dataset": dataset, "tags": tag or []}
+
+
+async def _idempotency_key(
+    request: Request,
+    caller: Who,
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            max_length=255,
+            description="Any text of your choice. A retry with the same key gets what the first request made.",
+        ),
+    ] = None,
+) -> Key | None:
+    """Where the route reads its own body, it also replaces the fingerprint."""
+    if not idempotency_key:
+        return None
+    body = await request.body() if request.scope["route"].body_field else b""
+    return Key(ascii((caller.name, request.scope["path"])), idempotency_key, hashlib.sha256(body).hexdigest())
+
+
+Paged = Annotated[Paging, Depends(_paging)]
+Filtered = Annotated[Filtering, Depends(_filtering)]
+Once = Annotated[Key | None, Depends(_idempotency_key)]
+
+
+def table_format(request: Request, asked: Literal["json", "csv", "xlsx"] | None) -> TableFormat | None:
+    """The table that the query or else the `Accept` header asks for; None for JSON."""
+    if asked is not None:
+        return None if asked == "json" else asked
+    accept = request.headers.get("accept", "").lower()
+    if "csv" not in accept and "sheet" not in accept:
+        return None
+    ranges = [parse_options_header(one) for one in accept.split(",")]
+    known = [(kind.decode("latin-1"), options) for kind, options in ranges if kind.decode("latin-1") in _FORMATS]
+    # Weights are written as 0.x or 1, so their text sorts as they do.
+    best, _ = max(known, key=lambda one: one[1].get(b"q", b"1").rstrip(b"0").rstrip(b"."), default=(JSON, {}))
+    return _FORMATS[best]
+
+
+def download(table: TableFormat | None, stem: str) -> dict[str, str]:
+    """The headers of a reply in this format."""
+    if table is None:
+        return {"content-type": JSON}
+    media_type = MEDIA_TYPES[table] + ("; charset=utf-8" if table == "csv" else "")
+    return {"content-type": media_type, "content-disposition": f'attachment; filename="{stem}.{table}"'}

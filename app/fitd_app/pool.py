@@ -1,0 +1,132 @@
+"""A few spawned processes for work that would hold the GIL, or could crash, in the one that answers requests."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from fitd.errors import FitdError, InvalidInput, Unavailable
+from fitd.settings import Settings
+from fitd_app.heavy.uploads import warm_up
+from fitd_app.library import Library
+
+SIZE = 4
+CACHED_BYTES = 128 << 20  # of models, in each process
+SPARE_AFTER = 1.0  # seconds that every process may be busy before one more is started
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def exit_with_parent() -> None:
+    """In a spawned process: do not outlive the one that spawned it, even if that is killed."""
+
+    def watch(parent: multiprocessing.process.BaseProcess) -> None:
+        parent.join()
+        os._exit(1)
+
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=watch, args=[parent], daemon=True).start()
+
+
+def _work(connection: Connection, settings: Settings) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the server decides when we end.
+    exit_with_parent()
+    warm_up()
+    threadpool_limits(1, "blas")
+    library = Library(settings, CACHED_BYTES)
+    while True:
+        try:
+            task, arguments, options = connection.recv()
+        except EOFError:
+            return
+        try:
+            connection.send((task(library, *arguments, **options), None))
+        except (FitdError, OSError) as error:
+            connection.send((None, error))
+        except MemoryError:
+            connection.send((None, Unavailable("The server has too little free memory for this request.")))
+        except BaseException:  # A panic in a Rust library is no Exception.
+            connection.send((None, RuntimeError(traceback.format_exc())))
+
+
+class _Process:
+    def __init__(self, settings: Settings) -> None:
+        spawn = multiprocessing.get_context("spawn")
+        self._connection, theirs = spawn.Pipe()
+        self.process = spawn.Process(target=_work, args=(theirs, settings), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def call(self, message: object) -> Any:
+        try:
+            self._connection.send(message)
+            result, error = self._connection.recv()
+        except (EOFError, OSError):
+            self.process.join()
+            raise self._why_dead() from None
+        if error is not None:
+            raise error
+        return result
+
+    def _why_dead(self) -> FitdError:
+        if self.process.exitcode in (-signal.SIGSEGV, -signal.SIGABRT):
+            return InvalidInput("The process that read this request crashed; the file may be damaged.", code="crashed")
+        return Unavailable("The process that handled this request was killed, perhaps for lack of memory; try again.")
+
+
+class Pool:
+    """Each process has a pipe of its own, so one's death fails one request; an executor would fail them all."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._idle = [_Process(settings)]
+        self._busy: set[_Process] = set()
+        self._lock = threading.Lock()
+        self._threads = ThreadPoolExecutor(SIZE, "pool")
+
+    async def run(
+        self,
+        task: Callable[Concatenate[Library, Arguments], Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Result:
+        """Call `task(library, ...)` in a process. Large inputs and results should travel as files."""
+        loop = asyncio.get_running_loop()
+        spare = loop.call_later(SPARE_AFTER, self._threads.submit, self._keep_a_spare)
+        try:
+            result: Result = await loop.run_in_executor(self._threads, self._call, (task, arguments, options))
+        finally:
+            spare.cancel()
+        return result
+
+    def _call(self, message: object) -> Any:
+        with self._lock:
+            self._idle = [one for one in self._idle if one.process.is_alive()]
+            chosen = self._idle.pop() if self._idle else _Process(self._settings)
+            self._busy.add(chosen)
+        try:
+            return chosen.call(message)
+        finally:
+            with self._lock:
+                self._busy.remove(chosen)
+                self._idle.append(chosen)
+
+    def _keep_a_spare(self) -> None:
+        with self._lock:
+            if not self._idle and len(self._busy) < SIZE:
+                self._idle.append(_Process(self._settings))
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        with self._lock:
+            for one in (*self._idle, *self._busy):
+                one.process.kill()

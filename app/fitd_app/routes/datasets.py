@@ -1,0 +1,96 @@
+"""`/v1/datasets`."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
+from fitd.specs.base import Page
+from fitd.specs.dataset import Dataset, DatasetOptions, DatasetRequest, DatasetRows
+from fitd.store import cache, datasets
+from fitd_app import openapi
+from fitd_app.access import Who
+from fitd_app.backend import Fitd
+from fitd_app.bodies import Body, holds_file, save_form
+from fitd_app.heavy import scoring, uploads
+from fitd_app.parameters import DatasetRef, Once, Paged, example
+from fitd_app.routing import allow, new_router
+
+router = new_router("/v1/datasets", "datasets")
+
+HOUSES = [
+    {
+        "area": 48 + 7 * row,
+        "district": ("centre", "north")[row % 2],
+        "price": 150.5 + 21 * row - 40 * (row % 2) + row % 3,
+    }
+    for row in range(20)
+]
+BODY = openapi.form_content(
+    "CSV or TSV (also gzipped), JSON, JSON Lines, Parquet, .xlsx, .npz, or a .zip of images in class folders.",
+    name={"type": "string", "description": "Stands for the id in any request.", "default": ""},
+    options={**openapi.OPTIONS_FIELD, "contentSchema": openapi.schema_of(DatasetOptions)},
+) | openapi.json_content(DatasetRequest, {"name": "houses", "rows": HOUSES})
+
+
+@router.post("", status_code=201, openapi_extra=openapi.own_body(BODY))
+@allow("train")
+async def create_dataset(
+    request: Request,
+    backend: Fitd,
+    caller: Who,
+    key: Once,
+    replace: Annotated[
+        bool, Query(description="If the name is taken, move it to the new dataset.", openapi_examples=example(True))
+    ] = False,
+) -> Dataset:
+    """Upload a file, or rows as JSON. The reply says how each column was read."""
+    new = uploads.NewDataset(caller, replace, key)
+    async with backend.workspace() as folder:
+        if holds_file(request):
+            upload = await save_form(request, folder, UPLOAD_BYTES, ["name", "options"])
+            made = await backend.pool.run(
+                uploads.dataset_from_file,
+                new,
+                upload.path,
+                upload.filename,
+                upload.fields.get("name"),
+                upload.options(),
+            )
+        else:
+            made = await backend.pool.run(uploads.dataset_from_json, new, await Body(request, JSON_BYTES).save(folder))
+    return await backend.read(datasets.get, made)
+
+
+@router.get("")
+@allow("train")
+async def list_datasets(paging: Paged, backend: Fitd) -> Page[Dataset]:
+    """List datasets, newest first."""
+    return await backend.read(datasets.page, **paging)
+
+
+@router.get("/{ref}")
+@allow("train")
+async def get_dataset(ref: DatasetRef, backend: Fitd) -> Dataset:
+    """Show a dataset's columns, their types and their statistics."""
+    return await backend.read(datasets.get, ref)
+
+
+@router.get("/{ref}/rows", response_model=DatasetRows)
+@allow("train")
+async def get_rows(
+    ref: DatasetRef,
+    backend: Fitd,
+    offset: Annotated[int, Query(ge=0, le=2**53, description="How many rows to skip.")] = 0,
+    limit: Annotated[int, Query(ge=1, le=100_000, description="The most rows to give.")] = 100,
+) -> Response:
+    """Read rows, typed as fitd read them."""
+    return Response(await backend.pool.run(scoring.rows, ref, offset, limit), media_type="application/json")
+
+
+@router.delete("/{ref}", status_code=204)
+@allow("train")
+async def delete_dataset(ref: DatasetRef, backend: Fitd, caller: Who) -> None:
+    """Delete a dataset, unless an unfinished job needs it. Its models stay."""
+    await run_in_threadpool(cache.drop, backend.db, await backend.write(datasets.delete, ref, caller))

@@ -1,0 +1,137 @@
+"""`/v1/jobs`."""
+
+from typing import Annotated
+
+from fastapi import Body, Header, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from fitd.specs.base import Page
+from fitd.specs.history import History, Trace
+from fitd.specs.job import Job, JobSpec, Status
+from fitd.store import jobs
+from fitd_app import following, openapi
+from fitd_app.access import Who
+from fitd_app.backend import Fitd
+from fitd_app.heavy import pictures, records
+from fitd_app.parameters import Filtered, Format, JobId, Once, Paged, Wait, download, example, table_format
+from fitd_app.routing import allow, new_router
+from fitd_app.submission import submit
+
+router = new_router("/v1/jobs", "jobs")
+
+SVG = "image/svg+xml"
+HOUSES = {"dataset": "houses", "target": "price"}
+EXAMPLES = {
+    "auto": {"summary": "The best model that fitd can make", "value": {**HOUSES, "alias": "prices"}},
+    "network": {
+        "summary": "A network, trained exactly as given",
+        "value": {
+            **HOUSES,
+            "model": {"type": "mlp", "layers": [{"units": 16, "activation": "relu"}]},
+            "hyperparameters": {"optimizer": "adam", "learning_rate": 0.01, "epochs": 50, "trace_steps": 3},
+        },
+    },
+    "regression": {
+        "summary": "Least squares, with standard errors",
+        "value": {**HOUSES, "model": {"type": "linear_regression"}, "alias": "line"},
+    },
+}
+
+
+@router.post("", status_code=202)
+@allow("train")
+async def create_job(
+    spec: Annotated[JobSpec, Body(openapi_examples=EXAMPLES)],
+    request: Request,
+    backend: Fitd,
+    caller: Who,
+    key: Once,
+    wait: Wait = 0,
+) -> Job:
+    """Queue a training job. Only `dataset` and `target` are required; what is wrong with a spec is refused now."""
+    job = await run_in_threadpool(submit, backend.library, spec, caller, key)
+    request.scope["job"] = job.id
+    return await following.wait_for(request, job.id, wait, known=job) if wait else job
+
+
+@router.get("")
+@allow("train")
+async def list_jobs(
+    paging: Paged,
+    filters: Filtered,
+    backend: Fitd,
+    status: Annotated[Status | None, Query(description="Only jobs with this status.")] = None,
+) -> Page[Job]:
+    """List jobs, newest first."""
+    return await backend.read(jobs.page, status=status, **paging, **filters)
+
+
+@router.get("/{job_id}")
+@allow("train")
+async def get_job(job_id: JobId, request: Request, wait: Wait = 0) -> Job:
+    """Show a job's status, resolved spec and metrics."""
+    return await following.wait_for(request, job_id, wait)
+
+
+@router.get("/{job_id}/history", response_model=History, responses=openapi.ALSO_AS_TABLE)
+@allow("train")
+async def get_history(
+    job_id: JobId,
+    request: Request,
+    backend: Fitd,
+    after: Annotated[int, Query(ge=0, description="Only the epochs that follow this one.")] = 0,
+    format: Format = None,
+) -> Response:
+    """Read the loss of each epoch, also while the job runs."""
+    table, job = table_format(request, format), await backend.read(jobs.get, job_id)
+    heavy = job.progress.epoch - after > records.MANY_EPOCHS
+    content = await backend.compute(heavy, records.history, job_id, after, table)
+    return Response(content, headers=download(table, "history"))
+
+
+@router.get("/{job_id}/trace", response_model=Trace)
+@allow("train")
+async def get_trace(job_id: JobId, backend: Fitd) -> Response:
+    """Read the loss, gradients and parameters of the first `trace_steps` updates, once the job has ended."""
+    trace = await backend.read(jobs.artifact, job_id, "trace")
+    return Response(trace or Trace(steps=[]).model_dump_json(), media_type="application/json")
+
+
+@router.get("/{job_id}/events", response_class=StreamingResponse, responses=openapi.also_as("text/event-stream"))
+@allow("train")
+async def follow_job(
+    job_id: JobId,
+    backend: Fitd,
+    last_event_id: Annotated[int, Header(ge=0, description="Resume after this epoch.")] = 0,
+) -> Response:
+    """Follow a job as server-sent events: `status` holds the job and `epoch` a history point. It ends with the job."""
+    await backend.read(jobs.get, job_id)  # Once the stream has begun, it is too late for a 404.
+    unbuffered = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+    return StreamingResponse(following.events(backend, job_id, last_event_id), 200, unbuffered, "text/event-stream")
+
+
+@router.get("/{job_id}/plots/{plot}.svg", response_class=Response, responses=openapi.also_as(SVG))
+@allow("train")
+async def get_plot(
+    job_id: JobId,
+    plot: Annotated[pictures.Plot, Path(description="What to draw.", openapi_examples=example("loss"))],
+    backend: Fitd,
+) -> Response:
+    """Draw a job's results. `loss` can be drawn while it runs; the rest once it has succeeded."""
+    no_scripts = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
+    return Response(await backend.pool.run(pictures.draw, job_id, plot), 200, no_scripts, SVG)
+
+
+@router.post("/{job_id}/cancel")
+@allow("train")
+async def cancel_job(job_id: JobId, backend: Fitd, caller: Who) -> Job:
+    """Stop a queued or running job. Its history stays."""
+    return await backend.write(jobs.cancel, job_id, caller)
+
+
+@router.delete("/{job_id}", status_code=204)
+@allow("train")
+async def delete_job(job_id: JobId, backend: Fitd, caller: Who) -> None:
+    """Delete a job that has ended. Its model stays."""
+    await backend.write(jobs.delete, job_id, caller)

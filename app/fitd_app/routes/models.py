@@ -1,0 +1,114 @@
+"""`/v1/models`, but for predicting."""
+
+from typing import Annotated, Literal
+
+from fastapi import Body, Path, Query, Request, Response
+
+from fitd.data.limits import MIB, UPLOAD_BYTES
+from fitd.specs.base import Page
+from fitd.specs.metrics import Scores
+from fitd.specs.model import Coefficients, Importance, Model, Weights
+from fitd.specs.prediction import Evaluation
+from fitd.store import models
+from fitd_app import openapi
+from fitd_app.access import Who
+from fitd_app.backend import Fitd
+from fitd_app.bodies import save_form
+from fitd_app.heavy import records, scoring, uploads
+from fitd_app.lookups import settle
+from fitd_app.parameters import Filtered, Format, ModelRef, Once, Paged, download, example, table_format
+from fitd_app.routing import allow, new_router
+
+router = new_router("/v1/models", "models")
+
+MANY_WEIGHTS_BYTES = MIB
+MANY_COEFFICIENTS_BYTES = 120_000
+ARCHIVE = "application/octet-stream"
+
+
+@router.get("")
+@allow("train")
+async def list_models(paging: Paged, filters: Filtered, backend: Fitd) -> Page[Model]:
+    """List models, newest first."""
+    return await backend.read(models.page, **paging, **filters)
+
+
+@router.get("/{ref}")
+@allow("predict")
+async def get_model(ref: ModelRef, backend: Fitd) -> Model:
+    """Show what a model takes and gives, how well it did, and an example request."""
+    return await backend.read(models.get, ref)
+
+
+@router.get("/{ref}/weights", response_model=Weights)
+@allow("train")
+async def get_weights(ref: ModelRef, backend: Fitd) -> Response:
+    """Read the networks' weights, in the scaled units that they saw."""
+    loaded = await backend.model(ref)
+    content = await backend.compute(loaded.nbytes > MANY_WEIGHTS_BYTES, records.weights, loaded.id)
+    return Response(content, media_type="application/json")
+
+
+@router.get("/{ref}/coefficients", response_model=Coefficients, responses=openapi.ALSO_AS_TABLE)
+@allow("train")
+async def get_coefficients(
+    ref: Annotated[str, Path(description="The id or alias of a regression.", openapi_examples=example("line"))],
+    request: Request,
+    backend: Fitd,
+    format: Format = None,
+) -> Response:
+    """Read a linear, logistic or softmax regression's coefficients, in the data's own units."""
+    table, loaded = table_format(request, format), await backend.model(ref)
+    content = await backend.compute(loaded.nbytes > MANY_COEFFICIENTS_BYTES, records.coefficients, loaded.id, table)
+    return Response(content, headers=download(table, "coefficients"))
+
+
+@router.get("/{ref}/importance")
+@allow("train")
+async def get_importance(ref: ModelRef, backend: Fitd) -> Importance:
+    """Rank the features by permutation on held-out rows. The first call computes it, and needs the dataset."""
+    return await backend.pool.run(scoring.importance, await backend.model_id(ref))
+
+
+@router.post("/{ref}/evaluate")
+@allow("train")
+async def evaluate_model(
+    ref: ModelRef, on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": "houses"}))], backend: Fitd
+) -> Scores:
+    """Score a model on every row of a dataset that has a target."""
+    return await backend.pool.run(scoring.evaluate, ref, on.dataset)
+
+
+@router.get("/{ref}/export", response_class=Response, responses=openapi.also_as(ARCHIVE))
+@allow("train")
+async def export_model(
+    ref: ModelRef,
+    backend: Fitd,
+    format: Annotated[Literal["fitd"], Query(description="`fitd` is the whole model, for another fitd.")] = "fitd",
+) -> Response:
+    """Download a model as one file."""
+    model_id = await backend.model_id(ref)
+    attachment = {"content-disposition": f'attachment; filename="{model_id}.{format}"'}
+    return Response(await backend.read(models.archive, model_id), 200, attachment, ARCHIVE)
+
+
+@router.post("", status_code=201, openapi_extra=openapi.own_body(openapi.form_content("An export of format `fitd`.")))
+@allow("train")
+async def import_model(request: Request, backend: Fitd, caller: Who, key: Once) -> Model:
+    """Import a model that another fitd exported."""
+    async with backend.workspace() as folder:
+        upload = await save_form(request, folder, UPLOAD_BYTES)
+        model_id = await backend.pool.run(uploads.model_from_file, upload.path, caller, key)
+    return await backend.read(models.get, model_id)
+
+
+@router.delete("/{ref}", status_code=204)
+@allow("train")
+async def delete_model(
+    ref: Annotated[str, Path(description="The model's id.", openapi_examples=example("m_0123456789abcdef0123"))],
+    backend: Fitd,
+    caller: Who,
+) -> None:
+    """Delete a model for good, unless an alias points at it or an unfinished job continues from it."""
+    await backend.write(models.delete, ref, caller)
+    await settle()

@@ -1,0 +1,45 @@
+"""`/v1/tokens`. No role is declared, so these are for admins."""
+
+from typing import Annotated
+
+from fastapi import Body, Path, Response
+
+from fitd.specs.base import Page
+from fitd.specs.token import NewToken, Token, TokenRequest
+from fitd.store import tokens
+from fitd_app.access import Who
+from fitd_app.backend import Fitd
+from fitd_app.lookups import settle
+from fitd_app.parameters import Paged, example
+from fitd_app.routing import new_router
+
+router = new_router("/v1/tokens", "tokens")
+
+
+@router.post("", status_code=201)
+async def create_token(
+    wanted: Annotated[TokenRequest, Body(openapi_examples=example({"role": "admin", "name": "ops"}))],
+    response: Response,
+    backend: Fitd,
+    caller: Who,
+) -> NewToken:
+    """Make a token; its secret is shown this once. From the first token on, for good, every caller needs one."""
+    token = await backend.write(tokens.create, wanted, caller.name)
+    await settle()
+    response.headers["Cache-Control"] = "no-store"
+    return token
+
+
+@router.get("")
+async def list_tokens(paging: Paged, backend: Fitd) -> Page[Token]:
+    """List tokens, newest first, without their secrets."""
+    return await backend.read(tokens.page, **paging)
+
+
+@router.delete("/{ref}", status_code=204)
+async def delete_token(
+    ref: Annotated[str, Path(description="The token's id or name.", openapi_examples=example("ops"))], backend: Fitd
+) -> None:
+    """Revoke a token. The last admin token cannot be deleted."""
+    await backend.write(tokens.delete, ref)
+    await settle()

@@ -1,0 +1,61 @@
+"""From a spec as a user wrote it to a queued job."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection
+
+from fitd.errors import InvalidInput, NotFound
+from fitd.specs.base import Notice
+from fitd.specs.job import Job, JobSpec
+from fitd.specs.memory import needed_bytes
+from fitd.specs.network import ContinuedInit
+from fitd.specs.resolve import resolve
+from fitd.store import datasets, idempotency, jobs, models, workers
+from fitd.store.ownership import Caller
+from fitd_app.library import Library
+
+
+def prepare(library: Library, spec: JobSpec) -> tuple[JobSpec, list[Notice]]:
+    """Check a spec against its dataset and the workers, and fill in its defaults. It writes nothing."""
+    parent = None
+    if isinstance(init := spec.model.init, ContinuedInit):
+        with _named_by("model", "init", "model"):
+            with library.db.read() as connection:
+                parent_id = models.resolve(connection, init.model)
+            parent = library.load(parent_id).model.spec
+        spec = spec.changed(model=spec.model.changed(init=ContinuedInit(model=parent_id)))
+    with library.db.read() as connection:
+        with _named_by("dataset"):
+            dataset = datasets.get(connection, spec.dataset)
+        resolved, warnings = resolve(spec, dataset, parent)
+        return resolved, [*warnings, *workers.admit(connection, resolved, needed_bytes(resolved, dataset))]
+
+
+def submit(library: Library, spec: JobSpec, caller: Caller, key: idempotency.Key | None = None) -> Job:
+    if key is not None:
+        with library.db.read() as connection:
+            # Before any check, as the first request's dataset may be gone by now.
+            if earlier := idempotency.find(connection, key):
+                return jobs.get(connection, earlier)
+    resolved, warnings = prepare(library, spec)
+    with library.db.write() as connection:
+        return _create(connection, resolved, warnings, caller, key)
+
+
+def _create(
+    connection: Connection, spec: JobSpec, warnings: list[Notice], caller: Caller, key: idempotency.Key | None
+) -> Job:
+    if key is None:
+        return jobs.create(connection, spec, warnings, caller)
+    job_id = idempotency.once(connection, key, lambda: jobs.create(connection, spec, warnings, caller).id)
+    return jobs.get(connection, job_id)
+
+
+@contextmanager
+def _named_by(*field: str) -> Iterator[None]:
+    """What is missing here is a fault of the spec, not of the URL."""
+    try:
+        yield
+    except NotFound as error:
+        raise InvalidInput(error.detail, code=error.code, loc=field) from None
