@@ -1,1 +1,19 @@
 """fitd: a service that trains regressions and neural networks and serves their predictions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fitd.client.client import Client
+    from fitd.errors import FitdError
+
+__all__ = ["Client", "FitdError"]
+
+_HOMES = {"Client": "fitd.client.client", "FitdError": "fitd.errors"}
+
+
+def __getattr__(name: str) -> object:
+    """Loads a name at its first use, since every command and worker imports this package."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

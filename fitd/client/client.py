@@ -1,0 +1,206 @@
+"""`fitd.Client`."""
+
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from fitd.client import running
+from fitd.client.connection import Connection, new_key, path
+from fitd.client.files import Binary, form_of, option_fields, whole
+from fitd.client.frames import Frame, Library, frame_of_rows
+from fitd.client.resources import Aliases, Datasets, Jobs, ModelRef, Models, model_ref, ref_of
+from fitd.client.uploading import dataset_form, is_file, is_rows
+from fitd.errors import FitdError, InvalidInput
+from fitd.specs.dataset import Dataset
+from fitd.specs.history import Epoch, Trace, TraceStep
+from fitd.specs.job import Job
+from fitd.specs.metrics import Scores
+from fitd.specs.model import Coefficient, FeatureImportance, Model, Weights
+
+if TYPE_CHECKING:
+    from fitd.client.predicting import Predictions
+
+Plot = Literal["loss", "predicted_vs_actual", "confusion_matrix", "roc", "importance"]
+ExportFormat = Literal["onnx", "safetensors", "npz", "keras", "fitd"]
+
+
+class Client:
+    """A fitd service. `url` and `token` default to `FITD_URL` and `FITD_TOKEN`. Threads may share one.
+
+    `frames` is the library of the tables that come back: by default pandas if it is installed, else Polars.
+    `timeout` bounds each wait for an answer, and requests are repeated through an outage of `retry_seconds`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        frames: Library | None = None,
+        timeout: float = 600,
+        retry_seconds: float = 20,
+    ) -> None:
+        self._connection = Connection(url, token, timeout=timeout, retry_seconds=retry_seconds)
+        self._frames = frames
+        self.url = self._connection.url
+        self.datasets = Datasets(self._connection)
+        self.jobs = Jobs(self._connection)
+        self.models = Models(self._connection)
+        self.aliases = Aliases(self._connection)
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the open connections."""
+        self._connection.close()
+
+    def get(self, route: str, **query: Any) -> Any:
+        """The JSON of any route, such as `/v1/workers`."""
+        if not route.startswith("/") or route.startswith("//"):  # A whole URL would take the token elsewhere.
+            raise InvalidInput("A route starts with one slash, as /v1/workers does.")
+        return self._connection.get(route, **query)
+
+    def upload(
+        self, data: Any, y: Any = None, *, name: str | None = None, replace: bool = False, **options: Any
+    ) -> Dataset:
+        """Make a dataset of a path, a binary file, a frame, an array, a dict of columns or a list of dicts.
+
+        `y` adds target columns. `options` override what is detected, such as `types={"zip": "category"}`.
+        """
+        return self._upload(data, y, name, replace, options)[0]
+
+    def train(self, data: Any, target: Any, *, progress: bool | None = None, **spec: Any) -> Job:
+        """Train, and return the job once it has succeeded; else raise `JobFailed`. Ctrl-C cancels it.
+
+        `data` is a dataset, its name or id, or what `upload` takes. `target` is a column's name, a list of names,
+        or the values themselves. The keywords are the fields of a job spec.
+        """
+        with self._subject(data, target) as subject:
+            return running.succeeded(running.run(self.jobs, spec | subject, progress))
+
+    def history(self, job: str | Job) -> Frame:
+        """A row for each epoch: `epoch`, `train_loss`, `validation_loss`, `learning_rate` and `seconds`."""
+        epochs = self.get(path("jobs", ref_of(job), "history"))["epochs"]
+        return frame_of_rows(epochs, Epoch.model_fields, self._frames)
+
+    def trace(self, job: str | Job) -> list[TraceStep]:
+        """The loss, gradients and parameters of the first `trace_steps` updates."""
+        return Trace.model_validate(self.get(path("jobs", ref_of(job), "trace"))).steps
+
+    def plot(self, job: str | Job, plot: Plot = "loss", to: Binary | None = None) -> str:
+        """A picture as SVG text, which is also written to `to`."""
+        return self._download(path("jobs", ref_of(job), "plots", f"{plot}.svg"), to).decode()
+
+    def predict(
+        self,
+        model: ModelRef,
+        data: Any,
+        *,
+        threshold: float | None = None,
+        interval: float | None = None,
+        chunk_rows: int | None = None,
+        **options: Any,
+    ) -> "Predictions":
+        """Predict for anything that `upload` takes. Columns bind by name, and those of an array by position.
+
+        `options` tell how to read a file.
+        """
+        from fitd.client.predicting import Predictor
+
+        if chunk_rows is not None and chunk_rows < 1:
+            raise InvalidInput(f"`chunk_rows` must be at least 1, not {chunk_rows}.")
+        predictor = Predictor(
+            self._connection, {"threshold": threshold, "interval": interval}, chunk_rows, self._frames
+        )
+        if is_file(data):
+            with form_of(data, option_fields(options)) as form:
+                return predictor.on_file(model_ref(model), form)
+        if options:
+            raise InvalidInput(f"`{next(iter(options))}` is no option for data that is not in a file.")
+        return (predictor.on_rows if is_rows(data) else predictor.on_table)(model_ref(model), data)
+
+    def evaluate(self, model: ModelRef, dataset: str | Dataset) -> Scores:
+        """A model's metrics on a whole dataset."""
+        route = path("models", model_ref(model), "evaluate")
+        return Scores.model_validate_json(self._connection.send("POST", route, {"dataset": ref_of(dataset)}).content)
+
+    def coefficients(self, model: ModelRef) -> Frame:
+        """A regression's coefficients in the data's own units, with standard errors where the fit gives them."""
+        rows = self.get(path("models", model_ref(model), "coefficients"))["coefficients"]
+        return frame_of_rows(rows, (one.alias or name for name, one in Coefficient.model_fields.items()), self._frames)
+
+    def importance(self, model: ModelRef) -> Frame:
+        """The features, ranked by permutation: `name`, `importance` and `std`."""
+        rows = self.get(path("models", model_ref(model), "importance"))["features"]
+        return frame_of_rows(rows, FeatureImportance.model_fields, self._frames)
+
+    def weights(self, model: ModelRef) -> Weights:
+        """The networks' weights, in the scaled units that they saw."""
+        return Weights.model_validate(self.get(path("models", model_ref(model), "weights")))
+
+    def export(self, model: ModelRef, format: ExportFormat = "fitd", to: Binary | None = None) -> bytes:
+        """A model as one file's bytes, which are also written to `to`."""
+        return self._download(path("models", model_ref(model), "export"), to, format=format)
+
+    def import_model(self, exported: Binary | bytes) -> Model:
+        """Take in an export of format `fitd`."""
+        with form_of(io.BytesIO(exported) if isinstance(exported, bytes) else exported, {}) as form:
+            return Model.model_validate_json(self._connection.send("POST", path("models"), form, key=new_key()).content)
+
+    def _download(self, route: str, to: Binary | None, **query: Any) -> bytes:
+        content = self._connection.send("GET", route, query=query).content
+        if to is not None:
+            with whole(to) as file:
+                file.write(content)
+        return content
+
+    def _upload(
+        self, data: Any, y: Any, name: str | None, replace: bool, options: Mapping[str, Any]
+    ) -> tuple[Dataset, list[str]]:
+        if isinstance(like := options.get("like"), Dataset):
+            options = {**options, "like": like.id}
+        with dataset_form(data, y, name, options) as (form, targets):
+            made = self._connection.send("POST", path("datasets"), form, query={"replace": replace}, key=new_key())
+        return Dataset.model_validate_json(made.content), targets
+
+    @contextmanager
+    def _subject(self, data: Any, target: Any) -> Iterator[dict[str, Any]]:
+        """The `dataset` and `target` of a spec. What is uploaded for a spec that is then refused is deleted."""
+        names = _target_names(data, target)
+        if isinstance(data, Dataset) or (isinstance(data, str) and "/" not in data and not Path(data).is_file()):
+            if names is None:
+                raise InvalidInput("A dataset holds its own target; give that column's name in place of its values.")
+            yield {"dataset": ref_of(data), "target": names}
+            return
+        dataset, added = self._upload(data, target if names is None else None, None, False, {})
+        try:
+            yield {"dataset": dataset.id, "target": names or (added[0] if len(added) == 1 else added)}
+        except InvalidInput:
+            with suppress(FitdError):
+                self.datasets.delete(dataset)
+            raise
+
+
+def _target_names(data: Any, target: Any) -> str | list[str] | None:
+    """None if `target` holds the values."""
+    if isinstance(target, str) or not hasattr(target, "__len__"):
+        return str(target)
+    if not isinstance(target, list | tuple):
+        return None
+    if isinstance(data, Dataset) or is_file(data):
+        return list(map(str, target))
+    from fitd.client.tables import named_columns
+
+    columns, names = named_columns(data), list(map(str, target))
+    rows = len(next(iter(columns.values()), ()))
+    known = [name in columns for name in names]
+    return names if all(known) or (any(known) and len(names) != rows) else None
