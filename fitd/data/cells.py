@@ -48,7 +48,11 @@ class Cells:
         return [cell if x != x else plain(x) for cell, x in zip(cells, self.numbers.tolist(), strict=True)]
 
     def at(self, row: int) -> Any:
-        return self.take(np.array([row])).values()[0]
+        if self.arrays is not None:
+            return self.arrays[row].tolist()
+        if self.numbers is not None and not np.isnan(self.numbers[row]):
+            return plain(float(self.numbers[row]))
+        return None if self.text is None else self.text[row].as_py()
 
     @cached_property
     def floats(self) -> Array | None:

@@ -38,7 +38,9 @@ def moments(text: str, date_format: str | None = None) -> dict[DateOrder | None,
     """What a tidy cell means under each order that fits it; under None if it needs no order. Empty if no date."""
     if date_format:
         with suppress(ValueError, OverflowError, re.error):
-            return {None: seconds(datetime.strptime(text, date_format))}
+            moment = datetime.strptime(text, date_format)
+            if not text.isdigit() or len(text) == len(moment.strftime(date_format)):  # 202411 is no %Y%m%d
+                return {None: seconds(moment)}
     candidates: dict[DateOrder | None, tuple[str, str, str]] = {}
     if found := _UNORDERED.fullmatch(text):
         a, gap, b, c = found.group("a", "gap", "b", "c")
@@ -56,9 +58,9 @@ def moments(text: str, date_format: str | None = None) -> dict[DateOrder | None,
     for order, (year, month, day) in candidates.items():
         with suppress(ValueError):
             assert found
-            moment = _midnight(year, month, day) + _time_of_day(found)
-            if FIRST_MOMENT <= moment <= LAST_MOMENT:
-                meanings[order] = moment
+            meaning = _midnight(year, month, day) + _time_of_day(found)
+            if FIRST_MOMENT <= meaning <= LAST_MOMENT:
+                meanings[order] = meaning
     return meanings
 
 

@@ -8,39 +8,55 @@ from dataclasses import dataclass
 from fitd.data.dates import ORDER_NAMES, order_of
 from fitd.data.evidence import Evidence
 from fitd.data.labels import as_text, as_value
+from fitd.data.numbers import is_currency
 from fitd.data.values import CODED_TYPES, CellReader
 from fitd.data.words import MISSING_CATEGORIES, Unreadable, tidy
 from fitd.errors import InvalidInput, quoted
-from fitd.specs.dataset import ColumnSchema, ColumnType, DatasetOptions, DateOrder, DecimalMark, Reading
+from fitd.specs.dataset import LISTED_VALUES, ColumnSchema, ColumnType, DatasetOptions, DateOrder, DecimalMark, Reading
 
 STRAY_SHARE = 0.05
 _OTHER_MARK: dict[str, DecimalMark] = {".": ",", ",": "."}
+_MULTIPLIERS = {"k", "m", "b", "mn", "bn", "mio", "mrd", "thousand", "million", "billion", "lakh", "cr", "crore"}
 _REGIONS = {"EMEA", "APAC", "LATAM", "APJ", "EU"}
 
 
 def decide_type(seen: Evidence) -> ColumnType:
     kinds = seen.kinds
-    filled = kinds.total() - kinds["gap"] - kinds["fault"]
+    filled = kinds.total() - kinds["fault"]
     if kinds["array"]:
         return "array" if kinds["array"] == filled and len(seen.shapes) == 1 else "category"
     if not filled:
-        return "category" if kinds["gap"] and seen.few and len(seen.few) > 1 else "number"
+        return "number" if seen.gaps <= set(MISSING_CATEGORIES) else "category"
     if kinds["boolean"] and filled - kinds["boolean"] <= filled / 100:
         return "boolean"
     if kinds["datetime"] and are_few(filled - kinds["datetime"], filled):
         return "datetime"
-    other_units = seen.units.total() - max(seen.units.values(), default=0)
-    strays = filled - kinds["number"] + other_units
-    if not kinds["number"] or (seen.has_codes and not seen.has_fractions):
-        return "category"
-    if seen.few is not None and not seen.has_fractions and max(seen.words.values(), default=0) > max(4, filled / 100):
-        return "category"  # 0, 1, 2 and "3+"
-    is_marker = seen.few is None and len(seen.words) <= 3 and strays == seen.words.total()  # "<LOD", "not measured"
-    return "number" if are_few(strays, filled) or (is_marker and strays <= filled / 2) else "category"
+    return "number" if _are_numbers(seen, filled) else "category"
+
+
+def _are_numbers(seen: Evidence, filled: int) -> bool:
+    unit, numbers = _unit(seen), seen.kinds["number"]
+    if not numbers or (seen.has_codes and not seen.has_fractions):
+        return False
+    if unit and unit.lower().rstrip(".s") in _MULTIPLIERS and seen.units[unit] < numbers:
+        return False  # "1.2 M" beside 850000
+    other_units = [count for other, count in seen.units.items() if other != unit]
+    strays = filled - numbers + sum(other_units)
+    if seen.few is None or len(seen.few) > LISTED_VALUES + 3:
+        is_marker = len(seen.words) <= 3 and strays == seen.words.total()  # "<LOD", or "not measured"
+        return are_few(strays, filled) or (is_marker and strays <= filled / 2)
+    is_level = max([0, *seen.words.values(), *other_units]) > max(3, filled / 100)  # 0, 1, 2 and "3+"
+    return are_few(strays, filled) and (seen.has_fractions or not is_level)
+
+
+def _unit(seen: Evidence) -> str | None:
+    """The commonest, unless most numbers are bare: those may be in another, though not in another currency."""
+    unit = max(seen.units, key=seen.units.__getitem__, default=None)
+    return unit if unit and (is_currency(unit) or seen.units[unit] >= seen.kinds["number"] / 2) else None
 
 
 def are_few(strays: int, filled: int) -> bool:
-    return strays <= max(STRAY_SHARE * filled, min(2, filled // 3))
+    return strays <= max(STRAY_SHARE * filled, min(5, filled // 6), min(2, filled // 3))
 
 
 @dataclass(frozen=True)
@@ -69,15 +85,14 @@ def decide_schema(
         reading.missing = [*(reading.missing or ()), *map(tidy, options.missing_values)]
     if kind == "number":
         reading.decimal, reading.thousands = _decimal(name, seen, habits, options.decimal, earlier)
-        if not reading.unit and not like and seen.units:
-            reading.unit = seen.units.most_common(1)[0][0]
+        reading.unit = reading.unit if like else _unit(seen)
     elif kind == "datetime":
         reading.date_format = options.date_format or (None if seen.orders else reading.date_format)
         reading.date_order = _date_order(name, seen, habits, options.date_format, earlier)
     elif kind in CODED_TYPES and not like:
         if reading.missing is None:
             reading.missing = _missing_categories(seen)
-        if seen.has_leading_zeros and len(seen.widths) == 1:
+        if seen.has_leading_zeros and len(seen.widths) == 1 and not seen.decimals:
             (reading.width,) = seen.widths
     elif kind == "array" and not like:
         if len(seen.shapes) != 1:
@@ -98,8 +113,6 @@ def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
         "spellings": {usual: text for usual, text in spellings.items() if usual != text} or None,
         "quoted": next(iter(seen.quoted)) if len(seen.quoted) == 1 else None,
     }
-    if seen.kinds["number"] and seen.few and any(isinstance(cell, float) for cell in seen.few) and changes["quoted"]:
-        changes["quoted"] = None  # Numbers and strings are mixed.
     return schema.model_copy(update={"reading": schema.reading.model_copy(update=changes)})
 
 

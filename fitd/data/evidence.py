@@ -26,7 +26,8 @@ class Evidence:
     def __init__(self, missing: Iterable[str] = (), date_format: str | None = None) -> None:
         self._missing = frozenset(missing)
         self._date_format = date_format
-        self.kinds = Counter[str]()  # cells that are a number, datetime, boolean, array, word, fault or gap
+        self.kinds = Counter[str]()  # cells that are a number, datetime, boolean, array, word or fault
+        self.gaps: set[str] = set()  # the spellings of a missing value
         self.few: set[str | float] | None = set()  # the distinct cells, while they are few
         self.words = Counter[str]()  # the first few hundred
         self.shapes: set[tuple[int, ...]] = set()
@@ -49,6 +50,8 @@ class Evidence:
             self.shapes.add(cells.arrays.shape[1:])
         if cells.numbers is not None:
             numbers = cells.numbers[np.isfinite(cells.numbers)]
+            if cells.quoted and len(numbers):  # Strings and numbers are mixed.
+                self.quoted.add(False)
             self.kinds["number"] += len(numbers)
             self.has_fractions = self.has_fractions or bool((numbers % 1).any())
             if self.few is not None:
@@ -65,13 +68,18 @@ class Evidence:
             self.kinds["number"] += count
             self.decimals["."] += count
             return
+        if self._date_format and any(self._is_compact_date(tidy(cell)) for cell in spread(text, 20) if cell):
+            codes, levels = cells.distinct
+            self._add_each(levels, _counts(codes, len(levels)))
+            return
         if self.few is not None and len(pc.unique(text[: 4 * FEW])) > FEW + 1:
             self.few = None
         if self.few is not None:
             codes, levels = cells.distinct
             self._remember(levels[: FEW + 1].to_pylist())
             if len(levels) <= FEW // 4:
-                return self._add_each(levels, _counts(codes, len(levels)))
+                self._add_each(levels, _counts(codes, len(levels)))
+                return
         codes, numerals, _ = cells.patterns
         for code, (found, count) in enumerate(zip(numerals, _counts(codes, len(numerals)).tolist(), strict=True)):
             if found:
@@ -82,7 +90,6 @@ class Evidence:
             is_other = np.array([*(found is None for found in numerals), False])[codes]
             codes, levels = distinct(text.filter(is_other)) if any(numerals) else cells.distinct
             self._add_others(levels, _counts(codes, len(levels)))
-        return None
 
     def _add_others(self, levels: Strings, counts: Array) -> None:
         """Distinct cells that are not numbers."""
@@ -99,8 +106,9 @@ class Evidence:
     def _add_each(self, levels: Strings, counts: Array) -> None:
         for text, count in zip(map(tidy, levels.to_pylist()), counts.tolist(), strict=True):
             if text in self._missing or is_missing(text):
-                self.kinds["gap"] += count * bool(text)
-            elif found := numeral(text):
+                if text and len(self.gaps) < FEW:
+                    self.gaps.add(text)
+            elif (found := numeral(text)) and not self._is_compact_date(text):
                 if found.is_ambiguous:
                     self.ambiguous_numbers.setdefault(found.marks, text)
                 self._add_numeral(found, count)
@@ -117,10 +125,14 @@ class Evidence:
                 if len(self.words) < _MOST_WORDS or text in self.words:
                     self.words[text[:100]] += count
 
+    def _is_compact_date(self, text: str) -> bool:
+        """Such as 20240131, which is a number unless `date_format` says otherwise."""
+        return bool(self._date_format and text.isdigit() and moments(text, self._date_format))
+
     def _add_numeral(self, found: Numeral, count: int) -> None:
         self.kinds["number"] += count
         if found.unit:
-            self.units[found.unit] += count
+            self.units[found.unit if found.unit in self.units or len(self.units) < FEW else "…"] += count
         mark, digits = next(iter(found.digits.items()))
         if found.is_ambiguous:
             self.ambiguous[found.marks] += count

@@ -88,7 +88,7 @@ def _check_held_types(typed: TypedFile, options: DatasetOptions, like: Sequence[
     held = {schema.name for schema in like}
     for name, report in typed.strays.items():
         schema, seen = typed.plan.schemas[name], typed.evidence[name]
-        filled = seen.kinds.total() - seen.kinds["gap"]
+        filled = seen.kinds.total()
         fits = report.count < filled
         if schema.name in held:
             is_own_type = decide_type(seen) == schema.type and report.count <= seen.kinds["word"] + seen.kinds["fault"]

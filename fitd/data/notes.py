@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fitd.data.dates import ORDER_NAMES
 from fitd.data.typed import StrayReport, TypedFile
+from fitd.data.values import CODED_TYPES, CellReader
 from fitd.errors import listed, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Column
@@ -18,7 +19,7 @@ def column_notes(typed: TypedFile, columns: Sequence[tuple[str, Column]]) -> lis
         for remark in _remarks(typed, name, column):
             by_message.setdefault(remark, []).append(column.name)
     notes = [
-        Notice(code=code, message=message.format(listed(names)), column=names[0] if len(names) == 1 else None)
+        Notice(code=code, message=message.replace("{}", listed(names), 1), column=names[0] if len(names) == 1 else None)
         for (code, message), names in by_message.items()
     ]
     reports = list(typed.strays.items())
@@ -45,16 +46,20 @@ def _remarks(typed: TypedFile, name: str, column: Column) -> Iterator[tuple[str,
             yield "unit", f"Read the numbers in {{}} as written, without {quoted(reading.unit)}."
     elif column.type == "datetime" and reading.date_order:
         yield "date_order", f"Read the dates in {{}} as {ORDER_NAMES[reading.date_order]}."
-    elif column.type in ("category", "text") and seen.kinds["number"]:
+    elif column.type in CODED_TYPES and seen.kinds["number"]:
         if seen.has_codes:
             yield (
                 "codes",
                 "Kept {} as codes, for leading zeros or more digits than a number holds; `types` overrides it.",
             )
-        elif seen.words and seen.kinds["number"] > seen.kinds["word"]:
+        elif (seen.words or seen.units) and seen.kinds["number"] > seen.kinds["word"]:
             yield "mixed_values", "Too many cells in {} are not numbers to read it as numbers; `types` overrides it."
-    if column.type == "category" and reading.missing and "NA" not in reading.missing and seen.kinds["gap"]:
-        yield "na_kept", "`NA` in {} is a value, not a missing one; `missing_values` overrides it."
+    reader = CellReader(column)
+    gaps = sorted(gap for gap in seen.gaps if column.type not in CODED_TYPES or reader.level(gap) is None)
+    if gaps:
+        yield "missing_values", f"In {{}}, read {listed(gaps)} as missing."
+    if "NA" in seen.gaps and "NA" not in gaps:
+        yield "na_kept", "Read 'NA' in {} as a value, not as a missing one; `missing_values` overrides it."
 
 
 def _stray_note(name: str, report: StrayReport) -> Notice:

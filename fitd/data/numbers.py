@@ -25,7 +25,7 @@ _NUMBER = re.compile(
     r"(?P<body>[0-9][0-9.,' ]{0,400}(?<! )|[.,][0-9]+)(?P<exponent>[eE][+-]?[0-9]+)?"
     rf"(?P<minus>-)?(?P<after>{_UNIT})?(?P<close>\))?"
 )
-_IS_CURRENCY = re.compile(_CURRENCY)
+is_currency = re.compile(_CURRENCY).fullmatch
 
 
 def _body(decimal: str, group: str) -> re.Pattern[str]:
@@ -53,7 +53,7 @@ class Numeral(NamedTuple):
 
     def unsigned(self, reading: Reading) -> str:
         """A cell that fits only one decimal mark is read by that; `reading` settles the others."""
-        if self.unit not in (None, reading.unit) and (reading.unit or not _IS_CURRENCY.fullmatch(self.unit)):
+        if self.unit not in (None, reading.unit) and (reading.unit or not is_currency(self.unit)):
             known = f"are in {quoted(reading.unit)}" if reading.unit else "have no unit"
             raise Unreadable(f"is in {quoted(self.unit)}, but the column's numbers {known}")
         if not self.is_ambiguous:

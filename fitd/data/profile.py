@@ -68,7 +68,7 @@ def _slabs(file: TableFile, schema: ColumnSchema) -> Iterator[Values]:
 
 def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> bool:
     """Returns whether each row's number is one more than the last."""
-    sketch, counts, sample, shares = DistinctCount(), Counter[Label](), [], []
+    sketch, counts, sample, shares = DistinctCount(), Counter[Label](), list[Array](), []
     low, high, whole, counts_up = math.inf, -math.inf, True, True
     for values in slabs:
         assert not isinstance(values, Coded)

@@ -2,8 +2,8 @@
 
     MAGIC | chunks | index: int64 [groups, columns, 4] | footer: JSON | the footer's length: uint64
 
-An index entry is a chunk's offset, its values' length, its levels' length and its dtype. Values are little-endian, and
-levels are a JSON list that follows them. An entry of zeros is a chunk in which every value is missing.
+An index entry is a chunk's offset, its dtype, the power of ten that its values are to be divided by, and the length of
+its levels. Values are little-endian, and levels are a JSON list that follows them.
 """
 
 import math
@@ -24,41 +24,44 @@ from fitd.specs.dataset import ColumnSchema
 
 MAGIC = b"fitdtabl"
 VERSION = 1
+_NARROWED_ROWS = 128
+_POWERS = np.array([float(10**power) for power in range(10)])
 _DTYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f2", "<f4", "<f8")]
 
 
 def write_table(path: Path, groups: Iterator[Columns]) -> None:
-    positions: dict[str, int] = {}
-    entries, sizes = [], []
+    """Every group has the same columns."""
+    names, entries, sizes = [], [], []
     with path.open("wb") as file:
         offset = file.write(MAGIC)
         for columns in groups:
-            positions |= {name: len(positions) + at for at, name in enumerate(n for n in columns if n not in positions)}
-            entry = np.zeros((len(positions), 4), "<i8")
-            for name, values in columns.items():
-                packed = np.ascontiguousarray(_narrowed(values.codes if isinstance(values, Coded) else values))
+            names, entry = list(columns), []
+            for values in columns.values():
+                packed, decimals = _narrowed(values.codes if isinstance(values, Coded) else values)
                 levels = orjson.dumps(values.levels) if isinstance(values, Coded) else b""
-                entry[positions[name]] = offset, packed.nbytes, len(levels), _DTYPES.index(packed.dtype)
-                offset += file.write(packed.data) + file.write(levels)
-            entries.append(entry)
-            sizes.append(len(next(iter(columns.values()))))
-        for entry in entries:
-            file.write(entry.tobytes().ljust(32 * len(positions), b"\0"))
-        footer = orjson.dumps({"version": VERSION, "names": list(positions), "rows": sizes, "index": offset})
+                entry.append((offset, _DTYPES.index(packed.dtype), decimals, len(levels)))
+                offset += file.write(np.ascontiguousarray(packed).data) + file.write(levels)
+            entries.append(np.array(entry, "<i8"))
+            sizes.append(len(columns[names[0]]))
+        file.writelines(entry.data for entry in entries)
+        footer = orjson.dumps({"version": VERSION, "names": names, "rows": sizes, "index": offset})
         file.write(footer + len(footer).to_bytes(8, "little"))
 
 
-def _narrowed(values: Array) -> Array:
-    """Small whole numbers in few bytes. Arrays keep their dtype, since they are read back in it."""
-    if values.ndim > 1:
-        return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("<"), copy=False)
-    if float(values[0]).is_integer():
-        low, high = values.min(), values.max()
-        for dtype, bound in (("i1", 1 << 7), ("<i2", 1 << 15), ("<i4", 1 << 31)):
-            if -bound <= low and high < bound:
-                narrow = values.astype(dtype)
-                return narrow if (narrow == values).all() else values
-    return values
+def _narrowed(values: Array) -> tuple[Array, int]:
+    """Numbers with few digits as small integers, and their decimals; only if that gives back each of them exactly."""
+    if values.ndim > 1:  # Arrays are read back in their own dtype.
+        return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("<"), copy=False), 0
+    largest = float(np.abs(values).max()) if len(values) >= _NARROWED_ROWS else math.nan
+    if largest < 1 << 31:  # and not NaN
+        probe = values[:16, None]
+        decimals = int((np.rint(probe * _POWERS) / _POWERS == probe).all(axis=0).argmax())
+        scaled = np.rint(values * _POWERS[decimals])
+        if (scaled / _POWERS[decimals] == values).all():
+            for dtype, bound in (("i1", 1 << 7), ("<i2", 1 << 15), ("<i4", 1 << 31)):
+                if largest * _POWERS[decimals] < bound - 1:
+                    return scaled.astype(dtype), decimals
+    return values, 0
 
 
 class TableFile:
@@ -84,19 +87,19 @@ class TableFile:
         is_coded = schema.type in CODED_TYPES
         dtype: np.dtype[np.generic] = np.dtype(np.int32 if is_coded else np.float64)
         if schema.type == "array":
-            dtype = np.result_type(*{_DTYPES[code] if offset else np.float32 for offset, _, _, code in entries})
+            dtype = np.result_type(*{_DTYPES[code] for _, code, _, _ in entries})
         values = np.empty((sum(sizes), *(schema.shape or ())), dtype)
         levels: dict[Label, int] = {}
         start = 0
-        for (offset, _, levels_length, code), size in zip(entries, sizes, strict=True):
+        for (offset, code, decimals, levels_length), size in zip(entries, sizes, strict=True):
             part = values[start : start + size]
             start += size
-            if not offset:
-                part[:] = -1 if is_coded else math.nan
-            elif _DTYPES[code] == dtype:
+            if _DTYPES[code] == dtype:
                 self._fill(part, offset)
             else:
                 part[:] = self._fill(np.empty(part.shape, _DTYPES[code]), offset)
+            if decimals:
+                part /= _POWERS[decimals]
             if levels_length:
                 own = orjson.loads(self._file.read(levels_length))
                 if len(groups) == 1:

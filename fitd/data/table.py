@@ -73,6 +73,8 @@ class Table:
         unit, wanted_unit = own.reading.unit, schema.reading.unit
         if unit and wanted_unit and unit != wanted_unit:
             raise _mismatch(schema, f"its numbers are in {quoted(unit)}, not in {quoted(wanted_unit)}")
+        if {own.reading.white, schema.reading.white} == {1, 255}:
+            raise _mismatch(schema, f"its values go up to {own.reading.white:g}, not to {schema.reading.white:g}")
         if schema.type == "array":
             try:
                 return reader.arrays(values)
@@ -84,7 +86,7 @@ class Table:
             raise _mismatch(schema, f"its type is {own.type}")
         distinct, codes = np.unique(values, return_inverse=True)
         labels = [None if math.isnan(value) else as_value(own, value) for value in distinct.tolist()]
-        if schema.type in CODED_TYPES and own.reading != schema.reading:
+        if schema.type in CODED_TYPES:
             labels = [label if label is None else as_written(own, label) for label in labels]
         return _from_cells(reader, codes, labels)
 

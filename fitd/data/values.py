@@ -75,7 +75,9 @@ class CellReader:
             text = json_text(cell)
         if text in self._missing:
             return None
-        return text.zfill(self._reading.width) if self._reading.width and text.isdigit() else text
+        if self._reading.width and (digits := text.removesuffix(".0")).isdigit():
+            return digits.zfill(self._reading.width)  # A spreadsheet or pandas has taken the code for a number.
+        return text
 
     def array(self, cell: object) -> Array:
         shape = self.schema.shape or []

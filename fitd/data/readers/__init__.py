@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -67,7 +68,7 @@ def _choose(
     path: Path, filename: str, options: DatasetOptions, like: Sequence[ColumnSchema], scoring: bool, stack: ExitStack
 ) -> Source:
     start = _start_of(path)
-    if start.startswith(b"PK\x03\x04") or start.startswith(b"PK\x05\x06"):
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         archive = stack.enter_context(open_archive(path))
         names = archive.namelist()
         if "xl/workbook.xml" in names:
@@ -75,7 +76,7 @@ def _choose(
 
             return Sheet(path, archive, options, like, stack)
         if names and all(name.endswith(".npy") for name in names):
-            return ArrayFile({name.removesuffix(".npy"): lambda name=name: archive.open(name) for name in names})  # type: ignore[misc]
+            return ArrayFile({name.removesuffix(".npy"): partial(archive.open, name) for name in names})
         return ImageFolders(archive, options, like, scoring=scoring)
     if start.startswith(b"\x93NUMPY"):
         return ArrayFile({"x": lambda: path.open("rb")})

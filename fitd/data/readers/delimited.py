@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from fitd.data import limits
 from fitd.data.cells import Cells
+from fitd.data.readers.block import Block
+from fitd.data.readers.body import Row
 from fitd.data.readers.delimiter import NO_DELIMITER, declared, find_delimiter, split
-from fitd.data.readers.grid import Block, Grid
-from fitd.data.readers.layout import HEAD_ROWS, Row
+from fitd.data.readers.grid import Grid
+from fitd.data.readers.layout import HEAD_ROWS
 from fitd.data.readers.source import BATCH_BYTES
 from fitd.data.readers.text import TextFile, lines_of
 from fitd.errors import InvalidInput, UnsupportedFile, quoted
@@ -63,7 +64,7 @@ class DelimitedText(Grid):
         with self._text.open() as stream:
             line = sum(1 for _ in islice(lines_of(stream), self._lines_above))
             while chunk := stream.read(size):
-                chunk += next(lines_of(stream), "")
+                chunk = (chunk + next(lines_of(stream), "")).removesuffix("\x1a")  # the end of a DOS file
                 chunk += "" if chunk.endswith("\n") else "\n"
                 if block := self._split_regular(chunk, line):
                     yield block

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from fitd.columns import Array
 from fitd.data import limits
@@ -78,7 +78,7 @@ def _opened(file: IO[bytes], name: str) -> Iterator[Image.Image]:
             image = Image.open(file, formats=_FORMATS)
         except Image.DecompressionBombError:
             raise too_large from None
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise ValueError("its format is not recognised") from None
         with image:
             if image.width * image.height > limits.IMAGE_PIXELS:

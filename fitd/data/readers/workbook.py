@@ -14,8 +14,10 @@ import openpyxl
 from fitd.data import limits
 from fitd.data.cells import written
 from fitd.data.readers.archive import unreadable
-from fitd.data.readers.grid import Block, Grid
-from fitd.data.readers.layout import HEAD_ROWS, Row
+from fitd.data.readers.block import Block
+from fitd.data.readers.body import Row
+from fitd.data.readers.grid import Grid
+from fitd.data.readers.layout import HEAD_ROWS
 from fitd.errors import InvalidInput, listed, quoted, suggestion
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
@@ -49,8 +51,8 @@ class Sheet(Grid):
                 break
         else:
             heads.sort(key=lambda pair: len(pair[1]))
-        self._sheet, head = heads[-1] if heads else (None, [])
-        super().__init__(head, options, like)
+        super().__init__(heads[-1][1] if heads else [], options, like)
+        self._sheet = heads[-1][0]
 
     def blocks(self) -> Iterator[Block]:
         return self.blocks_of(_rows(self._sheet, self.layout.first_line - 1))
@@ -73,7 +75,7 @@ def _candidates(sheets: Sequence[Any], wanted: str | int | None) -> Sequence[Any
 
 
 def _rows(sheet: Any, skipped: int) -> Iterator[tuple[int, list[Any]]]:
-    """Rows that hold anything, without the empty cells at their ends."""
+    """Rows without the empty cells at their ends."""
     sheet.reset_dimensions()  # Many programs declare a wrong size.
     size = filled = 0
     with unreadable(_WHAT):
@@ -84,8 +86,7 @@ def _rows(sheet: Any, skipped: int) -> Iterator[tuple[int, list[Any]]]:
             limits.check_fill(size // 10, filled)
             while row and row[-1] is None:
                 row.pop()
-            if row:
-                yield line, row
+            yield line, row
 
 
 def _shown(cell: Any) -> Any:
