@@ -1,20 +1,23 @@
 """Following a job as it runs, with no thread or connection held in between."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from time import monotonic
+from typing import TypeVar
 
 from fastapi import Request
 from fastapi.sse import format_sse_event
 
 from fitd.errors import NotFound, Unavailable
 from fitd.specs.job import Job
+from fitd.specs.sweep import Sweep
 from fitd.store import jobs
 from fitd_app.backend import Backend, backend_of
 from fitd_app.heavy import records
 from fitd_app.lookups import settle
 
+Followed = TypeVar("Followed", Job, Sweep)
 PING_SECONDS = 15
 JUST_NOW = timedelta(seconds=5)  # wide, as `finished_at` is by the database's clock
 
@@ -29,12 +32,22 @@ async def current(backend: Backend, job_id: str) -> Job:
 
 
 async def wait_for(request: Request, job_id: str, seconds: float, known: Job | None = None) -> Job:
-    """The job once it has ended or the time is up. An outage meanwhile gives what was last `known`, not an error."""
+    return await until_ended(request, current, job_id, seconds, known)
+
+
+async def until_ended(
+    request: Request,
+    read: Callable[[Backend, str], Awaitable[Followed]],
+    subject: str,
+    seconds: float,
+    known: Followed | None = None,
+) -> Followed:
+    """It answers at the end or when the time is up. An outage meanwhile gives what was last `known`, not an error."""
     backend, deadline = backend_of(request), monotonic() + seconds
-    with backend.watcher.watch(job_id) as changed:
+    with backend.watcher.watch(subject) as changed:
         while True:
             try:
-                known = await current(backend, job_id)
+                known = await read(backend, subject)
             except Unavailable:
                 if known is None:
                     raise

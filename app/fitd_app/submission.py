@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from fitd.errors import InvalidInput, NotFound
 from fitd.specs.base import Notice
+from fitd.specs.dataset import Dataset
 from fitd.specs.job import Job, JobSpec
 from fitd.specs.memory import needed_bytes
 from fitd.specs.network import ContinuedInit
@@ -16,19 +17,24 @@ from fitd.store.ownership import Caller
 from fitd_app.library import Library
 
 
-def prepare(library: Library, spec: JobSpec) -> tuple[JobSpec, list[Notice]]:
-    """Check a spec against its dataset and the workers, and fill in its defaults. It writes nothing."""
+def look_up(library: Library, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
+    """The spec with a continued model's id for its ref, its dataset, and that model's spec. `under` locates it."""
     parent = None
     if isinstance(init := spec.model.init, ContinuedInit):
-        with _named_by("model", "init", "model"):
+        with _named_by(*under, "model", "init", "model"):
             with library.db.read() as connection:
                 parent_id = models.resolve(connection, init.model)
             parent = library.load(parent_id).model.spec
         spec = spec.changed(model=spec.model.changed(init=ContinuedInit(model=parent_id)))
+    with library.db.read() as connection, _named_by(*under, "dataset"):
+        return spec, datasets.get(connection, spec.dataset), parent
+
+
+def prepare(library: Library, spec: JobSpec) -> tuple[JobSpec, list[Notice]]:
+    """Check a spec against its dataset and the workers, and fill in its defaults. It writes nothing."""
+    spec, dataset, parent = look_up(library, spec)
+    resolved, warnings = resolve(spec, dataset, parent)
     with library.db.read() as connection:
-        with _named_by("dataset"):
-            dataset = datasets.get(connection, spec.dataset)
-        resolved, warnings = resolve(spec, dataset, parent)
         return resolved, [*warnings, *workers.admit(connection, resolved, needed_bytes(resolved, dataset))]
 
 

@@ -18,6 +18,7 @@ class Source:
         self.table, self.profile, self.schemas = Table(path, profile), profile, schemas
         cells = profile.rows * sum(math.prod(schema.shape or ()) for schema in schemas)
         self._held = self.table.read(schemas) if cells <= _HELD_CELLS else None
+        self.held_bytes = 8 * cells if self._held else 0
 
     def column(self, name: str) -> Values:
         """Any column of the dataset, in its own type."""

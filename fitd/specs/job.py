@@ -15,7 +15,7 @@ from fitd.specs.split import Split
 Task = Literal["regression", "classification"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Engine = Literal["kernel", "torch", "exact"]
-StoppedBy = Literal["epochs", "max_steps", "early_stopping", "tolerance", "max_seconds", "solved"]
+StoppedBy = Literal["epochs", "max_steps", "early_stopping", "tolerance", "max_seconds", "solved", "pruned"]
 TagText = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
 
@@ -118,6 +118,8 @@ class Job(Shape):
     """How many times a worker has taken it."""
     spec: dict[str, Any]
     """The job spec with every default filled in; posting it again repeats the job."""
+    sweep: str | None = None
+    """The sweep that it is a trial of."""
     progress: Progress
     """How far it has come."""
     device: str | None = None

@@ -11,7 +11,7 @@ from fitd.specs.dataset import Dataset, Profile
 from fitd.store import blobs, needs, paging, refs
 from fitd.store.dialects import NOW, take_turns
 from fitd.store.ownership import Caller
-from fitd.store.tables import datasets, jobs
+from fitd.store.tables import datasets, jobs, sweeps
 
 _IS = (datasets.c.id == bindparam("ref")) | (datasets.c.name == bindparam("ref"))
 _GET = select(datasets).where(_IS)
@@ -71,6 +71,7 @@ def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Pa
 def delete(connection: Connection, ref: str, caller: Caller) -> str:
     row = _one(connection, _HEAD.with_for_update(), ref)
     caller.must_own(row.created_by, "dataset", ref)
+    needs.refuse_if_swept(connection, sweeps.c.dataset == row.id, "dataset", ref)
     needs.refuse_if_needed(connection, jobs.c.dataset == row.id, "dataset", ref)
     connection.execute(sa.delete(datasets).where(datasets.c.id == row.id))
     blobs.discard(connection, row.id)

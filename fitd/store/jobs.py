@@ -10,22 +10,24 @@ from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.base import Notice, Page
 from fitd.specs.job import Job, JobSpec, Status
 from fitd.specs.network import ContinuedInit
-from fitd.store import aliases, blobs, datasets, endings, history, models, paging, refs, wakeups, workers
+from fitd.store import aliases, blobs, datasets, endings, history, models, needs, paging, refs, wakeups, workers
 from fitd.store import tags as tag_index
 from fitd.store.dialects import NOW
 from fitd.store.needs import UNFINISHED as UNFINISHED
 from fitd.store.ownership import Caller
-from fitd.store.tables import jobs
+from fitd.store.tables import jobs, sweeps
 
 _ADD = sa.insert(jobs).values(created_at=NOW, status="queued").returning(jobs)
 _GET = select(jobs).where(jobs.c.id == bindparam("job"))
 
 
-def create(connection: Connection, spec: JobSpec, warnings: Sequence[Notice], caller: Caller) -> Job:
+def create(
+    connection: Connection, spec: JobSpec, warnings: Sequence[Notice], caller: Caller, sweep: str | None = None
+) -> Job:
     """Queue a resolved spec."""
     datasets.hold(connection, spec.dataset)
     init = spec.model.init
-    if spec.alias is not None:
+    if spec.alias is not None and sweep is None:  # A trial moves no alias; its sweep does.
         aliases.check_movable(connection, spec.alias, caller)
     new = {
         "id": refs.new_id("job"),
@@ -33,6 +35,7 @@ def create(connection: Connection, spec: JobSpec, warnings: Sequence[Notice], ca
         "needs_gpu": spec.device == "cuda",
         "dataset": spec.dataset,
         "parent": models.hold(connection, init.model) if isinstance(init, ContinuedInit) else None,
+        "sweep": sweep,
         "alias": spec.alias,
         "created_by": caller.name,
         "by_admin": caller.admin,
@@ -95,6 +98,8 @@ def delete(connection: Connection, job_id: str, caller: Caller) -> None:
     row = _lock_own(connection, job_id, caller)
     if row.status in UNFINISHED:
         raise Conflict(f"The job {job_id} is still {row.status}; cancel it first.", code="job_unfinished")
+    if row.sweep:
+        needs.refuse_if_swept(connection, sweeps.c.id == row.sweep, "job", job_id)
     connection.execute(sa.delete(jobs).where(jobs.c.id == job_id))
     history.cut(connection, job_id, after=-1)
     tag_index.remove(connection, jobs, row.seq, row.spec.get("tags"))

@@ -13,7 +13,7 @@ from fitd.store import blobs, datasets, needs, paging, refs
 from fitd.store import tags as tag_index
 from fitd.store.dialects import NOW
 from fitd.store.ownership import Caller
-from fitd.store.tables import aliases, jobs, models
+from fitd.store.tables import aliases, jobs, models, sweeps
 
 _ALIASED = select(aliases.c.model).where(aliases.c.name == bindparam("ref")).scalar_subquery()
 _IS = models.c.id == func.coalesce(_ALIASED, bindparam("ref", type_=models.c.id.type))
@@ -90,6 +90,8 @@ def delete(connection: Connection, ref: str, caller: Caller) -> str:
     caller.must_own(row.created_by, "model", ref)
     if alias := connection.scalar(select(aliases.c.name).where(aliases.c.model == row.id).limit(1)):
         raise Conflict(f"The alias {quoted(alias)} points at {row.id}; move or delete the alias first.", code="in_use")
+    made_by = select(jobs.c.sweep).where(jobs.c.id == row.job).scalar_subquery()  # It may yet be the winner.
+    needs.refuse_if_swept(connection, (sweeps.c.parent == row.id) | (sweeps.c.id == made_by), "model", ref)
     needs.refuse_if_needed(connection, jobs.c.parent == row.id, "model", ref)
     connection.execute(sa.delete(models).where(models.c.id == row.id))
     tag_index.remove(connection, models, row.seq, row.tags)

@@ -5,14 +5,13 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, update
 
-from fitd.errors import quoted
 from fitd.specs.base import Notice
 from fitd.specs.history import Epoch
 from fitd.specs.job import Promotion
 from fitd.specs.model import ModelSummary
-from fitd.store import aliases, blobs, endings, history, models, queue, wakeups
+from fitd.store import blobs, endings, history, models, queue, wakeups
 from fitd.store.dialects import NOW
-from fitd.store.ownership import Caller
+from fitd.store.promotion import move_alias
 from fitd.store.queue import Claim, ClaimLost
 from fitd.store.tables import jobs
 
@@ -70,6 +69,12 @@ def fail(
     endings.end(connection, claim.job, "failed", {**fields, "result": {"error": error}})
 
 
+def prune(connection: Connection, claim: Claim, points: Sequence[Epoch], artifacts: Artifacts) -> None:
+    """End a sweep's trial early, with its history and no model."""
+    fields = _leave_behind(connection, queue.claimed_row(connection, claim, lock=True), points, artifacts, ())
+    endings.end(connection, claim.job, "cancelled", {**fields, "result": {"stopped_by": "pruned"}})
+
+
 def succeed(
     connection: Connection,
     claim: Claim,
@@ -94,24 +99,13 @@ def succeed(
         dataset=row.dataset,
         tags=row.spec.get("tags"),
     )
-    moved = row.alias is not None and (promotion is None or promotion.moved)
-    if moved and (refusal := _move_alias(connection, row, model_id, promotion is not None, incumbent)):
+    moved = row.alias is not None and row.sweep is None and (promotion is None or promotion.moved)
+    if moved and (refusal := move_alias(connection, row, "job", model_id, promotion is not None, incumbent)):
         moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]
     result = {**result, "promotion": promotion and promotion.model_copy(update={"moved": moved})}
     fields = _leave_behind(connection, row, points, artifacts or {}, warnings)
     endings.end(connection, claim.job, "succeeded", {**fields, "model": model_id, "result": result})
     return model_id
-
-
-def _move_alias(connection: Connection, job: Row[Any], model: str, compared: bool, incumbent: str | None) -> str | None:
-    """Why it was not moved, if it was not."""
-    alias, caller, name = aliases.lock(connection, job.alias), Caller(job.created_by, job.by_admin), quoted(job.alias)
-    if alias and not caller.owns(alias.created_by):
-        return f"The alias {name} was not moved, as another token has created it since this job was accepted."
-    if compared and (alias.model if alias else None) != incumbent:
-        return f"The alias {name} was not moved, as it changed while this job ran; run the job again to compare anew."
-    aliases.move(connection, job.alias, model, caller, "job")
-    return None
 
 
 def _leave_behind(

@@ -87,6 +87,7 @@ jobs = _listed(
     Column("needs_gpu", Boolean, nullable=False),
     Column("dataset", Text, nullable=False),
     Column("parent", Text),  # the model that it continues from
+    Column("sweep", Text),
     Column("alias", Text),
     Column("by_admin", Boolean, nullable=False),
     Column("attempt", Integer, nullable=False, default=0),
@@ -106,8 +107,47 @@ jobs = _listed(
     Index("jobs_by_status", "status", "seq"),
     Index("jobs_by_dataset", "dataset", "seq"),
     _partial("jobs_by_parent", "parent", where="parent IS NOT NULL"),
+    _partial("jobs_by_sweep", "sweep", "status", where="sweep IS NOT NULL"),
     _partial("jobs_for_gpus", "status", "rank", "seq", where="status = 'queued'"),
     _partial("jobs_for_cpus", "status", "needs_gpu", "rank", "seq", where="status = 'queued'"),
+)
+
+sweeps = _listed(
+    "sweeps",
+    Column("id", Text, nullable=False, unique=True),
+    Column("status", Text, nullable=False),  # "running" from the start; it shows as queued until a trial is claimed
+    Column("dataset", Text, nullable=False),
+    Column("parent", Text),
+    Column("alias", Text),
+    Column("by_admin", Boolean, nullable=False),
+    Column("metric", Text, nullable=False),
+    Column("prunes", Boolean, nullable=False),
+    Column("planned", Integer, nullable=False),  # counts of trials, as are the next two
+    Column("made", Integer, nullable=False),
+    Column("ended", Integer, nullable=False),
+    Column("best", Integer),  # a trial's number
+    Column("best_value", Double),
+    Column("finished_at", Double),
+    Column("warnings", Json, nullable=False),
+    Column("error", Json),
+    Column("promotion", Json),
+    Column("plan", Json, nullable=False),
+    _partial("sweeps_unfinished", "seq", where="status = 'running'"),
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("sweep", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("job", Text, nullable=False, unique=True),
+    Column("point", Json, nullable=False),
+    Column("params", Json, nullable=False),
+    Column("status", Text),  # null until it ends; until then its job's counts
+    Column("value", Double),
+    Column("model", Text),
+    Column("curve", Json),  # what pruning compares later trials with
+    Column("contest", Json),  # under `promote_if`: the model that it was compared with, and whether it won
 )
 
 history = Table(

@@ -13,10 +13,11 @@ from threadpoolctl import ThreadpoolController
 from fitd.errors import FitdError, NotFound
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
-from fitd.store import aliases, blobs, cache, datasets, models, queue, results
+from fitd.store import aliases, blobs, cache, datasets, history, models, queue, results, sweep_queue
 from fitd.store.database import Database
 from fitd.store.failures import OUTAGES
 from fitd.store.queue import Claim, ClaimLost
+from fitd_workers.pruner import Pruned, Pruner
 from fitd_workers.recorder import Controls, Recorder, Stopping
 from fitd_workers.training import job as training
 from fitd_workers.training.assignment import Assignment, Outcome
@@ -49,6 +50,8 @@ class _Attempt:
         self.artifacts: dict[str, bytes] = {}
         self.incumbent: str | None = None
         self.resumed_epoch = 0
+        self.sweep: str | None = None
+        self.pruner: Pruner | None = None
 
     def run(self) -> None:
         try:
@@ -56,6 +59,8 @@ class _Attempt:
             self._patiently(lambda: self._succeed(outcome))
         except (ClaimLost, Stopping):
             raise
+        except Pruned:
+            self._patiently(self._prune)
         except Exception as error:
             reason = self._reason(error)
             self._patiently(lambda: self._fail(reason))
@@ -72,7 +77,7 @@ class _Attempt:
             while spec.promote_if and not incumbent and (alias := aliases.find(connection, row.alias)):
                 with suppress(NotFound):
                     incumbent, self.incumbent = models.archive(connection, alias.model), alias.model
-        self.resumed_epoch = row.checkpoint_epoch
+        self.resumed_epoch, self.sweep = row.checkpoint_epoch, row.sweep
         device = self.device
         if device != "cpu" and (spec.device == "cpu" or spec.engine == "kernel" or _is_exact(spec)):
             device = "cpu"
@@ -86,6 +91,7 @@ class _Attempt:
             parent=parent,
             incumbent=incumbent,
             checkpoint=checkpoint,
+            sweep=row.sweep,
             warnings=[Notice.model_validate(one) for one in row.warnings],
             artifacts=self.artifacts,
         )
@@ -94,10 +100,11 @@ class _Attempt:
         spec = assignment.spec
         epoch, epochs = self.resumed_epoch, None if _is_exact(spec) else spec.hyperparameters.epochs
         self.recorder = Recorder(self.db, self.claim, self.controls, epoch=epoch, epochs=epochs)
+        self.pruner = self._patiently(lambda: self._pruner(epochs))
         try:
             # The gradient engines bring their own threads, which BLAS's would only spin against.
             with thread_pools().limit(limits=self.controls.threads() if _is_exact(spec) else 1, user_api="blas"):
-                return training.run(assignment, self.recorder)
+                return training.run(assignment, self.pruner or self.recorder)
         except (ClaimLost, Stopping):
             raise
         except Exception as error:
@@ -107,6 +114,20 @@ class _Attempt:
         self._patiently(self._start_over)
         return self._train(replace(assignment, checkpoint=None))
 
+    def _pruner(self, epochs: int | None) -> Pruner | None:
+        if self.sweep is None or epochs is None:
+            return None
+        with self.db.read() as connection:
+            if not sweep_queue.prunes(connection, self.sweep):
+                return None
+            earlier = history.read(connection, self.claim.job) if self.resumed_epoch else []
+        return Pruner(self.db, self.sweep, self.recorder, epochs, earlier)
+
+    def _prune(self) -> None:
+        with self._staged() as artifacts, self.db.write() as connection:
+            results.prune(connection, self.claim, self.recorder.unstored, artifacts)
+        log.info("%s was pruned", self.claim.job)
+
     def _start_over(self) -> None:
         with self.db.write() as connection:
             results.start_over(connection, self.claim)
@@ -114,6 +135,9 @@ class _Attempt:
 
     def _succeed(self, outcome: Outcome) -> None:
         result = {name: getattr(outcome, name) for name in ("metrics", "engine", "stopped_by", "train_seconds")}
+        if self.sweep is not None:
+            contest = outcome.promotion and {"won": outcome.promotion.moved, "incumbent": self.incumbent}
+            result["trial"] = {"curve": self.pruner and self.pruner.course.whole(), "contest": contest}
         with blobs.staged(self.db, outcome.model) as model, self._staged() as artifacts, self.db.write() as connection:
             model_id = results.succeed(
                 connection,

@@ -14,6 +14,7 @@ from fitd_workers import attempt
 from fitd_workers.gradient.loop import warm_up
 from fitd_workers.recorder import Controls
 from fitd_workers.roster import Roster
+from fitd_workers.sweeping import Sweeper
 
 log = logging.getLogger("fitd.worker")
 
@@ -32,10 +33,11 @@ def work(
     """`interrupt` is a descriptor that becomes readable once `stopping` is true."""
     cores = machine.cores()
     controls = Controls(threads=lambda: max(1, cores // max(1, roster.busy())), stopping=stopping)
+    sweeper = Sweeper()
     log.info("%s is ready on %s", worker, device)
     with closing(db.listen("fitd_queued")) as listener:
         while not stopping():
-            if claim := _next_claim(db, worker, device):
+            if claim := _next_claim(db, sweeper, worker, device):
                 roster.post(seat, claim)
                 attempt.run(db, claim, device, controls)
                 roster.post(seat, None)
@@ -44,12 +46,15 @@ def work(
                 listener.wait(_LOOK_ANYWAY_SECONDS, interrupt)
 
 
-def _next_claim(db: Database, worker: str, device: str) -> Claim | None:
+def _next_claim(db: Database, sweeper: Sweeper, worker: str, device: str) -> Claim | None:
     try:
         with db.read() as connection:
-            if not queue.has_work(connection, device):
+            steps = sweeper.next_steps(connection)
+            if not steps and not queue.has_work(connection, device):
                 return None
         with db.write() as connection:
+            for step in steps:
+                step(connection)
             return queue.claim(connection, worker, device, db.settings.lease_seconds)
     except OUTAGES:
         return None

@@ -7,8 +7,12 @@ from fitd.specs.base import Options
 from fitd.specs.dataset import Column, Dataset
 
 
-def refusal(path: str, reason: str) -> InvalidInput:
-    return InvalidInput(f"{path}: {reason}", code="invalid_spec", loc=path.split("."))
+class Inapplicable(InvalidInput):
+    """The option would be ignored. A sweep leaves it out of that trial instead."""
+
+
+def refusal(path: str, reason: str, kind: type[InvalidInput] = InvalidInput) -> InvalidInput:
+    return kind(f"{path}: {reason}", code="invalid_spec", loc=path.split("."))
 
 
 def refuse_given(options: Options, prefix: str, names: Iterable[str], reason: str) -> None:
@@ -16,7 +20,7 @@ def refuse_given(options: Options, prefix: str, names: Iterable[str], reason: st
     given = options.given
     for name in names:
         if name in given:
-            raise refusal(prefix + name, reason)
+            raise refusal(prefix + name, reason, Inapplicable)
 
 
 def columns_named(dataset: Dataset, path: str, names: Iterable[str]) -> list[Column]:

@@ -2,12 +2,13 @@
 
 import math
 
+from fitd.errors import InvalidInput
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.history import MAX_TRACE_NUMBERS
 from fitd.specs.hyperparameters import MAX_EPOCHS, EarlyStopping, Hyperparameters
 from fitd.specs.job import JobSpec
-from fitd.specs.resolve.refusals import refusal, refuse_given
+from fitd.specs.resolve.refusals import Inapplicable, refusal, refuse_given
 from fitd.specs.sizes import batch_rows, held_out_by_column, layer_widths, parameter_count, training_rows
 from fitd.specs.warnings import warning
 
@@ -35,7 +36,8 @@ def resolve_solver(spec: JobSpec, warnings: list[Notice]) -> JobSpec:
     needing = [path for path, needed in needs_gradient.items() if needed]
     options = options.filled(solver="gradient" if needing else "exact")
     if needing and options.solver == "exact":
-        raise refusal(needing[0], 'this needs gradient training, and hyperparameters.solver is "exact".')
+        kind = Inapplicable if needing[0].removeprefix("hyperparameters.") in GRADIENT_OPTIONS else InvalidInput
+        raise refusal(needing[0], 'this needs gradient training, and hyperparameters.solver is "exact".', kind)
     if options.class_weight:
         message = (
             "Balanced class weights raise the probabilities of rare classes above their true rates; "
@@ -71,7 +73,7 @@ def _with_optimizer(options: Hyperparameters) -> Hyperparameters:
     optimizer = options.optimizer
     if optimizer == "sgd":
         if options.nesterov and not options.momentum:
-            raise refusal("hyperparameters.nesterov", "it needs a momentum above 0.")
+            raise refusal("hyperparameters.nesterov", "it needs a momentum above 0.", Inapplicable)
         options = options.filled("momentum", "nesterov")
     else:
         refuse_given(options, "hyperparameters.", ["momentum", "nesterov"], f"it applies to sgd, not to {optimizer}.")

@@ -84,6 +84,7 @@ def upgrade() -> None:
         sa.Column("needs_gpu", sa.Boolean(), nullable=False),
         sa.Column("dataset", sa.Text(), nullable=False),
         sa.Column("parent", sa.Text()),
+        sa.Column("sweep", sa.Text()),
         sa.Column("alias", sa.Text()),
         sa.Column("by_admin", sa.Boolean(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
@@ -111,6 +112,13 @@ def upgrade() -> None:
         ["parent"],
         sqlite_where=sa.text("parent IS NOT NULL"),
         postgresql_where=sa.text("parent IS NOT NULL"),
+    )
+    op.create_index(
+        "jobs_by_sweep",
+        "jobs",
+        ["sweep", "status"],
+        sqlite_where=sa.text("sweep IS NOT NULL"),
+        postgresql_where=sa.text("sweep IS NOT NULL"),
     )
     op.create_index("jobs_by_status", "jobs", ["status", "seq"])
     op.create_index(
@@ -158,6 +166,40 @@ def upgrade() -> None:
     )
     op.create_index("moves_by_alias", "moves", ["alias", "seq"])
     op.create_table(
+        "sweeps",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("created_by", sa.Text()),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("dataset", sa.Text(), nullable=False),
+        sa.Column("parent", sa.Text()),
+        sa.Column("alias", sa.Text()),
+        sa.Column("by_admin", sa.Boolean(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("prunes", sa.Boolean(), nullable=False),
+        sa.Column("planned", sa.Integer(), nullable=False),
+        sa.Column("made", sa.Integer(), nullable=False),
+        sa.Column("ended", sa.Integer(), nullable=False),
+        sa.Column("best", sa.Integer()),
+        sa.Column("best_value", sa.Double()),
+        sa.Column("finished_at", sa.Double()),
+        sa.Column("warnings", sa.Text(), nullable=False),
+        sa.Column("error", sa.Text()),
+        sa.Column("promotion", sa.Text()),
+        sa.Column("plan", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("seq"),
+        sa.UniqueConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "sweeps_unfinished",
+        "sweeps",
+        ["seq"],
+        sqlite_where=sa.text("status = 'running'"),
+        postgresql_where=sa.text("status = 'running'"),
+    )
+    op.create_table(
         "tags",
         sa.Column("noun", sa.Text(), nullable=False),
         sa.Column("label", sa.Text(), nullable=False),
@@ -178,6 +220,21 @@ def upgrade() -> None:
         sa.UniqueConstraint("id"),
         sa.UniqueConstraint("name"),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "trials",
+        sa.Column("sweep", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("point", sa.Text(), nullable=False),
+        sa.Column("params", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text()),
+        sa.Column("value", sa.Double()),
+        sa.Column("model", sa.Text()),
+        sa.Column("curve", sa.Text()),
+        sa.Column("contest", sa.Text()),
+        sa.PrimaryKeyConstraint("sweep", "number"),
+        sa.UniqueConstraint("job"),
     )
     op.create_table(
         "workers",

@@ -23,6 +23,9 @@ class Examples:
     ) -> None:
         self.labelled, self._source, self._encoder, self._target, self._dtype = labelled, source, encoder, target, dtype
         self._whole: Rows | None = None
+        # For rows that are scored again and again. Blocks keep their bounds, on which a product's last bits depend.
+        self.keeps_blocks = False
+        self._blocks: list[Array] | None = None
 
     @property
     def nbytes(self) -> int:
@@ -31,7 +34,7 @@ class Examples:
     def whole(self, monitor: Monitor) -> Rows:
         if self._whole is None:
             x, filled = np.empty((len(self.labelled), self._encoder.width), self._dtype), 0
-            for block in self.inputs(monitor):
+            for block in self._read(monitor):
                 x[filled : filled + len(block)] = block
                 filled += len(block)
             self._whole = self._rows(x, slice(None))
@@ -52,6 +55,15 @@ class Examples:
 
     def inputs(self, monitor: Monitor) -> Iterator[Array]:
         """A few at a time, with a pulse for each."""
+        if not self.keeps_blocks or self._whole is not None or self.nbytes > _HELD_BYTES:
+            yield from self._read(monitor)
+            return
+        self._blocks = self._blocks or list(self._read(monitor))
+        for x in self._blocks:
+            monitor.pulse()
+            yield x
+
+    def _read(self, monitor: Monitor) -> Iterator[Array]:
         step = chunk_rows(self._encoder.width)
         if self._whole is None:
             chunks = self._source.chunks(self.labelled.positions, step)

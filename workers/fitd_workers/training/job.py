@@ -15,10 +15,10 @@ from fitd.specs.base import Notice
 from fitd.specs.history import Epoch, Trace, TraceStep
 from fitd.specs.job import JobSpec
 from fitd_workers.monitor import Monitor
-from fitd_workers.training import cautions, promotion
+from fitd_workers.training import cautions, promotion, sharing
 from fitd_workers.training.assignment import Assignment, Outcome
 from fitd_workers.training.fitting import Fit, described, fit_by_descent, fit_exactly, with_coefficients
-from fitd_workers.training.problem import Encoded, Problem
+from fitd_workers.training.problem import Encoded
 from fitd_workers.training.scoring import over_folds, report
 from fitd_workers.training.standing import Checkpointing, Scored, Standing
 
@@ -33,7 +33,8 @@ class _Run:
         self.standing = Standing() if assignment.checkpoint is None else Standing.load(assignment.checkpoint)
         self.record, self.monitor = self.standing.record, Checkpointing(monitor, self.standing)
         self._heed(assignment.warnings)
-        self.problem = Problem(assignment)
+        self.data = sharing.prepare(assignment)
+        self.problem = self.data.problem
         self.later_fits = (self.spec.split.folds or 0) + self._refits
 
     @property
@@ -73,8 +74,8 @@ class _Run:
 
     def _fit_and_score(self) -> TrainedModel:
         problem, parts = self.problem, self.problem.holdout.parts
-        encoded = problem.encode(parts, self.spec)
-        warnings = [*problem.warnings, *cautions.about_data(problem, encoded)]
+        encoded = self.data.encode(parts, self.spec)
+        warnings = [*problem.warnings, *self.data.cautions(encoded)]
         self._heed(warnings)
         self.record.trace.clear()  # The epoch loop restores it from its own state.
         fit = self._fit(encoded, self.spec, self.record.trace)
@@ -112,7 +113,7 @@ class _Run:
                 raise JobFailure(
                     "There are too few rows, keys or moments for this many split.folds.", code="empty_part"
                 )
-            encoded = self.problem.encode(parts, self.spec)
+            encoded = self.data.encode(parts, self.spec)
             model, held = self._fit(encoded, self.spec).model, encoded.parts["test"]
             self.record.folds.append(score(model, answers_for(model, held.inputs(self.monitor)), held.labelled))
             del encoded, held  # The next fold's rows need the room.
@@ -124,7 +125,7 @@ class _Run:
         parts = Parts(rows, rows[:0], rows[:0])
         options = self.spec.hyperparameters.without("early_stopping").changed(epochs=epochs)
         spec = self.spec.without("threshold").changed(hyperparameters=options)
-        encoded = self.problem.encode(parts, spec)
+        encoded = self.data.encode(parts, spec)
         fit, before = self._fit(encoded, spec), scored.description
         model, calibration = with_coefficients(fit, self.problem, encoded), scored.calibration
         if isinstance(before.target, Classes):

@@ -1,0 +1,116 @@
+"""`/v1/sweeps`."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import Body, Path, Query, Request
+from starlette.concurrency import run_in_threadpool
+
+from fitd.search import planning
+from fitd.specs.base import Page
+from fitd.specs.memory import needed_bytes
+from fitd.specs.sweep import Sweep, SweepSpec, SweepSummary
+from fitd.store import idempotency, sweeps, workers
+from fitd.store.ownership import Caller
+from fitd_app import following
+from fitd_app.access import Who
+from fitd_app.backend import Backend, Fitd
+from fitd_app.library import Library
+from fitd_app.lookups import settle
+from fitd_app.parameters import Once, Paged, Wait, example
+from fitd_app.routing import allow, new_router
+from fitd_app.submission import look_up
+
+router = new_router("/v1/sweeps", "sweeps")
+
+SweepId = Annotated[str, Path(description="The sweep's id.", openapi_examples=example("sw_0123456789abcdef0123"))]
+EXAMPLE = {
+    "base": {
+        "dataset": "houses",
+        "target": "price",
+        "model": {"type": "mlp", "layers": [{"units": 16}]},
+        "hyperparameters": {"epochs": 50},
+    },
+    "space": {
+        "hyperparameters.learning_rate": {"log_uniform": [0.001, 0.1]},
+        "model.layers.0.units": {"choice": [8, 32]},
+    },
+    "max_trials": 8,
+}
+
+
+@router.post("", status_code=202)
+@allow("train")
+async def create_sweep(
+    spec: Annotated[SweepSpec, Body(openapi_examples=example(EXAMPLE))],
+    request: Request,
+    backend: Fitd,
+    caller: Who,
+    key: Once,
+    wait: Wait = 0,
+) -> Sweep:
+    """Search a space of options for the best model. Each trial is a job; what is wrong with one is refused now."""
+    sweep = await run_in_threadpool(_submit, backend.library, spec, caller, key)
+    return await following.until_ended(request, _current, sweep.id, wait, known=sweep) if wait else sweep
+
+
+@router.get("")
+@allow("train")
+async def list_sweeps(paging: Paged, backend: Fitd) -> Page[SweepSummary]:
+    """List sweeps, newest first, without their trials."""
+    return await backend.read(sweeps.page, **paging)
+
+
+@router.get("/{sweep_id}")
+@allow("train")
+async def get_sweep(sweep_id: SweepId, request: Request, wait: Wait = 0) -> Sweep:
+    """Show a sweep's trials and the best so far."""
+    return await following.until_ended(request, _current, sweep_id, wait)
+
+
+@router.post("/{sweep_id}/cancel")
+@allow("train")
+async def cancel_sweep(sweep_id: SweepId, backend: Fitd, caller: Who) -> Sweep:
+    """Stop a sweep and its unfinished trials. The best so far stays, and no alias moves."""
+    return await backend.write(sweeps.cancel, sweep_id, caller)
+
+
+@router.delete("/{sweep_id}", status_code=204)
+@allow("train")
+async def delete_sweep(
+    sweep_id: SweepId,
+    backend: Fitd,
+    caller: Who,
+    models: Annotated[bool, Query(description="Delete its models too, but for the best and those in use.")] = False,
+) -> None:
+    """Delete a sweep that has ended, and its jobs."""
+    await backend.write(sweeps.delete, sweep_id, caller, with_models=models)
+    if models:
+        await settle()
+
+
+async def _current(backend: Backend, sweep_id: str) -> Sweep:
+    """If it is reported as having moved an alias, every process already serves the winner."""
+    sweep = await backend.read(sweeps.get, sweep_id)
+    if sweep.alias and sweep.finished_at and datetime.now(UTC) - sweep.finished_at < following.JUST_NOW:
+        await settle()
+    return sweep
+
+
+def _submit(library: Library, spec: SweepSpec, caller: Caller, key: idempotency.Key | None) -> Sweep:
+    if key is not None:
+        with library.db.read() as connection:
+            if earlier := idempotency.find(connection, key):
+                return sweeps.get(connection, earlier)
+    base, dataset, parent = look_up(library, spec.base, "base")
+    with library.db.read() as connection:
+        plan, warnings = planning.plan(
+            spec.changed(base=base),
+            dataset,
+            parent,
+            lambda trial: workers.admit(connection, trial, needed_bytes(trial, dataset)),
+        )
+    first = plan.propose(plan.on(dataset), 1)
+    with library.db.write() as connection:
+        sweep_id = idempotency.once(connection, key, lambda: sweeps.create(connection, plan, first, warnings, caller))
+        return sweeps.get(connection, sweep_id)

@@ -1,0 +1,69 @@
+"""A checked sweep as it is stored, and the trials that follow from it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fitd.errors import InvalidInput
+from fitd.search import space as spaces
+from fitd.search.space import Point, Space, Tried
+from fitd.search.variants import Base, Document, Variant
+from fitd.specs.base import Shape
+from fitd.specs.dataset import Dataset
+from fitd.specs.job import JobSpec
+from fitd.specs.metrics import LOWER_IS_BETTER
+from fitd.specs.sweep import Search
+
+MOST_DRAWS = 200  # for one trial, where some combinations cannot run
+_RANDOM_BEFORE_TPE = 10
+
+
+@dataclass(frozen=True)
+class Proposal:
+    number: int
+    point: Point
+    variant: Variant
+
+
+class Plan(Shape):
+    version: Literal[1] = 1
+    base: Document  # as the user wrote it, with ids for names and the split that all trials share
+    space: Space
+    search: Search
+    max_trials: int
+    metric: str
+    prune: bool
+    seed: int
+    parent: Document | None  # a continued model's spec
+    grid: list[Point]  # the points to run, in order; empty for the other searches
+
+    def spec(self) -> dict[str, Any]:
+        """As a user would post it."""
+        shown = self.model_dump(mode="json", exclude={"version", "parent", "grid"})
+        base = {name: value for name, value in self.base.items() if name != "alias"}
+        return {**shown, "base": base, "space": {path: one.document() for path, one in self.space.items()}}
+
+    @property
+    def planned(self) -> int:
+        return len(self.grid) or self.max_trials
+
+    def on(self, dataset: Dataset) -> Base:
+        return Base(self.base, dataset, None if self.parent is None else JobSpec.model_validate(self.parent))
+
+    def propose(self, base: Base, number: int, tried: Callable[[], Sequence[Tried]] = tuple) -> Proposal:
+        """Only TPE asks for what was `tried`."""
+        for point in self._candidates(number, tried):
+            with suppress(InvalidInput):
+                return Proposal(number, point, base.variant(spaces.params_at(self.space, point)))
+        raise InvalidInput(f"Nothing that was drawn for trial {number} can run; narrow the space.", code="invalid_spec")
+
+    def _candidates(self, number: int, tried: Callable[[], Sequence[Tried]]) -> Iterator[Point]:
+        if self.search == "grid":
+            yield self.grid[number - 1]
+            return
+        if self.search == "tpe" and number > min(_RANDOM_BEFORE_TPE, (self.max_trials + 1) // 2):
+            from fitd.search import tpe  # Only a worker that comes this far loads Optuna.
+
+            yield from tpe.suggest(self.space, tried(), self.metric in LOWER_IS_BETTER, self.seed + number)
+        yield from (spaces.draw(self.space, self.seed, number, again) for again in range(MOST_DRAWS))

@@ -1,0 +1,100 @@
+"""Try each value of a space before a sweep is accepted, so that a wrong one is refused by name."""
+
+from collections.abc import Callable, Iterator
+from math import ceil, floor
+
+from fitd.errors import InvalidInput
+from fitd.search import space as spaces
+from fitd.search.plan import MOST_DRAWS
+from fitd.search.space import Point, Space
+from fitd.search.variants import Base, Variant
+from fitd.specs.job import JobSpec
+from fitd.specs.network import ContinuedInit
+from fitd.specs.resolve.refusals import refusal
+from fitd.specs.sweep import Dimension
+
+Runs = Callable[[Point], Variant]
+_ROWS = "all trials must have the same rows in the same parts"
+_MEANING = "the trials' figures would not mean the same"
+_NO_MODEL = "it does not change what is fitted"
+_FIXED = {
+    **dict.fromkeys(["dataset", "split", "seed", "sample_weight"], _ROWS),
+    **dict.fromkeys(["target", "task", "positive_class"], _MEANING),
+    **dict.fromkeys(["alias", "promote_if", "fail_on", "priority", "tags", "device", "refit"], _NO_MODEL),
+}
+_DRAWS_FOR_A_TYPE = 8
+
+
+def checked_paths(base: Base, space: Space) -> Space:
+    """The space with whole ranges for the options that take whole numbers."""
+    for path in space:
+        if reason := _FIXED.get(path.partition(".")[0]):
+            raise refusal(path, f"it cannot be swept, as {reason}; set it in the base.")
+    settings = [spaces.params_at(space, spaces.draw(space, again)) for again in range(_DRAWS_FOR_A_TYPE)]
+    return {
+        path: _whole(path, one)
+        if not one.is_countable and any(base.takes_whole_numbers(path, others) for others in settings)
+        else one
+        for path, one in space.items()
+    }
+
+
+def _whole(path: str, dimension: Dimension) -> Dimension:
+    low, high = dimension.ends
+    if ceil(low) > floor(high) or max(-low, high) > 1e15:
+        raise refusal(path, f"it takes whole numbers, and none that can be used lies from {low:g} to {high:g}.")
+    return Dimension.model_validate(
+        {"int_log_uniform" if dimension.is_log else "int_uniform": (ceil(low), floor(high))}
+    )
+
+
+def witnesses(space: Space, runs: Runs) -> Iterator[tuple[str, Variant]]:
+    """For each choice and each end of a range: its path, and a trial that uses it. Refuses one that none can use."""
+    unused: dict[str, InvalidInput] | None = None
+    for path, dimension in space.items():
+        for coordinate in spaces.landmarks(dimension):
+            variant = witness(space, runs, path, {path: coordinate})
+            unused = {one: why for one, why in variant.left_out.items() if unused is None or one in unused}
+            yield path, variant
+    for path in unused or ():  # options of the base, such as a momentum where no optimizer is sgd
+        witness(space, runs, path, {})
+
+
+def witness(space: Space, runs: Runs, path: str, fixed: Point) -> Variant:
+    """A trial with the `fixed` coordinates to which `path` applies."""
+    objections = []
+    for again in range(MOST_DRAWS):
+        try:
+            variant = runs(spaces.draw(space, again) | fixed)
+        except InvalidInput as error:
+            objections.append(error)
+            continue
+        reasons = [why for one, why in variant.left_out.items() if f"{path}.".startswith(f"{one}.")]
+        if not reasons:
+            return variant
+        objections += reasons
+    raise next((one for one in objections if ".".join(map(str, one.loc)) == path), objections[0])
+
+
+def check_comparable(first: JobSpec, other: JobSpec, metric: str, blame: str) -> None:
+    if _rows(first) != _rows(other):
+        raise refusal(blame, f'{_ROWS}, and with preprocessing.missing "drop" these would not; use "impute".')
+    if _parent(first) != _parent(other):
+        raise refusal(blame, "all trials continue from the same model or from none; give model.init in the base.")
+    if first.task != other.task:
+        raise refusal(blame, f"some trials would be regressions and some not, and {_MEANING}; set task in the base.")
+    if metric == "loss" and loss_meaning(first) != loss_meaning(other):
+        raise refusal(blame, "it changes what the loss measures, so choose a metric other than loss.")
+
+
+def loss_meaning(spec: JobSpec) -> tuple[object, ...]:
+    options, preprocessing = spec.hyperparameters, spec.preprocessing
+    return options.loss, options.class_weight, preprocessing.scale_target, preprocessing.target_transform
+
+
+def _rows(spec: JobSpec) -> set[str] | None:
+    return set(spec.features or ()) if spec.preprocessing.missing == "drop" else None
+
+
+def _parent(spec: JobSpec) -> str | None:
+    return spec.model.init.model if isinstance(spec.model.init, ContinuedInit) else None

@@ -1,0 +1,39 @@
+"""When to give up on a trial. Its curve holds its lowest validation loss by the end of each tenth of its epochs."""
+
+from collections.abc import Sequence
+from math import inf
+from statistics import median
+
+TENTHS = 10
+_LEAST_PEERS = 3
+_JUDGED = range(2, 9)  # A pace needs two tenths, and after eight there is little left to save.
+
+Curve = list[float]
+
+
+class Course:
+    def __init__(self, epochs: int) -> None:
+        self._epochs, self._lowest = epochs, inf
+        self.curve: Curve = []
+
+    def observe(self, epoch: int, loss: float) -> bool:
+        """Whether the trial is now to be judged."""
+        self._lowest = min(self._lowest, loss)
+        new = epoch * TENTHS // self._epochs - len(self.curve)
+        self.curve += [self._lowest] * new
+        # With fewer than ten epochs, the first one fills several tenths and shows no pace.
+        return new > 0 and len(self.curve) in _JUDGED and epoch > 1
+
+    def whole(self) -> Curve | None:
+        """A trial that stopped early stays where it got to."""
+        return None if self._lowest == inf else self.curve + [self._lowest] * (TENTHS - len(self.curve))
+
+    def lags(self, peers: Sequence[Curve]) -> bool:
+        """Behind the median of the finished trials, and unable to beat their best even if it kept its pace."""
+        if len(peers) < _LEAST_PEERS:
+            return False
+        done, loss = len(self.curve), self.curve[-1]
+        span = max(done // 2, -(-TENTHS // self._epochs))  # at least one epoch
+        pace = (self.curve[max(done - 1 - span, 0)] - loss) / span
+        behind = loss > median(peer[done - 1] for peer in peers)
+        return behind and loss - pace * (TENTHS - done) > min(peer[-1] for peer in peers)

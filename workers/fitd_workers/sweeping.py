@@ -1,0 +1,53 @@
+"""A sweep has no process of its own: whichever worker is free makes its next trial."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy import Connection
+
+from fitd.errors import FitdError, InvalidInput
+from fitd.search.plan import Plan
+from fitd.search.variants import Base
+from fitd.specs.memory import needed_bytes
+from fitd.store import datasets, sweep_queue, workers
+from fitd_workers.training import sharing
+
+log = logging.getLogger("fitd.worker")
+
+Step = Callable[[Connection], None]
+
+
+class Sweeper:
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Plan, Base]] = {}  # Neither ever changes.
+
+    def next_steps(self, connection: Connection) -> list[Step]:
+        """Sample the trials that are due, with no lock held. The steps store them, in the caller's transaction."""
+        unfinished = sweep_queue.unfinished(connection)
+        self._known = {sweep: known for sweep, known in self._known.items() if sweep in unfinished}
+        sharing.keep_only(unfinished)
+        return [self._step(connection, sweep, number) for sweep, number in unfinished.items() if number]
+
+    def _step(self, connection: Connection, sweep: str, number: int) -> Step:
+        try:
+            plan, base = self._known.get(sweep) or self._learn(connection, sweep)
+            proposal = plan.propose(base, number, partial(sweep_queue.tried, connection, sweep))
+        except FitdError as error:
+            reason = error.detail
+        except (ValueError, ArithmeticError, LookupError) as error:  # One sweep must not stop every worker.
+            log.error("%s cannot make trial %d", sweep, number, exc_info=error)
+            reason = f"Making trial {number} met an unexpected {type(error).__name__}; a worker's log has it."
+        else:
+            refusal, spec = None, proposal.variant.spec
+            try:
+                proposal.variant.warnings.extend(workers.admit(connection, spec, needed_bytes(spec, base.dataset)))
+            except InvalidInput as error:
+                refusal = error
+            return partial(sweep_queue.add, sweep_id=sweep, proposal=proposal, refusal=refusal)
+        return partial(sweep_queue.cut_short, sweep_id=sweep, number=number, reason=reason)
+
+    def _learn(self, connection: Connection, sweep: str) -> tuple[Plan, Base]:
+        plan = sweep_queue.plan(connection, sweep)
+        self._known[sweep] = plan, plan.on(datasets.get(connection, plan.base["dataset"]))
+        return self._known[sweep]
