@@ -11,6 +11,7 @@ from fitd.ml.features import Category, Elements, Encoding, Number, width
 from fitd.ml.rows import Input
 from fitd.specs.base import Label
 
+MOST_UNSEEN = 6  # noted for each column
 _REFERENCE, _UNKNOWN = -1, -2  # in place of an input's position
 
 
@@ -142,8 +143,9 @@ class _OneHot:
         found = [self.positions.get(level, self.other) for level in column.levels]
         if surprises is not None and self.other in found:
             present = (column.levels[code] for code in np.unique(column.codes) if code >= 0)
-            if unseen := dict.fromkeys(level for level in present if level not in self.positions):
-                surprises.unseen.setdefault(self.name, {}).update(unseen)
+            if unseen := [level for level in present if level not in self.positions]:
+                noted = surprises.unseen.setdefault(self.name, {})
+                noted.update(dict.fromkeys(unseen[: MOST_UNSEEN - len(noted)]))
         found.append(self.missing)  # where code -1 lands
         located: Array = np.array(found).take(column.codes)
         return located

@@ -10,7 +10,7 @@ from fitd.columns import Array, Columns, row_count, take
 from fitd.data.labels import as_value
 from fitd.data.parse import RowParser
 from fitd.errors import InvalidInput, listed, quoted
-from fitd.ml.encoder import Encoder, Surprises
+from fitd.ml.encoder import MOST_UNSEEN, Encoder, Surprises
 from fitd.ml.intervals import half_width
 from fitd.ml.network import Network, answer
 from fitd.ml.target import Amounts, Classes
@@ -79,8 +79,16 @@ class TrainedModel:
         return self.predict(self.parser.parse(rows), threshold=threshold, interval=interval)
 
     @np.errstate(all="ignore")
-    def predict(self, columns: Columns, *, threshold: float | None = None, interval: float | None = None) -> Prediction:
-        target, surprises = self.description.target, Surprises()
+    def predict(
+        self,
+        columns: Columns,
+        *,
+        threshold: float | None = None,
+        interval: float | None = None,
+        surprises: Surprises | None = None,
+    ) -> Prediction:
+        """Given the same `surprises` for each batch of a file, the last batch's warnings cover them all."""
+        target, surprises = self.description.target, surprises or Surprises()
         if threshold is not None and not (isinstance(target, Classes) and target.positive is not None):
             raise InvalidInput("threshold applies to a model of two classes, which this is not.", loc=["threshold"])
         if interval is not None and isinstance(target, Classes):
@@ -118,7 +126,8 @@ class TrainedModel:
         for schema in self.schemas:
             name = schema.name
             if unseen := surprises.unseen.get(name):
-                message = f"{quoted(name)} has categories that the model does not know: {listed(unseen)}."
+                some = listed(list(unseen)[: MOST_UNSEEN - 1]) + " and more" * (len(unseen) == MOST_UNSEEN)
+                message = f"{quoted(name)} has categories that the model does not know: {some}."
                 warnings.append(Notice(code="unseen_category", message=message, column=name))
             if name in surprises.far_out:
                 value = quoted(as_value(schema, surprises.far_out[name]))

@@ -4,7 +4,10 @@ from typing import Literal
 
 from fitd.specs.base import Notice
 
+# Notes of a dataset that a job repeats, since they mean that values were lost or misread on the way in.
+DataLoss = Literal["stray_values", "mixed_values", "short_rows", "damaged_pictures"]
 WarningCode = Literal[
+    DataLoss,
     "task_guessed",
     "identifier_left_out",
     "text_left_out",
@@ -18,6 +21,11 @@ WarningCode = Literal[
     "class_weight_shifts_probabilities",
     "no_better_than_baseline",
     "dominant_row",
+    "collinear",
+    "nearly_collinear",
+    "separation",
+    "no_inference",
+    "not_converged",
     "incumbent_may_have_seen_rows",
     "not_comparable",
 ]

@@ -3,6 +3,9 @@
 Each step takes a spec and returns one with more options set, so resolving a resolved spec changes nothing.
 """
 
+from typing import get_args
+
+from fitd.errors import quoted, suggestion
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
@@ -11,8 +14,10 @@ from fitd.specs.resolve.continuation import inherit
 from fitd.specs.resolve.features import resolve_features
 from fitd.specs.resolve.holdout import resolve_holdout, resolve_promotion
 from fitd.specs.resolve.network import check_given_weights, resolve_network, resolve_preprocessing
+from fitd.specs.resolve.refusals import refusal
 from fitd.specs.resolve.solver import resolve_descent, resolve_solver
 from fitd.specs.resolve.target import resolve_target
+from fitd.specs.warnings import DataLoss, WarningCode
 
 
 def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> tuple[JobSpec, list[Notice]]:
@@ -31,4 +36,14 @@ def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> t
     spec = resolve_descent(spec, dataset)
     spec = resolve_promotion(spec)
     check_given_weights(spec, dataset)
+    _check_fail_on(spec)
+    used = {None, *spec.targets, *(spec.features or [])}
+    warnings += [note for note in dataset.notes if note.code in get_args(DataLoss) and note.column in used]
     return spec, warnings
+
+
+def _check_fail_on(spec: JobSpec) -> None:
+    known = get_args(WarningCode)
+    for code in spec.fail_on or []:
+        if code not in known:
+            raise refusal("fail_on", f"no warning has the code {quoted(code)}; {suggestion(code, known)}")
