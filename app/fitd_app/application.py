@@ -22,10 +22,10 @@ from fitd_app.backend import Backend
 from fitd_app.gateway import Gateway
 from fitd_app.library import Library
 from fitd_app.pool import Pool, exit_with_parent
-from fitd_app.routes import aliases, datasets, jobs, models, operations, predictions, sweeps, tokens
+from fitd_app.routes import aliases, datasets, inference, jobs, mlflow, models, operations, predictions, sweeps, tokens
 from fitd_app.scratch import scratch_folder
 
-ROUTES = (datasets, jobs, predictions, models, aliases, sweeps, operations, tokens)
+ROUTES = (datasets, jobs, predictions, models, aliases, sweeps, inference, mlflow, operations, tokens)
 DESCRIPTION = """Upload a dataset, post a job, predict with its model. The examples work in the order of this page.
 
 Errors are RFC 9457 problems, whose `detail` names the cause. Until the first token is made, only direct requests

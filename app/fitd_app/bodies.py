@@ -31,12 +31,17 @@ class Upload:
         return validated(DatasetOptions, given, under="options")
 
 
+def is_labelled_json(label: str) -> bool:
+    """`curl -d` and `fetch` label JSON as something else."""
+    return "json" in label or not label or label.startswith(("application/x-www-form-urlencoded", "text/plain"))
+
+
 def holds_file(request: Request) -> bool:
-    """True for a multipart form and False for JSON, which `curl -d` and `fetch` label as something else."""
+    """True for a multipart form and False for JSON."""
     label = request.headers.get("content-type", "").lower()
     if label.startswith("multipart/form-data"):
         return True
-    if "json" in label or not label or label.startswith(("application/x-www-form-urlencoded", "text/plain")):
+    if is_labelled_json(label):
         return False
     raise UnsupportedFile(f"A body of type {quoted(label)} is not accepted; {SEND_A_FILE}")
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from fitd.data.writers import MEDIA_TYPES
 from fitd.specs.problem import Problem
 from fitd_app import problems
+from fitd_app.parameters import ModelRef
 from fitd_app.routing import policy_of
 
 Document = dict[str, Any]
@@ -49,6 +50,15 @@ def also_as(*media_types: str) -> dict[int | str, Document]:
 
 
 ALSO_AS_TABLE = also_as(*MEDIA_TYPES.values())
+
+
+def errors_as(shape: type[BaseModel]) -> dict[int | str, Document]:
+    """The `responses` of a route that words its errors in another protocol's shape."""
+    return {status: {"model": shape, "description": "The protocol's error."} for status in ("4XX", "5XX")}
+
+
+def model_in_path(ref: ModelRef) -> None:
+    """A dependency for the OpenAPI page alone: a direct route's are never run."""
 
 
 def complete(api: FastAPI, document: Document) -> Document:

@@ -15,11 +15,12 @@ MAX_INLINE_BYTES = 2 * MIB
 MAX_INLINE_WORK = 2e10  # rows × bytes of weights
 
 
-async def predict(request: Request, ref: str, skin: Skin) -> Response:
+async def predict(request: Request, ref: str, skin: Skin, *, packed: bool = False) -> Response:
+    """A `packed` body is compressed, so its size tells nothing of the work."""
     backend, body = backend_of(request), Body(request, JSON_BYTES)
     loaded = await backend.model(ref)
     start = await body.read(MAX_INLINE_BYTES)
-    if body.ended and _is_light(loaded, len(start)):
+    if body.ended and not packed and _is_light(loaded, len(start)):
         content, headers = skin(loaded, start)
         return Response(content, headers=headers)
     async with backend.workspace() as folder:

@@ -7,6 +7,7 @@ import orjson
 
 from fitd.data.documents import load_json
 from fitd.errors import InvalidInput, quoted, suggestion
+from fitd.model.prediction import Prediction
 from fitd_app.library import Loaded
 
 Skin = Callable[[Loaded, bytes], tuple[bytes, dict[str, str]]]
@@ -30,5 +31,8 @@ def request_rows(body: bytes) -> list[Any]:
 def own_json(
     loaded: Loaded, body: bytes, threshold: float | None = None, interval: float | None = None
 ) -> tuple[bytes, dict[str, str]]:
-    prediction = loaded.model.predict_rows(request_rows(body), threshold=threshold, interval=interval)
+    return json_reply(loaded, loaded.model.predict_rows(request_rows(body), threshold=threshold, interval=interval))
+
+
+def json_reply(loaded: Loaded, prediction: Prediction) -> tuple[bytes, dict[str, str]]:
     return orjson.dumps(prediction.reply(loaded.id), option=orjson.OPT_SERIALIZE_NUMPY), JSON

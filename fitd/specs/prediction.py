@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from fitd.specs.base import Name, Request
+from fitd.specs.base import Name, Request, Shape
 
 
 class PredictionRequest(Request):
@@ -13,11 +13,14 @@ class PredictionRequest(Request):
     Where the model's one feature is an array, a row may be the bare array."""
 
 
-class PredictionOptions(Request):
+class DecisionOptions(Shape):
     threshold: float | None = Field(None, ge=0, le=1)
     """With two classes: the least probability that predicts the positive one. Default: the model's own."""
     interval: float | None = Field(None, gt=0, lt=1)
     """Regression: adds `lower` and `upper`, between which this share of actual values is expected to fall."""
+
+
+class PredictionOptions(DecisionOptions, Request):
     keep: str | None = None
     """Input columns to copy into a table answer, as written: names between commas, or `*` for all."""
     format: Literal["json", "csv", "xlsx"] | None = None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from fitd import exports
 from fitd.data.writers import TableFormat, table_bytes
 from fitd.specs.history import Epoch, History
 from fitd.specs.model import Coefficient
@@ -32,6 +33,10 @@ def weights(library: Library, model_id: str) -> bytes:
 def coefficients(library: Library, model_id: str, table: TableFormat | None) -> bytes:
     found = library.load(model_id).model.coefficients()
     return _table(table, Coefficient, found.coefficients) if table else found.model_dump_json().encode()
+
+
+def export(library: Library, model_id: str, format: exports.Format) -> bytes:
+    return exports.export(library.load(model_id).model, format)
 
 
 def _epochs(library: Library, job_id: str, after: int) -> list[Epoch]:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import Body, Path, Query, Request, Response
 
+from fitd import exports
 from fitd.data.limits import MIB, UPLOAD_BYTES
 from fitd.specs.base import Page
 from fitd.specs.metrics import Scores
@@ -24,6 +25,8 @@ router = new_router("/v1/models", "models")
 MANY_WEIGHTS_BYTES = MIB
 MANY_COEFFICIENTS_BYTES = 120_000
 ARCHIVE = "application/octet-stream"
+EXPORT_FORMATS = """`fitd` is the whole model, for another fitd. `onnx` holds any model with all its encoding.
+`safetensors`, `npz` and `keras` hold one plain network on unscaled numbers and one-hot categories."""
 
 
 @router.get("")
@@ -84,12 +87,14 @@ async def evaluate_model(
 async def export_model(
     ref: ModelRef,
     backend: Fitd,
-    format: Annotated[Literal["fitd"], Query(description="`fitd` is the whole model, for another fitd.")] = "fitd",
+    format: Annotated[Literal["fitd", exports.Format], Query(description=EXPORT_FORMATS)] = "fitd",
 ) -> Response:
     """Download a model as one file."""
     model_id = await backend.model_id(ref)
     attachment = {"content-disposition": f'attachment; filename="{model_id}.{format}"'}
-    return Response(await backend.read(models.archive, model_id), 200, attachment, ARCHIVE)
+    if format == "fitd":
+        return Response(await backend.read(models.archive, model_id), 200, attachment, ARCHIVE)
+    return Response(await backend.pool.run(records.export, model_id, format), 200, attachment, ARCHIVE)
 
 
 @router.post("", status_code=201, openapi_extra=openapi.own_body(openapi.form_content("An export of format `fitd`.")))

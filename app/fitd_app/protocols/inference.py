@@ -1,0 +1,157 @@
+"""The Open Inference Protocol v2, with its binary tensor extension."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+
+from fitd.columns import Array
+from fitd.data.documents import load_json
+from fitd.data.labels import as_text
+from fitd.data.limits import JSON_BYTES, check_bytes
+from fitd.errors import InvalidInput, NotFound, UnsupportedFile, quoted, suggestion
+from fitd.exports.outputs import label_array, output_tensors
+from fitd.model.prediction import Prediction
+from fitd.model.trained import TrainedModel
+from fitd.specs.dataset import ColumnType
+from fitd.specs.inference import (
+    Datatype,
+    InferenceParameters,
+    InferenceRequest,
+    ModelMetadata,
+    RequestedOutput,
+    TensorMetadata,
+)
+from fitd_app.library import Loaded
+from fitd_app.protocols.positional import by_position
+from fitd_app.protocols.tensors import DATATYPES, as_bytes, read_tensors
+from fitd_app.skins import JSON
+from fitd_app.validation import validated
+
+JSON_LENGTH = "inference-header-content-length"
+_INPUT_TYPES: dict[ColumnType, Datatype] = {"number": "FP64", "array": "FP64", "boolean": "BOOL"}
+_NO_PARAMETERS = InferenceParameters()
+
+
+def check_version(ref: str, version: str | None, model_id: str) -> None:
+    """A model never changes, so it has one version: its id, or 1 for clients that count."""
+    if version not in (None, "1", model_id):
+        raise NotFound(f"{quoted(ref)} has no version {quoted(version)}; it is at {model_id}.")
+
+
+def metadata(ref: str, loaded: Loaded) -> ModelMetadata:
+    model = loaded.model
+    categories = {one.name for one in model.description.encodings if one.kind == "category"}
+    inputs = [
+        TensorMetadata(
+            name=one.name,
+            datatype="BYTES" if one.name in categories else _INPUT_TYPES.get(one.type, "BYTES"),
+            shape=[-1, *(one.shape or ())],
+        )
+        for one in model.schemas
+    ]
+    outputs = [
+        TensorMetadata(name=name, datatype=DATATYPES[dtype], shape=[-1, *shape])
+        for name, (dtype, shape) in output_tensors(model).items()
+    ]
+    return ModelMetadata(name=ref, versions=[loaded.id], inputs=inputs, outputs=outputs)
+
+
+@dataclass(frozen=True, slots=True)
+class Infer:
+    """The skin, with what it needs of the request's path and headers."""
+
+    ref: str
+    version: str | None
+    json_length: str | None
+    encoding: str
+
+    def __call__(self, loaded: Loaded, body: bytes) -> tuple[bytes, dict[str, str]]:
+        check_version(self.ref, self.version, loaded.id)
+        document, binary = self._split(body if self.encoding == "identity" else self._unpacked(body))
+        request, model = validated(InferenceRequest, load_json(document)), loaded.model
+        options = request.parameters or _NO_PARAMETERS
+        columns = model.parser.parse_columns(_named(model, read_tensors(request.inputs, binary)))
+        prediction = model.predict(columns, threshold=options.threshold, interval=options.interval)
+
+        reply: dict[str, Any] = {"model_name": self.ref, "model_version": loaded.id}
+        if request.id is not None:
+            reply["id"] = request.id
+        for warning in prediction.warnings:
+            messages = reply.setdefault("parameters", {})
+            messages[warning.code] = f"{messages.get(warning.code, '')} {warning.message}".lstrip()
+        reply["outputs"], chunks = _written(_outputs(prediction), request.outputs, options.binary_data_output)
+        header = orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+        if not chunks:
+            return header, JSON
+        return b"".join([header, *chunks]), {"content-type": "application/octet-stream", JSON_LENGTH: str(len(header))}
+
+    def _unpacked(self, body: bytes) -> bytes:
+        if self.encoding not in ("gzip", "deflate"):
+            raise UnsupportedFile(f"The Content-Encoding {quoted(self.encoding)} is not read; use gzip or deflate.")
+        stream = zlib.decompressobj(32 + zlib.MAX_WBITS)  # takes either header
+        try:
+            content = stream.decompress(body, JSON_BYTES + 1)
+        except zlib.error:
+            content = b""
+        check_bytes("The unpacked request", len(content), JSON_BYTES)
+        if not stream.eof:
+            raise InvalidInput(f"The body is not whole {self.encoding} data, as its Content-Encoding says.")
+        return content
+
+    def _split(self, body: bytes) -> tuple[bytes, memoryview]:
+        if (given := self.json_length) is None:
+            return body, memoryview(b"")
+        if not (given.isdecimal() and len(given) < 20 and 0 < int(given) <= len(body)):
+            raise InvalidInput(
+                f"Inference-Header-Content-Length must be the length of the JSON that starts the body's "
+                f"{len(body):,} bytes, not {quoted(given)}."
+            )
+        return body[: int(given)], memoryview(body)[int(given) :]
+
+
+def _named(model: TrainedModel, tensors: Mapping[str, Array]) -> Mapping[str, Array]:
+    """A lone matrix holds all the features, unless it is one feature's own column."""
+    if len(tensors) != 1:
+        return tensors
+    ((name, values),) = tensors.items()
+    if values.ndim == 1 or any(one.name == name and (one.shape or values.shape[1] == 1) for one in model.schemas):
+        return tensors
+    return by_position(model.schemas, values)
+
+
+def _outputs(prediction: Prediction) -> dict[str, Array]:
+    values = prediction.predictions
+    if isinstance(values, list):
+        if None in values:
+            raise InvalidInput(f"Row {values.index(None) + 1} has numbers too large for the model to choose a class.")
+        dtype = label_array(prediction.classes or []).dtype
+        values = np.array(
+            [as_text(label) for label in values if label is not None] if dtype.hasobject else values, dtype
+        )
+    others = {"probabilities": prediction.probabilities, "lower": prediction.lower, "upper": prediction.upper}
+    return {"predictions": values, **{name: array for name, array in others.items() if array is not None}}
+
+
+def _written(
+    outputs: Mapping[str, Array], asked: list[RequestedOutput] | None, binary_by_default: bool
+) -> tuple[list[dict[str, Any]], list[bytes]]:
+    """The tensors for the JSON, and the bytes that follow it."""
+    tensors, chunks = [], []
+    for name, options in ({one.name: one.parameters for one in asked or ()} or dict.fromkeys(outputs)).items():
+        if name not in outputs:
+            raise InvalidInput(f"The model has no output {quoted(name)}; {suggestion(name, outputs)}")
+        if options and options.classification:
+            raise InvalidInput("The classification extension is not served; ask for `predictions` without it.")
+        values = outputs[name]
+        tensor: dict[str, Any] = {"name": name, "datatype": DATATYPES[values.dtype], "shape": values.shape}
+        if binary_by_default if options is None or options.binary_data is None else options.binary_data:
+            chunks.append(as_bytes(values))
+            tensor["parameters"] = {"binary_data_size": len(chunks[-1])}
+        else:
+            tensor["data"] = values.tolist() if values.dtype == object else values.ravel()
+        tensors.append(tensor)
+    return tensors, chunks

@@ -1,0 +1,64 @@
+"""The JSON payloads of MLflow's scoring server."""
+
+from collections import Counter
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from fitd.columns import Array, Columns
+from fitd.data.documents import load_json
+from fitd.errors import InvalidInput, quoted
+from fitd.model.trained import TrainedModel
+from fitd.specs.mlflow import Invocation, InvocationParams, SplitFrame
+from fitd_app.library import Loaded
+from fitd_app.protocols.positional import by_position
+from fitd_app.skins import json_reply
+from fitd_app.validation import validated
+
+_NO_PARAMS = InvocationParams()
+
+
+def invoke(loaded: Loaded, body: bytes) -> tuple[bytes, dict[str, str]]:
+    """The reply is fitd's own, whose `predictions` is what MLflow's clients read."""
+    invocation, model = validated(Invocation, load_json(body)), loaded.model
+    params, columns = invocation.params or _NO_PARAMS, _columns(model, invocation)
+    return json_reply(loaded, model.predict(columns, threshold=params.threshold, interval=params.interval))
+
+
+def _columns(model: TrainedModel, invocation: Invocation) -> Columns:
+    if invocation.dataframe_split is not None:
+        return _from_frame(model, invocation.dataframe_split)
+    if isinstance(named := invocation.inputs, dict):
+        # MLflow reads an object of single values as one row.
+        columns = {name: cells if isinstance(cells, list) else [cells] for name, cells in named.items()}
+        return model.parser.parse_columns(columns)
+    return _from_rows(model, invocation.dataframe_records or invocation.instances or named or [])
+
+
+def _from_frame(model: TrainedModel, frame: SplitFrame) -> Columns:
+    if frame.columns is None:
+        return _from_rows(model, frame.data)
+    names, features = [str(name) for name in frame.columns], {schema.name for schema in model.schemas}
+    if frame.columns == list(range(len(names))) and not features.issubset(names):
+        return _from_rows(model, frame.data)
+    for name, uses in Counter(names).items():
+        if uses > 1 and name in features:
+            raise InvalidInput(f"`columns` names {quoted(name)} twice.")
+    return model.parser.parse_columns(dict(zip(names, _matrix(frame.data, len(names)).T, strict=True)))
+
+
+def _from_rows(model: TrainedModel, rows: list[Any]) -> Columns:
+    schemas = model.schemas
+    if not rows or isinstance(rows[0], dict) or (len(schemas) == 1 and schemas[0].type == "array"):
+        return model.parser.parse(rows)
+    values = _matrix(rows, len(rows[0])) if isinstance(rows[0], list) else np.fromiter(rows, object, len(rows))
+    return model.parser.parse_columns(by_position(schemas, values))
+
+
+def _matrix(rows: list[Any], width: int) -> Array:
+    """[rows, width] of the values as they came."""
+    for at, row in enumerate(rows):
+        if not isinstance(row, list) or len(row) != width:
+            raise InvalidInput(f"Row {at + 1} must be a list of {width:,} values, not {quoted(row)}.")
+    return np.fromiter(chain.from_iterable(rows), object, len(rows) * width).reshape(len(rows), width)

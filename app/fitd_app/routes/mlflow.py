@@ -1,0 +1,95 @@
+"""The routes that `mlflow.deployments` calls."""
+
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Depends, Query, Request, Response
+
+from fitd.data.limits import UPLOAD_BYTES
+from fitd.errors import UnsupportedFile, quoted
+from fitd.specs.dataset import DatasetOptions
+from fitd.specs.mlflow import Endpoint, EndpointModel, Endpoints, Invocation, MlflowError
+from fitd.specs.model import Predictions
+from fitd.specs.problem import Problem
+from fitd.store import aliases
+from fitd_app import openapi, serving
+from fitd_app.backend import Fitd, backend_of
+from fitd_app.bodies import Body, file_response, is_labelled_json
+from fitd_app.heavy import scoring
+from fitd_app.parameters import ModelRef
+from fitd_app.protocols.mlflow import invoke
+from fitd_app.routing import allow, new_router
+from fitd_app.skins import JSON
+from fitd_app.validation import refuse_unknown_parameters
+
+router = new_router("", "MLflow")
+router.responses = openapi.errors_as(MlflowError)
+
+FILE_NAMES = {"text/csv": "body.csv", "application/vnd.apache.parquet": "body.parquet"}
+BODY = openapi.json_content(Invocation, {"dataframe_records": [{"area": 85, "district": "north"}]}) | {
+    media_type: {"schema": openapi.BINARY} for media_type in FILE_NAMES
+}
+ERROR_CODES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "RESOURCE_DOES_NOT_EXIST",
+    422: "INVALID_PARAMETER_VALUE",
+    503: "TEMPORARILY_UNAVAILABLE",
+}
+
+
+def as_mlflow_error(problem: Problem) -> Response:
+    code = ERROR_CODES.get(problem.status, "BAD_REQUEST" if problem.status < 500 else "INTERNAL_ERROR")
+    content = MlflowError(error_code=code, message=problem.detail).model_dump_json()
+    return Response(content, 400 if problem.status == 422 else problem.status, media_type="application/json")
+
+
+@router.post(
+    "/endpoints/{ref}/invocations",
+    response_model=Predictions,
+    dependencies=[Depends(openapi.model_in_path)],
+    openapi_extra=openapi.own_body(BODY),
+)
+@allow("predict", direct=True, errors=as_mlflow_error)
+async def invoke_endpoint(request: Request) -> Response:
+    """Predict for one of MLflow's scoring payloads."""
+    ref, label = request.scope["path_params"]["ref"], request.headers.get("content-type", "").lower()
+    if request.scope["query_string"]:
+        refuse_unknown_parameters(request.query_params, ())
+    if is_labelled_json(label):
+        return await serving.predict(request, ref, invoke)
+    if filename := FILE_NAMES.get(label.partition(";")[0].strip()):
+        return await _answer_file(request, ref, filename)
+    raise UnsupportedFile(f"A body of type {quoted(label)} is not accepted; send JSON, {' or '.join(FILE_NAMES)}.")
+
+
+async def _answer_file(request: Request, ref: str, filename: str) -> Response:
+    backend = backend_of(request)
+    model_id = await backend.model_id(ref)
+    asked = scoring.Asked(format="json", keep=[], threshold=None, interval=None)
+    async with backend.workspace() as folder:
+        body, answer = await Body(request, UPLOAD_BYTES).save(folder), folder / "answer"
+        await backend.pool.run(scoring.answer_file, model_id, body, filename, DatasetOptions(), asked, answer)
+        return file_response(answer, JSON)
+
+
+@router.get("/api/2.0/endpoints/")
+@allow("train", errors=as_mlflow_error)
+async def list_endpoints(
+    backend: Fitd,
+    page_token: Annotated[str | None, Query(description="The `next_page_token` of the page before.")] = None,
+) -> Endpoints:
+    """List the aliases as MLflow's endpoints."""
+    page = await backend.read(aliases.page, limit=100, cursor=page_token)
+    return Endpoints(endpoints=[_endpoint(one.name, one.model) for one in page.items], next_page_token=page.next)
+
+
+@router.get("/api/2.0/endpoints/{ref}")
+@allow("predict", errors=as_mlflow_error)
+async def get_endpoint(ref: ModelRef, backend: Fitd) -> Endpoint:
+    """Describe a model as an endpoint of MLflow's."""
+    return _endpoint(ref, await backend.model_id(ref))
+
+
+def _endpoint(ref: str, model_id: str) -> Endpoint:
+    return Endpoint(name=ref, model=EndpointModel(name=model_id), endpoint_url=f"/endpoints/{quote(ref)}/invocations")

@@ -1,0 +1,134 @@
+"""A model as one float32 network on unscaled inputs: what safetensors, npz and Keras files hold."""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fitd.columns import Array
+from fitd.errors import InvalidInput, quoted
+from fitd.exports.outputs import about_outputs
+from fitd.ml.features import Category, Elements, Encoding, Number, width
+from fitd.ml.network import Layer, Network, forward
+from fitd.ml.rows import Input
+from fitd.ml.target import Amounts
+from fitd.model.trained import TrainedModel
+
+TOLERANCE = 1e-3  # of a logit, or of the target's spread
+_FAR_TOLERANCE = 1e-5  # of an output's distance from the typical one
+_PROBE_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Sequential:
+    layers: Network
+    about: dict[str, Any]  # travels with the file, as JSON
+
+    def state_dict(self) -> dict[str, Array]:
+        """As `torch.nn.Sequential` names them, with an activation after each linear layer."""
+        return {
+            f"{2 * depth}.{name}": array
+            for depth, layer in enumerate(self.layers)
+            for name, array in (("weight", layer.weight), ("bias", layer.bias))
+        }
+
+
+@np.errstate(all="ignore")
+def sequential(model: TrainedModel) -> Sequential:
+    if obstacle := _obstacle(model):
+        _refuse(f"This format holds one plain network, and this model {obstacle}")
+    inputs, target = model.encoder.inputs(), model.description.target
+    precise = _folded(model.networks[0], inputs, target.outputs())
+    rounded = [_as(np.float32, layer) for layer in precise]
+    _check_accuracy(model, precise, rounded)
+    about = {
+        "inputs": [one.name for one in inputs],
+        "fill": [value for encoding in model.description.encodings for value in _fill(encoding)],
+        "activations": [layer.activation for layer in rounded],
+        "head": target.head,
+    }
+    return Sequential(rounded, about | about_outputs(model))
+
+
+def _refuse(cause: str) -> NoReturn:
+    raise InvalidInput(f"{cause}; export it with format=onnx.", code="not_exportable", loc=["format"])
+
+
+def _obstacle(model: TrainedModel) -> str | None:
+    description = model.description
+    if len(model.networks) > 1:
+        return f"averages {len(model.networks)} of them"
+    if description.clip is not None:
+        return "clips its inputs"
+    if isinstance(description.target, Amounts) and description.target.transform != "none":
+        return "learnt the logarithm of its target"
+    for encoding in description.encodings:
+        if isinstance(encoding, Number) and encoding.part:
+            return f"derives its inputs from the date {quoted(encoding.name)}"
+        if isinstance(encoding, Number) and encoding.bins:
+            return f"encodes {quoted(encoding.name)} in bins"
+    return None
+
+
+def _as(dtype: type[np.floating], layer: Layer) -> Layer:
+    return Layer(np.ascontiguousarray(layer.weight, dtype), layer.bias.astype(dtype), layer.activation)
+
+
+def _scaling(of: list[Input]) -> tuple[Array, Array]:
+    return np.array([one.centre for one in of]), np.array([one.scale for one in of])
+
+
+def _folded(network: Network, inputs: list[Input], outputs: list[Input]) -> Network:
+    """In float64, with the inputs' scaling in the first layer and the targets' in the last."""
+    layers = [_as(np.float64, layer) for layer in network]
+    first, (centre, scale) = layers[0], _scaling(inputs)
+    weight = first.weight / scale
+    layers[0] = Layer(weight, first.bias - weight @ centre, first.activation)
+    last, (centre, scale) = layers[-1], _scaling(outputs)
+    if last.activation == "identity":
+        layers[-1] = Layer(last.weight * scale[:, None], last.bias * scale + centre, "identity")
+    elif centre.any() or (scale != 1).any():
+        layers.append(Layer(np.diag(scale), centre, "identity"))
+    return layers
+
+
+def _fill(encoding: Encoding) -> list[float]:
+    """The inputs that stand for a missing value."""
+    match encoding:
+        case Number():
+            return [encoding.fill] + [1.0] * encoding.flag
+        case Category():
+            return [0.0] * (width(encoding) - 1) + [1.0] if encoding.missing else encoding.shares
+        case Elements():
+            fill: list[float] = np.resize(encoding.fill, width(encoding)).tolist()
+            return fill
+
+
+def _probes(encodings: list[Encoding]) -> Array:
+    """Unscaled rows, from typical ones out to the ends of the training ranges."""
+    random, reach = np.random.default_rng(0), np.geomspace(1e-3, 1, _PROBE_ROWS)[:, None]
+    blocks = []
+    for encoding in encodings:
+        shape = (_PROBE_ROWS, width(encoding))
+        if isinstance(encoding, Category):
+            blocks.append(random.integers(0, shape[1] + 1, (_PROBE_ROWS, 1)) == np.arange(shape[1]))
+            continue
+        typical, share = np.array(_fill(encoding)), random.random(shape)
+        block = typical + reach * (encoding.low * (1 - share) + encoding.high * share - typical)
+        if isinstance(encoding, Number):
+            block[:, 1:] = 0
+        blocks.append(block)
+    return np.concatenate(blocks, axis=1, dtype=np.float64)
+
+
+def _check_accuracy(model: TrainedModel, precise: Network, rounded: Network) -> None:
+    """float32 keeps 7 digits, too few for a number such as a timestamp, whose first ones never change."""
+    x, target = _probes(model.description.encodings), model.description.target
+    wanted, got = forward(precise, x), forward(rounded, x.astype(np.float32))
+    typical, unit = np.median(wanted, axis=0), np.ones(1)
+    if isinstance(target, Amounts):
+        spread = np.ptp(wanted, axis=0)
+        seen = np.where(spread > 0, spread, np.abs(typical))
+        unit = np.where(np.equal(target.scale, 1), seen, target.scale)  # An unscaled target's spread is not stored.
+    if not (np.abs(got - wanted) <= TOLERANCE * unit + _FAR_TOLERANCE * np.abs(wanted - typical)).all():
+        _refuse("In float32 and on unscaled numbers, this model would lose too many digits")

@@ -1,0 +1,78 @@
+"""The shapes of MLflow's scoring server and of its deployments client."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import SkipValidation, StrictInt, model_validator
+
+from fitd.specs.base import Request, Shape
+from fitd.specs.prediction import DecisionOptions
+
+PAYLOADS = ("dataframe_split", "dataframe_records", "instances", "inputs")
+
+
+class SplitFrame(Request):
+    columns: list[str | StrictInt] | None = None
+    """The columns' names. Without them, or numbered from 0, values go in the order of the model's features."""
+    data: list[Any]
+    """A list of values for each row."""
+    index: Annotated[list[Any] | None, SkipValidation] = None
+    """Ignored."""
+
+
+class InvocationParams(DecisionOptions, Request):
+    pass
+
+
+class Invocation(Request):
+    """Takes exactly one of the four payloads."""
+
+    dataframe_split: SplitFrame | None = None
+    """A frame, as pandas's `to_dict("split")` gives it."""
+    dataframe_records: list[Any] | None = None
+    """An object for each row."""
+    instances: list[Any] | None = None
+    """An object for each row, or a list in the order of the model's features."""
+    inputs: list[Any] | dict[str, Any] | None = None
+    """As `instances`, or an object of columns."""
+    params: InvocationParams | None = None
+    """Options of the prediction."""
+
+    @model_validator(mode="after")
+    def _one_payload(self) -> Self:
+        if sum(getattr(self, name) is not None for name in PAYLOADS) != 1:
+            raise ValueError(f"give exactly one of {', '.join(PAYLOADS)}")
+        return self
+
+
+class EndpointModel(Shape):
+    name: str
+    """The model's id."""
+    provider: str = "fitd"
+    """Always `fitd`."""
+
+
+class Endpoint(Shape):
+    name: str
+    """An alias, or a model's id."""
+    endpoint_type: str = "fitd/predict"
+    """Always `fitd/predict`."""
+    model: EndpointModel
+    """What answers there now."""
+    endpoint_url: str
+    """The path to post to."""
+    limit: None = None
+    """fitd limits no rates."""
+
+
+class Endpoints(Shape):
+    endpoints: list[Endpoint]
+    """One for each alias."""
+    next_page_token: str | None
+    """Pass it as `page_token` for the next page; null on the last."""
+
+
+class MlflowError(Shape):
+    error_code: str
+    """MLflow's name for the kind of error."""
+    message: str
+    """One sentence that names the cause."""
