@@ -55,7 +55,7 @@ def test_the_figures_are_shown():
     assert {"true", "false", "41", "7", "0", "1234"} <= set(
         texts(plots.confusion_matrix([[41, 7], [0, 1234]], [False, True]))
     )
-    assert "0.750  yes" in texts(
+    assert "0.750 · yes" in texts(
         plots.roc(Curves(part="test", roc=[Pairs(name="yes", x=[0, 0.25, 1], y=[0, 0.75, 1])]))
     )
     assert [text for text in texts(plots.importance(["a", "b"], [-1, 2], [0, 1])) if text in "ab"] == ["b", "a"]

@@ -58,3 +58,20 @@ def standardised(values, prefix, centre, scale):
     names = [f"{prefix}{at}" for at in range(values.shape[1])]
     inputs = [Input(name, name, None, centres[at], scales[at]) for at, name in enumerate(names)]
     return (values - centres) / scales, inputs
+
+
+def assert_table_equals(found, results, tolerance):
+    """`results` are statsmodels's."""
+    low, high = results.conf_int().reshape(-1, 2).T
+    expected = {"estimate": results.params, "std_error": results.bse, "statistic": results.tvalues}
+    for figure, values in {**expected, "ci_low": low, "ci_high": high}.items():
+        np.testing.assert_allclose(found[figure], values.T.ravel(), rtol=tolerance, atol=1e-9, err_msg=figure)
+    np.testing.assert_allclose(found["p_value"], results.pvalues.T.ravel(), rtol=1e-3, atol=1e-100)
+
+
+def classes_from(x, count, rng):
+    """Labels drawn from a softmax model of the inputs, with every class present."""
+    logits = (x - x.mean(axis=0)) @ rng.normal(0, x.shape[1] ** -0.5, (x.shape[1], count))
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    labels[:count] = np.arange(count)
+    return labels

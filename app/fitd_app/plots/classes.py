@@ -36,7 +36,7 @@ def confusion_matrix(matrix: list[list[int]], classes: list[Label]) -> "Figure":
         colour = "white" if shares[row, column] > 0.65 else INK
         count = str(counts[row, column])
         axes.text(column + 0.5, row + 0.5, count, color=colour, ha="center", va="center", size=8, in_layout=False)
-    axes.set_xticks(ticks, names, **({"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}))
+    axes.set_xticks(ticks, names, rotation=45 * slanted, ha="right" if slanted else "center", rotation_mode="anchor")
     axes.set_yticks(ticks, names)
     axes.tick_params(length=0)
     axes.invert_yaxis()
@@ -59,7 +59,7 @@ def roc(curves: Curves) -> "Figure":
     lines, names = [], []
     for (area, pairs), colour in zip(drawn, COLOURS, strict=False):
         lines += axes.plot(pairs.x, pairs.y, color=colour)
-        names.append(f"{area:.3f}  {shown(pairs.name)}")
+        names.append(f"{area:.3f} · {shown(pairs.name)}")
     axes.legend(lines, names, loc="lower right", title="area under the curve", alignment="left")
     axes.margins(0.02)
     return figure

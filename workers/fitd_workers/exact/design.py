@@ -48,6 +48,8 @@ def factorise(passes: Passes, inputs: Sequence[Input], *, bias: bool, targets: i
 
     rows, squares, moments = passes.total(products, len(inputs) + 1)
     lengths = np.sqrt(squares.diagonal())
+    if not np.isfinite(lengths).all():
+        raise FloatingPointError("the inputs' squares are not finite")
     lengths[0] *= bias
     kept = lengths > 0
     if 0 < kept.sum() <= rows:
@@ -82,7 +84,7 @@ def _householder(passes: Passes, bias: bool, targets: int) -> Array:
     def reduced(chunk: Rows) -> Array:
         whole = np.column_stack([np.full(len(chunk), float(bias)), chunk.x, *([chunk.y] if targets else [])])
         whole = root_weighted(whole, chunk)
-        return np.linalg.qr(whole, mode="r") if len(whole) >= 4 * width else whole
+        return np.asarray(np.linalg.qr(whole, mode="r")) if len(whole) >= 4 * width else whole
 
     triangle = np.zeros((width, width), order="F")
     for part in passes.map(reduced, width):

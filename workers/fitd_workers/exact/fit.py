@@ -46,7 +46,7 @@ def fit_exact(
         ThreadPoolExecutor(MOST_THREADS) as pool,
         np.errstate(all="ignore"),
     ):
-        passes = Passes(blocks, len(inputs), monitor, pool, deadline)
+        passes = Passes(blocks, len(inputs), outputs, monitor, pool, deadline)
         try:
             fit = _solve(Problem(passes, head, inputs, outputs, reference, spec.model.bias, options.l1, options.l2))
             if np.isfinite(fit.coefficients).all():

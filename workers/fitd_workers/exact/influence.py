@@ -56,10 +56,9 @@ def dominant_rows(suspects: Suspects, squared_errors: Array) -> list[int]:
     """`squared_errors` holds each target's residual sum of squares; 0 where the fit is perfect."""
     rank = suspects.q.shape[1]
     freedom = suspects.rows - rank
-    steps = min(MOST_DOMINANT, freedom // 5) + 1
     if freedom < 4:
         return []
-    steps = max(steps, 2)
+    steps = max(min(MOST_DOMINANT, freedom // 5), 1) + 1
     remainder = np.eye(len(suspects.q)) - suspects.q @ suspects.q.T  # I - the hat matrix
     found = _by_leverage(remainder, steps)
     for target in np.flatnonzero(squared_errors):
@@ -70,38 +69,50 @@ def dominant_rows(suspects: Suspects, squared_errors: Array) -> list[int]:
 
 
 def _by_leverage(remainder: Array, steps: int) -> list[int]:
-    deleted, odds = [], []
+    deleted, odds, rest = [], [], remainder
     for _ in range(steps):
-        left = np.where(remainder.diagonal() > _ALONE, remainder.diagonal(), np.inf)
+        left = np.where(rest.diagonal() > _ALONE, rest.diagonal(), np.inf)
         row = int(left.argmin())
         if np.isinf(left[row]):
             break
         deleted.append(row)
         odds.append(1 / left[row] - 1)
-        remainder = remainder - np.outer(remainder[row], remainder[row] / left[row])
-    gaps = [at + 1 for at in range(len(odds) - 1) if odds[at] > max(_LEAST_ODDS, _GAP**2 * odds[at + 1])]
-    return deleted[: max(gaps, default=0)]
+        rest = rest - np.outer(rest[row], rest[row] / left[row])
+    bars = [max(_LEAST_ODDS, _GAP**2 * later) for later in odds[1:]]
+    count = max((at + 1 for at, bar in enumerate(bars) if odds[at] > bar), default=0)
+    if not count:
+        return []
+    group = np.array(deleted[:count])
+    # Against the fit without the whole group, a row that was only deleted on the way looks ordinary again.
+    return list(group[np.linalg.pinv(remainder[np.ix_(group, group)]).diagonal() - 1 > bars[count - 1]])
 
 
 def _by_residual(remainder: Array, residuals: Array, total: float, freedom: int, rank: int, steps: int) -> list[int]:
-    deleted, errors, weighty = [], [], []
-    rounding = 1e-9 * total
+    deleted, errors, deviations, weighty = [], [], [], []
+    rounding, rest, misses = 1e-9 * total, remainder, residuals
     for _ in range(steps):
-        left = np.where(remainder.diagonal() > _ALONE, remainder.diagonal(), np.inf)
-        row = int((residuals * residuals / left).argmax())
-        gain = float(residuals[row] ** 2 / left[row])
+        left = np.where(rest.diagonal() > _ALONE, rest.diagonal(), np.inf)
+        row = int((misses * misses / left).argmax())
+        gain = float(misses[row] ** 2 / left[row])
         total, freedom = total - gain, freedom - 1
-        error = (gain * freedom / max(total, rounding)) ** 0.5  # against the fit without it, in standard deviations
+        deviation = (max(total, rounding) / freedom) ** 0.5
+        error = gain**0.5 / deviation  # against the fit without the row
         cook = error**2 * (1 / left[row] - 1) / max(rank, 1)
         deleted.append(row)
         errors.append(error)
+        deviations.append(deviation)
         weighty.append(
             error > _LEAST_ERROR and error > -stdtrit(freedom, 1e-5 / freedom) and (4 * gain > total or cook > 1)
         )
-        residuals = residuals - remainder[row] * (residuals[row] / left[row])
-        remainder = remainder - np.outer(remainder[row], remainder[row] / left[row])
-    gaps = [at + 1 for at in range(steps - 1) if weighty[at] and errors[at] > _GAP * errors[at + 1]]
-    return deleted[: max(gaps, default=0)]
+        misses = misses - rest[row] * (misses[row] / left[row])
+        rest = rest - np.outer(rest[row], rest[row] / left[row])
+    count = max((at + 1 for at in range(steps - 1) if weighty[at] and errors[at] > _GAP * errors[at + 1]), default=0)
+    if not count:
+        return []
+    group = np.array(deleted[:count])
+    inverse = np.linalg.pinv(remainder[np.ix_(group, group)])
+    together = np.abs(inverse @ residuals[group]) / np.sqrt(inverse.diagonal()) / deviations[count - 1]
+    return list(group[together > max(_LEAST_ERROR, _GAP * errors[count])])
 
 
 def _extremes(leverage: Array, residuals: Array) -> Array:

@@ -74,7 +74,7 @@ def _penalised(problem: Problem, design: Design) -> ExactFit:
                 fit.stop_short(problem.passes)
     elif count:
         damping = np.sqrt(scale * problem.l2) * np.eye(count, count + problem.outputs)
-        triangle = np.linalg.qr(np.vstack([damping, np.hstack([root, targets])]), mode="r")[:count]
+        triangle = np.asarray(np.linalg.qr(np.vstack([damping, np.hstack([root, targets])]), mode="r"))[:count]
         fit.coefficients[1:] = solve_triangular(triangle[:, :count], triangle[:, count:], check_finite=False)
     if problem.bias:
         fit.coefficients[0] = (design.targets[0] - design.root[0, 1:] @ fit.coefficients[1:]) / design.root[0, 0]

@@ -1,7 +1,7 @@
 """The summed loss of a linear model, and its derivatives."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from fitd.ml.network import Head
 from fitd.ml.rows import Rows
 from fitd_workers.exact.passes import affine, gram, pulled_back, root_weighted, weights
 from fitd_workers.exact.problem import Problem
+
+_LEAST_DOUBT = 1e-6
 
 
 def loss_and_slopes(head: Head, z: Array, rows: Rows) -> tuple[float, Array, Array]:
@@ -65,11 +67,15 @@ class Likelihood:
         loss, gradient = self._sums(point, None)
         return loss, gradient
 
+    def hessian_of_doubt(self, point: Array) -> Array:
+        """The Hessian with tiny probabilities taken for 0: null in the directions that move only sure predictions."""
+        return np.asarray(self._sums(point, "doubt")[2])
+
     def score_products(self, point: Array) -> Array:
         """The sum of the outer products of the rows' gradients: the filling of the sandwich estimator."""
         return np.asarray(self._sums(point, "scores")[2])
 
-    def _sums(self, point: Array, square: str | None) -> list[Any]:
+    def _sums(self, point: Array, square: Literal["hessian", "doubt", "scores"] | None) -> list[Any]:
         head, free = self.problem.head, self.problem.free_outputs
         late = self.basis
         if self.delicate:
@@ -79,6 +85,9 @@ class Likelihood:
         def work(chunk: Rows) -> tuple[Any, ...]:
             x = affine(chunk.x, self.basis) if self.delicate else chunk.x
             loss, slopes, answer = loss_and_slopes(head, affine(x, coefficients), chunk)
+            if square == "doubt":
+                answer[answer < _LEAST_DOUBT] = 0
+                answer /= answer.sum(axis=1, keepdims=True) if head == "softmax" else 1
             if chunk.weight is not None:
                 slopes *= chunk.weight[:, None]
             if len(free) < self.problem.outputs:

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fitd.columns import Array
-from fitd.specs.base import Notice
 from fitd_workers.exact import notices
 from fitd_workers.exact.design import Design, factorise
 from fitd_workers.exact.inference import Inference, entangled, in_own_units
@@ -14,13 +13,13 @@ from fitd_workers.exact.influence import Suspects, dominant_rows
 from fitd_workers.exact.likelihood import Likelihood
 from fitd_workers.exact.newton import minimise
 from fitd_workers.exact.problem import Problem
-from fitd_workers.exact.separation import FLAT, Separation, resolve_separation
+from fitd_workers.exact.separation import resolve_separation
 from fitd_workers.exact.solution import ExactFit
 from fitd_workers.exact.warm_start import MANY_ROWS, warm_start
 
 _DELICATE_INFLATION = 30.0
+_SUSPECT_CURVATURE = 1e-7
 _LEAST_RUNAWAY_SHARE = 1e-4  # of a coefficient's direction, for it to count as running off too
-_LEAST_CULPRIT_SHARE = 0.2  # of the largest effect, for an input to be named when all run off together
 
 
 def fit_logistic(problem: Problem) -> ExactFit:
@@ -63,7 +62,10 @@ def _unpenalised(problem: Problem, design: Design, leverage: float) -> ExactFit:
         fit.coefficients = likelihood.coefficients(separation.point)
         runs_off = sizes(separation.runaway) > _LEAST_RUNAWAY_SHARE * np.linalg.norm(reading, axis=1)
         if runs_off.any():
-            fit.warnings.append(_separation_warning(problem, separation, runs_off, design.kept))
+            involved = runs_off[:, 1:].any(axis=0)
+            fit.warnings.append(
+                notices.separation(problem.inputs, involved, separation.effects, complete=not root.size)
+            )
     if problem.passes.first().weight is not None:
         # Weights have no scale of their own, so the curvature does not count observations; the sandwich does.
         spreads, turn = np.linalg.eigh(root.T @ likelihood.score_products(found.point) @ root)
@@ -80,15 +82,7 @@ def _root_of_inverse(hessian: Array) -> Array | None:
     if failed:
         return None
     root: Array = lapack.dtrtri(triangle)[0]
-    return root if np.square(root).sum() < 1 / FLAT else None
-
-
-def _separation_warning(problem: Problem, separation: Separation, runs_off: Array, kept: Array) -> Notice:
-    involved = runs_off[:, 1:].any(axis=0)
-    effects = np.where(involved, separation.effects, -1.0)
-    least = _LEAST_CULPRIT_SHARE * effects.max(initial=0) if runs_off[:, kept].all(axis=1).any() else 0.0
-    culprits = [problem.inputs[at] for at in np.argsort(-effects, kind="stable") if effects[at] >= least]
-    return notices.separation(culprits, complete=not separation.root_covariance.size)
+    return root if np.square(root).sum() < 1 / _SUSPECT_CURVATURE else None
 
 
 def _penalised(problem: Problem, design: Design) -> ExactFit:
@@ -105,9 +99,8 @@ def _penalised(problem: Problem, design: Design) -> ExactFit:
     penalised = np.tile(is_weight, count) * float(design.rows)
     ridge = penalised * problem.l2
     if problem.bias and problem.head == "softmax":
-        ridge[problem.reference * width] = (
-            design.rows
-        )  # The intercepts may shift together for free; this picks a place.
+        # The intercepts may shift together for free; this picks a place.
+        ridge[problem.reference * width] = design.rows
 
     def objective(point: Array) -> tuple[float, Array, Array]:
         loss, gradient, hessian = likelihood(point)

@@ -12,7 +12,9 @@ from fitd_workers.exact.lasso import minimise_lasso, solve_positive
 Objective = Callable[[Array], tuple[float, Array, Array]]
 """A summed loss, its gradient and its Hessian."""
 
-LEAST_GAIN = 1e-11  # in the summed loss: a step of some millionths of a standard error
+_LEAST_GAIN = 1e-11  # in the summed loss: a step of some millionths of a standard error
+# Classes parted by a hair's breadth leave a curvature below rounding, along which the steps only crawl.
+_CRAWL_STEPS, _CRAWL_GAIN = 50, 1e-7
 _CREEP_STRETCH = 8.0
 
 
@@ -39,7 +41,7 @@ def minimise(
 
     point, last_gain = start, np.inf
     loss, gradient, hessian = objective(point)
-    for _ in range(most_steps):
+    for taken in range(most_steps):
         if l1 is None:
             step, solved = -solve_positive(hessian, gradient, least_curvature), True
         else:
@@ -47,7 +49,7 @@ def minimise(
             step = goal - point
         gain = penalty(point) - penalty(point + step) - float(gradient @ step)
         distance = float(np.linalg.norm(step))
-        if solved and (distance <= least_step or gain < LEAST_GAIN):
+        if solved and (distance <= least_step or gain < (_LEAST_GAIN if taken < _CRAWL_STEPS else _CRAWL_GAIN)):
             return Minimum(point + step, hessian, "solved" if distance <= max(least_step, 0.01) else "flat")
         # On the way to infinity each step gains a fixed share of the last one's gain, so take several at once.
         length = _CREEP_STRETCH if l1 is None and 0.2 * last_gain < gain < min(0.6 * last_gain, 0.1) else 1.0

@@ -8,9 +8,11 @@ from fitd.columns import Array
 from fitd.errors import listed
 from fitd.ml.rows import Input
 from fitd.specs.base import Notice
+from fitd.specs.warnings import warning
 from fitd_workers.exact.design import Design
 
 _MOST_NAMES = 12
+_LEAST_CULPRIT_SHARE = 0.2  # of the largest effect
 _NEARLY_COLLINEAR = 1e6  # in Design.inflation
 
 
@@ -22,7 +24,7 @@ def collinearity(design: Design, entangled: Array, inputs: Sequence[Input]) -> l
             f"{design.rows:,} rows cannot settle {len(inputs):,} inputs, so the fit leaves out {_names(dropped)} and "
             "has no p-values; set hyperparameters.l2 or l1 to use them all."
         )
-        return [Notice(code="collinear", message=message, column=dropped[0].feature)]
+        return [warning("collinear", message, dropped[0].feature)]
     if dropped:
         cause = (
             f"constant or collinear with {_names(partners)}, whose coefficients carry the joint effect and have no "
@@ -31,18 +33,23 @@ def collinearity(design: Design, entangled: Array, inputs: Sequence[Input]) -> l
             else "constant in the training rows"
         )
         message = f"The fit leaves out {_names(dropped)} as {cause}."
-        warnings.append(Notice(code="collinear", message=message, column=dropped[0].feature))
+        warnings.append(warning("collinear", message, dropped[0].feature))
     centred = np.linalg.norm(design.root[int(design.kept[0]) :], axis=0)
     if close := _chosen(np.linalg.norm(design.basis, axis=1) * centred > _NEARLY_COLLINEAR, inputs):
         message = (
             f"{_names(close)} are nearly collinear, so their coefficients are large and cancel; if one is a rounded "
             "copy or sum of others, exclude it."
         )
-        warnings.append(Notice(code="nearly_collinear", message=message, column=close[-1].feature))
+        warnings.append(warning("nearly_collinear", message, close[-1].feature))
     return warnings
 
 
-def separation(culprits: Sequence[Input], *, complete: bool) -> Notice:
+def separation(inputs: Sequence[Input], involved: Array, effects: Array, *, complete: bool) -> Notice:
+    """`involved` and `effects` are by input. Where all inputs run off together, only the strongest are named."""
+    effects = np.where(involved, effects, -1.0)
+    together = complete or involved.all()
+    least = _LEAST_CULPRIT_SHARE * effects.max(initial=0) if together else 0.0
+    culprits = [inputs[at] for at in np.argsort(-effects, kind="stable") if effects[at] >= least]
     by = f"by {_names(culprits)}" if culprits else "because a class has no training rows"
     message = (
         f"The classes are perfectly separated {by}, so the coefficients have no best finite value and no p-values; "
@@ -51,7 +58,7 @@ def separation(culprits: Sequence[Input], *, complete: bool) -> Notice:
         else f"For some rows a class is perfectly separated {by}, so those coefficients have no best finite value and "
         "no p-values; merge rare categories, or set hyperparameters.l2."
     )
-    return Notice(code="separation", message=message, column=culprits[0].feature if culprits else None)
+    return warning("separation", message, culprits[0].feature if culprits else None)
 
 
 def too_wide(coefficients: int, rows: int) -> Notice:
@@ -59,7 +66,7 @@ def too_wide(coefficients: int, rows: int) -> Notice:
         f"A fit of {coefficients:,} coefficients to {rows:,} rows is too large for standard errors, p-values and the "
         "search for collinear columns, so these are left out."
     )
-    return Notice(code="no_inference", message=message)
+    return warning("no_inference", message)
 
 
 def unfinished() -> Notice:
@@ -67,11 +74,11 @@ def unfinished() -> Notice:
         "The solver stopped short of the best coefficients, so there are no p-values; a larger hyperparameters.l2 "
         "makes the fit easier."
     )
-    return Notice(code="not_converged", message=message)
+    return warning("not_converged", message)
 
 
 def _chosen(mask: Array, inputs: Sequence[Input]) -> list[Input]:
-    return [inputs[at] for at in np.flatnonzero(mask[1:])]
+    return [inputs[at] for at in np.flatnonzero(mask[1:]).tolist()]
 
 
 def _names(inputs: Sequence[Input]) -> str:

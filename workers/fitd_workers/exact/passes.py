@@ -20,6 +20,8 @@ _MOST_CHUNK_ROWS = 2**15
 _CELLS_IN_FLIGHT = 2**25  # in the threads' square results together
 
 Result = TypeVar("Result")
+Sums = Callable[[Rows], tuple[Any, ...]]
+Total = Callable[[Sums], list[Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,7 @@ class Passes:
 
     blocks: Callable[[], Iterator[Rows]]
     inputs: int
+    outputs: int
     monitor: Monitor
     pool: Executor
     deadline: float = math.inf  # on time.monotonic()
@@ -41,7 +44,9 @@ class Passes:
 
     def map(self, work: Callable[[Rows], Result], square: int = 0) -> Iterator[Result]:
         """`square` is the side of the matrix that `work` returns, if any; a chunk must be long enough to pay for it."""
-        size = max(min(_CHUNK_CELLS // max(self.inputs, square, 1), _MOST_CHUNK_ROWS), min(4 * square, 2048), 128)
+        size = max(
+            min(_CHUNK_CELLS // max(self.inputs, self.outputs, square), _MOST_CHUNK_ROWS), min(4 * square, 2048), 128
+        )
         most = min(MOST_THREADS, _CELLS_IN_FLIGHT // (square * square + 1))
         running: deque[Future[Result]] = deque()
         for at, chunk in enumerate(self._chunks(size)):
@@ -57,19 +62,22 @@ class Passes:
         for future in running:
             yield future.result()
 
-    def total(self, work: Callable[[Rows], tuple[Any, ...]], square: int = 0) -> list[Any]:
+    def total(self, work: Sums, square: int = 0) -> list[Any]:
         """The sum over all chunks of each thing that `work` returns."""
-        results = self.map(work, square)
-        sums = list(next(results))
-        for result in results:
-            for at, part in enumerate(result):
-                sums[at] += part
-        return sums
+        return summed(self.map(work, square))
 
     def _chunks(self, size: int) -> Iterator[Rows]:
         for block in self.blocks():
             for start in range(0, len(block), size):
                 yield some_rows(block, slice(start, start + size))
+
+
+def summed(results: Iterator[tuple[Any, ...]]) -> list[Any]:
+    sums = list(next(results))
+    for result in results:
+        for at, part in enumerate(result):
+            sums[at] += part
+    return sums
 
 
 def some_rows(rows: Rows, which: slice) -> Rows:

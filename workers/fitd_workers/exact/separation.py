@@ -13,11 +13,11 @@ from fitd.columns import Array
 from fitd.ml.rows import Rows
 from fitd_workers.exact.likelihood import Likelihood
 from fitd_workers.exact.newton import Minimum, minimise
-from fitd_workers.exact.passes import Passes, affine
+from fitd_workers.exact.passes import affine
 from fitd_workers.exact.problem import Problem
 
 PRIOR_SPREAD = 10.0  # the prior's standard deviation for the change in log odds over an input's whole range
-FLAT = 1e-9  # a direction's curvature: the mean of p·(1 - p) over the rows that it moves
+_FLAT = 1e-13  # a direction's curvature: the mean of p·(1 - p) over the rows that it moves
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,15 +30,15 @@ class Separation:
 
 def resolve_separation(likelihood: Likelihood, limit: Minimum) -> Separation:
     problem = likelihood.problem
-    curvatures, directions = np.linalg.eigh(limit.hessian)
-    flat = curvatures < FLAT
+    curvatures, directions = np.linalg.eigh(likelihood.hessian_of_doubt(limit.point))
+    flat = curvatures < _FLAT
     runaway = directions[:, flat]
-    low, high = ranges(problem.passes)
-    spans = likelihood.basis[1:] * (high - low)[:, None]
+    ranges = survey_classes(problem)[0]
+    across = likelihood.basis[1:] * ranges[:, None]
     count = len(problem.free_outputs)
     # The prior is on each class's distance from the classes' mean, so that the reference class is like any other.
     between = np.eye(count) - 1 / problem.outputs if problem.head == "softmax" else np.eye(1)
-    prior = np.kron(between, spans.T @ spans)
+    prior = np.kron(between, across.T @ across)
     fixed = limit.point - runaway @ (runaway.T @ limit.point)
     point, most_mistakes = limit.point, mistakes(problem, likelihood.coefficients(limit.point))
     along = np.zeros(runaway.shape[1])
@@ -59,7 +59,7 @@ def resolve_separation(likelihood: Likelihood, limit: Minimum) -> Separation:
         if mistakes(problem, likelihood.coefficients(fixed + runaway @ along)) <= most_mistakes:
             point = fixed + runaway @ along
             break
-    effects = np.abs(likelihood.coefficients(point)[1:]).max(axis=1) * (high - low)
+    effects = np.abs(likelihood.coefficients(point)[1:]).max(axis=1) * ranges
     return Separation(point, runaway, directions[:, ~flat] / np.sqrt(curvatures[~flat]), effects)
 
 
@@ -76,9 +76,20 @@ def mistakes(problem: Problem, coefficients: Array) -> int:
     return int(problem.passes.total(count)[0])
 
 
-def ranges(passes: Passes) -> tuple[Array, Array]:
-    """Each input's least and greatest value."""
-    low, high = np.full(passes.inputs, np.inf), np.full(passes.inputs, -np.inf)
-    for least, greatest in passes.map(lambda chunk: (chunk.x.min(axis=0), chunk.x.max(axis=0))):
-        low, high = np.minimum(low, least), np.maximum(high, greatest)
-    return low, high
+def survey_classes(problem: Problem) -> tuple[Array, Array]:
+    """Each input's range, and whether it separates by itself: some class lies wholly to one side of all the others."""
+
+    def ends(chunk: Rows) -> list[tuple[int, Array]]:
+        labels = chunk.y.ravel()
+        members = ((int(label), chunk.x[labels == label]) for label in np.unique(labels))
+        return [(label, np.array([x.min(axis=0), -x.max(axis=0)])) for label, x in members]
+
+    least = np.full((max(problem.outputs, 2), 2, len(problem.inputs)), np.inf)  # by class, of x and of -x
+    for found in problem.passes.map(ends):
+        for label, values in found:
+            np.minimum(least[label], values, out=least[label])
+    least = least[np.isfinite(least).all(axis=(1, 2))]
+    ordered = np.sort(least, axis=0)
+    ranges = -ordered[0].sum(axis=0)
+    others = np.where(least == ordered[0], ordered[min(1, len(least) - 1)], ordered[0])
+    return ranges, (-least[:, ::-1] <= others).any(axis=(0, 1)) & (ranges > 0)

@@ -26,7 +26,8 @@ def coefficient_table(
     inference: Inference | None = None,
 ) -> list[Coefficient]:
     """An ensemble's weights are averaged. Softmax's classes are measured against `reference`, which has no rows."""
-    scaled = np.mean([np.vstack([layer.bias, layer.weight.T]) for (layer,) in networks], axis=0, dtype=np.float64)
+    members = np.array([np.vstack([layer.bias, layer.weight.T]) for (layer,) in networks], dtype=np.float64)
+    scaled: Array = members.mean(axis=0)
     if head == "softmax":
         scaled = scaled - scaled[:, [reference]]
     units = np.array([[one.scale] for one in outputs])
@@ -60,8 +61,8 @@ def _with_inference(estimates: Array, std_errors: Array, freedom: int | None) ->
     """The arrays of `_FIGURES`, stacked."""
     statistics = estimates / np.where(std_errors > 0, std_errors, np.nan)  # A perfect fit has nothing to test against.
     if freedom is None:
-        tails, reach = ndtr(-np.abs(statistics)), ndtri(0.975)
+        tails, reach = ndtr(-np.abs(statistics)), float(ndtri(0.975))
     else:
-        tails, reach = stdtr(freedom, -np.abs(statistics)), stdtrit(freedom, 0.975)
+        tails, reach = stdtr(freedom, -np.abs(statistics)), float(stdtrit(freedom, 0.975))
     margins = reach * std_errors
     return np.array([estimates, std_errors, statistics, 2 * tails, estimates - margins, estimates + margins])
