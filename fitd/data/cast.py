@@ -10,14 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fitd.columns import Array, Values
+from fitd.columns import Array, Coded, Values
 from fitd.data.cells import Cells
-from fitd.data.dates import FIRST_MOMENT, LAST_MOMENT
-from fitd.data.patterns import Strings, read_numbers
+from fitd.data.patterns import read_numbers
+from fitd.data.strings import Strings, bytes_of
 from fitd.data.values import CODED_TYPES, CellReader, recoded
 from fitd.data.words import Unreadable
-
-_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:?\d\d)?)?$"
 
 
 @dataclass
@@ -32,6 +30,8 @@ def cast(cells: Cells, reader: CellReader) -> tuple[Values, Strays]:
     """A stray cell becomes a missing value."""
     kind, strays = reader.schema.type, Strays()
     if kind in CODED_TYPES:
+        if cells.text is not None and cells.numbers is None and _are_levels(cells.distinct[1], reader):
+            return Coded(cells.distinct[0], cells.distinct[1].to_pylist()), strays
         return recoded(*_read_each(reader.level, *_pooled(cells), None, strays)), strays
     if kind == "array":
         return _arrays(cells, reader, strays), strays
@@ -49,18 +49,6 @@ def cast(cells: Cells, reader: CellReader) -> tuple[Values, Strays]:
     return values, strays
 
 
-def iso_moments(text: Strings) -> Array | None:
-    """Seconds since 1970, if every cell is a date or time in the usual form of ISO 8601."""
-    if pc.all(pc.match_substring_regex(text, _ISO)).as_py():
-        for zone in (None, "UTC"):
-            with suppress(pa.ArrowInvalid):
-                text[:8].cast(pa.timestamp("us", zone))  # Each cell that fails is slow, so try a few first.
-                ticks = text.cast(pa.timestamp("us", zone)).cast(pa.int64()).cast(pa.float64(), safe=False)
-                seconds: Array = ticks.to_numpy(zero_copy_only=False) / 1e6
-                return None if ((seconds < FIRST_MOMENT) | (seconds > LAST_MOMENT)).any() else seconds
-    return None
-
-
 def _shortcut(cells: Cells, reader: CellReader) -> Array:
     """Not finite wherever a cell is still to be read."""
     kind, reading = reader.schema.type, reader.schema.reading
@@ -72,8 +60,23 @@ def _shortcut(cells: Cells, reader: CellReader) -> Array:
     if kind == "number" and cells.numbers is not None:
         values = cells.numbers if values is None else np.where(np.isnan(cells.numbers), values, cells.numbers)
     if kind == "datetime" and cells.text is not None and not reading.date_format and not reading.missing:
-        values = iso_moments(cells.text)
+        values = cells.iso_moments
+        if values is None and cells.days_and_clocks:
+            days, clocks = cells.days_and_clocks
+            values = np.asarray(cast(Cells(days), reader)[0]) + clocks
     return np.full(len(cells), np.nan) if values is None else values
+
+
+def _are_levels(cells: Strings, reader: CellReader) -> bool:
+    """Whether many distinct cells are each their own level: printable ASCII with nothing to trim, pad or leave out."""
+    if len(cells) < 1000 or reader.schema.reading.width:
+        return False
+    offsets, data = bytes_of(cells)
+    if data.min() < ord(" ") or data.max() > ord("~"):
+        return False
+    is_padded = (data[offsets[:-1]] == ord(" ")).any() or (data[offsets[1:] - 1] == ord(" ")).any()
+    short = cells.filter(np.diff(offsets) <= max(map(len, reader.missing)))
+    return not is_padded and not pc.any(pc.is_in(short, pa.array(reader.missing, pa.string()))).as_py()
 
 
 def _is_filled(cells: Cells) -> Array:

@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitd.columns import Array
+from fitd.data.clocks import days_and_clocks, iso_moments
 from fitd.data.labels import as_text
 from fitd.data.numbers import EXACT_INTEGERS, plain
-from fitd.data.patterns import Patterns, Strings, distinct, patterns_of
+from fitd.data.patterns import Patterns, patterns_of, plain_floats
+from fitd.data.strings import Strings, distinct
 from fitd.data.values import NUMBER_TYPES, json_text, numeric_array
 
 
@@ -54,14 +56,19 @@ class Cells:
             return plain(float(self.numbers[row]))
         return None if self.text is None else self.text[row].as_py()
 
+    # Views of `text` that both typing and conversion need.
+
     @cached_property
     def floats(self) -> Array | None:
-        """`text` as numbers, if all of it is written as programs write them."""
-        assert self.text is not None
-        with suppress(pa.ArrowInvalid):
-            self.text[:8].cast(pa.float64())  # Each cell that fails is slow, so try a few first.
-            return self.text.cast(pa.float64()).to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
-        return None
+        return plain_floats(self.text)
+
+    @cached_property
+    def iso_moments(self) -> Array | None:
+        return iso_moments(self.text)
+
+    @cached_property
+    def days_and_clocks(self) -> tuple[Strings, Array] | None:
+        return days_and_clocks(self.text)
 
     @cached_property
     def distinct(self) -> tuple[Array, Strings]:

@@ -10,6 +10,8 @@ from fitd.specs.dataset import DateOrder, Reading
 ORDER_NAMES: dict[DateOrder, str] = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
 FIRST_MOMENT, LAST_MOMENT = -62_135_596_800, 253_402_300_799  # the years 1 to 9999
 _EPOCH = datetime(1970, 1, 1)
+_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?", re.ASCII)  # 1927 to 2173
+_SERIAL_EPOCH = 25_569  # 1970 as spreadsheets count days
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:end]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, None)}
 
@@ -84,6 +86,8 @@ def _time_of_day(found: re.Match[str]) -> float:
 
 def read_date(text: str, reading: Reading) -> float:
     meanings = moments(text, reading.date_format)
+    if not meanings and reading.serial_dates and _SERIAL.fullmatch(text):
+        return round((float(text.replace(",", ".")) - _SERIAL_EPOCH) * 86400, 3)
     if not meanings:
         raise Unreadable("is not a date, such as 2024-01-31")
     if reading.date_order and None not in meanings:

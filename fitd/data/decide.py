@@ -88,6 +88,7 @@ def decide_schema(
         reading.unit = reading.unit if like else _unit(seen)
     elif kind == "datetime":
         reading.date_format = options.date_format or (None if seen.orders else reading.date_format)
+        reading.serial_dates |= not like and seen.kinds["number"] > seen.kinds["datetime"]
         reading.date_order = _date_order(name, seen, habits, options.date_format, earlier)
     elif kind in CODED_TYPES and not like:
         if reading.missing is None:
@@ -141,6 +142,8 @@ def _guess_decimal(held: str, delimiter: str | None, earlier: Reading | None) ->
     """For a column whose every mark, `held`, has three digits behind it, in a file that shows no other."""
     if earlier and earlier.decimal == held and (held == "," or delimiter != ";"):
         return earlier.decimal
+    if earlier and earlier.decimal == "," and not earlier.thousands and delimiter != ",":
+        return None
     # Files are separated by semicolons where the comma is the decimal mark, and programs write points.
     usual: DecimalMark | None = "." if delimiter == "," or (held == "." and delimiter != ";") else None
     if delimiter == ";" and held == ",":

@@ -5,18 +5,16 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
-import pyarrow.compute as pc
 
 from fitd.columns import Array
-from fitd.data.cast import iso_moments
 from fitd.data.cells import Cells
 from fitd.data.dates import moments
-from fitd.data.numbers import Numeral, numeral
-from fitd.data.patterns import Strings, distinct, spread
+from fitd.data.numbers import EXACT_DIGITS, Numeral, numeral
+from fitd.data.strings import Strings, bytes_of, distinct, is_digit, spread, uses
 from fitd.data.words import BOOLEANS, is_missing, tidy
 from fitd.specs.dataset import DateOrder, DecimalMark
 
-FEW = 64
+FEW = 32
 _MOST_WORDS = 500
 # A failed sum is no value, but it is no sign of a category either.
 _FAULT = re.compile(r"[+-]?(?:inf|infinity|∞)|#[A-ZА-Я/0_]+[!?]|#{3,}", re.IGNORECASE)
@@ -27,8 +25,8 @@ class Evidence:
         self._missing = frozenset(missing)
         self._date_format = date_format
         self.kinds = Counter[str]()  # cells that are a number, datetime, boolean, array, word or fault
-        self.gaps: set[str] = set()  # the spellings of a missing value
         self.few: set[str | float] | None = set()  # the distinct cells, while they are few
+        self.gaps: set[str] = set()  # the spellings of a missing value
         self.words = Counter[str]()  # the first few hundred
         self.shapes: set[tuple[int, ...]] = set()
         self.quoted: set[bool] = set()
@@ -36,11 +34,11 @@ class Evidence:
         self.decimals = Counter[DecimalMark]()  # cells that fit only this decimal mark
         self.grouped: set[str] = set()  # marks that were seen to separate thousands
         self.ambiguous = Counter[str]()  # cells such as 1,234, by their mark
+        self.ambiguous_numbers: dict[str, str] = {}  # an example for each mark
         self.widths: set[int] = set()  # of cells that are bare digits
         self.has_codes = self.has_leading_zeros = self.has_fractions = False
         self.orders = Counter[frozenset[DateOrder]]()  # dates, by the orders that fit them
         self.ambiguous_date: str | None = None
-        self.ambiguous_numbers: dict[str, str] = {}  # an example for each mark
 
     def add(self, cells: Cells) -> None:
         if cells.quoted is not None:
@@ -53,58 +51,79 @@ class Evidence:
             if cells.quoted and len(numbers):  # Strings and numbers are mixed.
                 self.quoted.add(False)
             self.kinds["number"] += len(numbers)
-            self.has_fractions = self.has_fractions or bool((numbers % 1).any())
+            self.has_fractions = self.has_fractions or bool((numbers != np.rint(numbers)).any())
             if self.few is not None:
                 self._remember(np.unique(numbers)[: FEW + 1].tolist())
         if cells.text is not None and cells.text.null_count < len(cells):
-            self._add_text(cells)
+            self._add_text(cells, cells.text)
 
-    def _add_text(self, cells: Cells) -> None:
-        text = cells.text
-        assert text is not None
-        if self.few is None and self.has_fractions and set(+self.decimals) == {"."} and cells.floats is not None:
-            # More of the same: nothing in plain numbers can change what is known of this column.
-            count = int(np.count_nonzero(np.isfinite(cells.floats)))
-            self.kinds["number"] += count
-            self.decimals["."] += count
-            return
-        if self._date_format and any(self._is_compact_date(tidy(cell)) for cell in spread(text, 20) if cell):
-            codes, levels = cells.distinct
-            self._add_each(levels, _counts(codes, len(levels)))
-            return
-        if self.few is not None and len(pc.unique(text[: 4 * FEW])) > FEW + 1:
-            self.few = None
+    def _add_text(self, cells: Cells, text: Strings) -> None:
+        """Each cell could go to `_add_each`; the other ways are quicker for many distinct cells of one kind."""
+        first = text[: FEW + 8].to_pylist()
+        self._remember(filter(None, first))
         if self.few is not None:
-            codes, levels = cells.distinct
-            self._remember(levels[: FEW + 1].to_pylist())
-            if len(levels) <= FEW // 4:
-                self._add_each(levels, _counts(codes, len(levels)))
-                return
+            self._remember(cells.distinct[1][: FEW + 1].to_pylist())
+        if self.few is not None or (self._date_format and any(map(self._is_compact_date, filter(None, first)))):
+            self._add_each(*cells.distinct)
+        elif cells.floats is not None and self._add_floats(text, cells.floats, first):
+            if not np.isfinite(cells.floats).all():
+                self._add_words(Cells(text.filter(~np.isfinite(cells.floats))))
+        elif any(numeral(tidy(cell)) for cell in spread(text, 30)):
+            self._add_patterns(cells, text)
+        else:
+            self._add_words(cells)
+
+    def _add_floats(self, text: Strings, floats: Array, first: list[str | None]) -> bool:
+        """For numbers as programs write them, if that is sure to say all that there is to know of them."""
+        is_number = np.isfinite(floats)
+        count = int(np.count_nonzero(is_number))
+        found = (numeral(cell) for cell in first if cell and "." in cell)
+        if not self.decimals[","] and (self.decimals["."] or any(one and list(one.digits) == ["."] for one in found)):
+            self.has_fractions = self.has_fractions or any("." in cell for cell in first if cell)
+            if self.has_fractions:
+                self.kinds["number"] += count
+                self.decimals["."] += count
+            return self.has_fractions
+        offsets, data = bytes_of(text)
+        starts, widths = offsets[:-1][is_number], np.diff(offsets)[is_number]
+        zeros = starts[(data[starts] == ord("0")) & (widths > 1)]
+        if not count or widths.max() > EXACT_DIGITS or is_digit(data[zeros + 1]).any() or (data == ord(".")).any():
+            return False
+        self.kinds["number"] += count
+        self.widths |= {int(widths.min()), int(widths.max())}
+        return True
+
+    def _add_patterns(self, cells: Cells, text: Strings) -> None:
         codes, numerals, _ = cells.patterns
-        for code, (found, count) in enumerate(zip(numerals, _counts(codes, len(numerals)).tolist(), strict=True)):
+        for code, (found, count) in enumerate(zip(numerals, uses(codes, len(numerals)).tolist(), strict=True)):
             if found:
                 if found.is_ambiguous and found.marks not in self.ambiguous_numbers:
                     self.ambiguous_numbers[found.marks] = text[int(np.argmax(codes == code))].as_py()
                 self._add_numeral(found, count)
         if None in numerals:
-            is_other = np.array([*(found is None for found in numerals), False])[codes]
-            codes, levels = distinct(text.filter(is_other)) if any(numerals) else cells.distinct
-            self._add_others(levels, _counts(codes, len(levels)))
+            self._add_words(Cells(text.filter(np.array([*(found is None for found in numerals), False])[codes])))
 
-    def _add_others(self, levels: Strings, counts: Array) -> None:
-        """Distinct cells that are not numbers."""
-        if len(levels) > FEW and not self._date_format and iso_moments(levels) is not None:
-            self.kinds["datetime"] += int(counts.sum())
-        elif len(levels) > _MOST_WORDS and not any(
-            moments(tidy(one), self._date_format) for one in spread(levels, 200)
-        ):
-            self._add_each(levels[:_MOST_WORDS], counts[:_MOST_WORDS])
-            self.kinds["word"] += int(counts[_MOST_WORDS:].sum())
-        else:
-            self._add_each(levels, counts)
+    def _add_words(self, cells: Cells) -> None:
+        """For cells of which few, if any, are numbers."""
+        assert cells.text is not None
+        if not self._date_format and cells.iso_moments is not None:
+            self.kinds["datetime"] += len(cells) - cells.text.null_count
+            return
+        if not self._date_format and cells.days_and_clocks:
+            days, clocks = cells.days_and_clocks
+            self._add_each(*distinct(days))
+            self._add_each(*distinct(cells.text.filter(np.isnan(clocks))))
+            return
+        codes, levels = cells.distinct
+        if len(levels) > _MOST_WORDS and not any(moments(tidy(one), self._date_format) for one in spread(levels, 100)):
+            # Ids or free text. So many words make it no number or date, whatever else is among them.
+            most = _MOST_WORDS if len(self.words) < _MOST_WORDS else 0
+            self.kinds["word"] += int(np.count_nonzero(codes >= most))
+            codes, levels = codes[codes < most], levels[:most]
+        self._add_each(codes, levels)
 
-    def _add_each(self, levels: Strings, counts: Array) -> None:
-        for text, count in zip(map(tidy, levels.to_pylist()), counts.tolist(), strict=True):
+    def _add_each(self, codes: Array, levels: Strings) -> None:
+        for text, count in zip(map(tidy, levels.to_pylist()), uses(codes, len(levels)).tolist(), strict=True):
             if text in self._missing or is_missing(text):
                 if text and len(self.gaps) < FEW:
                     self.gaps.add(text)
@@ -146,11 +165,7 @@ class Evidence:
         self.has_fractions |= not found.is_ambiguous and "." in digits
 
     def _remember(self, cells: Iterable[str | float]) -> None:
-        assert self.few is not None
-        self.few.update(cells)
-        if len(self.few) > FEW or any(isinstance(cell, str) and len(cell) > 200 for cell in self.few):
-            self.few = None
-
-
-def _counts(codes: Array, levels: int) -> Array:
-    return np.bincount(codes + 1, minlength=levels + 1)[1:]
+        if self.few is not None:
+            self.few.update(cells)
+            if len(self.few) > FEW or any(isinstance(cell, str) and len(cell) > 200 for cell in self.few):
+                self.few = None

@@ -1,5 +1,6 @@
 """What a dataset's notes say about how its columns were read."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from fitd.data.dates import ORDER_NAMES
@@ -10,6 +11,7 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import Column
 
 _MOST_OF_A_KIND = 50
+_DATE_NAME = re.compile("date|datum|day|time|fecha|data|дата|日期|_at$|_on$", re.IGNORECASE)
 
 
 def column_notes(typed: TypedFile, columns: Sequence[tuple[str, Column]]) -> list[Notice]:
@@ -44,7 +46,9 @@ def _remarks(typed: TypedFile, name: str, column: Column) -> Iterator[tuple[str,
             )
         if reading.unit:
             yield "unit", f"Read the numbers in {{}} as written, without {quoted(reading.unit)}."
-    elif column.type == "datetime" and reading.date_order:
+        if _DATE_NAME.search(name) and 20_000 < float(column.min or 0) <= float(column.max or 0) < 60_000:
+            yield "serial_dates", "The numbers in {} may be spreadsheet dates; `types` can make them a datetime."
+    elif column.type == "datetime" and reading.date_order and seen.orders:
         yield "date_order", f"Read the dates in {{}} as {ORDER_NAMES[reading.date_order]}."
     elif column.type in CODED_TYPES and seen.kinds["number"]:
         if seen.has_codes:

@@ -9,7 +9,7 @@ from fitd.errors import quoted
 from fitd.specs.dataset import DecimalMark, Reading
 
 EXACT_INTEGERS = 2**53  # float64 holds every whole number below this
-_EXACT_DIGITS = 15
+EXACT_DIGITS = 15
 
 _ASCII = str.maketrans("０１２３４５６７８９．，－＋％−–’", "0123456789.,-+%--'")
 _CURRENCY = (
@@ -81,7 +81,7 @@ def numeral(text: str) -> Numeral | None:
     if not digits:
         return None
     bare = text.lstrip("+-").isdigit()
-    is_code = bare and (len(body) > _EXACT_DIGITS or (len(body) > 1 and body[0] == "0" and not signs))
+    is_code = bare and (len(body) > EXACT_DIGITS or (len(body) > 1 and body[0] == "0" and not signs))
     marks = "." * ("." in body) + "," * ("," in body)
     return Numeral(digits, signs not in ("", "+"), before or after.strip() or None, marks, is_code)
 

@@ -4,20 +4,19 @@ A cell's pattern is its text with every digit turned into 1, but for a zero that
 has the pattern `$1,111.01`. A column has few patterns, and the grammar says the same of a pattern as of its cells.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from fitd.columns import Array
 from fitd.data.numbers import Numeral, numeral
+from fitd.data.strings import Strings, bytes_of, distinct, from_bytes, is_digit, try_cast
 from fitd.data.words import Unreadable, tidy
 from fitd.specs.dataset import Reading
 
-Strings = Any  # a pyarrow.StringArray, in which null is an empty cell
 _DIGITS = "0123456789"
 _ALPHABETS = [_DIGITS + kept for kept in (".", ",", "", ".eE+-", ",eE+-")]
-_MOST_PATTERNS = 2000  # more than this many, and hardly any a number: free text or ids
 
 
 class Patterns(NamedTuple):
@@ -26,31 +25,29 @@ class Patterns(NamedTuple):
     texts: list[str]
 
 
-def distinct(text: Strings) -> tuple[Array, Strings]:
-    """Each cell's position among the distinct cells, or -1 if it is empty; and those cells."""
-    encoded = text.dictionary_encode()
-    codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-    return codes.to_numpy(), encoded.dictionary
-
-
 def patterns_of(text: Strings) -> Patterns:
-    offsets, data = _bytes_of(text)
-    is_digit = data - np.uint8(48) < 10
+    offsets, data = bytes_of(text)
+    digits = is_digit(data)
     follows_digit = np.zeros(len(data) + 1, bool)
-    follows_digit[1:] = is_digit
+    follows_digit[1:] = digits
     follows_digit[offsets] = False
-    becomes_one = is_digit & (follows_digit[:-1] | (data != 48))
-    codes, found = distinct(_with_bytes(text, offsets, data + becomes_one * (np.uint8(49) - data)))
-    if len(found) > _MOST_PATTERNS and not any(numeral(tidy(one)) for one in spread(found, 300)):
-        return Patterns(np.minimum(codes, 0), [None], [""])
+    becomes_one = digits & (follows_digit[:-1] | (data != ord("0")))
+    codes, found = distinct(from_bytes(offsets, data + becomes_one * (np.uint8(ord("1")) - data), np.diff(offsets) > 0))
     texts = found.to_pylist()
     return Patterns(codes, [numeral(tidy(one)) for one in texts], texts)
 
 
-def spread(text: Strings, most: int) -> list[str]:
-    """Up to `most` cells, evenly spaced."""
-    some = text if len(text) <= most else text.take(np.linspace(0, len(text) - 1, most, dtype=int))
-    return some.to_pylist()  # type: ignore[no-any-return]
+def plain_floats(text: Strings) -> Array | None:
+    """The cells that are written as programs write numbers, and NaN for words such as NA. None for any other mix."""
+    offsets, data = bytes_of(text)
+    if not len(data):
+        return None
+    ends_in_digit = is_digit(data[offsets[1:] - 1]) & (offsets[1:] > offsets[:-1])
+    count = np.count_nonzero(ends_in_digit)
+    if not count:
+        return None
+    numbers = try_cast(text if count == len(text) else from_bytes(offsets, data, ends_in_digit), pa.float64())
+    return None if numbers is None else numbers.to_numpy(zero_copy_only=False)
 
 
 def read_numbers(text: Strings, patterns: Patterns, reading: Reading) -> Array:
@@ -60,12 +57,12 @@ def read_numbers(text: Strings, patterns: Patterns, reading: Reading) -> Array:
     for alphabet in set(plans) - {None}:
         assert alphabet
         rows = np.array([*(plan == alphabet for plan in plans), False])[patterns.codes]
-        offsets, data = _bytes_of(text.filter(rows))
+        offsets, data = bytes_of(text.filter(rows))
         is_kept = np.frombuffer(data.tobytes().translate(bytes(chr(at) in alphabet for at in range(256))), bool)
         kept = data[is_kept]
         kept[kept == ord(",")] = ord(".")
         dropped_before = np.searchsorted(np.flatnonzero(~is_kept), offsets) if len(kept) < len(data) else 0
-        values[rows] = _with_bytes(None, offsets - dropped_before, kept).cast(pa.float64()).to_numpy()
+        values[rows] = from_bytes(offsets - dropped_before, kept).cast(pa.float64()).to_numpy()
     signs = [-1.0 if one and one.negative else 1.0 for one in patterns.numerals]
     return np.copysign(values, np.array([*signs, 1.0])[patterns.codes])  # type: ignore[no-any-return]
 
@@ -83,16 +80,3 @@ def _plan(found: Numeral | None, pattern: str, reading: Reading) -> str | None:
         if kept in (digits, "-" + digits, "+" + digits):
             return alphabet
     return None
-
-
-def _bytes_of(text: Strings) -> tuple[Array, Array]:
-    """The offsets [rows + 1] into the UTF-8 bytes of all the cells, and those bytes."""
-    _, offset_buffer, data_buffer = text.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int32, len(text) + 1, 4 * text.offset)
-    return offsets - offsets[0], np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
-
-
-def _with_bytes(nulls_of: Strings | None, offsets: Array, data: Array) -> Strings:
-    valid = nulls_of.is_valid().buffers()[1] if nulls_of is not None and nulls_of.null_count else None
-    buffers = [valid, pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)

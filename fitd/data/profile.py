@@ -3,7 +3,8 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from fitd.data.dates import iso
 from fitd.data.labels import as_label
 from fitd.data.roles import number_role, text_role
 from fitd.data.storage import TableFile
+from fitd.data.strings import uses
 from fitd.data.values import CODED_TYPES
 from fitd.specs.base import Label
 from fitd.specs.dataset import LISTED_VALUES, Column, ColumnSchema, ValueCount
 
 _SLAB_CELLS = 1 << 20
 _MEDIAN_ROWS = 1 << 24  # Beyond this, the median is that of evenly spaced rows.
-_COUNTED_LEVELS = 100_000  # Beyond this, the counts of the commonest values are lower bounds.
+_SHOWN_TEXT = 500
+_COUNTED_LEVELS = 50_000  # Beyond this, the counts of the commonest values are lower bounds.
 _SKETCH = 1 << 14
 
 
@@ -110,20 +113,20 @@ def _median(values: Array) -> float:
 
 
 def _describe_levels(column: Column, slabs: Iterator[Values], rows: int, is_fixed: bool) -> None:
-    sketch, counts = DistinctCount(), Counter[Label]()
+    sketch, counts, is_exact = DistinctCount(), Counter[Label](), True
     for values in slabs:
         assert isinstance(values, Coded)
-        gaps, *uses = np.bincount(values.codes + 1, minlength=len(values.levels) + 1).tolist()
-        column.missing += gaps
-        encoded = [str(level).encode() for level in values.levels]
-        sketch.add(np.array([zlib.crc32(one) << 32 | zlib.adler32(one) for one in encoded], np.uint64))
-        pairs = zip(values.levels, uses, strict=True)
-        has_room = len(counts) < _COUNTED_LEVELS
-        counts.update({_cut(level): used for level, used in pairs if has_room or used > 1})
+        column.missing += int(np.count_nonzero(values.codes < 0))
+        levels, used = cast("Sequence[str]", values.levels), uses(values.codes, len(values.levels))
+        sketch.add(np.fromiter(map(zlib.crc32, map(str.encode, levels)), np.uint64, len(levels)))
+        is_exact &= len(counts) + len(levels) < _COUNTED_LEVELS and max(map(len, levels), default=0) <= _SHOWN_TEXT
+        chosen = np.arange(len(levels)) if is_exact else np.argsort(-used, kind="stable")[:1000]
+        for at, count in zip(chosen.tolist(), used[chosen].tolist(), strict=True):
+            counts[levels[at][:_SHOWN_TEXT]] += count
         if len(counts) > 2 * _COUNTED_LEVELS:
             counts = Counter(dict(counts.most_common(_COUNTED_LEVELS)))
     present = rows - column.missing
-    column.distinct = sketch.count(present)
+    column.distinct = len(counts) if is_exact else sketch.count(present)
     column.values = _commonest(column, counts)
     is_text, column.role = text_role(column, present, [str(level) for level, _ in counts.most_common(200)])
     if is_text and not is_fixed:
@@ -132,10 +135,6 @@ def _describe_levels(column: Column, slabs: Iterator[Values], rows: int, is_fixe
         column.values = None
     else:
         column.role = None
-
-
-def _cut(level: Label) -> Label:
-    return level[:500] if isinstance(level, str) else level
 
 
 def _commonest(column: Column, counts: Counter[Label]) -> list[ValueCount]:

@@ -29,7 +29,7 @@ class CellReader:
         self.schema = schema
         self._reading = reading = schema.reading
         usual = MISSING_CATEGORIES if schema.type in CODED_TYPES else ()
-        self._missing = frozenset(("", *(usual if reading.missing is None else reading.missing)))
+        self.missing = frozenset(("", *(usual if reading.missing is None else reading.missing)))
         self.missing_numbers: list[float] = []  # so that "-999" also covers -999.0
         for spelling in reading.missing or ():
             with suppress(Unreadable):
@@ -42,7 +42,7 @@ class CellReader:
             cell = cell.isoformat()
         if isinstance(cell, str):
             text = tidy(cell)
-            if text in self._missing or is_missing(text):
+            if text in self.missing or is_missing(text):
                 return math.nan
             if kind == "boolean":
                 return read_boolean(text)
@@ -73,7 +73,7 @@ class CellReader:
             text = cell.isoformat()
         else:
             text = json_text(cell)
-        if text in self._missing:
+        if text in self.missing:
             return None
         if self._reading.width and (digits := text.removesuffix(".0")).isdigit():
             return digits.zfill(self._reading.width)  # A spreadsheet or pandas has taken the code for a number.

@@ -27,6 +27,8 @@ class Reading(Shape):
     """The order of day, month and year in a date such as `01/02/2024`."""
     date_format: str | None = None
     """The `strptime` format that was given for the dates."""
+    serial_dates: bool = False
+    """A number is a date as spreadsheets count it, in days."""
     missing: list[str] | None = None
     """Spellings of a missing value, where they are not the usual ones."""
     width: int | None = None

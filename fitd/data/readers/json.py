@@ -14,7 +14,8 @@ from fitd.data.readers.text import TextFile, lines_of
 from fitd.data.words import tidy
 from fitd.errors import InvalidInput, quoted
 
-_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[{\]])')
+# With a comment or a code fence above it, it is still meant as JSON, and is refused as such.
+_START = re.compile(r'\s*(?:(?://|#|```).*\n\s*+|/\*[^*]*\*/\s*+)*+(?:\{\s*["}]|\[\s*[\[{\]])')
 
 
 class JsonRows(Source):
@@ -78,7 +79,10 @@ def open_json(text: TextFile) -> JsonRows:
         return JsonRows(lambda: _lines(text), is_plain_utf8=is_plain_utf8)
     limits.check_bytes("A JSON file, unless it is JSON Lines,", text.path.stat().st_size, limits.JSON_BYTES)
     with text.open() as stream:
-        rows = _rows_of(load_json(stream.read(), "The file"))
+        content = stream.read()
+    if not content.lstrip().startswith(("{", "[")):
+        raise InvalidInput("The file has a comment or a code fence above its JSON; remove it.", code="invalid_json")
+    rows = _rows_of(load_json(content, "The file"))
     return JsonRows(lambda: rows, is_plain_utf8=is_plain_utf8)
 
 
