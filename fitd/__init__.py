@@ -5,11 +5,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fitd.client.client import Client
+    from fitd.client.estimators import Classifier, Regressor
+    from fitd.client.running import JobFailed
     from fitd.errors import FitdError
 
-__all__ = ["Client", "FitdError"]
+__all__ = ["Classifier", "Client", "FitdError", "JobFailed", "Regressor"]
 
-_HOMES = {"Client": "fitd.client.client", "FitdError": "fitd.errors"}
+_HOMES = {
+    "Classifier": "fitd.client.estimators",
+    "Client": "fitd.client.client",
+    "FitdError": "fitd.errors",
+    "JobFailed": "fitd.client.running",
+    "Regressor": "fitd.client.estimators",
+}
 
 
 def __getattr__(name: str) -> object:

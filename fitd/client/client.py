@@ -1,8 +1,9 @@
 """`fitd.Client`."""
 
 import io
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -10,14 +11,15 @@ from fitd.client import running
 from fitd.client.connection import Connection, new_key, path
 from fitd.client.files import Binary, form_of, option_fields, whole
 from fitd.client.frames import Frame, Library, frame_of_rows
-from fitd.client.resources import Aliases, Datasets, Jobs, ModelRef, Models, model_ref, ref_of
+from fitd.client.resources import Aliases, Datasets, Jobs, ModelRef, Models, Sweeps, model_ref, ref_of
 from fitd.client.uploading import dataset_form, is_file, is_rows
-from fitd.errors import FitdError, InvalidInput
+from fitd.errors import InvalidInput
 from fitd.specs.dataset import Dataset
 from fitd.specs.history import Epoch, Trace, TraceStep
 from fitd.specs.job import Job
 from fitd.specs.metrics import Scores
 from fitd.specs.model import Coefficient, FeatureImportance, Model, Weights
+from fitd.specs.sweep import Search, Sweep
 
 if TYPE_CHECKING:
     from fitd.client.predicting import Predictions
@@ -44,14 +46,26 @@ class Client:
     ) -> None:
         self._connection = Connection(url, token, timeout=timeout, retry_seconds=retry_seconds)
         self._frames = frames
+        self._again = partial(
+            Client, self._connection.url, token, frames=frames, timeout=timeout, retry_seconds=retry_seconds
+        )
         self.url = self._connection.url
         self.datasets = Datasets(self._connection)
         self.jobs = Jobs(self._connection)
+        self.sweeps = Sweeps(self._connection)
         self.models = Models(self._connection)
         self.aliases = Aliases(self._connection)
 
     def __repr__(self) -> str:
         return f"Client({self.url!r})"
+
+    def __reduce__(self) -> tuple[Callable[[], "Client"], tuple[()]]:
+        """For scikit-learn's worker processes. A token from the environment stays out of the copy."""
+        return self._again, ()
+
+    def __deepcopy__(self, _: object) -> Self:
+        """Clones of an estimator share their connections."""
+        return self
 
     def __enter__(self) -> Self:
         return self
@@ -86,6 +100,27 @@ class Client:
         """
         with self._subject(data, target) as subject:
             return running.succeeded(running.run(self.jobs, spec | subject, progress))
+
+    def sweep(
+        self,
+        data: Any,
+        target: Any,
+        space: Mapping[str, Any],
+        *,
+        search: Search | None = None,
+        max_trials: int | None = None,
+        metric: str | None = None,
+        prune: bool | None = None,
+        progress: bool | None = None,
+        **base: Any,
+    ) -> Sweep:
+        """As `train`, for each trial. `space` maps dotted paths to ranges or to lists of choices."""
+        space = {name: one if isinstance(one, Mapping) else {"choice": one} for name, one in space.items()}
+        given = {"search": search, "max_trials": max_trials, "metric": metric, "prune": prune}
+        spec: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        with self._subject(data, target) as subject:
+            spec |= {"base": base | subject, "space": space}
+            return running.succeeded(running.run(self.sweeps, spec, progress))
 
     def history(self, job: str | Job) -> Frame:
         """A row for each epoch: `epoch`, `train_loss`, `validation_loss`, `learning_rate` and `seconds`."""
@@ -174,7 +209,7 @@ class Client:
 
     @contextmanager
     def _subject(self, data: Any, target: Any) -> Iterator[dict[str, Any]]:
-        """The `dataset` and `target` of a spec. What is uploaded for a spec that is then refused is deleted."""
+        """The `dataset` and `target` of a spec."""
         names = _target_names(data, target)
         if isinstance(data, Dataset) or (isinstance(data, str) and "/" not in data and not Path(data).is_file()):
             if names is None:
@@ -182,12 +217,8 @@ class Client:
             yield {"dataset": ref_of(data), "target": names}
             return
         dataset, added = self._upload(data, target if names is None else None, None, False, {})
-        try:
+        with running.deleted_if_refused(self.datasets, dataset):
             yield {"dataset": dataset.id, "target": names or (added[0] if len(added) == 1 else added)}
-        except InvalidInput:
-            with suppress(FitdError):
-                self.datasets.delete(dataset)
-            raise
 
 
 def _target_names(data: Any, target: Any) -> str | list[str] | None:

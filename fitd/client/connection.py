@@ -52,7 +52,10 @@ def new_key() -> str:
 
 def as_json(document: object) -> str:
     """NaN goes out as it is, for the service to refuse by name: as null it would quietly mean the default."""
-    return json.dumps(document, default=_plain)
+    try:
+        return json.dumps(document, default=_plain)
+    except (TypeError, ValueError) as error:
+        raise errors.InvalidInput(f"The request cannot be written as JSON: {error}.") from None
 
 
 def _plain(value: Any) -> object:
@@ -62,7 +65,7 @@ def _plain(value: Any) -> object:
         return list(value)
     if isinstance(value, date):
         return value.isoformat()
-    raise errors.InvalidInput(f"{errors.quoted(value)} cannot be sent as JSON.")
+    raise TypeError(f"it holds {errors.quoted(value)}")
 
 
 class Connection:

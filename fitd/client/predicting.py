@@ -48,7 +48,7 @@ class Predictions:
 
     def to_frame(self) -> Frame:
         """`prediction`, then `probability_<class>` or `lower` and `upper`. Several targets are numbered from 0."""
-        columns = {}
+        columns: dict[str, Array] = {}
         for name, values in (("prediction", self.predictions), ("lower", self.lower), ("upper", self.upper)):
             if values is not None:
                 columns |= {name: values} if values.ndim == 1 else {f"{name}_{at}": v for at, v in enumerate(values.T)}

@@ -1,5 +1,6 @@
 """What the service keeps, one class for each noun."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import islice
@@ -7,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from fitd.client.connection import Connection, new_key, path
 from fitd.client.progress import Bar, describe
-from fitd.client.terminal import is_watched
+from fitd.client.terminal import figure, is_watched
 from fitd.errors import Conflict, InvalidInput
 from fitd.specs.alias import Alias
 from fitd.specs.base import Shape
@@ -15,9 +16,11 @@ from fitd.specs.dataset import Dataset
 from fitd.specs.history import History
 from fitd.specs.job import Job
 from fitd.specs.model import Model
+from fitd.specs.sweep import Sweep, SweepSummary
 
 Item = TypeVar("Item", bound=Shape)
-ModelRef = str | Model | Job | Alias
+Listed = TypeVar("Listed", bound=Shape)
+ModelRef = str | Model | Job | SweepSummary | Alias
 
 UNFINISHED = ("queued", "running")
 _PAGE_ITEMS = 200
@@ -31,38 +34,40 @@ def ref_of(thing: str | Shape) -> str:
 
 
 def model_ref(model: ModelRef) -> str:
-    if not isinstance(model, Job):
+    if not isinstance(model, Job | SweepSummary):
         return ref_of(model)
-    if model.model is None:
-        raise InvalidInput(f"The job {model.id} has no model: it was {model.status} when it was last read.")
-    return model.model
+    maker = model if isinstance(model, Job) else model.best
+    if maker is None or maker.model is None:
+        raise InvalidInput(f"{model.id} has no model: it was {model.status} when it was last read.")
+    return maker.model
 
 
-class Resource(Generic[Item]):
+class Resource(Generic[Item, Listed]):
     noun: ClassVar[str]
     shape: type[Item]
+    listed: type[Listed]
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def get(self, ref: str | Item) -> Item:
+    def get(self, ref: str | Listed) -> Item:
         """As it is now."""
         return self._call("GET", path(self.noun, ref_of(ref)))
 
-    def list(self, *, limit: int | None = None, **filters: Any) -> list[Item]:
+    def list(self, *, limit: int | None = None, **filters: Any) -> list[Listed]:
         """Newest first, through all pages. Jobs and models filter by `dataset` and `tag`, and jobs by `status`."""
         query = {name: ref_of(value) if isinstance(value, Shape) else value for name, value in filters.items()}
         return list(islice(self._items(query | {"limit": min(limit or _PAGE_ITEMS, _PAGE_ITEMS)}), limit))
 
-    def delete(self, ref: str | Item) -> None:
+    def delete(self, ref: str | Listed) -> None:
         """For good."""
         self._connection.send("DELETE", path(self.noun, ref_of(ref)))
 
-    def _items(self, query: Mapping[str, Any]) -> Iterator[Item]:
+    def _items(self, query: Mapping[str, Any]) -> Iterator[Listed]:
         cursor = None
         while True:
             page = self._connection.get(path(self.noun), cursor=cursor, **query)
-            yield from map(self.shape.model_validate, page["items"])
+            yield from map(self.listed.model_validate, page["items"])
             if (cursor := page["next"]) is None:
                 return
 
@@ -70,12 +75,12 @@ class Resource(Generic[Item]):
         return self.shape.model_validate_json(self._connection.send(method, route, body, **options).content)
 
 
-class Datasets(Resource[Dataset]):
-    noun, shape = "datasets", Dataset
+class Datasets(Resource[Dataset, Dataset]):
+    noun, shape, listed = "datasets", Dataset, Dataset
 
 
-class Models(Resource[Model]):
-    noun, shape = "models", Model
+class Models(Resource[Model, Model]):
+    noun, shape, listed = "models", Model, Model
 
     def get(self, ref: ModelRef) -> Model:
         """By its id, an alias, or the job that made it."""
@@ -86,8 +91,8 @@ class Models(Resource[Model]):
         super().delete(model_ref(ref))
 
 
-class Aliases(Resource[Alias]):
-    noun, shape = "aliases", Alias
+class Aliases(Resource[Alias, Alias]):
+    noun, shape, listed = "aliases", Alias, Alias
 
     def set(self, name: str, model: ModelRef) -> Alias:
         """Create or move an alias."""
@@ -98,17 +103,17 @@ class Aliases(Resource[Alias]):
         return self._call("POST", path(self.noun, name, "rollback"), key=new_key())
 
 
-Running = TypeVar("Running", bound=Job)
+Running = TypeVar("Running", bound=Job | Sweep)
 
 
-class Work(Resource[Running]):
+class Work(Resource[Running, Listed]):
     """What takes time, and can be waited for or cancelled."""
 
     def submit(self, spec: Mapping[str, Any], *, key: str | None = None) -> Running:
         """Queue a spec, written as for the HTTP API, and return at once. One `key` makes one of them."""
         return self._call("POST", path(self.noun), spec, key=key or new_key())
 
-    def wait(self, ref: str | Running, *, progress: bool | None = None) -> Running:
+    def wait(self, ref: str | Listed, *, progress: bool | None = None) -> Running:
         """Once it has ended, however it ended. By default a terminal or notebook shows a progress bar."""
         is_shown = is_watched() if progress is None else progress
         query = {"wait": min(_REDRAW_SECONDS if is_shown else _QUIET_SECONDS, self._connection.timeout / 2)}
@@ -118,18 +123,18 @@ class Work(Resource[Running]):
                     self._draw(bar, now)
         return now
 
-    def cancel(self, ref: str | Running) -> Running:
+    def cancel(self, ref: str | Listed) -> Running:
         """Stop it. One that has already ended comes back as it is."""
         with suppress(Conflict):
             return self._call("POST", path(self.noun, ref_of(ref), "cancel"))
         return self.get(ref)
 
-    def _draw(self, bar: Bar, now: Running) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _draw(self, bar: Bar, now: Running) -> None: ...
 
 
-class Jobs(Work[Job]):
-    noun, shape = "jobs", Job
+class Jobs(Work[Job, Job]):
+    noun, shape, listed = "jobs", Job, Job
 
     def _draw(self, bar: Bar, now: Job) -> None:
         epoch, latest = now.progress.epoch, None
@@ -137,3 +142,11 @@ class Jobs(Work[Job]):
             history = self._connection.get(path(self.noun, now.id, "history"), after=epoch - 1)
             latest = next(iter(History.model_validate(history).epochs), None)
         bar.show(epoch, now.progress.epochs, describe(now, latest))
+
+
+class Sweeps(Work[Sweep, SweepSummary]):
+    noun, shape, listed = "sweeps", Sweep, SweepSummary
+
+    def _draw(self, bar: Bar, now: Sweep) -> None:
+        best = f"  best {now.metric} {figure(now.best.value)}" if now.best else ""
+        bar.show(now.trials_ended, now.trials_planned, f"trial {now.trials_ended}/{now.trials_planned}{best}")

@@ -113,7 +113,7 @@ def _column(name: str, values: Any) -> Any:
     elif not isinstance(values, Sequence):
         values = as_array(values)
         if math.prod(values.shape[1:]) > 1:
-            return values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
+            return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
         values = values.reshape(-1).astype(values.dtype.newbyteorder("="), copy=False)
     try:
         return pa.array(values, from_pandas=True)

@@ -1,0 +1,87 @@
+"""Specs and options as they are typed or saved."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from fitd.client.specs import merged
+from fitd.errors import InvalidInput, quoted, suggestion
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def read_spec(file: Path) -> dict[str, Any]:
+    with click.open_file(file, "rb") as opened:
+        content = opened.read()
+    try:
+        spec = json.loads(content)
+    except ValueError as error:
+        if file.suffix.lower() == ".json":
+            raise InvalidInput(f"{file} is not valid JSON: {error}.") from None
+        spec = _yaml(content, str(file))
+    if not isinstance(spec, dict):
+        raise InvalidInput(f"{file} must hold the fields of a spec, such as `target: price`.")
+    return spec
+
+
+def fields_option(command: Command) -> Command:
+    """The command gets `--set a.b=1` as `{"a": {"b": 1}}`."""
+    help = "A field of the job spec, such as hyperparameters.epochs=50. Repeatable."
+    return click.option("--set", "fields", multiple=True, metavar="KEY=VALUE", callback=_assigned, help=help)(command)
+
+
+def reading_option(command: Command) -> Command:
+    help = "How to read FILE, such as decimal=, or types.zip=category. Repeatable."
+    return click.option("--option", "options", multiple=True, metavar="KEY=VALUE", callback=_reading, help=help)(
+        command
+    )
+
+
+def _reading(context: click.Context, option: click.Parameter, assignments: Sequence[str]) -> dict[str, Any]:
+    if not (options := _assigned(context, option, assignments)):
+        return {}
+    from fitd.specs.dataset import DatasetOptions
+
+    for name in options.keys() - DatasetOptions.model_fields.keys():
+        raise click.BadParameter(f"unknown option {quoted(name)}; {suggestion(name, DatasetOptions.model_fields)}")
+    return options
+
+
+def _assigned(_context: click.Context, _option: click.Parameter, assignments: Sequence[str]) -> dict[str, Any]:
+    return merged(*map(_nested, assignments))
+
+
+def _nested(assignment: str) -> Any:
+    key, equals, text = assignment.partition("=")
+    if not (key and equals):
+        raise click.BadParameter(f"{quoted(assignment)} is not KEY=VALUE.")
+    # What follows these is a user's own name, which may hold dots.
+    names = key.split(".", 1 if key.startswith(("types.", "tags.")) else -1)
+    value = text if key.startswith("tags.") else _value(text)
+    return reduce(lambda inner, name: {name: inner}, reversed(names), value)
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return _yaml(text, quoted(text)) if text.startswith(("[", "{")) else text
+
+
+def _yaml(content: str | bytes, what: str) -> Any:
+    """YAML 1.2, where 1e-3 is a number and `no` is a word. In 1.1, which PyYAML reads, it is the other way round."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+    try:
+        return YAML(typ="safe", pure=True).load(content)
+    except MarkedYAMLError as error:
+        raise InvalidInput(
+            f"{what} is not valid YAML: {error.problem}, in line {error.problem_mark.line + 1}."
+        ) from None
+    except (YAMLError, ValueError) as error:
+        raise InvalidInput(f"{what} is not valid YAML: {str(error).splitlines()[0]}.") from None

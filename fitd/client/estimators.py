@@ -1,0 +1,190 @@
+"""`fitd.Classifier` and `fitd.Regressor`: scikit-learn estimators that train and predict on a fitd service."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from fitd.client import tables
+from fitd.client.client import Client
+from fitd.client.predicting import Predictions
+from fitd.client.specs import merged
+from fitd.columns import Array
+from fitd.data.names import unique_names
+from fitd.data.words import tidy
+from fitd.errors import FitdError, InvalidInput
+from fitd.specs.base import Notice
+from fitd.specs.job import Task
+
+_HYPERPARAMETERS = ("optimizer", "learning_rate", "batch_size", "epochs", "l1", "l2")
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """A parameter left at None is the service's to choose. `spec` holds any other fields of a job spec."""
+
+    def __init__(
+        self,
+        model: str = "auto",
+        *,
+        hidden_layer_sizes: Sequence[int] | None = None,
+        activation: str | None = None,
+        dropout: float | None = None,
+        optimizer: str | None = None,
+        learning_rate: float | None = None,
+        batch_size: int | str | None = None,
+        epochs: int | None = None,
+        l1: float | None = None,
+        l2: float | None = None,
+        random_state: int | None = None,
+        spec: Mapping[str, Any] | None = None,
+        client: Client | None = None,
+    ) -> None:
+        self.model = model
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.dropout = dropout
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.l1 = l1
+        self.l2 = l2
+        self.random_state = random_state
+        self.spec = spec
+        self.client = client
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        accepts = tags.input_tags
+        accepts.allow_nan = accepts.string = accepts.categorical = accepts.sparse = accepts.three_d_array = True
+        return tags
+
+    def _fit(self, X: Any, targets: Sequence[Any], y: Any, sample_weight: Any, task: Task) -> None:
+        """`targets` are the columns that `y` is sent as."""
+        inputs = self._inputs(X, reset=True)
+        extras = [*targets, *([] if sample_weight is None else [column_or_1d(sample_weight, dtype=float)])]
+        wanted = [*_target_names(y, len(targets)), "sample_weight"][: len(extras)]
+        names = unique_names([*inputs, *wanted])[0][len(inputs) :]
+        given = dict(self.spec or {})
+        # scikit-learn holds out its own test rows, and expects every column to be used.
+        defaults = {"split": {"test": 0}, "features": list(inputs), "task": task}
+        weights = {} if sample_weight is None else {"sample_weight": names[-1]}
+        spec = merged({"tags": {"client": "scikit-learn"}}, defaults | given, self._own_fields(), weights)
+        with self._connected() as client:
+            dataset = client.upload(inputs | dict(zip(names, extras, strict=True)))
+            try:
+                target = names[0] if len(targets) == 1 else names[: len(targets)]
+                self.job_ = client.train(dataset, target, progress=False, **spec)
+            finally:
+                with suppress(FitdError):
+                    client.datasets.delete(dataset)
+        self.model_, self.columns_ = str(self.job_.model), list(inputs)
+        _warn(self.job_.warnings)
+
+    def _own_fields(self) -> dict[str, Any]:
+        model = _given(type=None if self.model == "auto" else self.model)
+        each_layer = _given(activation=self.activation, dropout=self.dropout)
+        if self.hidden_layer_sizes is not None:
+            model["layers"] = [{"units": units, **each_layer} for units in np.atleast_1d(self.hidden_layer_sizes)]
+        elif each_layer:
+            raise InvalidInput(f"`{next(iter(each_layer))}` applies to hidden layers; give `hidden_layer_sizes` too.")
+        hyperparameters = _given(**{name: getattr(self, name) for name in _HYPERPARAMETERS})
+        return _given(model=model or None, hyperparameters=hyperparameters or None, seed=self.random_state)
+
+    def _answer(self, X: Any) -> Predictions:
+        check_is_fitted(self, "model_")
+        inputs = dict(zip(self.columns_, self._inputs(X, reset=False).values(), strict=True))
+        with self._connected() as client:
+            answer = client.predict(self.model_, inputs)
+        _warn(answer.warnings)
+        return answer
+
+    def _inputs(self, X: Any, *, reset: bool) -> dict[str, Any]:
+        if not tables.has_names(X) and (X := tables.as_array(X)).ndim == 1:
+            raise ValueError("X must have a row for each sample. Reshape your data: X.reshape(-1, 1) is one feature.")
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return tables.named_columns(X, index=False)
+
+    def _connected(self) -> AbstractContextManager[Client]:
+        return Client() if self.client is None else nullcontext(self.client)
+
+
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """Predicts classes. After `fit`, `job_` is the job and `model_` the id of its model."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        labels = column_or_1d(y, warn=True)
+        check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        sent = _sendable(classes)
+        column = pa.DictionaryArray.from_arrays(codes, sent) if isinstance(sent[0], str) else np.array(sent)[codes]
+        self._fit(X, [column], y, sample_weight, "classification")
+        self.classes_ = classes
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Labels, of the type that `fit` was given."""
+        positions = self._positions(self._answer(X).predictions.tolist())
+        labels: Array = self.classes_[positions]
+        return labels
+
+    def predict_proba(self, X: Any) -> Array:
+        """[rows, classes], in the order of `classes_`."""
+        answer = self._answer(X)
+        probabilities = np.zeros((len(answer.predictions), len(self.classes_)))
+        probabilities[:, self._positions(answer.classes or [])] = answer.probabilities
+        return probabilities
+
+    def _positions(self, labels: list[Any]) -> Array:
+        if None in labels:
+            raise InvalidInput(f"Row {labels.index(None) + 1} holds numbers so large that it has no prediction.")
+        position = {label: at for at, label in enumerate(_sendable(self.classes_))}
+        return np.fromiter(map(position.__getitem__, labels), np.intp, len(labels))
+
+
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    """Predicts one number a row, or several. After `fit`, `job_` is the job and `model_` the id of its model."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+        self._fit(X, list(values.reshape(len(values), -1).T), y, sample_weight, "regression")
+        self.target_shape_ = values.shape[1:]
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Shaped as the `y` that `fit` was given."""
+        return self._answer(X).predictions.reshape(-1, *self.target_shape_)
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _target_names(y: Any, count: int) -> list[str]:
+    if tables.has_names(y):
+        return list(tables.named_columns(y, index=False))
+    return [str(getattr(y, "name", None) or "y")] if count == 1 else [f"y{at}" for at in range(count)]
+
+
+def _sendable(classes: Array) -> list[Any]:
+    """The labels themselves, so that the model serves them to anyone; positions if the service would alter one."""
+    labels: list[Any] = classes.tolist()
+    are_words = all(isinstance(label, str) and label and label == tidy(label) for label in labels)
+    are_numbers = all(isinstance(label, int | float) and abs(label) < 2**53 for label in labels)
+    return labels if are_words or are_numbers else list(range(len(labels)))
+
+
+def _warn(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        warnings.warn(notice.message, stacklevel=4)
