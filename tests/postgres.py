@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from fitd.settings import Settings
 from fitd.store.database import Database
@@ -56,9 +57,15 @@ class Postgres:
 
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {conninfo_to_dict(url)['dbname']} WITH (FORCE)")
+
+    def _execute(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
 
     def _run(self, program, *arguments):
         command = [programs() / program, "--pgdata", self.folder / "data", *arguments]
@@ -84,9 +91,13 @@ def postgres():
 def database_env(request, tmp_path):
     """The variables that name an empty database."""
     variables = {"FITD_DATA_DIR": str(tmp_path / "data")}
-    if request.param == "postgres":
-        variables["FITD_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
-    return variables
+    if request.param == "sqlite":
+        yield variables
+        return
+    server = request.getfixturevalue("postgres")
+    url = server.new_database()
+    yield variables | {"FITD_DATABASE_URL": url}
+    server.drop_database(url)  # Its files never reach the disk, from which they would be slow to remove.
 
 
 @pytest.fixture

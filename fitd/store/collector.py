@@ -12,7 +12,8 @@ from fitd.store.engines import LOCK_SECONDS
 from fitd.store.tables import blobs, chunks
 
 _MOST_ROWS = 200
-_VACUUM_PAGES = 1024  # of 4 kB
+_PAGE_BYTES = 4096
+_VACUUM_PAGES = CHUNK_BYTES // _PAGE_BYTES
 _WORTH_SHRINKING_BYTES = 1 << 18
 _EXPIRED = select(blobs.c.id).where(blobs.c.expires_at < NOW).limit(_MOST_ROWS)
 
@@ -31,7 +32,7 @@ def steps(db: Database) -> Iterator[None]:
         freed += size
         yield
     if db.file:
-        yield from _shrink_sqlite(db)
+        yield from _shrink_sqlite(db, freed)
     elif freed >= _WORTH_SHRINKING_BYTES:
         with db.read() as connection:  # Autovacuum counts rows, and would take too long to care about a few big ones.
             connection.exec_driver_sql("VACUUM (SKIP_LOCKED) chunks")
@@ -54,10 +55,10 @@ def _free_some(connection: Connection) -> int | None:
     return sum(chunk.size for chunk in batch)
 
 
-def _shrink_sqlite(db: Database) -> Iterator[None]:
+def _shrink_sqlite(db: Database, freed: int) -> Iterator[None]:
     with db.read() as connection:
         free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
-        if free * connection.exec_driver_sql("PRAGMA page_size").scalar_one() < _WORTH_SHRINKING_BYTES:
+        if not freed and free * _PAGE_BYTES < _WORTH_SHRINKING_BYTES:  # Deleted histories free pages too.
             return
         for _ in range(0, free, _VACUUM_PAGES):
             with db.turn_to_write():

@@ -1,13 +1,17 @@
 """The database, and the two ways into it."""
 
 import hashlib
+import os
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import monotonic
 
 from filelock import FileLock
 from sqlalchemy import Connection
 
+from fitd.errors import InvalidInput
 from fitd.settings import Settings
 from fitd.store import engines, failures, wakeups
 
@@ -18,7 +22,10 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         folder = settings.data_dir.expanduser().absolute()
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise InvalidInput(f"Cannot write to {folder}; set FITD_DATA_DIR to a folder of your own.")
         self.file: Path | None = None  # SQLite's
         if settings.database_url:
             self.engine = engines.postgres(settings.database_url.get_secret_value(), settings.lease_seconds)
@@ -30,7 +37,7 @@ class Database:
             self.engine = engines.sqlite(self.file)
         self.cache_folder = folder / "cache" / f"datasets-{name}"
         self._pipes = folder / "wakeups"
-        self._lock = FileLock(folder / "fitd.lock", timeout=engines.LOCK_SECONDS, poll_interval=0.0005)
+        self._thread_lock, self._file_lock = threading.Lock(), FileLock(folder / "fitd.lock", poll_interval=0.0005)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -50,14 +57,26 @@ class Database:
                 connection.rollback()
                 raise
 
-    def turn_to_write(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def turn_to_write(self, seconds: float | None = None) -> Iterator[None]:
         """SQLite before 3.51.3 can corrupt its log when one connection commits while another checkpoints."""
-        return self._lock if self.file else nullcontext()
+        if not self.file:
+            yield
+            return
+        seconds = seconds or engines.LOCK_SECONDS
+        deadline = monotonic() + seconds
+        if not self._thread_lock.acquire(timeout=seconds):  # Only one thread of a process polls for the file's lock.
+            raise TimeoutError
+        try:
+            with self._file_lock.acquire(timeout=max(deadline - monotonic(), 0)):
+                yield
+        finally:
+            self._thread_lock.release()
 
     def writers_are_blocked(self) -> bool:
         """Whether someone has held SQLite's write lock for a tenth of a second and holds it still."""
         try:
-            with self._lock.acquire(timeout=0.1) if self.file else nullcontext():
+            with self.turn_to_write(0.1):
                 return False
         except TimeoutError:
             return True

@@ -22,8 +22,12 @@ _POSTGRES_DEFAULTS = {
 
 def sqlite(path: Path) -> Engine:
     url = URL.create("sqlite", database=str(path))
-    setup = [f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}", "PRAGMA synchronous = FULL"]
-    return _engine(url, setup, connect_args={"timeout": LOCK_SECONDS}, max_overflow=-1)
+    setup = [
+        f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}",
+        "PRAGMA synchronous = FULL",  # An accepted job survives a power cut.
+        "PRAGMA secure_delete = ON",  # Deleted rows do not linger in free pages.
+    ]
+    return _engine(url, setup, connect_args={"timeout": LOCK_SECONDS}, pool_size=16, max_overflow=-1)
 
 
 def postgres(address: str, lease_seconds: float) -> Engine:
@@ -45,7 +49,7 @@ def postgres(address: str, lease_seconds: float) -> Engine:
         # A process that is paused inside a transaction must not keep its rows locked.
         f"SET idle_in_transaction_session_timeout = {round(1000 * min(max(lease_seconds, 5), 3600))}",
     ]
-    return _engine(url, setup, pool_pre_ping=True)
+    return _engine(url, setup, pool_pre_ping=True, pool_size=10, max_overflow=5)
 
 
 def _engine(url: URL, setup: list[str], **options: Any) -> Engine:

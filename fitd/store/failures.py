@@ -33,6 +33,8 @@ def translated() -> Iterator[None]:
         sqlite_code, state = getattr(cause, "sqlite_errorcode", None), getattr(cause, "sqlstate", None)
         if sqlite_code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE) or state == _POSTGRES_DISK_FULL:
             raise StorageFull(_FULL) from error
+        if sqlite_code == sqlite3.SQLITE_NOTADB:
+            raise Unavailable("The file fitd.db is not a SQLite database; restore a backup.") from error
         if sqlite_code is not None:
             outage = sqlite_code & 0xFF in _SQLITE_OUTAGES
         else:

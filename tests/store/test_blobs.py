@@ -116,3 +116,10 @@ def test_a_backup_holds_what_was_committed_and_restores(db, tmp_path):
         backup.write(db, copy)
     with pytest.raises(InvalidInput, match="database itself"):
         backup.write(db, db.file, overwrite=True)
+
+
+@pytest.mark.parametrize("database_env", ["sqlite"], indirect=True)
+def test_a_deleted_datasets_bytes_are_in_no_file(db):
+    write(db, datasets.delete, dataset(db, b"Jane Doe, 1 High St\n" * 500).id, LOCAL)
+    collect(db)
+    assert not any(b"Jane Doe" in path.read_bytes() for path in db.file.parent.rglob("*") if path.is_file())

@@ -63,6 +63,8 @@ class Supervisor:
         """Hand back the running jobs and end the workers. It returns at once, and is safe in a signal handler."""
         with suppress(OSError):
             os.write(self._stop, b"!")
+        for child in list(self._children):  # Here too, as our thread may be waiting for the database.
+            child.ask_to_stop()
 
     def wait(self) -> None:
         """Until a stop has begun."""
