@@ -85,6 +85,23 @@ def test_torch_engine_steps_match_torch(one):
     assert_steps_match_torch(one.with_spec(engine="torch"))
 
 
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize(
+    ("head", "inputs", "bias"), [("values", 1, True), ("values", 40, False), ("sigmoid", 20, True)]
+)
+def test_one_neuron_learning_row_by_row_matches_torch(optimizer, head, inputs, bias):
+    options = {"optimizer": optimizer, "batch_size": 1, "l1": 0.01, "weight_decay": 0.1, "trace_steps": 4}
+    assert_steps_match_torch(
+        case("kernel", head, inputs=inputs, model={"bias": bias}, data={"weighted": True}, max_steps=4, **options)
+    )
+
+
+@pytest.mark.parametrize(("inputs", "units", "batch"), [(32, 48, 32), (201, 130, 70), (97, 64, 256), (130, 300, 530)])
+def test_mostly_zero_inputs_match_torch(inputs, units, batch):
+    options = {"model": {"layers": [{"units": units}]}, "data": {"density": 0.1}, "epochs": 2, "trace_steps": 4}
+    assert_steps_match_torch(case(rows=batch + 19, inputs=inputs, batch_size=batch, **options))
+
+
 @settings(max_examples=60)
 @given(cases())
 def test_tracing_changes_nothing(one):

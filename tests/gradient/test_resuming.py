@@ -26,7 +26,7 @@ RECIPES = {
 
 
 def recipe(engine, name):
-    usual = {"head": "softmax", "outputs": 3, "rows": 300, "inputs": 40, "model": {"layers": LAYERS}}
+    usual = {"head": "softmax", "outputs": 3, "rows": 300, "inputs": 20, "model": {"layers": LAYERS}}
     return case(engine, held_out=90, learning_rate=0.03, **usual | RECIPES[name])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.ml.metrics import mean_loss
-from fitd.ml.network import Head, Layer, Network, answer
+from fitd.ml.network import Head, Network, combine
 from fitd.ml.rows import Rows
 from fitd.specs.history import Epoch, TraceStep
 from fitd.specs.job import Engine as EngineName
@@ -36,13 +36,6 @@ class Descent:
     stopped_by: StoppedBy
     seconds: float  # over all attempts
     epochs: int  # those behind the weights
-
-
-def mean_answer(outputs: Array, head: Head) -> Array:
-    same = np.eye(outputs.shape[2], dtype=np.float32)
-    answers = [answer([[Layer(same, same[0] * 0, "identity")]], head, one) for one in outputs]
-    mean: Array = np.mean(answers, axis=0)
-    return mean
 
 
 def warm_up() -> None:
@@ -197,7 +190,7 @@ class _Run:
         self.engine.run(counters.step, self.rates.of_steps(counters.step, 1), losses, 1)
         self.losses += losses
         counters.step += 1
-        answer = mean_answer(np.concatenate(outputs, axis=1), problem.head)
+        answer = combine(np.concatenate(outputs, axis=1), problem.head)
         self.trace.append(trace_step(problem, self.engine, counters.step, rows, answer, losses[0] / len(rows)))
 
     def _loss_so_far(self, first: int) -> float:
@@ -209,7 +202,7 @@ class _Run:
     def _validation_loss(self, rows: Rows) -> float:
         head, total = self.problem.head, 0.0
         for block in self._blocks(len(rows)):
-            answer = mean_answer(self.engine.outputs(rows.x[block], self.pace.threads()), head)
+            answer = combine(self.engine.outputs(rows.x[block], self.pace.threads()), head)
             weight = None if rows.weight is None else rows.weight[block]
             total += len(answer) * mean_loss(self.settings.loss, head, answer, rows.y[block], weight)
         self.divergence.check_finite(total, "the validation loss")

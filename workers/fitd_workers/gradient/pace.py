@@ -5,7 +5,8 @@ from collections.abc import Callable
 SLICE_SECONDS = 0.03
 TRIAL_SECONDS = 0.004  # a slice that tries the number of threads that was slower last time
 WORTH_SHARING_SECONDS = 0.0003  # waking a thread takes about a fifth of this
-SECONDS_BETWEEN_TRIALS = (0.02, 1.0)  # doubles while the trials confirm the choice
+LOST_SHARE = 0.02  # of the time, to the slower number of threads: the more a slice lost, the later the next trial
+LONGEST_WAIT_SECONDS = 2.0
 
 
 class Pace:
@@ -15,7 +16,7 @@ class Pace:
         self._allowed_threads = allowed_threads
         self._cost = {False: 0.0, True: 0.0}  # seconds a unit, by whether threads share it; 0 until it is known
         self._share = False
-        self._wait = self._until_trial = 0.0
+        self._until_trial = 0.0
 
     def next(self, units_left: int) -> tuple[int, int]:
         """The units and the threads of the next slice."""
@@ -38,9 +39,8 @@ class Pace:
         self._until_trial -= seconds
         if not self._cost[True]:
             return
-        share = self._cost[True] < self._cost[False]
-        shortest, longest = SECONDS_BETWEEN_TRIALS
-        if share != self._share:
-            self._share, self._wait, self._until_trial = share, shortest, shortest
-        elif shared != share:
-            self._wait = self._until_trial = min(max(2 * self._wait, shortest), longest)
+        self._share = self._cost[True] < self._cost[False]
+        if shared != self._share:
+            lost = seconds - units * self._cost[self._share]
+            longest = max(LONGEST_WAIT_SECONDS, self._cost[shared] / LOST_SHARE)
+            self._until_trial = min(lost / LOST_SHARE + SLICE_SECONDS, longest)

@@ -52,7 +52,7 @@ class Networks(nn.Module):
         parts = torch.split(self.flat, self.sizes, dim=1)
         with torch.autocast(x.device.type, torch.bfloat16, self.problem.settings.precision == "bfloat16", False):
             for index, layer in enumerate(self.problem.layers):
-                weight, bias = parts[2 * index].unflatten(1, (layer.outputs, layer.inputs)).mT, parts[2 * index + 1]
+                weight, bias = parts[2 * index].view(len(x), layer.outputs, layer.inputs).mT, parts[2 * index + 1]
                 x = torch.baddbmm(bias[:, None], x, weight) if self.problem.bias else x @ weight
                 x = ACTIVATIONS[layer.activation](x)
                 if layer.dropout and step is not None:

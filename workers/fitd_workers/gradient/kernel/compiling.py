@@ -21,7 +21,7 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 def compiled(function: Function) -> Function:
     """For a function that only other compiled functions call."""
-    return cast(Function, _jit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _jit(no_cpython_wrapper=True, forceinline=False, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -15,6 +15,7 @@ from fitd_workers.gradient.problem import Problem
 
 CALL_PRODUCTS = 2**30  # multiplications of the forward pass between two pulses of a long step
 THREAD_PRODUCTS = 2**16  # the fewest in a chunk that make another thread worth its two meetings
+UPDATE_ROWS = 8  # updating the parameters takes about as long as this many rows
 MOST_THREADS = 256
 
 
@@ -39,7 +40,8 @@ class KernelEngine:
         self._workspaces: list[Array] = []
         self._spaces: list[int] = []
         self._helpers = ThreadPoolExecutor(MOST_THREADS, "kernel")
-        self._largest_team = max(1, problem.size * max(layout.chunk, 8) // THREAD_PRODUCTS)
+        products = problem.size * max(layout.chunk, UPDATE_ROWS)
+        self._largest_team = 1 if layout.per_sample else max(1, products // THREAD_PRODUCTS)
         self._call_rows = layout.chunk * max(1, CALL_PRODUCTS // (problem.members * layout.size * layout.chunk))
 
     def restore(self, parameters: Array, moments: list[Array], step: int) -> None:

@@ -1,16 +1,11 @@
 """Activations and what they are made of, on vectors, to within a few roundings of float32. NaN stays NaN."""
 
 import math
-from typing import get_args
 
-from fitd.specs.network import LEAKY_SLOPE, Activation
+from fitd.specs.network import LEAKY_SLOPE
 from fitd_workers.gradient.kernel.compiling import inlined
+from fitd_workers.gradient.kernel.records import GELU, IDENTITY, LEAKY_RELU, RELU, SIGMOID, TANH
 from fitd_workers.gradient.kernel.vectors import Vector, bits_of, floats, from_bits, to_floats, where
-
-ACTIVATIONS = get_args(Activation)
-RELU, LEAKY_RELU, SIGMOID, TANH, GELU, SILU, IDENTITY = map(
-    ACTIVATIONS.index, ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity")
-)
 
 LN_2 = math.log(2)
 LN_2_HEAD = 355 / 512  # so short that its product with an exponent is exact
@@ -76,4 +71,4 @@ def activation(kind: int, z: Vector) -> tuple[Vector, Vector]:
     share = 1 / (1 + exp(-z))
     if kind == SIGMOID:
         return share, share * (1 - share)
-    return z * share, share * (1 + z * (1 - share))
+    return z * share, share * (1 + z * (1 - share))  # SiLU

@@ -3,13 +3,10 @@
 from typing import Any
 
 from fitd_workers.gradient.kernel.compiling import compiled, inlined
-from fitd_workers.gradient.kernel.functions import SIGMOID, activation, exp, log, sign
-from fitd_workers.gradient.kernel.layout import HEADS, LOSSES, layer_at
+from fitd_workers.gradient.kernel.functions import activation, exp, log, sign
 from fitd_workers.gradient.kernel.memory import load, store, store_some, transpose
+from fitd_workers.gradient.kernel.records import CROSS_ENTROPY, MAE, MSE, SIGMOID, SOFTMAX, VALUES, layer_at
 from fitd_workers.gradient.kernel.vectors import LANES, Vector, floats, lane_numbers, where
-
-VALUES, SOFTMAX = HEADS.index("values"), HEADS.index("softmax")
-MSE, MAE, CROSS_ENTROPY = LOSSES.index("mse"), LOSSES.index("mae"), LOSSES.index("cross_entropy")
 
 
 @compiled

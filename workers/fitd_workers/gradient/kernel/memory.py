@@ -83,6 +83,14 @@ def store_some(builder: Code, place: Code, lanes: Code, vector: Code) -> None:
     call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *values)
 
 
+@instruction(types.int64, PLACE, MASK, INTS)
+def store_packed(builder: Code, place: Code, lanes: Code, vector: Code) -> Code:
+    """Write the chosen lanes side by side, and return how many they are. It may overwrite a whole vector."""
+    packed = call(builder, f"llvm.experimental.vector.compress.v{LANES}i32", INTS.code, vector, lanes, INTS.code(None))
+    builder.store(packed, pointer(builder, place, INTS.code), align=4)
+    return builder.ctpop(builder.zext(builder.bitcast(lanes, ir.IntType(LANES)), INT64))
+
+
 @instruction(types.void, PLACE)
 def prefetch(builder: Code, place: Code) -> None:
     """Start bringing a line into the cache. Any place will do, also one that holds nothing."""

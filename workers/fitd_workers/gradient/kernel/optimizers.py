@@ -3,13 +3,12 @@
 import math
 from typing import Any
 
-from fitd_workers.gradient.kernel.compiling import compiled, inlined
+from fitd_workers.gradient.kernel.compiling import inlined
 from fitd_workers.gradient.kernel.functions import sign
-from fitd_workers.gradient.kernel.layout import OPTIMIZERS
 from fitd_workers.gradient.kernel.memory import load, store
-from fitd_workers.gradient.kernel.vectors import LANES, Vector, floats, sqrt
+from fitd_workers.gradient.kernel.records import ADAGRAD, ADAM, ADAMW, RMSPROP, SGD
+from fitd_workers.gradient.kernel.vectors import LANES, floats, sqrt
 
-SGD, ADAM, ADAMW, ADAGRAD, RMSPROP = map(OPTIMIZERS.index, ("sgd", "adam", "adamw", "adagrad", "rmsprop"))
 BETA_1, BETA_2, ALPHA = 0.9, 0.999, 0.99
 EPSILON, ADAGRAD_EPSILON = 1e-8, 1e-10
 UNBIASED_AFTER = 25_000  # steps, by when BETA_2's power is far below float32's resolution
@@ -30,11 +29,14 @@ def rule_of(plan: Any, rate: float, step: int) -> Rule:
 
 
 @inlined
-def penalty_slope(plan: Any, weight: Vector) -> Vector:
-    return sign(weight) * plan.l1 + weight * plan.l2
+def penalise(plan: Any, weights: int, gradient: int, count: int) -> None:
+    if plan.l1 or plan.l2:
+        for at in range(0, count, LANES):
+            weight = load(weights + at)
+            store(gradient + at, load(gradient + at) + sign(weight) * plan.l1 + weight * plan.l2)
 
 
-@compiled
+@inlined
 def update(plan: Any, rule: Rule, parameters: int, gradient: int, count: int) -> None:
     size, epsilon, decay, shrink = floats(rule[0]), floats(rule[1]), floats(rule[2]), floats(rule[3])
     kind, momentum, nesterov, apart = plan.optimizer, plan.momentum, plan.nesterov, plan.size

@@ -1,6 +1,6 @@
 """Rows through the network and back. Each row is independent of the others, so threads take separate rows.
 
-`space` is the place of the workspace that a team shares, and `first` and `last` bound one thread's rows in it.
+`space` is the place of the workspace that a team shares, and `rows` bounds one thread's rows in it.
 """
 
 from typing import Any
@@ -8,31 +8,24 @@ from typing import Any
 from fitd_workers.gradient import dropout
 from fitd_workers.gradient.kernel.compiling import compiled, inlined
 from fitd_workers.gradient.kernel.functions import activation
-from fitd_workers.gradient.kernel.layout import layer_at
-from fitd_workers.gradient.kernel.memory import get, get_int, load, load_some, put, store, transpose
-from fitd_workers.gradient.kernel.products import PANEL, dot, product
+from fitd_workers.gradient.kernel.inputs import list_by_row
+from fitd_workers.gradient.kernel.memory import get, get_int, load, put, store, transpose
+from fitd_workers.gradient.kernel.products import DENSE, PANEL, dot, product
+from fitd_workers.gradient.kernel.records import layer_at
 from fitd_workers.gradient.kernel.vectors import LANES, ints, lane_numbers, where
 
 draw = inlined(dropout.draw)
 
-
-@inlined
-def copy_row(to: int, source: int, count: int) -> None:
-    """Pads to whole vectors with zeros."""
-    whole = count - count % LANES
-    for at in range(0, whole, LANES):
-        store(to + at, load(source + at))
-    if whole < count:
-        store(to + whole, load_some(source + whole, lane_numbers() < count - whole))
+Masks = tuple[int, int, int]  # the place of the dropout keys, the step, and the batch's rows before this chunk
 
 
-@inlined
-def forward(plan: Any, network: int, space: int, first: int, last: int, masks: tuple[int, int, int]) -> None:
-    """`masks`: the place of the member's dropout keys, the step, and the rows of the batch before this chunk.
-
-    Keys at 0 means prediction. In training, the last layer's activation is left to the loss.
-    """
-    keys, step, rows_before = masks
+@compiled
+def forward(plan: Any, network: int, space: int, rows: tuple[int, int], training: bool, masks: Masks) -> None:
+    """In training, the last layer's activation is left to the loss."""
+    first, last = rows
+    lists = (space + plan.row_lists + first * plan.row_list_stride, plan.row_list_stride)
+    if layer_at(plan.layers, 0).sparse:
+        list_by_row(plan, space, first, last)
     for index in range(plan.depth):
         layer = layer_at(plan.layers, index)
         weight, bias, depth = network + layer.weight, network + layer.bias, layer.padded_inputs
@@ -47,36 +40,26 @@ def forward(plan: Any, network: int, space: int, first: int, last: int, masks: t
                         put(values + row * stride + output, weighted + get(bias + output))
             else:
                 inputs, panel = (source, source_stride, 1), (weight + column * depth, width)
-                product(
-                    (values + column, stride), (bias + column, 0), inputs, panel, last - first, width, layer.inputs, 0
-                )
-            if not keys:
-                _activate(layer, space, first, last, column, width, 0, 0, 0, 0)
-            elif index < plan.depth - 1:
-                _activate(layer, space, first, last, column, width, layer.threshold, keys + index, step, rows_before)
+                shape, nonzeros = (last - first, width, layer.inputs), lists if layer.sparse else DENSE
+                product((values + column, stride), (bias + column, 0), inputs, panel, shape, nonzeros, 0)
+            if not training or index < plan.depth - 1:
+                threshold, layer_masks = layer.threshold if training else 0, (masks[0] + index, masks[1], masks[2])
+                _activate(layer, space, rows, (column, column + width), threshold, layer_masks)
 
 
-@compiled
+@inlined
 def _activate(
-    layer: Any,
-    space: int,
-    first: int,
-    last: int,
-    column: int,
-    width: int,
-    threshold: int,
-    keys: int,
-    step: int,
-    before: int,
+    layer: Any, space: int, rows: tuple[int, int], columns: tuple[int, int], threshold: int, masks: Masks
 ) -> None:
     """Also leaves each unit's slope among the deltas, where the backward pass multiplies into it."""
+    keys, step, before = masks
     kind, outputs, stride, kept_scale = layer.activation, layer.outputs, layer.stride, layer.kept_scale
     values, deltas = space + layer.values, space + layer.deltas
     key = draw(ints(get_int(keys) if threshold else 0), ints(step))
-    for unit in range(column, column + width, LANES):
+    for unit in range(columns[0], columns[1], LANES):
         units = lane_numbers() + unit
         scale = where(units < outputs, kept_scale if threshold else 1, 0)
-        for row in range(first, last):
+        for row in range(rows[0], rows[1]):
             value, slope = activation(kind, load(values + row * stride + unit))
             kept = scale
             if threshold:
@@ -86,9 +69,9 @@ def _activate(
 
 
 @inlined
-def backward(plan: Any, network: int, space: int, first: int, last: int, scratch: int) -> None:
+def backward(plan: Any, network: int, space: int, rows: tuple[int, int], scratch: int) -> None:
     """From the last layer's deltas to every other layer's."""
-    zeros = (space + plan.zeros, 0)
+    (first, last), zeros = rows, (space + plan.zeros, 0)
     for index in range(plan.depth - 1, 0, -1):
         layer, below = layer_at(plan.layers, index), layer_at(plan.layers, index - 1)
         weight, depth = network + layer.weight, layer.padded_inputs
@@ -105,4 +88,4 @@ def backward(plan: Any, network: int, space: int, first: int, last: int, scratch
                         square = weight + panel * depth + (column + at) * panel_width + output - panel
                         transpose(scratch + output * width + at, width, square, panel_width, LANES)
             result = (space + below.deltas + first * below.stride + column, below.stride)
-            product(result, zeros, deltas, by_output, last - first, width, layer.outputs, 1)
+            product(result, zeros, deltas, by_output, (last - first, width, layer.outputs), DENSE, 1)

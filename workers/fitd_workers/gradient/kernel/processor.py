@@ -1,17 +1,21 @@
 """What the kernel asks of the processor besides arithmetic: meeting other threads, and dropping denormals."""
 
 import platform
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from fitd_workers.gradient.kernel.compiling import compiled
+from fitd_workers.gradient.kernel.compiling import inlined
 from fitd_workers.gradient.kernel.memory import PLACE, pointer
 from fitd_workers.gradient.kernel.vectors import INT32, Code, call, instruction
 
 X86 = platform.machine() == "x86_64"
 FLUSH_DENORMALS = 0x9FC0  # MXCSR: the default, plus flush-to-zero and denormals-are-zero
 SPINS = 200  # a few microseconds, after which a waiting thread offers its core to others
+
+Team = tuple[int, int, int, int]
+"""The place of the workspace that a team shares, that of this thread's own, the thread's rank, and the team's size."""
 
 
 @instruction(types.int32, types.int32)
@@ -42,11 +46,18 @@ def _yield_core(builder: Code) -> Code:
     return call(builder, "sched_yield", INT32)
 
 
-@compiled
-def meet(barrier: int, team: int) -> None:
-    """Wait for the whole team. A barrier is a count of arrivals, from 0, and a flag that ends all waiting."""
-    if team > 1:
-        everyone, spins = (_arrive(barrier) // team + 1) * team, 0
+@inlined
+def share(count: int, rank: int, size: int) -> tuple[int, int]:
+    """The bounds of one thread's part."""
+    return (0, count) if size == 1 else (count * rank // size, count * (rank + 1) // size)
+
+
+@inlined
+def meet(plan: Any, team: Team) -> None:
+    """Wait for the whole team. The barrier is a count of arrivals, from 0, and a flag that ends all waiting."""
+    barrier, size = team[0] + plan.barrier, team[3]
+    if size > 1:
+        everyone, spins = (_arrive(barrier) // size + 1) * size, 0
         while _peek(barrier) < everyone:
             spins += 1
             if spins > SPINS:

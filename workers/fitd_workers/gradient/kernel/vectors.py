@@ -25,7 +25,7 @@ _numba: Any = extending
 class VectorType(types.Type):
     def __init__(self, lane: Code, lane_code: Code) -> None:
         self.lane, self.code = lane, ir.VectorType(lane_code, LANES)
-        super().__init__(f"{lane}x{LANES}")
+        super().__init__(f"{lane}x{LANES}")  # type: ignore[no-untyped-call]
 
 
 @_numba.register_model(VectorType)
@@ -113,6 +113,7 @@ for _name, _code in {
 for _name, _code in {"lt": "<", "gt": ">", "eq": "=="}.items():
     _operator(getattr(operator, _name), MASK, FLOATS, "fcmp_ordered", _code)
     _operator(getattr(operator, _name), MASK, INTS, "icmp_signed", _code)
+_operator(operator.ne, MASK, FLOATS, "fcmp_unordered", "!=")
 _implement(operator.neg, lambda builder, a: builder.fneg(a), FLOATS, (FLOATS,))
 _implement(abs, lambda builder, a: call(builder, f"llvm.fabs.v{LANES}f32", a.type, a), FLOATS, (FLOATS,))
 
@@ -145,6 +146,11 @@ def sqrt(builder: Code, values: Code) -> Code:
 @instruction(types.float32, FLOATS)
 def total(builder: Code, values: Code) -> Code:
     return call(builder, f"llvm.vector.reduce.fadd.v{LANES}f32", FLOAT, FLOAT(-0.0), values, fastmath=("reassoc",))
+
+
+@instruction(types.float32, FLOATS)
+def first_lane(builder: Code, values: Code) -> Code:
+    return builder.extract_element(values, INT32(0))
 
 
 @instruction(FLOATS, INTS)
