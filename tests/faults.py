@@ -173,7 +173,7 @@ class FaultRun:
         }
 
 
-def fault_run(folder, postgres, *, jobs, clients, faults, workers=2, job_seconds=0.25, seed=0):
+def fault_run(folder, postgres, *, jobs, clients, faults, workers=1, job_seconds=0.12, seed=0):
     """Two servers with `workers` each, on `postgres` or else on SQLite. Returns what was done, if all is well."""
     variables = {
         "FITD_DATA_DIR": str(folder / "data"),
@@ -187,7 +187,7 @@ def fault_run(folder, postgres, *, jobs, clients, faults, workers=2, job_seconds
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"jobs": 500, "clients": 16, "faults": 100, "seed": 0}.items():
+    for name, default in {"jobs": 500, "clients": 16, "faults": 100, "workers": 1, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--sqlite", action="store_true", help="in place of a private Postgres")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")

@@ -3,8 +3,10 @@
 import errno
 import logging
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from sqlalchemy import exc
 
@@ -15,6 +17,7 @@ log = logging.getLogger("fitd.store")
 OUTAGES = (Unavailable, StorageFull)
 """The errors that pass, so that it is worth trying again."""
 
+_LOG_SECONDS = 10
 _FULL = "The disk is full; nothing stored is lost, so free some space and try again."
 _SQLITE_OUTAGES = {
     *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL),
@@ -42,7 +45,7 @@ def translated() -> Iterator[None]:
             outage = lost or state == _POSTGRES_READ_ONLY
         if not outage:
             raise
-        log.warning("The database is unavailable: %s", str(cause).partition("\n")[0])
+        _log_once(str(cause).partition("\n")[0], period=time.monotonic() // _LOG_SECONDS)
         raise Unavailable("The database cannot be reached just now; try again shortly.") from error
     except (exc.TimeoutError, TimeoutError) as error:
         raise Unavailable("The database is too busy just now; try again shortly.") from error
@@ -50,3 +53,9 @@ def translated() -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise StorageFull(_FULL) from error
         raise
+
+
+@lru_cache(maxsize=16)
+def _log_once(cause: str, period: float) -> None:
+    """Every request and every tick meets the same outage."""
+    log.warning("The database is unavailable: %s", cause)

@@ -2,6 +2,6 @@ from tests.faults import fault_run
 
 
 def test_a_short_fault_run_loses_nothing(tmp_path, postgres):
-    done = fault_run(tmp_path, postgres, jobs=24, clients=6, faults=8, workers=1, job_seconds=0.15)
+    done = fault_run(tmp_path, postgres, jobs=24, clients=6, faults=8)
     assert len(done["faults"]) == 6
     assert max(done["attempts"]) > 1

@@ -71,7 +71,7 @@ class Recorder:
             # Training goes on: the history waits here, and the last checkpoint still stands.
             log.warning("%s cannot store its progress: %s", self._claim.job, outage.detail)
             self._report_at = monotonic() + _RETRY_SECONDS
-            self._checkpoint_at = max(self._checkpoint_at, monotonic() + self._db.settings.checkpoint_seconds)
+            self._checkpoint_at = max(self._checkpoint_at, self._report_at + self._db.settings.checkpoint_seconds)
 
     def _stop(self, now: float, snapshot: Callable[[], bytes] | None) -> None:
         self._stop_at = min(self._stop_at, now + _WAIT_FOR_SNAPSHOT_SECONDS)
