@@ -22,6 +22,7 @@ from fitd_workers.gradient.pace import Pace
 from fitd_workers.gradient.problem import Problem
 from fitd_workers.gradient.schedules import Rates
 from fitd_workers.gradient.state import State
+from fitd_workers.gradient.stopping import Stopping
 from fitd_workers.gradient.trace import trace_step
 from fitd_workers.monitor import Monitor
 
@@ -75,7 +76,9 @@ def train(
         stopped_by = None
         while stopped_by is None:
             stopped_by = run.epoch()
-        parameters, epochs = run.result()
+        parameters, epochs, loss = run.stopping.kept()
+        run.divergence.check_finite(parameters.sum(dtype=np.float64), "the weights")
+        run.divergence.check_result(loss)
     return Descent([problem.network(flat) for flat in parameters], name, stopped_by, run.clock(), epochs)
 
 
@@ -106,9 +109,9 @@ class _Run:
     ) -> None:
         self.problem, self.engine, self.validation, self.monitor = problem, engine, validation, monitor
         self.settings, self.counters = problem.settings, state.counters
-        self.losses, self.best, self.trace = state.losses, state.best, state.trace
+        self.losses, self.trace = state.losses, state.trace
         self.origin = began - self.counters.seconds
-        self.max_seconds = max_seconds or np.inf
+        self.stopping = Stopping(problem, engine, state, max_seconds)
         self.rates, self.divergence = Rates(problem, self.counters), Divergence(problem, self.counters)
         self.order, self.pace = RowOrder(problem), Pace(monitor.threads)
         widest = max(problem.layers[0].inputs, problem.members * max(layer.outputs for layer in problem.layers))
@@ -121,8 +124,8 @@ class _Run:
 
     def snapshot(self) -> bytes:
         self.counters.seconds = self.clock()
-        engine = self.engine
-        return State(engine.parameters(), self.losses, engine.moments(), self.best, self.counters, self.trace).dump()
+        engine, best = self.engine, self.stopping.best
+        return State(engine.parameters(), self.losses, engine.moments(), best, self.counters, self.trace).dump()
 
     def epoch(self) -> StoppedBy | None:
         """Train to the end of the current epoch, or as far as the limits allow, and report it."""
@@ -135,7 +138,7 @@ class _Run:
                     self.monitor.pulse()
                 self.order.shuffle(counters.epoch, member)
             self.engine.reorder(self.order.rows)
-        while counters.step < end and (counters.step == first or self.clock() < self.max_seconds):
+        while counters.step < end and (counters.step == first or self.clock() < self.stopping.max_seconds):
             self.monitor.pulse(self.snapshot)
             self._slice(first, end)
 
@@ -154,18 +157,7 @@ class _Run:
         self.rates.observe(train_loss if validation_loss is None else validation_loss)
         counters.epoch, counters.epoch_began = point.epoch, now
         self.losses.fill(0)
-        return self._reason_to_stop(train_loss, validation_loss, now)
-
-    def result(self) -> tuple[Array, int]:
-        """The parameters to keep, and the epochs behind them."""
-        counters = self.counters
-        if self.best is None:
-            parameters, epochs, loss = self.engine.parameters(), counters.epoch, counters.last_loss or 0.0
-        else:
-            parameters, epochs, loss = self.best, counters.best_epoch, counters.best_train_loss
-        self.divergence.check_finite(parameters.sum(dtype=np.float64), "the weights")
-        self.divergence.check_result(loss)
-        return parameters, epochs
+        return self.stopping.after_epoch(train_loss, validation_loss, now)
 
     def _slice(self, first: int, end: int) -> None:
         counters = self.counters
@@ -213,24 +205,3 @@ class _Run:
             if first:
                 self.monitor.pulse()
             yield slice(first, first + self.block)
-
-    def _reason_to_stop(self, train_loss: float, validation_loss: float | None, now: float) -> StoppedBy | None:
-        settings, counters = self.settings, self.counters
-        last_loss, counters.last_loss = counters.last_loss, train_loss
-        if settings.early_stopping and validation_loss is not None:
-            if counters.best_loss is None or validation_loss < counters.best_loss:
-                self.best, counters.best_epoch = self.engine.parameters(), counters.epoch
-                counters.best_loss, counters.best_train_loss = validation_loss, train_loss
-            counters.stale_epochs += 1
-            mark = counters.loss_to_beat
-            if mark is None or validation_loss < mark - settings.early_stopping.min_delta:
-                counters.loss_to_beat, counters.stale_epochs = validation_loss, 0
-            if counters.stale_epochs >= settings.early_stopping.patience:
-                return "early_stopping"
-        if counters.step == self.problem.total_steps:
-            return "max_steps" if counters.step == settings.max_steps else "epochs"
-        if now >= self.max_seconds:
-            return "max_seconds"
-        if settings.tolerance and last_loss is not None and abs(train_loss - last_loss) < settings.tolerance:
-            return "tolerance"
-        return None
