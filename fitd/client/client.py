@@ -12,6 +12,7 @@ from fitd.client.connection import Connection, new_key, path
 from fitd.client.files import Binary, form_of, option_fields, whole
 from fitd.client.frames import Frame, Library, frame_of_rows
 from fitd.client.resources import Aliases, Datasets, Jobs, ModelRef, Models, Sweeps, model_ref, ref_of
+from fitd.client.specs import column_name, with_column_names
 from fitd.client.uploading import dataset_form, is_file, is_rows
 from fitd.errors import InvalidInput
 from fitd.specs.dataset import Dataset
@@ -99,7 +100,7 @@ class Client:
         or the values themselves. The keywords are the fields of a job spec.
         """
         with self._subject(data, target) as subject:
-            return running.succeeded(running.run(self.jobs, spec | subject, progress))
+            return running.succeeded(running.run(self.jobs, with_column_names(spec) | subject, progress))
 
     def sweep(
         self,
@@ -119,7 +120,7 @@ class Client:
         given = {"search": search, "max_trials": max_trials, "metric": metric, "prune": prune}
         spec: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         with self._subject(data, target) as subject:
-            spec |= {"base": base | subject, "space": space}
+            spec |= {"base": with_column_names(base) | subject, "space": space}
             return running.succeeded(running.run(self.sweeps, spec, progress))
 
     def history(self, job: str | Job) -> Frame:
@@ -228,10 +229,10 @@ def _target_names(data: Any, target: Any) -> str | list[str] | None:
     if not isinstance(target, list | tuple):
         return None
     if isinstance(data, Dataset) or is_file(data):
-        return list(map(str, target))
+        return list(map(column_name, target))
     from fitd.client.tables import named_columns
 
-    columns, names = named_columns(data), list(map(str, target))
+    columns, names = named_columns(data), list(map(column_name, target))
     rows = len(next(iter(columns.values()), ()))
     known = [name in columns for name in names]
     return names if all(known) or (any(known) and len(names) != rows) else None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from fitd.client import tables
+from fitd.client import packing, tables
 from fitd.client.connection import Connection, Form, path
 from fitd.client.frames import Frame, Library, frame_of
 from fitd.columns import Array
@@ -96,7 +96,7 @@ class Predictor:
         step = self.chunk_rows or max(1, _TABLE_CELLS // cells)
 
         def ask(start: int) -> Reply:
-            with tables.as_form({name: values[start : start + step] for name, values in columns.items()}, {}) as form:
+            with packing.as_form({name: values[start : start + step] for name, values in columns.items()}, {}) as form:
                 return self._ask(model.id, form)
 
         return self._in_chunks(ask, rows, step)

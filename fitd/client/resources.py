@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from fitd.client.connection import Connection, new_key, path
 from fitd.client.progress import Bar, describe
 from fitd.client.terminal import figure, is_watched
-from fitd.errors import Conflict, InvalidInput
+from fitd.errors import Conflict, InvalidInput, quoted
 from fitd.specs.alias import Alias
 from fitd.specs.base import Shape
 from fitd.specs.dataset import Dataset
@@ -30,7 +30,10 @@ _QUIET_SECONDS = 20.0
 
 
 def ref_of(thing: str | Shape) -> str:
-    return thing if isinstance(thing, str) else str(getattr(thing, "name" if isinstance(thing, Alias) else "id"))
+    ref = thing if isinstance(thing, str) else getattr(thing, "name" if isinstance(thing, Alias) else "id", None)
+    if not isinstance(ref, str) or not ref.strip("."):  # In a URL, nothing or dots would name another route.
+        raise InvalidInput(f"{quoted(thing)} is neither an id nor a name.")
+    return ref
 
 
 def model_ref(model: ModelRef) -> str:

@@ -1,7 +1,19 @@
 """Putting a spec together from parts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+
+def column_name(label: object) -> str:
+    """What a frame's column is called once it is uploaded."""
+    return ".".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
+
+
+def with_column_names(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """`features` and `exclude` may hold a frame's own labels, which need not be strings."""
+    given = {field: spec[field] for field in ("features", "exclude") if isinstance(spec.get(field), Iterable)}
+    named = {field: list(map(column_name, labels)) for field, labels in given.items() if not isinstance(labels, str)}
+    return {**spec, **named}
 
 
 def merged(*parts: Mapping[str, Any]) -> dict[str, Any]:

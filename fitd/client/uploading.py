@@ -8,6 +8,7 @@ from typing import Any
 
 from fitd.client.connection import Form
 from fitd.client.files import form_of, option_fields
+from fitd.client.specs import column_name
 from fitd.errors import InvalidInput, quoted
 
 TARGET = "y"
@@ -34,7 +35,7 @@ def dataset_form(data: Any, y: Any, name: str | None, options: Mapping[str, Any]
             yield form, []
         return
     # Imported here, so that sending a file loads neither NumPy nor Arrow.
-    from fitd.client import declared, tables
+    from fitd.client import declared, packing, tables
 
     named = tables.named_columns(data)
     targets = {} if y is None else _targets(y)
@@ -42,8 +43,8 @@ def dataset_form(data: Any, y: Any, name: str | None, options: Mapping[str, Any]
         raise InvalidInput(f"The inputs already have a column {quoted(shared[0])}; drop it, or name it as the target.")
     columns = tables.convert(named | targets)
     types = {} if "like" in options or is_rows(data) else declared.declared_types(columns)
-    types |= {tables.column_name(column): kind for column, kind in options.get("types", {}).items()}
-    with tables.as_form(columns, fields | option_fields({**options, "types": types})) as form:
+    types |= {column_name(column): kind for column, kind in options.get("types", {}).items()}
+    with packing.as_form(columns, fields | option_fields({**options, "types": types})) as form:
         yield form, list(targets)
 
 
