@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 from fitd.errors import InvalidInput
 from fitd.search import space as spaces
@@ -14,6 +15,9 @@ from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import LOWER_IS_BETTER
 from fitd.specs.sweep import Search
+
+if TYPE_CHECKING:
+    from fitd.search.tpe import Tpe
 
 MOST_DRAWS = 200  # for one trial, where some combinations cannot run
 _RANDOM_BEFORE_TPE = 10
@@ -48,22 +52,32 @@ class Plan(Shape):
     def planned(self) -> int:
         return len(self.grid) or self.max_trials
 
-    def on(self, dataset: Dataset) -> Base:
-        return Base(self.base, dataset, None if self.parent is None else JobSpec.model_validate(self.parent))
 
-    def propose(self, base: Base, number: int, tried: Callable[[], Sequence[Tried]] = tuple) -> Proposal:
+class Proposer:
+    """Makes a plan's trials. Any process can make any of them."""
+
+    def __init__(self, plan: Plan, dataset: Dataset) -> None:
+        self.plan, self.dataset = plan, dataset
+        self._base = Base(plan.base, dataset, None if plan.parent is None else JobSpec.model_validate(plan.parent))
+
+    def propose(self, number: int, tried: Callable[[], Sequence[Tried]] = tuple) -> Proposal:
         """Only TPE asks for what was `tried`."""
         for point in self._candidates(number, tried):
             with suppress(InvalidInput):
-                return Proposal(number, point, base.variant(spaces.params_at(self.space, point)))
+                return Proposal(number, point, self._base.variant(spaces.params_at(self.plan.space, point)))
         raise InvalidInput(f"Nothing that was drawn for trial {number} can run; narrow the space.", code="invalid_spec")
 
     def _candidates(self, number: int, tried: Callable[[], Sequence[Tried]]) -> Iterator[Point]:
-        if self.search == "grid":
-            yield self.grid[number - 1]
+        plan = self.plan
+        if plan.search == "grid":
+            yield plan.grid[number - 1]
             return
-        if self.search == "tpe" and number > min(_RANDOM_BEFORE_TPE, (self.max_trials + 1) // 2):
-            from fitd.search import tpe  # Only a worker that comes this far loads Optuna.
+        if plan.search == "tpe" and number > min(_RANDOM_BEFORE_TPE, (plan.max_trials + 1) // 2):
+            yield from self._tpe.suggest(tried(), plan.seed + number)
+        yield from (spaces.draw(plan.space, plan.seed, number, again) for again in range(MOST_DRAWS))
 
-            yield from tpe.suggest(self.space, tried(), self.metric in LOWER_IS_BETTER, self.seed + number)
-        yield from (spaces.draw(self.space, self.seed, number, again) for again in range(MOST_DRAWS))
+    @cached_property
+    def _tpe(self) -> "Tpe":
+        from fitd.search.tpe import Tpe  # Only a worker that comes this far loads Optuna.
+
+        return Tpe(self.plan.space, self.plan.metric in LOWER_IS_BETTER)

@@ -14,7 +14,6 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import METRIC_NAMES
-from fitd.specs.network import ContinuedInit
 from fitd.specs.resolve.refusals import refusal
 from fitd.specs.sizes import held_out_by_column
 from fitd.specs.split import DEFAULT_SHARE, Split
@@ -55,8 +54,7 @@ def _plan(
     base = replace(base, document={**base.document, "split": _shared_split(spec.base.split, first, dataset).document()})
     metric, one_loss = _metric(spec.metric, first), True
     for path, variant in probing.witnesses(space, runs):
-        if isinstance(variant.spec.model.init, ContinuedInit) and parent is None:
-            raise refusal(path, "all trials continue from the same model or from none; give model.init in the base.")
+        probing.check_parent(spec.base, variant.spec, path)
         probing.check_comparable(first, variant.spec, metric, path)
         one_loss &= probing.loss_meaning(first) == probing.loss_meaning(variant.spec)
     notices = list(warnings.values())

@@ -22,6 +22,7 @@ _FIXED = {
     **dict.fromkeys(["target", "task", "positive_class"], _MEANING),
     **dict.fromkeys(["alias", "promote_if", "fail_on", "priority", "tags", "device", "refit"], _NO_MODEL),
 }
+_COLUMNS = {("target",), ("features",), ("exclude",), ("types",)}
 _DRAWS_FOR_A_TYPE = 8
 
 
@@ -67,6 +68,8 @@ def witness(space: Space, runs: Runs, path: str, fixed: Point) -> Variant:
         try:
             variant = runs(spaces.draw(space, again) | fixed)
         except InvalidInput as error:
+            if error.loc[:1] in _COLUMNS and not any((one.partition(".")[0],) in _COLUMNS for one in space):
+                raise  # No draw can mend it, and seeking the nearest of many names is slow.
             objections.append(error)
             continue
         reasons = [why for one, why in variant.left_out.items() if f"{path}.".startswith(f"{one}.")]
@@ -76,11 +79,14 @@ def witness(space: Space, runs: Runs, path: str, fixed: Point) -> Variant:
     raise next((one for one in objections if ".".join(map(str, one.loc)) == path), objections[0])
 
 
+def check_parent(base: JobSpec, trial: JobSpec, blame: str) -> None:
+    if _parent(base) != _parent(trial):
+        raise refusal(blame, "all trials continue from the same model or from none; give model.init in the base.")
+
+
 def check_comparable(first: JobSpec, other: JobSpec, metric: str, blame: str) -> None:
     if _rows(first) != _rows(other):
         raise refusal(blame, f'{_ROWS}, and with preprocessing.missing "drop" these would not; use "impute".')
-    if _parent(first) != _parent(other):
-        raise refusal(blame, "all trials continue from the same model or from none; give model.init in the base.")
     if first.task != other.task:
         raise refusal(blame, f"some trials would be regressions and some not, and {_MEANING}; set task in the base.")
     if metric == "loss" and loss_meaning(first) != loss_meaning(other):

@@ -15,14 +15,16 @@ class Course:
     def __init__(self, epochs: int) -> None:
         self._epochs, self._lowest = epochs, inf
         self.curve: Curve = []
+        self._ended_at: list[int] = []  # the epoch of each tenth
 
     def observe(self, epoch: int, loss: float) -> bool:
         """Whether the trial is now to be judged."""
         self._lowest = min(self._lowest, loss)
         new = epoch * TENTHS // self._epochs - len(self.curve)
         self.curve += [self._lowest] * new
+        self._ended_at += [epoch] * new
         # With fewer than ten epochs, the first one fills several tenths and shows no pace.
-        return new > 0 and len(self.curve) in _JUDGED and epoch > 1
+        return new > 0 and len(self.curve) in _JUDGED and epoch > self._ended_at[0]
 
     def whole(self) -> Curve | None:
         """A trial that stopped early stays where it got to."""
@@ -32,8 +34,8 @@ class Course:
         """Behind the median of the finished trials, and unable to beat their best even if it kept its pace."""
         if len(peers) < _LEAST_PEERS:
             return False
-        done, loss = len(self.curve), self.curve[-1]
-        span = max(done // 2, -(-TENTHS // self._epochs))  # at least one epoch
-        pace = (self.curve[max(done - 1 - span, 0)] - loss) / span
+        done, loss, epoch = len(self.curve), self.curve[-1], self._ended_at[-1]
+        midway = done // 2 - 1
+        pace = (self.curve[midway] - loss) / (epoch - self._ended_at[midway])  # an epoch, in its latter half so far
         behind = loss > median(peer[done - 1] for peer in peers)
-        return behind and loss - pace * (TENTHS - done) > min(peer[-1] for peer in peers)
+        return behind and loss - pace * (self._epochs - epoch) > min(peer[-1] for peer in peers)

@@ -41,7 +41,7 @@ def landmarks(dimension: Dimension) -> list[float]:
 
 
 def grid_size(space: Space) -> int:
-    return math.prod(len(_coordinates(one)) for one in space.values())
+    return math.prod(int(one.ends[1]) - int(one.ends[0]) + 1 for one in space.values())
 
 
 def grid(space: Space) -> list[Point]:

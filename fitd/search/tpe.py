@@ -1,4 +1,4 @@
-"""Optuna's TPE sampler, told all that was tried and asked for one point."""
+"""Optuna's TPE sampler, in memory, told what the database says was tried."""
 
 from collections.abc import Iterator, Sequence
 from math import inf
@@ -6,7 +6,7 @@ from math import inf
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.samplers import TPESampler
-from optuna.trial import FrozenTrial, TrialState, create_trial
+from optuna.trial import TrialState, create_trial
 
 from fitd.search.space import Point, Space, Tried
 from fitd.specs.sweep import Dimension
@@ -14,26 +14,41 @@ from fitd.specs.sweep import Dimension
 optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would log each study that it creates.
 
 
-def suggest(space: Space, tried: Sequence[Tried], lower_is_better: bool, seed: int) -> Iterator[Point]:
-    """One point, or none while no trial has a value to learn from."""
-    if all(one.value is None for one in tried):
-        return
-    distributions = {path: _distribution(one) for path, one in space.items()}
-    # The constant liar counts running trials as bad ones, so that workers do not all try the same point.
-    sampler = TPESampler(n_startup_trials=0, multivariate=True, constant_liar=True, seed=seed % 2**32)
-    study = optuna.create_study(sampler=sampler, study_name="sweep")
-    sign = 1 if lower_is_better else -1
-    study.add_trials(_told(one, distributions, sign) for one in tried if one.status != "cancelled")
-    yield study.ask(distributions).params
+class Tpe:
+    """One sweep's study. It holds nothing that `tried` does not, and is kept only as telling it all again is slow."""
 
+    def __init__(self, space: Space, lower_is_better: bool) -> None:
+        self._distributions = {path: _distribution(one) for path, one in space.items()}
+        self._sign = 1 if lower_is_better else -1
+        self._study = optuna.create_study(study_name="sweep")
+        self._size = 0  # of the study, which also holds our own questions
+        self._seen = 0
+        self._running: dict[int, int] = {}  # from a place in `tried` to its number in the study
 
-def _told(tried: Tried, distributions: dict[str, BaseDistribution], sign: int) -> FrozenTrial:
-    if tried.status is None or tried.status == "pruned":
-        state = TrialState.PRUNED if tried.status else TrialState.RUNNING
-        return create_trial(params=tried.point, distributions=distributions, state=state)
-    # Optuna ignores a failed trial, and would go on trying rates that diverge.
-    value = inf if tried.value is None else sign * tried.value
-    return create_trial(params=tried.point, distributions=distributions, value=value)
+    def suggest(self, tried: Sequence[Tried], seed: int) -> Iterator[Point]:
+        """One point, or none while no trial has a value to learn from. `tried` is in order, and only ever grows."""
+        self._catch_up(tried)
+        if all(one.value is None for one in tried):
+            return
+        # The constant liar counts running trials as bad ones, so that workers do not all try the same point.
+        self._study.sampler = TPESampler(n_startup_trials=0, multivariate=True, constant_liar=True, seed=seed % 2**32)
+        question, self._size = self._study.ask(self._distributions), self._size + 1
+        self._study.tell(question, state=TrialState.FAIL)  # Forgotten: if it becomes a trial, `tried` will have it.
+        yield question.params
+
+    def _catch_up(self, tried: Sequence[Tried]) -> None:
+        for place in range(self._seen, len(tried)):
+            point = tried[place].point
+            self._study.add_trial(
+                create_trial(params=point, distributions=self._distributions, state=TrialState.RUNNING)
+            )
+            self._running[place], self._size, self._seen = self._size, self._size + 1, place + 1
+        for place in [place for place in self._running if tried[place].status]:
+            number, (_, status, value) = self._running.pop(place), tried[place]
+            if status in ("pruned", "cancelled"):
+                self._study.tell(number, state=TrialState.PRUNED if status == "pruned" else TrialState.FAIL)
+            else:  # Optuna ignores a failed trial, and would go on trying rates that diverge.
+                self._study.tell(number, inf if value is None else self._sign * value)
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:

@@ -46,7 +46,7 @@ class Base:
                 raise _reworded(error, params) from None
             except Inapplicable as error:
                 path = ".".join(map(str, error.loc))
-                if path in left_out or not _remove(document, path):
+                if path in left_out or path.startswith("split.") or not _remove(document, path):
                     raise
                 left_out[path] = error
             else:
@@ -70,17 +70,17 @@ class Base:
                 _put(document, path, deepcopy(params[path]))
             except Inapplicable as error:
                 left_out[path] = error
-        for path, error in _foreign_to_the_schedule(document).items():
+        foreign = _foreign_to_the_schedule(document)
+        for path in foreign:
             _remove(document, path)
-            left_out[path] = error
-        return document, left_out
+        return document, left_out | foreign
 
 
 def _put(document: Document, path: str, value: object) -> None:
     steps = path.split(".")
     holder: Any = document
     for depth, step in enumerate(steps):
-        key: str | int = step
+        key: Any = step
         if step.isdecimal() and isinstance(holder, list) and int(step) < len(holder):
             key = int(step)
         elif step.isdecimal() or not isinstance(holder, dict):

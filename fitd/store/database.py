@@ -46,9 +46,16 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """One transaction. Enter and leave it in the same thread."""
+    def write(self, *, durable: bool = True) -> Iterator[Connection]:
+        """One transaction. Enter and leave it in the same thread.
+
+        If it is not `durable`, SQLite does not wait for the disk, and a power cut before the next durable one may undo
+        it. Postgres always waits, as its workers can outlive it.
+        """
         with self.read() as connection, wakeups.sent_after(connection, self._pipes), self.turn_to_write():
+            if self.file and connection.info.get("durable", True) != durable:
+                connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                connection.info["durable"] = durable
             try:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else "BEGIN")
                 yield connection

@@ -37,7 +37,7 @@ def work(
     log.info("%s is ready on %s", worker, device)
     with closing(db.listen("fitd_queued")) as listener:
         while not stopping():
-            if claim := _next_claim(db, sweeper, worker, device):
+            if claim := next_claim(db, sweeper, worker, device):
                 roster.post(seat, claim)
                 attempt.run(db, claim, device, controls)
                 roster.post(seat, None)
@@ -46,13 +46,13 @@ def work(
                 listener.wait(_LOOK_ANYWAY_SECONDS, interrupt)
 
 
-def _next_claim(db: Database, sweeper: Sweeper, worker: str, device: str) -> Claim | None:
+def next_claim(db: Database, sweeper: Sweeper, worker: str, device: str) -> Claim | None:
     try:
         with db.read() as connection:
             steps = sweeper.next_steps(connection)
             if not steps and not queue.has_work(connection, device):
                 return None
-        with db.write() as connection:
+        with db.write(durable=False) as connection:  # A power cut ends this worker too, and the job is claimed anew.
             for step in steps:
                 step(connection)
             return queue.claim(connection, worker, device, db.settings.lease_seconds)

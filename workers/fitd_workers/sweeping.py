@@ -7,8 +7,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from fitd.errors import FitdError, InvalidInput
-from fitd.search.plan import Plan
-from fitd.search.variants import Base
+from fitd.search.plan import Proposer
 from fitd.specs.memory import needed_bytes
 from fitd.store import datasets, sweep_queue, workers
 from fitd_workers.training import sharing
@@ -20,7 +19,7 @@ Step = Callable[[Connection], None]
 
 class Sweeper:
     def __init__(self) -> None:
-        self._known: dict[str, tuple[Plan, Base]] = {}  # Neither ever changes.
+        self._known: dict[str, Proposer] = {}
 
     def next_steps(self, connection: Connection) -> list[Step]:
         """Sample the trials that are due, with no lock held. The steps store them, in the caller's transaction."""
@@ -31,8 +30,8 @@ class Sweeper:
 
     def _step(self, connection: Connection, sweep: str, number: int) -> Step:
         try:
-            plan, base = self._known.get(sweep) or self._learn(connection, sweep)
-            proposal = plan.propose(base, number, partial(sweep_queue.tried, connection, sweep))
+            proposer = self._known.get(sweep) or self._learn(connection, sweep)
+            proposal = proposer.propose(number, partial(sweep_queue.tried, connection, sweep))
         except FitdError as error:
             reason = error.detail
         except (ValueError, ArithmeticError, LookupError) as error:  # One sweep must not stop every worker.
@@ -41,13 +40,13 @@ class Sweeper:
         else:
             refusal, spec = None, proposal.variant.spec
             try:
-                proposal.variant.warnings.extend(workers.admit(connection, spec, needed_bytes(spec, base.dataset)))
+                proposal.variant.warnings.extend(workers.admit(connection, spec, needed_bytes(spec, proposer.dataset)))
             except InvalidInput as error:
                 refusal = error
             return partial(sweep_queue.add, sweep_id=sweep, proposal=proposal, refusal=refusal)
         return partial(sweep_queue.cut_short, sweep_id=sweep, number=number, reason=reason)
 
-    def _learn(self, connection: Connection, sweep: str) -> tuple[Plan, Base]:
+    def _learn(self, connection: Connection, sweep: str) -> Proposer:
         plan = sweep_queue.plan(connection, sweep)
-        self._known[sweep] = plan, plan.on(datasets.get(connection, plan.base["dataset"]))
+        self._known[sweep] = Proposer(plan, datasets.get(connection, plan.base["dataset"]))
         return self._known[sweep]

@@ -4,22 +4,17 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import Body, Path, Query, Request
-from starlette.concurrency import run_in_threadpool
 
-from fitd.search import planning
 from fitd.specs.base import Page
-from fitd.specs.memory import needed_bytes
 from fitd.specs.sweep import Sweep, SweepSpec, SweepSummary
-from fitd.store import idempotency, sweeps, workers
-from fitd.store.ownership import Caller
+from fitd.store import sweeps
 from fitd_app import following
 from fitd_app.access import Who
 from fitd_app.backend import Backend, Fitd
-from fitd_app.library import Library
+from fitd_app.heavy.sweeps import LIGHT_BODY_BYTES, is_large, submit_sweep
 from fitd_app.lookups import settle
 from fitd_app.parameters import Once, Paged, Wait, example
 from fitd_app.routing import allow, new_router
-from fitd_app.submission import look_up
 
 router = new_router("/v1/sweeps", "sweeps")
 
@@ -50,7 +45,8 @@ async def create_sweep(
     wait: Wait = 0,
 ) -> Sweep:
     """Search a space of options for the best model. Each trial is a job; what is wrong with one is refused now."""
-    sweep = await run_in_threadpool(_submit, backend.library, spec, caller, key)
+    heavy = is_large(spec) or len(await request.body()) > LIGHT_BODY_BYTES or await backend.is_wide(spec.base.dataset)
+    sweep = await backend.compute(heavy, submit_sweep, spec, caller, key)
     return await following.until_ended(request, _current, sweep.id, wait, known=sweep) if wait else sweep
 
 
@@ -95,22 +91,3 @@ async def _current(backend: Backend, sweep_id: str) -> Sweep:
     if sweep.alias and sweep.finished_at and datetime.now(UTC) - sweep.finished_at < following.JUST_NOW:
         await settle()
     return sweep
-
-
-def _submit(library: Library, spec: SweepSpec, caller: Caller, key: idempotency.Key | None) -> Sweep:
-    if key is not None:
-        with library.db.read() as connection:
-            if earlier := idempotency.find(connection, key):
-                return sweeps.get(connection, earlier)
-    base, dataset, parent = look_up(library, spec.base, "base")
-    with library.db.read() as connection:
-        plan, warnings = planning.plan(
-            spec.changed(base=base),
-            dataset,
-            parent,
-            lambda trial: workers.admit(connection, trial, needed_bytes(trial, dataset)),
-        )
-    first = plan.propose(plan.on(dataset), 1)
-    with library.db.write() as connection:
-        sweep_id = idempotency.once(connection, key, lambda: sweeps.create(connection, plan, first, warnings, caller))
-        return sweeps.get(connection, sweep_id)
