@@ -12,13 +12,14 @@ from scipy.special import stdtrit
 from fitd.columns import Array
 from fitd.ml.rows import Rows
 from fitd_workers.exact.design import Design
-from fitd_workers.exact.passes import affine, root_weighted
+from fitd_workers.exact.passes import affine, root_weighted, some_rows, weights
 
 MOST_DOMINANT = 10
 _CANDIDATES = 2 * MOST_DOMINANT
 _GAP = 5.0
 _LEAST_ERROR = 10.0  # in standard deviations
 _LEAST_ODDS = 2.0  # leverage / (1 - leverage): how much more a row says of its own prediction than all the others do
+_SLIGHT_LEVERAGE = 0.02
 _ALONE = 1e-9  # 1 - leverage below this is rounding
 _FAR = 1000.0  # in interquartile ranges
 
@@ -31,25 +32,31 @@ class Suspects:
     positions: Array  # [suspects]
     q: Array  # [suspects, rank]: their rows of Q
     residuals: Array  # [suspects, targets], root-weighted
-    far: Array  # positions of rows so far out that their leverage rounds to 1
-    leverage: float  # the highest
+    alone: bool  # whether any row's leverage rounds to 1; such rows are not among them
+    far: Array  # the positions of those that owe it to an absurd number
 
     @classmethod
     def of(cls, chunk: Rows, design: Design, residuals: Array) -> "Suspects":
-        q = root_weighted(affine(chunk.x, design.basis), chunk)
-        leverage = np.einsum("ij,ij->i", q, q)
-        at = _extremes(leverage, residuals)
-        highest = float(leverage.max())
-        far = _far(chunk.x, np.flatnonzero(leverage > 1 - _ALONE)) if highest > 1 - _ALONE else at[:0]
-        return cls(len(chunk), at, q[at], residuals[at], far, highest)
+        # A bound on the leverages costs a fraction of them, and among many rows it is enough to choose by.
+        leverage = (1 + np.einsum("ij,ij->i", chunk.x, chunk.x)) * np.vdot(design.basis, design.basis) * weights(chunk)
+        if leverage.max() > _SLIGHT_LEVERAGE:
+            q = root_weighted(affine(chunk.x, design.basis), chunk)
+            leverage = np.einsum("ij,ij->i", q, q)
+        at, alone = _extremes(leverage, residuals), np.flatnonzero(leverage > 1 - _ALONE)
+        picked = some_rows(chunk, at)
+        q = root_weighted(affine(picked.x, design.basis), picked)
+        return cls(len(chunk), at, q, residuals[at], len(alone) > 0, _far(chunk.x, alone) if len(alone) else alone)
+
+    @property
+    def leverages(self) -> Array:
+        return np.asarray(np.einsum("ij,ij->i", self.q, self.q))
 
     def joined(self, later: "Suspects") -> "Suspects":
         q, residuals = np.vstack([self.q, later.q]), np.vstack([self.residuals, later.residuals])
-        at = _extremes(np.einsum("ij,ij->i", q, q), residuals)
+        at = _extremes(np.append(self.leverages, later.leverages), residuals)
         positions = np.append(self.positions, later.positions + self.rows)
         far = np.append(self.far, later.far + self.rows)
-        highest = max(self.leverage, later.leverage)
-        return Suspects(self.rows + later.rows, positions[at], q[at], residuals[at], far, highest)
+        return Suspects(self.rows + later.rows, positions[at], q[at], residuals[at], self.alone or later.alone, far)
 
 
 def dominant_rows(suspects: Suspects, squared_errors: Array) -> list[int]:

@@ -27,16 +27,17 @@ def fit_logistic(problem: Problem) -> ExactFit:
     suspects = reduce(
         Suspects.joined, problem.passes.map(lambda chunk: Suspects.of(chunk, design, np.empty((len(chunk), 0))))
     )
-    fit = _penalised(problem, design) if problem.penalised else _unpenalised(problem, design, suspects.leverage)
+    fit = _penalised(problem, design) if problem.penalised else _unpenalised(problem, design, suspects)
     fit.dominant_rows = dominant_rows(suspects, np.empty(0))
     return fit
 
 
-def _unpenalised(problem: Problem, design: Design, leverage: float) -> ExactFit:
+def _unpenalised(problem: Problem, design: Design, suspects: Suspects) -> ExactFit:
     likelihood = Likelihood(problem, design.basis, design.inflation.max() > _DELICATE_INFLATION)
     # In this basis a step changes no row's log odds by more than its length times √leverage. Taking the last step
     # leaves an error of about the square of that.
-    least_step = (1e-3 if design.rows >= MANY_ROWS else 1e-7) / np.sqrt(max(leverage, 1 / design.rows))
+    leverage = 1.0 if suspects.alone else max(suspects.leverages.max(), 1 / design.rows)
+    least_step = (3e-3 if design.rows >= MANY_ROWS else 1e-7) / np.sqrt(leverage)
     start = warm_start(likelihood, design.rows, least_step)
     found = minimise(likelihood, start, problem.passes.out_of_time, least_step=least_step, least_curvature=1e-14)
     unidentified = entangled(design, problem.inputs)

@@ -12,7 +12,6 @@ from fitd_workers.exact.lasso import minimise_lasso, solve_positive
 Objective = Callable[[Array], tuple[float, Array, Array]]
 """A summed loss, its gradient and its Hessian."""
 
-_LEAST_GAIN = 1e-11  # in the summed loss: a step of some millionths of a standard error
 # Classes parted by a hair's breadth leave a curvature below rounding, along which the steps only crawl.
 _CRAWL_STEPS, _CRAWL_GAIN = 50, 1e-7
 _CREEP_STRETCH = 8.0
@@ -32,6 +31,7 @@ def minimise(
     out_of_time: Callable[[], bool],
     *,
     least_step: float = 0.0,
+    least_gain: float = 1e-11,  # a step of some millionths of a standard error
     least_curvature: float = 0.0,
     l1: Array | None = None,
     most_steps: int = 200,
@@ -49,7 +49,7 @@ def minimise(
             step = goal - point
         gain = penalty(point) - penalty(point + step) - float(gradient @ step)
         distance = float(np.linalg.norm(step))
-        if solved and (distance <= least_step or gain < (_LEAST_GAIN if taken < _CRAWL_STEPS else _CRAWL_GAIN)):
+        if solved and (distance <= least_step or gain < max(least_gain, _CRAWL_GAIN * (taken >= _CRAWL_STEPS))):
             return Minimum(point + step, hessian, "solved" if distance <= max(least_step, 0.01) else "flat")
         # On the way to infinity each step gains a fixed share of the last one's gain, so take several at once.
         length = _CREEP_STRETCH if l1 is None and 0.2 * last_gain < gain < min(0.6 * last_gain, 0.1) else 1.0

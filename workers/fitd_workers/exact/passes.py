@@ -80,7 +80,7 @@ def summed(results: Iterator[tuple[Any, ...]]) -> list[Any]:
     return sums
 
 
-def some_rows(rows: Rows, which: slice) -> Rows:
+def some_rows(rows: Rows, which: slice | Array) -> Rows:
     return Rows(rows.x[which], rows.y[which], None if rows.weight is None else rows.weight[which])
 
 

@@ -52,7 +52,7 @@ def resolve_separation(likelihood: Likelihood, limit: Minimum) -> Separation:
             hessian += precision * prior
             return loss + at @ pull / 2, runaway.T @ (gradient + pull), runaway.T @ hessian @ runaway
 
-        found = minimise(posterior, along, problem.passes.out_of_time, least_step=0.01, least_curvature=1e-14)
+        found = minimise(posterior, along, problem.passes.out_of_time, least_gain=1e-3, least_curvature=1e-14)
         if found.state == "unfinished":
             break
         along = found.point

@@ -39,9 +39,9 @@ def warm_start(likelihood: Likelihood, rows: int, least_step: float) -> Array:
         distance = float(np.linalg.norm(step))
         if not distance < last_distance / 4:
             return best
+        if distance * max(distance / last_distance, 0.05) < least_step:  # the likely length of the next step
+            return point - step
         point, last_distance = point - step, distance
-        if distance < 10 * least_step:
-            return point
 
 
 def _copied(rows: Rows) -> Rows:
