@@ -1,6 +1,7 @@
 """The ASGI application of one HTTP process."""
 
 import gc
+import logging
 import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -52,6 +53,7 @@ def create_api() -> FastAPI:
 
 def create_app() -> Gateway:
     logs.configure()
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # What it would log, the client is told.
     exit_with_parent()
     threadpool_limits(1, "blas")  # A second thread gains little on a few rows, and spins against the workers.
     return Gateway(create_api())

@@ -15,11 +15,13 @@ from starlette.concurrency import run_in_threadpool
 
 from fitd.settings import Settings
 from fitd.specs.token import Token
-from fitd.store import failures, models, tokens
+from fitd.store import failures, models, sizes, tokens
 from fitd.store.watcher import Watcher
 from fitd_app.library import Library, Loaded
 from fitd_app.lookups import Lookup
 from fitd_app.pool import Pool
+
+LIGHT_PROFILE_BYTES = 200_000  # about 20 ms of work
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -32,7 +34,7 @@ class Backend:
         self.stopping = False
         self.model_id = Lookup(self._model_id)
         self.token = Lookup(self._token)
-        self._loading = Lookup(library.load)
+        self._loading: dict[str, asyncio.Task[Loaded]] = {}
         self._scratch = scratch
 
     async def read(
@@ -64,9 +66,18 @@ class Backend:
             return await self.pool.run(task, *arguments, **options)
         return await run_in_threadpool(partial(task, self.library, *arguments, **options))
 
+    async def is_wide(self, dataset_ref: str) -> bool:
+        """Whether it has so many columns that work on its profile is heavy."""
+        return await self.read(sizes.of_dataset, dataset_ref) > LIGHT_PROFILE_BYTES
+
     async def model(self, ref: str) -> Loaded:
         model_id = await self.model_id(ref)
-        return self.library.cached(model_id) or await self._loading(model_id)
+        if loaded := self.library.cached(model_id):
+            return loaded
+        if model_id not in self._loading:  # All the requests that arrive meanwhile share one load.
+            self._loading[model_id] = asyncio.create_task(run_in_threadpool(self.library.load, model_id))
+            self._loading[model_id].add_done_callback(lambda _: self._loading.pop(model_id))
+        return await asyncio.shield(self._loading[model_id])
 
     @asynccontextmanager
     async def workspace(self) -> AsyncIterator[Path]:

@@ -1,5 +1,6 @@
 """What every request passes first: its route's policy, then FastAPI or a direct endpoint, then metrics and the log."""
 
+import asyncio
 import itertools
 import logging
 import re
@@ -90,7 +91,7 @@ class Gateway:
                 await self._api(scope, receive, send_with_id)
         except ClientDisconnect:
             status = CLIENT_LEFT
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             if status:
                 raise
             await error_response(error, entry.policy.errors, request_id)(scope, receive, send_with_id)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import Generic, TypeVar
 
@@ -19,6 +20,7 @@ async def settle() -> None:
 class Lookup(Generic[Key, Answer]):
     def __init__(self, query: Callable[[Key], Answer]) -> None:
         self._query = query
+        self._threads = ThreadPoolExecutor(4, "lookup")  # its own, so that it queues behind no slow work
         self._answers: dict[Key, tuple[float, asyncio.Future[Answer]]] = {}
 
     async def __call__(self, key: Key) -> Answer:
@@ -30,7 +32,7 @@ class Lookup(Generic[Key, Answer]):
     def _ask(self, key: Key) -> tuple[float, asyncio.Future[Answer]]:
         # The lifetime counts from before the query, whose answer may be out of date by the time it arrives.
         loop = asyncio.get_running_loop()
-        entry = self._answers[key] = monotonic() + LIFETIME, loop.run_in_executor(None, self._query, key)
+        entry = self._answers[key] = monotonic() + LIFETIME, loop.run_in_executor(self._threads, self._query, key)
 
         def forget() -> None:
             if self._answers.get(key) is entry:

@@ -8,6 +8,8 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -38,11 +40,11 @@ def exit_with_parent() -> None:
 
 
 def _work(connection: Connection, settings: Settings) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the server decides when we end.
     exit_with_parent()
     warm_up()
     threadpool_limits(1, "blas")
     library = Library(settings, CACHED_BYTES)
+    connection.send(None)  # ready
     while True:
         try:
             task, arguments, options = connection.recv()
@@ -63,12 +65,24 @@ class _Process:
         spawn = multiprocessing.get_context("spawn")
         self._connection, theirs = spawn.Pipe()
         self.process = spawn.Process(target=_work, args=(theirs, settings), daemon=True)
-        self.process.start()
-        theirs.close()
-
-    def call(self, message: object) -> Any:
+        resource_tracker.ensure_running()  # Starting it would unblock the signal.
+        # Ctrl-C reaches the whole group, but the server decides when these end. The child inherits the mask.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
+            self.process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        theirs.close()
+        self._starting = True
+
+    def call(self, message: object, if_slow: Callable[[], None]) -> Any:
+        try:
+            if self._starting:
+                self._connection.recv()
+                self._starting = False
             self._connection.send(message)
+            if not self._connection.poll(SPARE_AFTER):
+                if_slow()
             result, error = self._connection.recv()
         except (EOFError, OSError):
             self.process.join()
@@ -100,12 +114,8 @@ class Pool:
         **options: Arguments.kwargs,
     ) -> Result:
         """Call `task(library, ...)` in a process. Large inputs and results should travel as files."""
-        loop = asyncio.get_running_loop()
-        spare = loop.call_later(SPARE_AFTER, self._threads.submit, self._keep_a_spare)
-        try:
-            result: Result = await loop.run_in_executor(self._threads, self._call, (task, arguments, options))
-        finally:
-            spare.cancel()
+        message = task, arguments, options
+        result: Result = await asyncio.get_running_loop().run_in_executor(self._threads, self._call, message)
         return result
 
     def _call(self, message: object) -> Any:
@@ -114,7 +124,7 @@ class Pool:
             chosen = self._idle.pop() if self._idle else _Process(self._settings)
             self._busy.add(chosen)
         try:
-            return chosen.call(message)
+            return chosen.call(message, if_slow=self._keep_a_spare)
         finally:
             with self._lock:
                 self._busy.remove(chosen)
@@ -123,7 +133,8 @@ class Pool:
     def _keep_a_spare(self) -> None:
         with self._lock:
             if not self._idle and len(self._busy) < SIZE:
-                self._idle.append(_Process(self._settings))
+                with suppress(OSError):
+                    self._idle.append(_Process(self._settings))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

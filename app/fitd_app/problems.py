@@ -1,5 +1,6 @@
 """The one map from an error to a status, and the RFC 9457 problem that tells of it."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from http import HTTPStatus
@@ -37,7 +38,7 @@ def as_problem_json(problem: Problem) -> Response:
     return Response(problem.model_dump_json(), problem.status, media_type=MEDIA_TYPE)
 
 
-def error_response(error: Exception, shape: ErrorShape, request_id: str) -> Response:
+def error_response(error: BaseException, shape: ErrorShape, request_id: str) -> Response:
     problem = _problem(error, request_id)
     response = shape(problem)
     response.headers.update(HEADERS.get(problem.status, {}))
@@ -46,9 +47,11 @@ def error_response(error: Exception, shape: ErrorShape, request_id: str) -> Resp
     return response
 
 
-def _problem(error: Exception, request_id: str) -> Problem:
+def _problem(error: BaseException, request_id: str) -> Problem:
     if isinstance(error, RequestValidationError):
         error = invalid_fields(error.errors(), {"body": error.body}, located=True)
+    elif isinstance(error, asyncio.CancelledError):
+        error = errors.Unavailable("The server stopped before it had finished this request; send it again.")
     faults: list[Fault] = []
     if isinstance(error, HTTPException):
         status, code, detail = error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail

@@ -1,4 +1,4 @@
-"""What is stored about a job or a model, as the bytes of a reply."""
+"""What is stored about a dataset, job or model, as the bytes of a reply."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,21 @@ from fitd import exports
 from fitd.data.writers import TableFormat, table_bytes
 from fitd.specs.history import Epoch, History
 from fitd.specs.model import Coefficient
+from fitd.store import datasets
 from fitd.store import history as stored_history
 from fitd_app.library import Library
 
 MANY_EPOCHS = 3000  # about 20 ms of work
+
+
+def dataset(library: Library, ref: str) -> bytes:
+    with library.db.read() as connection:
+        return datasets.get(connection, ref).model_dump_json().encode()
+
+
+def dataset_page(library: Library, limit: int, cursor: str | None) -> bytes:
+    with library.db.read() as connection:
+        return datasets.page(connection, limit=limit, cursor=cursor).model_dump_json().encode()
 
 
 def history(library: Library, job_id: str, after: int, table: TableFormat | None) -> bytes:

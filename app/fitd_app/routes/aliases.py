@@ -15,14 +15,14 @@ from fitd_app.parameters import Once, Paged, example
 from fitd_app.routing import allow, new_router
 
 router = new_router("/v1/aliases", "aliases")
-AliasName = Annotated[str, Path(description="The alias.", openapi_examples=example("live"))]
+AliasName = Annotated[str, Path(description="The alias.", openapi_examples=example("prices"))]
 
 
 @router.put("/{name}")
 @allow("train")
 async def move_alias(
     name: AliasName,
-    target: Annotated[AliasTarget, Body(openapi_examples=example({"model": "prices"}))],
+    target: Annotated[AliasTarget, Body(openapi_examples=example({"model": "line"}))],
     backend: Fitd,
     caller: Who,
 ) -> Alias:

@@ -8,13 +8,13 @@ from starlette.concurrency import run_in_threadpool
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.specs.base import Page
 from fitd.specs.dataset import Dataset, DatasetOptions, DatasetRequest, DatasetRows
-from fitd.store import cache, datasets
+from fitd.store import cache, datasets, sizes
 from fitd_app import openapi
 from fitd_app.access import Who
-from fitd_app.backend import Fitd
+from fitd_app.backend import LIGHT_PROFILE_BYTES, Backend, Fitd
 from fitd_app.bodies import Body, holds_file, save_form
-from fitd_app.heavy import scoring, uploads
-from fitd_app.parameters import DatasetRef, Once, Paged, example
+from fitd_app.heavy import records, scoring, uploads
+from fitd_app.parameters import JSON, DatasetRef, Once, Paged, example
 from fitd_app.routing import allow, new_router
 
 router = new_router("/v1/datasets", "datasets")
@@ -34,7 +34,7 @@ BODY = openapi.form_content(
 ) | openapi.json_content(DatasetRequest, {"name": "houses", "rows": HOUSES})
 
 
-@router.post("", status_code=201, openapi_extra=openapi.own_body(BODY))
+@router.post("", status_code=201, response_model=Dataset, openapi_extra=openapi.own_body(BODY))
 @allow("train")
 async def create_dataset(
     request: Request,
@@ -44,7 +44,7 @@ async def create_dataset(
     replace: Annotated[
         bool, Query(description="If the name is taken, move it to the new dataset.", openapi_examples=example(True))
     ] = False,
-) -> Dataset:
+) -> Response:
     """Upload a file, or rows as JSON. The reply says how each column was read."""
     new = uploads.NewDataset(caller, replace, key)
     async with backend.workspace() as folder:
@@ -60,21 +60,29 @@ async def create_dataset(
             )
         else:
             made = await backend.pool.run(uploads.dataset_from_json, new, await Body(request, JSON_BYTES).save(folder))
-    return await backend.read(datasets.get, made)
+    return await _shown(backend, made, 201)
 
 
-@router.get("")
+@router.get("", response_model=Page[Dataset])
 @allow("train")
-async def list_datasets(paging: Paged, backend: Fitd) -> Page[Dataset]:
+async def list_datasets(paging: Paged, backend: Fitd) -> Response:
     """List datasets, newest first."""
-    return await backend.read(datasets.page, **paging)
+    heavy = (
+        bool(paging["cursor"])
+        or await backend.read(sizes.of_newest_datasets, paging["limit"] + 1) > LIGHT_PROFILE_BYTES
+    )
+    return Response(await backend.compute(heavy, records.dataset_page, **paging), media_type=JSON)
 
 
-@router.get("/{ref}")
+@router.get("/{ref}", response_model=Dataset)
 @allow("train")
-async def get_dataset(ref: DatasetRef, backend: Fitd) -> Dataset:
+async def get_dataset(ref: DatasetRef, backend: Fitd) -> Response:
     """Show a dataset's columns, their types and their statistics."""
-    return await backend.read(datasets.get, ref)
+    return await _shown(backend, ref, 200)
+
+
+async def _shown(backend: Backend, ref: str, status: int) -> Response:
+    return Response(await backend.compute(await backend.is_wide(ref), records.dataset, ref), status, media_type=JSON)
 
 
 @router.get("/{ref}/rows", response_model=DatasetRows)
@@ -86,7 +94,7 @@ async def get_rows(
     limit: Annotated[int, Query(ge=1, le=100_000, description="The most rows to give.")] = 100,
 ) -> Response:
     """Read rows, typed as fitd read them."""
-    return Response(await backend.pool.run(scoring.rows, ref, offset, limit), media_type="application/json")
+    return Response(await backend.pool.run(scoring.rows, ref, offset, limit), media_type=JSON)
 
 
 @router.delete("/{ref}", status_code=204)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Body, Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from starlette.concurrency import run_in_threadpool
 
+from fitd.data.limits import MIB
 from fitd.specs.base import Page
 from fitd.specs.history import History, Trace
 from fitd.specs.job import Job, JobSpec, Status
@@ -21,6 +21,12 @@ from fitd_app.submission import submit
 router = new_router("/v1/jobs", "jobs")
 
 SVG = "image/svg+xml"
+EVENT_FIELDS = {
+    "event": {"enum": ["status", "epoch"], "description": "What `data` holds."},
+    "data": {"type": "string", "description": "As JSON: the job, or a point of its history."},
+    "id": {"type": "string", "description": "An epoch's number."},
+}
+EVENTS = {"text/event-stream": {"schema": {"type": "object", "properties": EVENT_FIELDS}}}
 HOUSES = {"dataset": "houses", "target": "price"}
 EXAMPLES = {
     "auto": {"summary": "The best model that fitd can make", "value": {**HOUSES, "alias": "prices"}},
@@ -50,7 +56,8 @@ async def create_job(
     wait: Wait = 0,
 ) -> Job:
     """Queue a training job. Only `dataset` and `target` are required; what is wrong with a spec is refused now."""
-    job = await run_in_threadpool(submit, backend.library, spec, caller, key)
+    long_spec = len(await request.body()) > MIB
+    job = await backend.compute(long_spec or await backend.is_wide(spec.dataset), submit, spec, caller, key)
     request.scope["job"] = job.id
     return await following.wait_for(request, job.id, wait, known=job) if wait else job
 
@@ -98,7 +105,7 @@ async def get_trace(job_id: JobId, backend: Fitd) -> Response:
     return Response(trace or Trace(steps=[]).model_dump_json(), media_type="application/json")
 
 
-@router.get("/{job_id}/events", response_class=StreamingResponse, responses=openapi.also_as("text/event-stream"))
+@router.get("/{job_id}/events", response_class=StreamingResponse, responses={200: {"content": EVENTS}})
 @allow("train")
 async def follow_job(
     job_id: JobId,
