@@ -1,21 +1,18 @@
-"""From the evidence to each column's type and reading. What two readings would fit is refused, not guessed."""
+"""From the evidence to each column's type and reading."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
-from fitd.data.dates import ORDER_NAMES, order_of
+from fitd.data.ambiguity import Habits, settle_date_order, settle_decimal
 from fitd.data.evidence import Evidence
 from fitd.data.labels import as_text, as_value
 from fitd.data.numbers import is_currency
 from fitd.data.values import CODED_TYPES, CellReader
 from fitd.data.words import MISSING_CATEGORIES, Unreadable, tidy
 from fitd.errors import InvalidInput, quoted
-from fitd.specs.dataset import LISTED_VALUES, ColumnSchema, ColumnType, DatasetOptions, DateOrder, DecimalMark, Reading
+from fitd.specs.dataset import LISTED_VALUES, ColumnSchema, ColumnType, DatasetOptions, Reading
 
 STRAY_SHARE = 0.05
-_OTHER_MARK: dict[str, DecimalMark] = {".": ",", ",": "."}
 _MULTIPLIERS = {"k", "m", "b", "mn", "bn", "mio", "mrd", "thousand", "million", "billion", "lakh", "cr", "crore"}
 _REGIONS = {"EMEA", "APAC", "LATAM", "APJ", "EU"}
 
@@ -26,7 +23,7 @@ def decide_type(seen: Evidence) -> ColumnType:
     if kinds["array"]:
         return "array" if kinds["array"] == filled and len(seen.shapes) == 1 else "category"
     if not filled:
-        return "number" if seen.gaps <= set(MISSING_CATEGORIES) else "category"
+        return "number" if seen.gaps <= set(() if seen.quoted else MISSING_CATEGORIES) else "category"
     if kinds["boolean"] and filled - kinds["boolean"] <= filled / 100:
         return "boolean"
     if kinds["datetime"] and are_few(filled - kinds["datetime"], filled):
@@ -59,21 +56,6 @@ def are_few(strays: int, filled: int) -> bool:
     return strays <= max(STRAY_SHARE * filled, min(5, filled // 6), min(2, filled // 3))
 
 
-@dataclass(frozen=True)
-class Habits:
-    """How the file as a whole is spelled, where its columns agree."""
-
-    delimiter: str | None
-    decimal: DecimalMark | None
-    date_order: DateOrder | None
-
-    @classmethod
-    def of(cls, evidence: Mapping[str, Evidence], types: Mapping[str, ColumnType], delimiter: str | None) -> "Habits":
-        marks = {_own_decimal(evidence[name]) for name, kind in types.items() if kind == "number"} - {None}
-        orders = {_own_order(evidence[name]) for name, kind in types.items() if kind == "datetime"} - {None}
-        return cls(delimiter, marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None)
-
-
 def decide_schema(
     name: str, kind: ColumnType, seen: Evidence, habits: Habits, options: DatasetOptions, like: ColumnSchema | None
 ) -> ColumnSchema:
@@ -84,12 +66,12 @@ def decide_schema(
     if options.missing_values is not None:
         reading.missing = [*(reading.missing or ()), *map(tidy, options.missing_values)]
     if kind == "number":
-        reading.decimal, reading.thousands = _decimal(name, seen, habits, options.decimal, earlier)
+        reading.decimal, reading.thousands = settle_decimal(name, seen, habits, options.decimal, earlier)
         reading.unit = reading.unit if like else _unit(seen)
     elif kind == "datetime":
         reading.date_format = options.date_format or (None if seen.orders else reading.date_format)
         reading.serial_dates |= not like and seen.kinds["number"] > seen.kinds["datetime"]
-        reading.date_order = _date_order(name, seen, habits, options.date_format, earlier)
+        reading.date_order = settle_date_order(name, seen, habits, options.date_format, earlier)
     elif kind in CODED_TYPES and not like:
         if reading.missing is None:
             reading.missing = _missing_categories(seen)
@@ -105,7 +87,8 @@ def decide_schema(
 def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
     """Adds what it takes to write values as they came, which has no bearing on how they are read."""
     reader, spellings = CellReader(schema), {}
-    if schema.type not in (*CODED_TYPES, "array"):
+    are_measurements = seen.has_fractions and len(seen.few or ()) >= max(seen.kinds["number"], 3)
+    if schema.type not in (*CODED_TYPES, "array") and not are_measurements:
         for text in sorted(cell for cell in seen.few or () if isinstance(cell, str)):
             with suppress(Unreadable):
                 if (value := reader.number(text)) == value:
@@ -115,85 +98,6 @@ def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
         "quoted": next(iter(seen.quoted)) if len(seen.quoted) == 1 else None,
     }
     return schema.model_copy(update={"reading": schema.reading.model_copy(update=changes)})
-
-
-def _own_decimal(seen: Evidence) -> DecimalMark | None:
-    return max(seen.decimals, key=lambda mark: (seen.decimals[mark], mark), default=None)
-
-
-def _decimal(
-    name: str, seen: Evidence, habits: Habits, given: DecimalMark | None, earlier: Reading | None
-) -> tuple[DecimalMark, bool]:
-    """The decimal mark, and whether the other one separates thousands."""
-    mark = given or _own_decimal(seen) or habits.decimal
-    if mark is None and len(seen.ambiguous) == 1:
-        mark = _guess_decimal(next(iter(seen.ambiguous)), habits.delimiter, earlier)
-    if mark is None and seen.ambiguous:
-        raise _ambiguous_number(name, next(iter(seen.ambiguous_numbers.values())))
-    mark = mark or (earlier.decimal if earlier else ".")
-    other = _OTHER_MARK[mark]
-    if not given and 0 < seen.ambiguous[other] < 20 * seen.decimals[other] and other not in seen.grouped:
-        raise _ambiguous_number(name, seen.ambiguous_numbers[other])  # The column has decimals of both kinds.
-    was_grouped = earlier is not None and earlier.thousands and earlier.decimal == mark
-    return mark, bool(seen.ambiguous[other]) or other in seen.grouped or was_grouped
-
-
-def _guess_decimal(held: str, delimiter: str | None, earlier: Reading | None) -> DecimalMark | None:
-    """For a column whose every mark, `held`, has three digits behind it, in a file that shows no other."""
-    if earlier and earlier.decimal == held and (held == "," or delimiter != ";"):
-        return earlier.decimal
-    if earlier and earlier.decimal == "," and not earlier.thousands and delimiter != ",":
-        return None
-    # Files are separated by semicolons where the comma is the decimal mark, and programs write points.
-    usual: DecimalMark | None = "." if delimiter == "," or (held == "." and delimiter != ";") else None
-    if delimiter == ";" and held == ",":
-        usual = ","
-    if earlier and earlier.thousands:
-        return earlier.decimal if usual in (None, earlier.decimal) else None
-    return usual
-
-
-def _ambiguous_number(name: str, example: str) -> InvalidInput:
-    return InvalidInput(
-        f"In column {quoted(name)}, the mark in {quoted(example)} could be a decimal mark or separate thousands; "
-        'set the option `decimal` to "." or ",".',
-        code="ambiguous_number",
-        loc=("options", "decimal"),
-    )
-
-
-def _fitting_orders(seen: Evidence) -> list[DateOrder]:
-    """Those that fit most of the dates."""
-    fits = {order: sum(count for orders, count in seen.orders.items() if order in orders) for order in ORDER_NAMES}
-    return [order for order, count in fits.items() if count and count == max(fits.values())]
-
-
-def _own_order(seen: Evidence) -> DateOrder | None:
-    best = _fitting_orders(seen)
-    return best[0] if len(best) == 1 else None
-
-
-def _date_order(
-    name: str, seen: Evidence, habits: Habits, date_format: str | None, earlier: Reading | None
-) -> DateOrder | None:
-    if date_format and (given := order_of(date_format)):
-        return given
-    best = _fitting_orders(seen)
-    hints = [habits.date_order, earlier.date_order if earlier else None]
-    if not best:
-        return hints[1]
-    order = best[0] if len(best) == 1 else next((hint for hint in hints if hint in best), None)
-    against = sum(count for orders, count in seen.orders.items() if order not in orders)
-    only = seen.orders[frozenset({order})] if order else 0
-    if (order is None and (seen.ambiguous_date or len(seen.orders) > 1)) or (order and against > only / 20):
-        example = f", such as {quoted(seen.ambiguous_date)}," if seen.ambiguous_date else ""
-        raise InvalidInput(
-            f"The dates in column {quoted(name)}{example} could be day-first or month-first; set the option "
-            '`date_format`, such as "%d/%m/%Y" or "%m/%d/%Y".',
-            code="ambiguous_date",
-            loc=("options", "date_format"),
-        )
-    return order
 
 
 def _missing_categories(seen: Evidence) -> list[str] | None:

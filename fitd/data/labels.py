@@ -44,4 +44,5 @@ def _unquoted(text: str) -> Label:
         value = from_json(text, allow_inf_nan=False)
     except ValueError:
         return text
-    return value if isinstance(value, int | float) else text
+    # A longer integer stays a string, since few JSON libraries would take it.
+    return value if isinstance(value, float) or (isinstance(value, int) and -(2**63) <= value < 2**64) else text

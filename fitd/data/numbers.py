@@ -18,7 +18,8 @@ _CURRENCY = (
 )
 # Letters that touch a number mostly make a code (`3A`), so only well-known units may do so.
 _UNIT = (
-    rf" ?(?:{_CURRENCY}|[%‰]|°[CF]?|[kmc]m[²³]?|km/h|[km]g|ml|ms|lbs?|kWh?|[kMG]Hz|[KMGT]B)| [^\W\d_][\w/²³.]{{0,11}}"
+    rf" ?(?:{_CURRENCY}|[%‰]|°[CF]?|[kmc]m[²³]?|km/h|[km]g|ml|ms|lbs?|kWh?|[kMG]Hz|[KMGT]B)"
+    r"| [^\W\d_](?:[^\W\d_]|[/²³.]|(?<=m)[23]){0,11}"
 )
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[+-] ?)?(?:(?P<before>{_CURRENCY}|%) ?)?(?P<inner>[+-]|\()?"
@@ -64,7 +65,7 @@ class Numeral(NamedTuple):
 
 
 def numeral(text: str) -> Numeral | None:
-    """Takes a tidy cell apart. Which digits it holds never matters, but for a zero that begins a run of them."""
+    """Takes a tidy cell apart. `fitd.data.patterns` relies on how little its digits matter here."""
     found = _NUMBER.fullmatch(text if text.isascii() else text.translate(_ASCII))
     if found is None:
         return None

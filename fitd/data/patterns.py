@@ -1,7 +1,8 @@
 """Reading many numbers at once with the grammar that reads one.
 
-A cell's pattern is its text with every digit turned into 1, but for a zero that begins a run of digits: `$1,204.05`
-has the pattern `$1,111.01`. A column has few patterns, and the grammar says the same of a pattern as of its cells.
+A cell's pattern is its text with every digit turned into 1, but for a zero that begins a run of digits and the 2 of
+m2: `$1,204.05` has the pattern `$1,111.01`. A column has few patterns, and the grammar says the same of a pattern as of
+its cells.
 """
 
 from typing import NamedTuple
@@ -32,6 +33,7 @@ def patterns_of(text: Strings) -> Patterns:
     follows_digit[1:] = digits
     follows_digit[offsets] = False
     becomes_one = digits & (follows_digit[:-1] | (data != ord("0")))
+    becomes_one[1:] &= data[:-1] != ord("m")
     codes, found = distinct(from_bytes(offsets, data + becomes_one * (np.uint8(ord("1")) - data), np.diff(offsets) > 0))
     texts = found.to_pylist()
     return Patterns(codes, [numeral(tidy(one)) for one in texts], texts)

@@ -58,7 +58,7 @@ def profile_column(file: TableFile, schema: ColumnSchema, *, position: int, widt
         _describe_arrays(column, slabs)
     else:
         counts_up = _describe_numbers(column, slabs, rows)
-        column.role = number_role(column, rows, counts_up=counts_up, leads=position == 0 and width >= 4)
+        column.role = number_role(column, rows, counts_up=counts_up, position=position, width=width)
     return column
 
 
@@ -98,7 +98,7 @@ def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> boo
         column.min, column.max = iso(low), iso(high)
         return False
     column.mean = min(max(sum(shares) * (rows / present), low), high)
-    if column.distinct <= LISTED_VALUES:
+    if column.distinct <= LISTED_VALUES and (whole or column.distinct < max(present, 3)):
         column.values = _commonest(column, counts)
     if column.type == "number":
         column.min, column.max, column.whole = low, high, bool(whole)

@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from fitd.data.names import default_name
 from fitd.specs.dataset import Column
 
 Role = Literal["identifier", "counter"]
 _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "pk", "identifier"}
 _NUMBERING_WORDS = {"row", "rownames", "rownum", "rowid", "index", "idx", "no", "nr", "num", "number", "serial", "sno"}
-_COUNTER_NAME = re.compile(
-    r"column_1|unnamed: ?0|[#№]|n°|counter|order|record|obs|case|seq|sequence|line", re.IGNORECASE
-)
+_COUNTER_NAME = re.compile(r"unnamed: ?0|[#№]|n°|counter|order|record|obs|case|seq|sequence|line", re.IGNORECASE)
 _MEASURE_WORD = re.compile(
     r"time|sec|minute|hour|day|week|month|quarter|year|age|step|period|epoch|trend|count|size|dose|level|\(",
     re.IGNORECASE,
@@ -28,20 +27,30 @@ def _is_id_name(name: str) -> bool:
     return bool(words) and (words[0] in _ID_WORDS or words[-1] in _ID_WORDS)
 
 
-def number_role(column: Column, rows: int, *, counts_up: bool, leads: bool) -> Role | None:
-    """`leads`: it is the first of several columns, where an index stands whatever its name."""
+def number_role(column: Column, rows: int, *, counts_up: bool, position: int, width: int) -> Role | None:
+    """`position` is the column's among the table's `width` columns."""
     if column.type != "number" or not column.whole or rows < 3:
         return None
+    if counts_up and _is_counter(column, rows, position, width):
+        return "counter"
+    return "identifier" if _is_id_name(column.name) and _is_near_unique(column, rows - column.missing) else None
+
+
+def _is_counter(column: Column, rows: int, position: int, width: int) -> bool:
+    """Of a column that rises by 1 in each row, as a year or a dose may too."""
     name, words = column.name, _words(column.name)
-    if counts_up:
-        is_named = _is_id_name(name) or (bool(words) and words[-1] in _NUMBERING_WORDS)
-        if is_named and not any(map(_MEASURE_WORD.fullmatch, words)):
-            return "counter"
-        if column.min in (0, 1) and (_COUNTER_NAME.fullmatch(name) and (leads or name != "column_1" or rows >= 20)):
-            return "counter"
-        if column.min in (0, 1) and leads and rows >= 100 and len(name) > 2 and not _MEASURE_WORD.search(name):
-            return "counter"
-    return "identifier" if _is_id_name(name) and _is_near_unique(column, rows - column.missing) else None
+    if any(map(_MEASURE_WORD.fullmatch, words)):
+        return False
+    if _is_id_name(name) or (words and words[-1] in _NUMBERING_WORDS):
+        return True
+    if column.min not in (0, 1):
+        return False
+    if name == default_name(0):
+        return width >= 3
+    leads_large_table = position == 0 and width >= 4 and rows >= 100
+    return bool(_COUNTER_NAME.fullmatch(name)) or (
+        leads_large_table and len(name) > 2 and not _MEASURE_WORD.search(name)
+    )
 
 
 def text_role(column: Column, present: int, examples: Sequence[str]) -> tuple[bool, Role | None]:

@@ -10,9 +10,10 @@ from typing import TypeVar
 
 from fitd.columns import Columns
 from fitd.data import limits
+from fitd.data.ambiguity import Habits
 from fitd.data.cast import cast
 from fitd.data.cells import empty
-from fitd.data.decide import Habits, decide_schema, decide_type
+from fitd.data.decide import decide_schema, decide_type
 from fitd.data.evidence import Evidence
 from fitd.data.names import absent, bind
 from fitd.data.readers.source import Batch, Source

@@ -16,6 +16,7 @@ from fitd.data.kept import kept_names, kept_value
 from fitd.data.names import flattened
 from fitd.data.writers import Dialect, Part, TableFormat, write_table
 from fitd.errors import InvalidInput
+from fitd.ml.encoder import Surprises
 from fitd.model.answer_table import answer_columns, answer_header
 from fitd.model.prediction import Prediction
 from fitd.model.trained import TrainedModel
@@ -91,7 +92,8 @@ def answer_file(
 class _Answer:
     def __init__(self, model: TrainedModel, model_id: str, wanted: Wanted, destination: Path) -> None:
         self._model, self._model_id, self._wanted, self._destination = model, model_id, wanted, destination
-        self._warnings: dict[tuple[str, str | None], Notice] = {}
+        self._surprises = Surprises()
+        self._warnings: list[Notice] = []
 
     def write(
         self,
@@ -105,14 +107,14 @@ class _Answer:
         with self._destination.open("wb") as file:
             if self._wanted.format == "json":
                 reply = self._write_arrays(file, (prediction for prediction, _ in scored))
-                reply["warnings"] = [one.model_dump() for one in (*notes(), *self._warnings.values())]
+                reply["warnings"] = [one.model_dump() for one in (*notes(), *self._warnings)]
                 file.write(orjson.dumps(reply)[1:])
             else:
                 header = answer_header(self._model, kept, with_interval=self._wanted.interval is not None)
                 decimal = dialect.decimal if self._wanted.format == "csv" else None
                 parts = ([*own, *answer_columns(self._model, prediction, decimal)] for prediction, own in scored)
                 write_table(file, self._wanted.format, header, parts, dialect, self._destination.parent)
-        return [*notes(), *self._warnings.values()]
+        return [*notes(), *self._warnings]
 
     def _scored(self, batches: Iterable[tuple[Columns, Part]]) -> Iterator[tuple[Prediction, Part]]:
         step = max(1, _ANSWER_CELLS // len(self._model.networks[0][-1].weight))
@@ -120,10 +122,12 @@ class _Answer:
             for start in range(0, max(row_count(columns), 1), step):
                 rows = slice(start, start + step)
                 prediction = self._model.predict(
-                    take(columns, rows), threshold=self._wanted.threshold, interval=self._wanted.interval
+                    take(columns, rows),
+                    threshold=self._wanted.threshold,
+                    interval=self._wanted.interval,
+                    surprises=self._surprises,
                 )
-                for warning in prediction.warnings:
-                    self._warnings.setdefault((warning.code, warning.column), warning)
+                self._warnings = prediction.warnings
                 yield prediction, [cells[rows] for cells in own]
 
     def _write_arrays(self, file: IO[bytes], predictions: Iterable[Prediction]) -> dict[str, Any]:

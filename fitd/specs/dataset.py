@@ -1,5 +1,6 @@
 """Datasets and their profiles."""
 
+import operator
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -14,30 +15,34 @@ Side = Annotated[int, Field(ge=1, le=1024)]
 LISTED_VALUES = 20
 
 
+def _is_unset(value: object) -> bool:
+    return value is None
+
+
 class Reading(Shape):
     """How a column's cells were spelled. It is fixed at upload, and reads every later request."""
 
     decimal: DecimalMark = "."
     """The decimal mark of a number that could be read either way, such as `1,234`."""
-    thousands: bool = False
+    thousands: bool = Field(default=False, exclude_if=operator.not_)
     """The other mark separates thousands."""
-    unit: str | None = None
+    unit: str | None = Field(default=None, exclude_if=_is_unset)
     """The currency, percent sign or unit beside the numbers. A number with another one is refused."""
-    date_order: DateOrder | None = None
+    date_order: DateOrder | None = Field(default=None, exclude_if=_is_unset)
     """The order of day, month and year in a date such as `01/02/2024`."""
-    date_format: str | None = None
+    date_format: str | None = Field(default=None, exclude_if=_is_unset)
     """The `strptime` format that was given for the dates."""
-    serial_dates: bool = False
+    serial_dates: bool = Field(default=False, exclude_if=operator.not_)
     """A number is a date as spreadsheets count it, in days."""
-    missing: list[str] | None = None
+    missing: list[str] | None = Field(default=None, exclude_if=_is_unset)
     """Spellings of a missing value, where they are not the usual ones."""
-    width: int | None = None
+    width: int | None = Field(default=None, exclude_if=_is_unset)
     """Codes have this many digits, so a shorter one has lost its leading zeros."""
-    quoted: bool | None = None
+    quoted: bool | None = Field(default=None, exclude_if=_is_unset)
     """Whether the values were strings, in a format such as JSON that tells; they come back the same way."""
-    spellings: dict[str, str] | None = None
+    spellings: dict[str, str] | None = Field(default=None, exclude_if=_is_unset)
     """How the file wrote each of a few numbers, booleans or dates, where that differs from JSON."""
-    white: float | None = None
+    white: float | None = Field(default=None, exclude_if=_is_unset)
     """The value of a white pixel, 255 or 1, in an array that pictures can be converted to."""
 
 
@@ -77,7 +82,8 @@ class Column(ColumnSchema):
     whole: bool = False
     """Every number or array element is a whole number."""
     values: list[ValueCount] | None = None
-    """The 20 commonest values of categories and booleans, and of numbers that have at most 20."""
+    """The 20 commonest values of categories and booleans, and of numbers that have at most 20, unless those are
+    fractions that all differ."""
     role: Literal["identifier", "counter", "split"] | None = None
     """Why it is no feature by default: it names its row, counts rows, or holds the split that came with the file."""
 

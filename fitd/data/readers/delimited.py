@@ -17,13 +17,13 @@ from fitd.data.readers.body import Row
 from fitd.data.readers.delimiter import NO_DELIMITER, declared, find_delimiter, split
 from fitd.data.readers.grid import Grid
 from fitd.data.readers.layout import HEAD_ROWS
-from fitd.data.readers.source import BATCH_BYTES
 from fitd.data.readers.text import TextFile, lines_of
 from fitd.errors import InvalidInput, UnsupportedFile, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
 
 _HEAD_CHARACTERS = 200_000
+_BLOCK_CHARACTERS, _WIDE_BLOCK_CHARACTERS = 4 << 20, 32 << 20
 
 
 class DelimitedText(Grid):
@@ -56,9 +56,10 @@ class DelimitedText(Grid):
         return dialect + super().notes()
 
     def blocks(self) -> Iterator[Block]:
-        size = min(max(BATCH_BYTES // 2, 2048 * len(self.names)), 4 * BATCH_BYTES)
+        # A wide table needs long blocks, or each column's share would be too short to be worth a call.
+        size = min(max(_BLOCK_CHARACTERS, 2048 * len(self.names)), _WIDE_BLOCK_CHARACTERS)
         blocks = self._blocks(size)
-        return _read_ahead(blocks) if self._text.path.stat().st_size > size else blocks
+        return _read_ahead(blocks) if size == _BLOCK_CHARACTERS < self._text.path.stat().st_size else blocks
 
     def _blocks(self, size: int) -> Iterator[Block]:
         with self._text.open() as stream:

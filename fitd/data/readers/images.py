@@ -23,7 +23,7 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
 
 _SIGNATURE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|....ftypavif|P[56]\s+[#\d]", re.DOTALL
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|....ftypavif|P[56]\n[#\d]", re.DOTALL
 )
 _KEPT_SIDE, _DEFAULT_SIDE = 128, 64  # Pictures of one size are kept up to the first; others shrink to the second.
 
@@ -66,7 +66,7 @@ class ImageFolders(Source):
         if not scoring:
             self._others += [picture.name for picture in self._pictures if not picture.label]
             self._pictures = [picture for picture in self._pictures if picture.label]
-            if not self._pictures:
+            if all(str(picture.label).lower() in PARTS for picture in self._pictures):
                 raise InvalidInput("The pictures have no labels; put those of each class in a folder of its name.")
             self._pictures.sort(key=lambda picture: PART_ORDER.index(picture.part or "train"))
             self.types = {"label": "category"}
@@ -161,7 +161,9 @@ def _labelled(files: Sequence[tuple[str, ZipInfo]]) -> list[_Picture]:
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*usual, strict=False))))
     wrappers = usual[0][: min(shared, max(deepest - 1, 0))] if usual else []
     inner = [path[len(wrappers) :] if path[: len(wrappers)] == wrappers else [] for path in paths]
-    has_parts = any(len(path) > 1 and _part_of(path[0]) for path in inner)
+    has_parts = sum(len(path) > 1 and bool(_part_of(path[0])) for path in inner) > sum(
+        bool(path) and not _part_of(path[0]) for path in inner
+    )
     pictures = []
     for (name, member), path in zip(files, inner, strict=True):
         part = _part_of(path[0]) if has_parts and path else None

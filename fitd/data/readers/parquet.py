@@ -15,7 +15,7 @@ from fitd.data.cells import Cells, from_numbers, from_values, with_gaps
 from fitd.data.names import unique_names
 from fitd.data.numbers import EXACT_INTEGERS
 from fitd.data.readers.archive import unreadable
-from fitd.data.readers.source import BATCH_BYTES, BATCH_CELLS, Batch, Source, batch_rows
+from fitd.data.readers.source import BATCH_BYTES, Batch, Source, batch_rows
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Notice
 
@@ -27,15 +27,14 @@ class ParquetFile(Source):
         with unreadable(_WHAT):
             self._file = stack.enter_context(pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False))
             about = self._file.metadata
-            groups = [about.row_group(at) for at in range(about.num_row_groups)]
             limits.check_count("columns", about.num_columns, limits.COLUMNS)
-            values = sum(group.column(at).num_values for group in groups for at in range(about.num_columns))
-            size = sum(group.total_byte_size for group in groups)
-        self._most_bytes = limits.unpacked_bytes(path.stat().st_size)
-        limits.check_bytes("The unpacked file", max(size, values), self._most_bytes)
-        rows = max(about.num_rows, 1)
-        fitting = min(4 * BATCH_CELLS * rows // max(values, 1), 4 * BATCH_BYTES * rows // max(size, 1))
-        self._batch_rows = max(1, min(batch_rows(about.num_columns), fitting))
+            self._most_bytes = limits.unpacked_bytes(path.stat().st_size)
+            size = _declared_size(about)
+            limits.check_bytes("The unpacked file", size, self._most_bytes)
+            # Repeated values are stored once, so only rows that have been read tell how large they are.
+            first = next(self._file.iter_batches(16, use_threads=False), None)
+            row_bytes = max(size / max(about.num_rows, 1), first.nbytes / first.num_rows if first else 0, 1)
+        self._batch_rows = max(1, min(batch_rows(about.num_columns), int(4 * BATCH_BYTES / row_bytes)))
         self._notes: list[Notice] = []
 
     def batches(self) -> Iterator[Batch]:
@@ -56,6 +55,15 @@ class ParquetFile(Source):
 
     def notes(self) -> list[Notice]:
         return self._notes
+
+
+def _declared_size(about: Any) -> int:
+    """In bytes, counting at least one for each value."""
+    groups = [about.row_group(at) for at in range(about.num_row_groups)]
+    lists = [at for at in range(about.num_columns) if about.schema.column(at).max_repetition_level]
+    # Only lists are asked for their length, since pyarrow aborts on some damage to a column's metadata.
+    values = about.num_rows * about.num_columns + sum(group.column(at).num_values for group in groups for at in lists)
+    return int(max(values, sum(group.total_byte_size for group in groups)))
 
 
 def _cells(name: str, column: Any) -> Cells:

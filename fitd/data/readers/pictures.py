@@ -50,13 +50,17 @@ class Frame:
         with _opened(file, name) as opened:
             side = 2 * max(self.height, self.width)
             opened.draft(None, (side, side))  # A JPEG is decoded at a fraction of its size.
-            image = ImageOps.exif_transpose(opened)
+            ImageOps.exif_transpose(opened, in_place=True)
+            image = opened
             if image.mode.startswith("I"):
                 image = Image.fromarray((np.asarray(image) // 257).clip(0, 255).astype(np.uint8))
-            if image.has_transparency_data:
-                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            image = image.convert("L" if self.is_grey else "RGB")
-            pixels = np.asarray(image.resize((self.width, self.height), Image.Resampling.BICUBIC, reducing_gap=3))
+            mode = "L" if self.is_grey else "RGB"
+            with_alpha = "RGBA" if image.has_transparency_data else mode
+            image = image if image.mode == with_alpha else image.convert(with_alpha)
+            image = image.resize((self.width, self.height), Image.Resampling.BICUBIC, reducing_gap=3)
+            if with_alpha != mode:
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert(mode)
+            pixels = np.asarray(image)
         if self.channels_first and not self.is_grey:
             pixels = pixels.transpose(2, 0, 1)
         return pixels if self.white == 255 else (pixels * (self.white / 255)).astype(np.float32)

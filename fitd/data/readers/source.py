@@ -16,7 +16,7 @@ BATCH_BYTES = 8 << 20
 
 def batch_rows(width: int) -> int:
     """Enough rows that the work on a column outweighs the cost of starting it."""
-    return min(max(BATCH_CELLS // max(width, 1), 256), 1 << 17)
+    return min(max(BATCH_CELLS // max(width, 1), 128), 1 << 17)
 
 
 @dataclass(frozen=True)

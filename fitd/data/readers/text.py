@@ -29,7 +29,9 @@ class TextFile:
         self.path = path
         try:
             self.encoding = codecs.lookup(encoding or _detect(path)).name
-            io.TextIOWrapper(io.BytesIO(), self.encoding)
+            io.TextIOWrapper(io.BytesIO(), self.encoding)  # refuses a codec such as zlib
+            if self.encoding == "utf-7" or self.encoding.endswith("escape"):  # They can give half a character.
+                raise LookupError
         except (LookupError, ValueError):
             raise InvalidInput(f"{quoted(encoding)} is no known encoding.", loc=("options", "encoding")) from None
         with path.open("rb") as file:

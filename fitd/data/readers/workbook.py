@@ -77,13 +77,16 @@ def _candidates(sheets: Sequence[Any], wanted: str | int | None) -> Sequence[Any
 def _rows(sheet: Any, skipped: int) -> Iterator[tuple[int, list[Any]]]:
     """Rows without the empty cells at their ends."""
     sheet.reset_dimensions()  # Many programs declare a wrong size.
-    size = filled = 0
+    size = filled = characters = 0
     with unreadable(_WHAT):
         for line, cells in enumerate(sheet.iter_rows(min_row=skipped + 1), skipped + 1):
             limits.check_count("rows in a sheet", line, _EXCEL_ROWS)
             row = [None if cell.value is None else _shown(cell) for cell in cells]
             size, filled = size + len(row), filled + len(row) - row.count(None)
             limits.check_fill(size // 10, filled)
+            # A shared string is stored once, however many cells repeat it.
+            characters += sum(len(cell) for cell in row if isinstance(cell, str))
+            limits.check_bytes("The unpacked workbook", characters, limits.WORKBOOK_BYTES)
             while row and row[-1] is None:
                 row.pop()
             yield line, row

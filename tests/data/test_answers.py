@@ -1,0 +1,171 @@
+"""Whole files scored by real models."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import openpyxl
+import pytest
+
+from fitd.data.writers import table_bytes
+from fitd.errors import InvalidInput
+from fitd.model.answers import Wanted, answer_file, answer_rows
+from fitd.specs.dataset import Dataset, DatasetOptions
+from tests.data.files import filled, npz, parquet, picture, saved, workbook, zipped
+from tests.in_process import NO_SPLIT, Local
+
+
+@pytest.fixture(scope="module")
+def train(upload):
+    def train(content, target="y", kind="linear_regression", **spec):
+        read = upload(content)
+        dataset = Dataset(id="ds_1", name=None, created_at="2024-01-01T00:00:00Z", **dict(read.profile))
+        return Local(dataset, read.path).train(target, model={"type": kind}, **{"split": NO_SPLIT} | spec).model
+
+    return train
+
+
+@pytest.fixture(scope="module")
+def line(train):
+    """y = 2x, and 100 more in the north."""
+    rows = [f"{x / 4},{side},{x / 2 + 100 * (side == 'north')}\n" for x in range(60) for side in ("north", "south")]
+    return train("x,side,y\n" + "".join(rows), split={"validation": 0.3})
+
+
+@pytest.fixture(scope="module")
+def score(folder):
+    def score(model, content, format="json", options=None, **wanted):
+        answer, wanted = folder / "answer", Wanted(format, **wanted)
+        if isinstance(content, list):
+            answer_rows(model, "m_1", content, wanted, answer)
+        else:
+            options = DatasetOptions(**options or {})
+            answer_file(model, "m_1", saved(folder, content), "new", options, wanted, answer)
+        data = answer.read_bytes()
+        if format == "xlsx":
+            return [list(row) for row in openpyxl.load_workbook(io.BytesIO(data)).active.iter_rows()]
+        return json.loads(data) if format == "json" else data.decode()
+
+    return score
+
+
+def table(text, delimiter=","):
+    return list(csv.reader(io.StringIO(text.removeprefix("\ufeff"), newline=""), delimiter=delimiter))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"x": 1.5, "side": "north"}, {"x": 2, "side": "south"}],
+        "Side;extra;X\nnorth;01/02/2024;1,5\nsouth;03/04/2024;2\n",
+        '{"x": 1.5, "side": "north"}\n{"x": "2", "side": "south"}\n',
+        parquet(side=["north", "south"], x=[1.5, 2]),
+        workbook(new=[["x", "side"], [1.5, "north"], [2, "south"]]),
+        npz(x=[1.5, 2], side=["north", "south"]),
+    ],
+    ids=["rows", "csv", "jsonl", "parquet", "xlsx", "npz"],
+)
+def test_every_format_gives_the_same_answer(score, line, content):
+    assert score(line, content) == {"model": "m_1", "predictions": pytest.approx([103, 4]), "warnings": []}
+
+
+def test_many_batches_come_back_in_order_with_all_their_warnings(score, line, small_batches):
+    sides = ["east", *["south"] * 498, "west"]
+    answer = score(line, "x,side\n" + "".join(f"{x / 50},{side}\n" for x, side in enumerate(sides)), interval=0.8)
+    assert answer["predictions"][1:-1] == pytest.approx(np.arange(1, 499) / 25)
+    assert len(answer["lower"]) == len(answer["upper"]) == 500
+    (warning,) = answer["warnings"]
+    assert "'east', 'west'" in warning["message"]
+
+
+def test_a_late_row_can_change_how_early_ones_read(score, line, small_batches):
+    answer = table(score(line, "x\tside\n" + "1.000\tsouth\n" * 300 + "0,5\tsouth\n", "csv"), "\t")
+    assert [round(float(row[0].replace(",", "."))) for row in answer[1:]] == [2000] * 300 + [1]
+
+
+def test_a_bad_last_row_is_refused(score, line, small_batches):
+    with pytest.raises(InvalidInput, match=r"row 301 \(line 302\), column 'x': 'seven' is not a number"):
+        score(line, "x,side\n" + "1,south\n" * 300 + "seven,south\n")
+    with pytest.raises(InvalidInput, match="lacks the column 'side'"):
+        score(line, "x,y\n1,2\n")
+
+
+def test_skipped_lines_are_warned_of(score, line):
+    answer = score(line, "New orders\nside,x\nsouth,1\nsouth,2\nTotal,3\n")
+    assert [warning["code"] for warning in answer["warnings"]] == ["title_rows", "footer"]
+
+
+def test_a_csv_answer_keeps_the_dialect_and_the_kept_cells(score, line):
+    content = 'id;x;side;prediction\n007;1,25;south;"Müller; A"\n-1,50;1;south;=1+1\n'.encode("cp1252")
+    answer = score(line, content, "csv", keep=["id", "prediction"])
+    header, first, second = table(answer, ";")
+    assert answer.startswith("\ufeff")
+    assert (header, first[:2], second[:2]) == (
+        ["id", "prediction_2", "prediction"],
+        ["007", "Müller; A"],
+        ["-1,50", "'=1+1"],
+    )
+    assert "." not in first[2]
+    assert float(first[2].replace(",", ".")) == pytest.approx(2.5)
+    assert score(line, "x,side\n1,south\n", "csv", keep=["*"], interval=0.5).startswith("x,side,prediction,lower,upper")
+
+
+def test_a_workbook_answer_has_numbers_as_numbers_and_text_as_text(score, line):
+    _, row = score(line, "id;note;x;side\n00501;=1+1;1,5;south\n", "xlsx", keep=["*"])
+    assert [cell.value for cell in row] == ["00501", "=1+1", 1.5, "south", pytest.approx(3)]
+    assert [cell.data_type for cell in row] == ["s", "s", "n", "s", "n"]
+
+
+def test_rows_can_keep_columns_too(score, line):
+    answer = table(score(line, [{"id": 2**70, "x": 1, "side": "south"}], "csv", keep=["id"]))
+    assert answer[1][0] == str(2**70)
+    assert table(score(line, [], "csv")) == [["prediction"]]
+    with pytest.raises(InvalidInput, match="did you mean 'side'"):
+        score(line, "x,side\n1,south\n", "csv", keep=["sied"])
+    with pytest.raises(InvalidInput, match="format=csv"):
+        Wanted(keep=["id"])
+
+
+@pytest.mark.parametrize(("low", "high", "labels"), [("FALSE", "TRUE", [False, True]), ("-1.0", "1.0", [-1, 1])])
+def test_labels_are_typed_in_json_and_spelled_as_in_the_file_in_csv(score, train, low, high, labels):
+    model = train(
+        "x,y\n" + "".join(f"{x / 3},{high if x > 20 else low}\n" for x in range(40)), kind="logistic_regression"
+    )
+    assert json.dumps(score(model, "x\n0\n13\n")["predictions"]) == json.dumps(labels)
+    header, *rows = table(score(model, "x\n0\n13\n", "csv"))
+    assert header == ["prediction", f"probability_{low}", f"probability_{high}"]
+    assert [row[0] for row in rows] == [low, high]
+
+
+def test_each_of_several_targets_has_a_column(score, train):
+    model = train("x,a,b\n" + "".join(f"{x / 2},{x},{-x}\n" for x in range(30)), ["a", "b"])
+    header, row = table(score(model, "x\n2\n", "csv"))
+    assert (header, list(map(float, row))) == (["prediction_a", "prediction_b"], pytest.approx([4, -4]))
+
+
+@pytest.mark.parametrize(("shape", "white"), [((4, 4), 255), ((4, 4, 1), 1), ((3, 4, 4), 1)])
+def test_a_picture_is_converted_to_what_the_model_saw(score, train, shape, white):
+    shades = np.linspace(0, 255, 52)
+    model = train(npz(x=np.multiply.outer(shades * white / 255, np.ones(shape)), y=shades + 0.5))
+    assert score(model, picture(filled(100, 30, 20, 3)))["predictions"] == pytest.approx([100.5], abs=0.01)
+    content = zipped({"b.png": picture(filled(50, 4, 4)), "a.png": picture(filled(200, 9, 9))})
+    _, *rows = table(score(model, content, "csv", keep=["file"]))
+    assert [(name, round(float(shade) - 0.5)) for name, shade in rows] == [("a.png", 200), ("b.png", 50)]
+
+
+def test_a_picture_is_refused_where_its_scale_is_unknown(score, train, line):
+    standardised = train(npz(x=np.random.default_rng(0).normal(size=(40, 2, 2)), y=np.arange(40) / 3))
+    for model in (standardised, line):
+        with pytest.raises(InvalidInput, match="send"):
+            score(model, picture(filled(0, 2, 2)))
+
+
+def test_text_never_runs_as_a_formula():
+    cells = ["=1+1", "+SUM(A1)", "-2+3", "@x", "\t=1", " =1", "-1 cmd", "<r><t>x</t></r>", "-5", "-", -2.5, None]
+    rows = [[cell] for cell in cells]
+    written = [row[0] for row in table(table_bytes("csv", ["=name"], rows).decode())]
+    assert written == ["'=name", *(f"'{cell}" for cell in cells[:7]), cells[7], "-5", "-", "-2.5", ""]
+    sheet = openpyxl.load_workbook(io.BytesIO(table_bytes("xlsx", ["=name"], rows))).active
+    assert [cell.value for cell in sheet["A"]] == ["=name", *cells[:-1]]
+    assert {cell.data_type for cell in sheet["A"]} == {"s", "n"}

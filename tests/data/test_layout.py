@@ -1,0 +1,123 @@
+"""Finding the table in a text file."""
+
+import gzip
+
+import pytest
+
+from fitd.errors import InvalidInput
+from tests.data.files import zipped
+
+TABLE = {"name": ["Ann", "Bob", "Cy"], "size": [1.5, 2, 30], "count": [4, 5, 6]}
+HEADER, BODY = "name,size,count\n", "Ann,1.5,4\nBob,2,5\nCy,30,6\n"
+CLEAN = HEADER + BODY
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        (CLEAN.replace("\n", "\r"), None),
+        (CLEAN.replace("\n", "\r\r\n"), "empty_rows"),
+        (CLEAN.rstrip(), None),
+        (CLEAN + ",,\n\n  \n\x1a", None),
+        (CLEAN.replace("\n", ",\n"), None),
+        (HEADER + BODY.replace("\n", ",\n"), None),
+        (CLEAN.replace(",", " , "), None),
+        ('"name", "size", "count"\n"Ann", "1.5", "4"\n"Bob", 2, 5\nCy, 30, 6\n', None),
+        ("\ufeff" + CLEAN, None),
+        (gzip.compress(CLEAN.encode()), None),
+        (zipped({"__MACOSX/._t.csv": "x", "t.csv": CLEAN}), None),
+        (CLEAN.encode("utf-16"), "dialect"),
+        (CLEAN.encode("utf-16-le"), "dialect"),
+        (CLEAN.replace(",", "|"), "dialect"),
+        (CLEAN.replace(",", "   "), "dialect"),
+        ("# " + CLEAN.replace(",", " "), "dialect"),
+        ("sep=^\n" + CLEAN.replace(",", "^"), "dialect"),
+        (CLEAN.replace(",", ";").replace(".", ","), "decimal_comma"),
+        ("Sales report\n\n" + CLEAN, "title_rows"),
+        ("Sales report,,\n,,\n" + CLEAN, "title_rows"),
+        ("Exported by,Ann\nDate,2024-01-05\nRows,3\n" + CLEAN, "title_rows"),
+        ("# made by a, b, c\n" + CLEAN, "title_rows"),
+        (",Measured,\n" + CLEAN, "title_rows"),
+        (HEADER + ",kg,pcs\n" + BODY, "units_row"),
+        (HEADER + "----,----,----\n" + BODY, "units_row"),
+        (CLEAN.replace("Bob", "\n,,\nBob"), "empty_rows"),
+        (CLEAN.replace("Bob", HEADER + "Bob"), "repeated_header"),
+        (CLEAN + "Total,33.5,15\nMean,11.2,5\n", "footer"),
+        (CLEAN + "\nSource: a survey, wave 2, page 3, table 1\nSee also\n", "footer"),
+        (CLEAN + "(3 rows)\n", "footer"),
+        (f"```csv\n{CLEAN}```\n", "footer"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(upload, content, note):
+    read = upload(content)
+    assert read.cells == TABLE
+    assert note in read.notes if note else not read.notes
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("cp1251", "Москва"),
+        ("cp1252", "Málaga España"),
+        ("cp1252", "£12"),
+        ("cp1250", "Łódź"),
+        ("cp932", "東京 大阪"),
+    ],
+)
+def test_the_encoding_is_found_from_one_late_cell(upload, encoding, word):
+    content = "place,n\n" + "plain,1\n" * 20_000 + f"{word},2\n"
+    assert upload(content.encode(encoding)).table.rows(20_000, 1) == [{"place": word, "n": 2}]
+
+
+@pytest.mark.parametrize(
+    ("content", "cells"),
+    [
+        ("1.5,a\n2.5,b\n", {"column_1": [1.5, 2.5], "column_2": ["a", "b"]}),
+        ("1,5;2,5\n3,5;4\n", {"column_1": [1.5, 3.5], "column_2": [2.5, 4]}),
+        ("p,x\ne,x\np,y\ne,y\n", {"column_1": ["p", "e", "p", "e"], "column_2": ["x", "x", "y", "y"]}),
+        ("land,2019,2020\nA,1.5,2\nB,3,4\n", {"land": ["A", "B"], "2019": [1.5, 3], "2020": [2, 4]}),
+        ("0,1\n0.5,0.25\n0.75,0.5\n", {"0": [0.5, 0.75], "1": [0.25, 0.5]}),
+        ("a,,a, a\n1,2,3,4\n", {"a": [1], "column_2": [2], "a_2": [3], "a_3": [4]}),
+        ("a\tb\nr1\t1\t2\nr2\t3\t4\n", {"column_1": ["r1", "r2"], "a": [1, 3], "b": [2, 4]}),
+        ("x\n1,5\n2,5\n", {"x": [1.5, 2.5]}),
+        ("city\nNew York\nParis, TX\nRome\n", {"city": ["New York", "Paris, TX", "Rome"]}),
+        ('a,b\n1,5" disk\n2,"x\r\ny"\n', {"a": [1, 2], "b": ['5" disk', "x\ny"]}),
+        ("a,b\n1\n2,3\n", {"a": [1, 2], "b": [None, 3]}),
+        ("q,x\nGood,1\nAverage,2\n", {"q": ["Good", "Average"], "x": [1, 2]}),
+        ("land,x,y\nChad,1,2\nZambia,,\n", {"land": ["Chad", "Zambia"], "x": [1, None], "y": [2, None]}),
+        ("q,x\na,oops\nb,2\nc,3\n", {"q": ["a", "b", "c"], "x": [None, 2, 3]}),
+    ],
+)
+def test_headers_and_data_that_look_like_something_else(upload, content, cells):
+    assert upload(content).cells == cells
+
+
+def test_options_override_what_would_be_detected(upload):
+    assert upload("1,2\n3,4\n", header=True).cells == {"1": [3], "2": [4]}
+    assert upload("a,b\nc,d\n", header=False).cells == {"column_1": ["a", "c"], "column_2": ["b", "d"]}
+    assert upload("a,b\n\nc,d\n1,2\n", skip_rows=2).cells == {"c": [1], "d": [2]}
+    assert upload("a~b\n\x8e~2\n".encode("latin-1"), delimiter="~", encoding="cp850").cells == {"a": ["Ä"], "b": [2]}
+
+
+def test_blocks_may_end_anywhere(upload, small_batches):
+    texts = [f"line {at}\n" * (at % 4) + "end" for at in range(300)]
+    content = "n,text\n" + "".join(f'{at},"{text}"\n' for at, text in enumerate(texts)) + "\n" * 700 + "Source: mine\n"
+    assert upload(content).cells == {"n": list(range(300)), "text": texts}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        ("", {}, "empty"),
+        ("a,b\n", {}, "no rows"),
+        ("x,y\n1,2\n1,5,2\n3,4\n", {}, "Line 3 has 3 cells"),
+        ("x,y\nAnn,1,5\nBob,2,5\n", {}, "Line 2 has 3 cells"),
+        ('a,b\n1,2\n3,"x\n4,y\n', {}, "opens in line 3 never closes"),
+        (b"a,b\n\xe9,1\n", {"encoding": "utf-8"}, "`encoding`"),
+        ("a\n1\n", {"encoding": "zip"}, "no known encoding"),
+        ("a\n1\n", {"sheet": "x"}, "`sheet` does not apply"),
+    ],
+)
+def test_refusals_name_the_cause(upload, content, options, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        upload(content, **options)
