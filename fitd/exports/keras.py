@@ -16,10 +16,15 @@ from fitd.specs.network import LEAKY_SLOPE
 
 def dump(model: TrainedModel) -> bytes:
     network, buffer = sequential(model), io.BytesIO()
-    layers = list(_layers(network.layers, model.description.target.head))
+    shape = [None, network.layers[0].weight.shape[1]]
+    layers = [
+        _layer("InputLayer", "inputs", batch_shape=shape),
+        *_layers(network.layers, model.description.target.head),
+    ]
+    config = _saved("keras", "Sequential", name="fitd", layers=layers) | {"build_config": {"input_shape": shape}}
     files = {
         "metadata.json": json.dumps({"keras_version": "3.0.0", "fitd": network.about}).encode(),
-        "config.json": json.dumps(_saved("keras", "Sequential", name="fitd", layers=layers)).encode(),
+        "config.json": json.dumps(config).encode(),
         "model.weights.h5": _weights(network.layers),
     }
     with ZipFile(buffer, "w") as archive:
@@ -37,7 +42,6 @@ def _layer(kind: str, name: str, **config: object) -> dict[str, Any]:
 
 
 def _layers(network: Network, head: Head) -> Iterator[dict[str, Any]]:
-    yield _layer("InputLayer", "inputs", batch_shape=[None, network[0].weight.shape[1]])
     for depth, layer in enumerate(network):
         activation = "linear" if layer.activation in ("identity", "leaky_relu") else layer.activation
         yield _layer("Dense", f"dense_{depth}", units=len(layer.bias), activation=activation)

@@ -10,14 +10,15 @@ import numpy as np
 from pydantic import BaseModel
 from safetensors import SafetensorError, numpy
 
-from fitd.errors import FitdError, InvalidInput
-from fitd.ml.features import width
+from fitd.errors import InvalidInput
 from fitd.ml.network import Layer
+from fitd.model import consistency
 from fitd.model.description import FORMAT, Description
 from fitd.model.trained import TrainedModel
 
 # zipfile raises EOFError for a cut member and RuntimeError for an encrypted one; the rest come of parts that disagree.
 _DAMAGE = (BadZipFile, EOFError, RuntimeError, SafetensorError, ValueError, LookupError, TypeError, ArithmeticError)
+_MEMBERS = frozenset({"model.json", "weights.safetensors", "coefficients.json"})
 
 
 class _Stamp(BaseModel):
@@ -29,10 +30,10 @@ def dump(model: TrainedModel) -> bytes:
     for member, network in enumerate(model.networks):
         for depth, layer in enumerate(network):
             tensors[f"{member}.{depth}.weight"], tensors[f"{member}.{depth}.bias"] = layer.weight, layer.bias
-    files = {
+    files = {  # The optional one is first, so that damage which hides the last ones cannot pass unseen.
+        "coefficients.json": model.coefficients_json,
         "model.json": model.description.model_dump_json().encode(),
         "weights.safetensors": numpy.save({name: np.ascontiguousarray(array) for name, array in tensors.items()}),
-        "coefficients.json": model.coefficients_json,
     }
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as archive:
@@ -53,6 +54,8 @@ def load(data: bytes) -> TrainedModel:
                 f"The model has format {version} and this release reads up to {FORMAT}; upgrade fitd.",
                 code="newer_format",
             )
+        if not _MEMBERS.issuperset(archive.namelist()):
+            raise BadZipFile("it holds other files")
         description = Description.model_validate_json(text)
         tensors = numpy.load(archive.read("weights.safetensors"))
         coefficients = archive.read("coefficients.json") if "coefficients.json" in archive.namelist() else None
@@ -63,6 +66,8 @@ def load(data: bytes) -> TrainedModel:
         ]
         for member in range(sum(name.endswith(".0.weight") for name in tensors))
     ]
+    if len(tensors) != 1 + 2 * sum(map(len, networks)):
+        raise ValueError("some weights belong to no layer")
     return TrainedModel(description, networks, tensors["calibration"], coefficients)
 
 
@@ -70,33 +75,8 @@ def load_foreign(data: bytes) -> TrainedModel:
     """An uploaded model, once it has shown that it can do all that a model is asked to."""
     try:
         model = load(data)
-        _exercise(model)
+        consistency.check(model)
     except _DAMAGE as error:
         message = "The file is not a fitd model, or is damaged; export it again with format=fitd."
         raise InvalidInput(message, code="not_a_model") from error
     return model
-
-
-def _exercise(model: TrainedModel) -> None:
-    description = model.description
-    inputs, outputs = sum(map(width, description.encodings)), len(description.target.outputs())
-    for network in model.networks:
-        shapes = (network[0].weight.shape[1], network[-1].weight.shape[0])
-        if shapes != (inputs, outputs) or not all(_sound(layer) for layer in network):
-            raise ValueError("the weights do not fit the columns")
-    if len(model.encoder.inputs()) != inputs or [one.name for one in description.targets] != model.spec.targets:
-        raise ValueError("the columns do not fit the spec")
-    if model.calibration.shape[1:] != (outputs,):
-        raise ValueError("the calibration does not fit the targets")
-    if model.coefficients_json is not None:
-        model.coefficients()
-    try:
-        model.predict_rows(model.summary().example["rows"])
-    except (FitdError, AssertionError) as error:
-        raise ValueError("it refuses its own example") from error
-
-
-def _sound(layer: Layer) -> bool:
-    arrays = (layer.weight, layer.bias)
-    finite = all(array.dtype in (np.float32, np.float64) and np.isfinite(array).all() for array in arrays)
-    return finite and layer.weight.ndim == 2 and layer.bias.shape == layer.weight.shape[:1]

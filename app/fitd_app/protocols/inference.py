@@ -9,7 +9,6 @@ import numpy as np
 import orjson
 
 from fitd.columns import Array
-from fitd.data.documents import load_json
 from fitd.data.labels import as_text
 from fitd.data.limits import JSON_BYTES, check_bytes
 from fitd.errors import InvalidInput, NotFound, UnsupportedFile, quoted, suggestion
@@ -26,6 +25,7 @@ from fitd.specs.inference import (
     TensorMetadata,
 )
 from fitd_app.library import Loaded
+from fitd_app.protocols.number_lists import load_request
 from fitd_app.protocols.positional import by_position
 from fitd_app.protocols.tensors import DATATYPES, as_bytes, read_tensors
 from fitd_app.skins import JSON
@@ -72,7 +72,7 @@ class Infer:
     def __call__(self, loaded: Loaded, body: bytes) -> tuple[bytes, dict[str, str]]:
         check_version(self.ref, self.version, loaded.id)
         document, binary = self._split(body if self.encoding == "identity" else self._unpacked(body))
-        request, model = validated(InferenceRequest, load_json(document)), loaded.model
+        request, model = validated(InferenceRequest, load_request(document)), loaded.model
         options = request.parameters or _NO_PARAMETERS
         columns = model.parser.parse_columns(_named(model, read_tensors(request.inputs, binary)))
         prediction = model.predict(columns, threshold=options.threshold, interval=options.interval)
@@ -128,10 +128,11 @@ def _outputs(prediction: Prediction) -> dict[str, Array]:
     if isinstance(values, list):
         if None in values:
             raise InvalidInput(f"Row {values.index(None) + 1} has numbers too large for the model to choose a class.")
-        dtype = label_array(prediction.classes or []).dtype
-        values = np.array(
-            [as_text(label) for label in values if label is not None] if dtype.hasobject else values, dtype
-        )
+        classes = prediction.classes or []
+        typed = label_array(classes)
+        if typed.tolist() != classes:  # Labels of mixed types have become text.
+            values = [as_text(label) for label in values if label is not None]
+        values = np.fromiter(values, typed.dtype, len(values))
     others = {"probabilities": prediction.probabilities, "lower": prediction.lower, "upper": prediction.upper}
     return {"predictions": values, **{name: array for name, array in others.items() if array is not None}}
 

@@ -12,6 +12,7 @@ from fitd.columns import Array
 from fitd.data.values import numeric_array
 from fitd.errors import InvalidInput, TooLarge, quoted
 from fitd.specs.inference import Datatype, Tensor
+from fitd_app.protocols.number_lists import holds_floats
 
 MAX_ROWS = 10_000_000  # A row can take as little as one byte.
 DTYPES: dict[Datatype, np.dtype[Any]] = {
@@ -72,6 +73,8 @@ def _refusal(tensor: Tensor, fault: str) -> InvalidInput:
 
 def _from_json(tensor: Tensor) -> Array:
     cells = tensor.data
+    if isinstance(cells, np.ndarray):
+        return cells
     if not isinstance(cells, list):
         raise _refusal(tensor, "needs a list as its `data`, or a `binary_data_size`")
     nesting = [len(cells)]
@@ -83,9 +86,7 @@ def _from_json(tensor: Tensor) -> Array:
     # Lists nested the other way round would fill the shape too, with the values in the wrong places.
     if len(nesting) > 1 and nesting[0] != tensor.shape[0]:
         raise _refusal(tensor, f"is nested as {nesting}, but declares the shape {tensor.shape}")
-    # A column of integers may be codes, with more digits than a float keeps.
-    is_numbers = tensor.datatype.startswith("FP") or (tensor.datatype != "BYTES" and len(cells) > tensor.shape[0])
-    if is_numbers and (numbers := numeric_array(cells)) is not None:
+    if holds_floats(tensor.datatype, tensor.shape) and (numbers := numeric_array(cells)) is not None:
         return numbers
     return np.fromiter(cells, object, len(cells))
 

@@ -7,6 +7,7 @@ from fastapi import Depends, Query, Request, Response
 
 from fitd.data.limits import UPLOAD_BYTES
 from fitd.errors import UnsupportedFile, quoted
+from fitd.model.answers import Wanted
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.mlflow import Endpoint, EndpointModel, Endpoints, Invocation, MlflowError
 from fitd.specs.model import Predictions
@@ -66,10 +67,9 @@ async def invoke_endpoint(request: Request) -> Response:
 async def _answer_file(request: Request, ref: str, filename: str) -> Response:
     backend = backend_of(request)
     model_id = await backend.model_id(ref)
-    asked = scoring.Asked(format="json", keep=[], threshold=None, interval=None)
     async with backend.workspace() as folder:
         body, answer = await Body(request, UPLOAD_BYTES).save(folder), folder / "answer"
-        await backend.pool.run(scoring.answer_file, model_id, body, filename, DatasetOptions(), asked, answer)
+        await backend.pool.run(scoring.answer_file, model_id, body, filename, DatasetOptions(), Wanted(), answer)
         return file_response(answer, JSON)
 
 

@@ -51,7 +51,4 @@ def _spellings(schema: ColumnSchema, level: Label) -> list[str]:
     if isinstance(level, str):
         return [level, unicodedata.normalize("NFD", level), level.lstrip("0") or "0"]
     value = as_value(schema, level)
-    if schema.type == "datetime":
-        moment = str(value) if "T" in str(value) else f"{value}T00:00:00"
-        return [str(value), moment, moment.replace("T", " "), as_written(schema, value)]
     return [as_text(value), str(value), str(level), str(float(level)), as_written(schema, value)]

@@ -7,9 +7,9 @@ import numpy as np
 
 from fitd.exports.onnx.graph import Tensor
 from fitd.exports.outputs import label_array
-from fitd.ml.network import Head, Layer, Network
+from fitd.ml.network import Head, Network
 from fitd.ml.target import Amounts, Classes
-from fitd.specs.network import LEAKY_SLOPE
+from fitd.specs.network import LEAKY_SLOPE, Activation
 
 
 def answer(networks: list[Network], head: Head, x: Tensor) -> Tensor:
@@ -35,25 +35,25 @@ def decode(answer: Tensor, target: Amounts | Classes) -> dict[str, Tensor]:
 
 def _forward(network: Network, x: Tensor) -> Tensor:
     for layer in network:
-        x = _activated(x.apply("Gemm", layer.weight, layer.bias, transB=1), layer)
+        x = _activated(x.apply("Gemm", layer.weight, layer.bias, transB=1), layer.activation)
     return x
 
 
-def _activated(z: Tensor, layer: Layer) -> Tensor:
-    number = layer.weight.dtype.type
-    match layer.activation:
+def _activated(z: Tensor, activation: Activation) -> Tensor:
+    """Only float32 networks have activations."""
+    match activation:
         case "identity":
             return z
         case "relu" | "sigmoid" | "tanh":
-            return z.apply(layer.activation.capitalize())
+            return z.apply(activation.capitalize())
         case "leaky_relu":
             return z.apply("LeakyRelu", alpha=LEAKY_SLOPE)
         case "gelu":
-            return z * ((z / number(math.sqrt(2))).apply("Erf") + number(1)) * number(0.5)
+            return z * ((z / np.float32(math.sqrt(2))).apply("Erf") + np.float32(1)) * np.float32(0.5)
         case "silu":
             return z * z.apply("Sigmoid")
         case _:
-            assert_never(layer.activation)
+            assert_never(activation)
 
 
 def _headed(z: Tensor, head: Head) -> Tensor:

@@ -1,0 +1,112 @@
+"""Models of every structure, with random weights, against the service's own forward pass."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fitd.columns import coded
+from fitd.data.parse import RowParser
+from fitd.exports import export
+from fitd.ml.features import width
+from fitd.ml.network import ACTIVATIONS, Layer
+from fitd.ml.statistics import Coding, fit_category, fit_date, fit_elements, fit_number
+from fitd.ml.target import Amounts, Classes
+from fitd.model.description import Description
+from fitd.model.trained import TrainedModel
+from fitd.specs.dataset import ColumnSchema, Reading
+from fitd.specs.preprocessing import Preprocessing
+from tests.exports.samples import asked_rows, mixed_rows, run_numpy, run_onnx
+
+SCHEMAS = [
+    ColumnSchema(name="size", type="number"),
+    ColumnSchema(name="gappy", type="number"),
+    ColumnSchema(name="open", type="boolean"),
+    ColumnSchema(name="patch", type="array", shape=[2, 3]),
+    ColumnSchema(name="floor", type="number"),
+    ColumnSchema(name="town", type="category"),
+    ColumnSchema(name="zip", type="category", reading=Reading(width=4)),
+    ColumnSchema(name="when", type="datetime"),
+]
+TRAINING, ASKED = RowParser(SCHEMAS).parse(mixed_rows()), asked_rows()
+LABELS = [["no", "yes"], [False, True], [-3, 0, 2**40], [0.5, 2], ["a", "ß", "東"]]
+
+
+def encodings_of(draw, schema, coding):
+    name, values = schema.name, TRAINING[schema.name]
+    if name in ("town", "zip", "floor"):
+        return [fit_category(name, coded(values), draw(st.integers(2, 6)), reference=draw(st.booleans()))]
+    if schema.type == "array":
+        return [fit_elements(name, values, np.arange(len(values)), coding)]
+    return fit_date(name, values, coding) if schema.type == "datetime" else [fit_number(name, values, coding)]
+
+
+@st.composite
+def targets(draw, plain):
+    if plain or draw(st.booleans()):
+        names = ["y", "z"][: draw(st.integers(1, 2))]
+        transform = "none" if plain else draw(st.sampled_from(["none", "log", "log1p"]))
+        return Amounts(names=names, transform=transform, centre=[3, -1][: len(names)], scale=[0.5, 2][: len(names)])
+    labels = draw(st.sampled_from(LABELS))
+    if len(labels) > 2:
+        return Classes(head="softmax", name="y", levels=labels, labels=labels, positive=None, threshold=None)
+    head, positive = draw(st.sampled_from(["sigmoid", "softmax"])), draw(st.integers(0, 1))
+    threshold = draw(st.sampled_from([0.2, 0.45, 0.7]))
+    return Classes(head=head, name="y", levels=labels, labels=labels, positive=positive, threshold=threshold)
+
+
+@st.composite
+def models(draw, plain=False):
+    """A `plain` one is a regression on numbers alone that a single network can express."""
+    choices = SCHEMAS[:4] if plain else SCHEMAS
+    schemas = draw(st.lists(st.sampled_from(choices), min_size=1, unique_by=lambda schema: schema.name))
+    options = Preprocessing(
+        scale=draw(st.sampled_from(["auto", "robust", "pixel"])),
+        bins=0 if plain else draw(st.sampled_from([0, 2, 7])),
+        missing="impute" if plain else draw(st.sampled_from(["impute", "indicate"])),
+    )
+    coding, target = Coding(options, draw(st.booleans())), draw(targets(plain))
+    encodings = [one for schema in schemas for one in encodings_of(draw, schema, coding)]
+    hidden = draw(st.lists(st.sampled_from(list(ACTIVATIONS)), max_size=3))
+    activations = [*hidden, draw(st.sampled_from(list(ACTIVATIONS))) if target.head == "values" else "identity"]
+    dtype = draw(st.sampled_from([np.float32, np.float64])) if activations == ["identity"] else np.float32
+    sizes = [sum(map(width, encodings)), *(draw(st.integers(1, 5)) for _ in hidden), len(target.outputs())]
+    random = np.random.default_rng(draw(st.integers(0, 1000)))
+    networks = [
+        [
+            Layer(random.normal(0, 0.3, (after, before)).astype(dtype), random.normal(size=after).astype(dtype), name)
+            for before, after, name in zip(sizes, sizes[1:], activations, strict=False)
+        ]
+        for _ in range(1 if plain else draw(st.integers(1, 3)))
+    ]
+    description = Description(
+        spec={"dataset": "any", "target": ["y", "z"] if sizes[-1] == 2 and target.head == "values" else "y"},
+        features=schemas,
+        encodings=encodings,
+        clip=None if plain else draw(st.sampled_from([None, 1.5])),
+        targets=[],
+        target=target,
+        activations=activations,
+    )
+    return TrainedModel(description, networks, np.zeros((0, sizes[-1])))
+
+
+@settings(max_examples=150)
+@given(models())
+def test_onnx_matches(model):
+    wanted, got = model.predict_rows(ASKED), run_onnx(export(model, "onnx"), ASKED)
+    tolerance = 1e-10 if model.dtype is np.float64 else 5e-5
+    if wanted.classes is None:
+        np.testing.assert_allclose(got[0], wanted.predictions, tolerance, tolerance, strict=True)
+    else:
+        np.testing.assert_allclose(got[1], wanted.probabilities, tolerance, tolerance, strict=True)
+        assert got[0].tolist() == wanted.predictions
+
+
+@settings(max_examples=60)
+@given(models(plain=True))
+def test_the_folded_network_matches(model):
+    columns = model.parser.parse(ASKED)
+    x = np.concatenate([columns[schema.name].reshape(len(ASKED), -1) for schema in model.schemas], axis=1)
+    content = export(model, "npz")
+    got = run_numpy(content, np.where(np.isnan(x), run_numpy(content, x)[1]["fill"], x))[0]
+    np.testing.assert_allclose(got.ravel(), model.predict(columns).predictions.ravel(), 1e-4, 1e-4)
