@@ -1,5 +1,6 @@
 """What the client commands share: printing users' text safely, errors and Ctrl-C."""
 
+import gc
 import io
 import json
 import sys
@@ -76,6 +77,8 @@ def reported() -> Iterator[None]:
     """An error becomes one line and exit code 1, and Ctrl-C its notes and 130."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may be in a script that the locale lacks.
+    # Where rich is installed, httpx loads it for a command line of its own, which is a quarter of our start.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         yield
     except FitdError as error:
@@ -93,8 +96,12 @@ def reported() -> Iterator[None]:
 @contextmanager
 def connected() -> Iterator["Client"]:
     with reported():
-        from fitd.client.client import Client
-
+        gc.disable()  # Nothing that an import makes is garbage, and looking through it slows the start and the exit.
+        try:
+            from fitd.client.client import Client
+        finally:
+            gc.freeze()
+            gc.enable()
         with Client() as client:
             yield client
 

@@ -1,19 +1,17 @@
 """`fitd.Client`."""
 
 import io
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from fitd.client import running
+from fitd.client import running, uploading
 from fitd.client.connection import Connection, new_key, path
 from fitd.client.files import Binary, form_of, option_fields, whole
 from fitd.client.frames import Frame, Library, frame_of_rows
 from fitd.client.resources import Aliases, Datasets, Jobs, ModelRef, Models, Sweeps, model_ref, ref_of
-from fitd.client.specs import column_name, with_column_names
-from fitd.client.uploading import dataset_form, is_file, is_rows
+from fitd.client.specs import with_column_names
+from fitd.client.uploading import is_file, is_rows
 from fitd.errors import InvalidInput
 from fitd.specs.dataset import Dataset
 from fitd.specs.history import Epoch, Trace, TraceStep
@@ -91,7 +89,7 @@ class Client:
 
         `y` adds target columns. `options` override what is detected, such as `types={"zip": "category"}`.
         """
-        return self._upload(data, y, name, replace, options)[0]
+        return uploading.upload(self._connection, data, y, name, replace, options)[0]
 
     def train(self, data: Any, target: Any, *, progress: bool | None = None, **spec: Any) -> Job:
         """Train, and return the job once it has succeeded; else raise `JobFailed`. Ctrl-C cancels it.
@@ -99,7 +97,7 @@ class Client:
         `data` is a dataset, its name or id, or what `upload` takes. `target` is a column's name, a list of names,
         or the values themselves. The keywords are the fields of a job spec.
         """
-        with self._subject(data, target) as subject:
+        with uploading.subject(self._connection, data, target) as subject:
             return running.succeeded(running.run(self.jobs, with_column_names(spec) | subject, progress))
 
     def sweep(
@@ -119,7 +117,7 @@ class Client:
         space = {name: one if isinstance(one, Mapping) else {"choice": one} for name, one in space.items()}
         given = {"search": search, "max_trials": max_trials, "metric": metric, "prune": prune}
         spec: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-        with self._subject(data, target) as subject:
+        with uploading.subject(self._connection, data, target) as subject:
             spec |= {"base": with_column_names(base) | subject, "space": space}
             return running.succeeded(running.run(self.sweeps, spec, progress))
 
@@ -198,41 +196,3 @@ class Client:
             with whole(to) as file:
                 file.write(content)
         return content
-
-    def _upload(
-        self, data: Any, y: Any, name: str | None, replace: bool, options: Mapping[str, Any]
-    ) -> tuple[Dataset, list[str]]:
-        if isinstance(like := options.get("like"), Dataset):
-            options = {**options, "like": like.id}
-        with dataset_form(data, y, name, options) as (form, targets):
-            made = self._connection.send("POST", path("datasets"), form, query={"replace": replace}, key=new_key())
-        return Dataset.model_validate_json(made.content), targets
-
-    @contextmanager
-    def _subject(self, data: Any, target: Any) -> Iterator[dict[str, Any]]:
-        """The `dataset` and `target` of a spec."""
-        names = _target_names(data, target)
-        if isinstance(data, Dataset) or (isinstance(data, str) and "/" not in data and not Path(data).is_file()):
-            if names is None:
-                raise InvalidInput("A dataset holds its own target; give that column's name in place of its values.")
-            yield {"dataset": ref_of(data), "target": names}
-            return
-        dataset, added = self._upload(data, target if names is None else None, None, False, {})
-        with running.deleted_if_refused(self.datasets, dataset):
-            yield {"dataset": dataset.id, "target": names or (added[0] if len(added) == 1 else added)}
-
-
-def _target_names(data: Any, target: Any) -> str | list[str] | None:
-    """None if `target` holds the values."""
-    if isinstance(target, str) or not hasattr(target, "__len__"):
-        return str(target)
-    if not isinstance(target, list | tuple):
-        return None
-    if isinstance(data, Dataset) or is_file(data):
-        return list(map(column_name, target))
-    from fitd.client.tables import named_columns
-
-    columns, names = named_columns(data), list(map(column_name, target))
-    rows = len(next(iter(columns.values()), ()))
-    known = [name in columns for name in names]
-    return names if all(known) or (any(known) and len(names) != rows) else None

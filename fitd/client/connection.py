@@ -155,7 +155,7 @@ class Connection:
     def _exchange(self, request: httpx.Request, into: IO[bytes] | None) -> httpx.Response:
         with closing(self._http.send(request, stream=True)) as response:
             self._has_answered = True
-            if not response.is_success:
+            if not response.is_success or response.headers.get("content-type", "").startswith("text/html"):
                 raise self._refusal(response)
             if into is None:
                 response.read()

@@ -4,12 +4,16 @@ import io
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from fitd.client.connection import Form
+from fitd.client.connection import Connection, Form, new_key, path
 from fitd.client.files import form_of, option_fields
+from fitd.client.resources import Datasets, ref_of
+from fitd.client.running import deleted_if_refused
 from fitd.client.specs import column_name
 from fitd.errors import InvalidInput, quoted
+from fitd.specs.dataset import Dataset
 
 TARGET = "y"
 
@@ -24,9 +28,49 @@ def is_rows(data: object) -> bool:
     return isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping))
 
 
+def upload(
+    connection: Connection, data: Any, y: Any, name: str | None, replace: bool, options: Mapping[str, Any]
+) -> tuple[Dataset, list[str]]:
+    """The dataset, and the names of the columns that `y` became."""
+    if isinstance(like := options.get("like"), Dataset):
+        options = {**options, "like": like.id}
+    with _dataset_form(data, y, name, options) as (form, targets):
+        made = connection.send("POST", path("datasets"), form, query={"replace": replace}, key=new_key())
+    return Dataset.model_validate_json(made.content), targets
+
+
 @contextmanager
-def dataset_form(data: Any, y: Any, name: str | None, options: Mapping[str, Any]) -> Iterator[tuple[Form, list[str]]]:
-    """The form, and the names of the columns that `y` became."""
+def subject(connection: Connection, data: Any, target: Any) -> Iterator[dict[str, Any]]:
+    """The `dataset` and `target` of a spec. A string is a path if it names a file or has a slash."""
+    names = _target_names(data, target)
+    if isinstance(data, Dataset) or (isinstance(data, str) and "/" not in data and not Path(data).is_file()):
+        if names is None:
+            raise InvalidInput("A dataset holds its own target; give that column's name in place of its values.")
+        yield {"dataset": ref_of(data), "target": names}
+        return
+    dataset, added = upload(connection, data, target if names is None else None, None, False, {})
+    with deleted_if_refused(Datasets(connection), dataset):
+        yield {"dataset": dataset.id, "target": names or (added[0] if len(added) == 1 else added)}
+
+
+def _target_names(data: Any, target: Any) -> str | list[str] | None:
+    """None if `target` holds the values."""
+    if isinstance(target, str) or not hasattr(target, "__len__"):
+        return str(target)
+    if not isinstance(target, list | tuple):
+        return None
+    if isinstance(data, Dataset) or is_file(data):
+        return list(map(column_name, target))
+    from fitd.client.tables import named_columns
+
+    columns, names = named_columns(data), list(map(column_name, target))
+    rows = len(next(iter(columns.values()), ()))
+    known = [name in columns for name in names]
+    return names if all(known) or (any(known) and len(names) != rows) else None
+
+
+@contextmanager
+def _dataset_form(data: Any, y: Any, name: str | None, options: Mapping[str, Any]) -> Iterator[tuple[Form, list[str]]]:
     fields = {} if name is None else {"name": name}
     if is_file(data):
         if y is not None:

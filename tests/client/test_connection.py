@@ -44,6 +44,9 @@ def test_an_answer_from_something_else_is_named(fitd):
     with relay(fitd, lambda *_: "busy") as other, pytest.raises(FitdError, match=r"503 .* not as fitd does"):
         Client(other.url, retry_seconds=0).jobs.list()
 
+    with pytest.raises(FitdError, match="200 OK, and not as fitd does"):
+        Client(fitd.url).get("/docs")
+
 
 def test_a_proxy_gets_no_local_call_but_the_others(fitd, monkeypatch):
     with relay(fitd, lambda *_: "busy") as proxy:
