@@ -12,6 +12,7 @@ from sqlalchemy import select
 
 from fitd.store import blobs, datasets, tables
 from fitd.store.database import Database
+from fitd.store.ownership import Caller
 from fitd.store.refs import is_id, new_id
 
 _ABANDONED_SECONDS = 3600
@@ -34,6 +35,12 @@ def keep(db: Database, dataset_id: str, source: Path) -> None:
     """Move in a file that was just stored, to spare fetching it."""
     with suppress(OSError), becoming(db.cache_folder / dataset_id) as partial:
         shutil.move(source, partial)
+
+
+def delete_dataset(db: Database, ref: str, caller: Caller) -> None:
+    """Its file goes before the commit, which on a full disk needs the room."""
+    with db.write() as connection:
+        drop(db, datasets.delete(connection, ref, caller))
 
 
 def drop(db: Database, dataset_id: str) -> None:

@@ -70,4 +70,4 @@ def walk_back(
     # Given `=`, Postgres may walk the whole table by `seq`, in the hope that matches are spread evenly.
     given = [literal(value, column.type) for column, value in values.items()]
     inside = (tuple_(*values) >= tuple_(*given), tuple_(*values, seq) < tuple_(*given, literal(before, BigInteger)))
-    return select(seq).where(*inside).order_by(*(column.desc() for column in (*values, seq)))
+    return select(seq).where(*inside).order_by(*(column.desc() for column in values), seq.desc())

@@ -16,9 +16,9 @@ _NEWEST = 2**62
 
 
 class Filter(NamedTuple):
-    """The rows of `index` that hold these values. It has an index on exactly those columns and then `seq`."""
+    """The rows of `table` that hold these values. It has an index on exactly those columns and then `seq`."""
 
-    index: Table
+    table: Table
     values: Mapping[str, str]
 
 
@@ -51,14 +51,14 @@ def page(
 
 
 def _walk(connection: Connection, wanted: Filter, before: int) -> Select[Any]:
-    index = wanted.index.alias()
-    values = {index.c[name]: value for name, value in wanted.values.items()}
+    index = wanted.table.alias()
+    values: dict[ColumnElement[Any], str] = {index.c[name]: value for name, value in wanted.values.items()}
     return walk_back(connection, values, index.c.seq, before)
 
 
 def _holds_for(seq: ColumnElement[int], wanted: Filter) -> ColumnElement[bool]:
     """One look-up for each row walked. An EXISTS may become a join of both lists in full."""
-    index = wanted.index.alias()
+    index = wanted.table.alias()
     match = select(index.c.seq).where(index.c.seq == seq, *(index.c[name] == v for name, v in wanted.values.items()))
     return match.scalar_subquery().is_not(None)
 
