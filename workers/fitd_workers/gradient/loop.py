@@ -7,7 +7,6 @@ from time import perf_counter
 
 import numpy as np
 
-from fitd.columns import Array
 from fitd.ml.metrics import mean_loss
 from fitd.ml.network import Head, Network, combine
 from fitd.ml.rows import Rows

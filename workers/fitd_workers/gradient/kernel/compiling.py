@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -32,14 +33,15 @@ def inlined(function: Function) -> Function:
 @cache
 def machine_code(function: Callable[..., None]) -> Callable[..., None]:
     """Compile a function of integers that Python calls, or load it. It runs without the GIL."""
-    folder = _cache_folder()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private, as Numba's cache holds pickles.
-    signature = numba.void(*[numba.int64] * function.__code__.co_argcount)
+    folder, signature = _cache_folder(), numba.void(*[numba.int64] * function.__code__.co_argcount)
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private, as Numba's cache holds pickles.
+    keep = os.access(folder, os.W_OK)  # A service account may have no home; it then compiles at each start.
     config: Any = numba.config
-    with FileLock(folder / "compiling.lock"):
+    with FileLock(folder / "compiling.lock") if keep else nullcontext():
         usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
         try:
-            return cast(Callable[..., None], _jit(signature, nogil=True, cache=True, **_OPTIONS)(function))
+            return cast(Callable[..., None], _jit(signature, nogil=True, cache=keep, **_OPTIONS)(function))
         finally:
             config.CACHE_DIR = usual
 

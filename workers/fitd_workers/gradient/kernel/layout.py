@@ -18,7 +18,8 @@ from fitd_workers.gradient.problem import LayerShape, Problem
 
 CHUNK_ROWS = 256  # the most rows of a batch that go through the network together
 CHUNK_INPUTS = 2**17  # fewer go, down to a quarter, to keep their inputs within this
-SPARSE_DENSITY = 0.27  # a product that skips zeros takes about three times as long for each term that it keeps
+SPARSE_TERM_COST = 3  # what a product that skips zeros spends on a term, against a dense one
+LISTING_CYCLES = 1 if LANES == 16 else 8  # for each input of a row; only AVX-512 packs lanes in one instruction
 
 Fields = dict[str, Any]
 
@@ -65,10 +66,7 @@ class Layout:
         blocks = sum(-(-rows // records.BLOCK_ROWS) for _, rows, *_ in self._pieces)
         fields = {
             **{name: 0 if array is None else place_of(array) for name, array in (self._tables | data).items()},
-            **{
-                name: getattr(settings, name) or 0
-                for name in ["momentum", "nesterov", "weight_decay", "l1", "l2", "clip_norm"]
-            },
+            **{name: getattr(settings, name) for name in ("momentum", "nesterov", "weight_decay", "l1", "l2")},
             **self._buffers,
             "depth": len(self._layers),
             "piece_count": len(self._pieces),
@@ -77,6 +75,7 @@ class Layout:
             "head": records.HEADS.index(problem.head),
             "loss": records.CROSS_ENTROPY if problem.cross_entropy else records.LOSSES.index(settings.loss),
             "optimizer": records.OPTIMIZERS.index(settings.optimizer),
+            "clip_norm": settings.clip_norm or 0,
             "bias": problem.bias,
             "batch": problem.batch,
             "chunk": self.chunk,
@@ -128,11 +127,12 @@ class Layout:
 
     def _skipping_zeros_pays(self, shape: LayerShape) -> bool:
         """As it does for one-hot inputs and pictures on a black ground, given enough uses of each list."""
-        if shape.outputs < 3 * LANES or min(self.chunk, shape.inputs) < 32:
+        if shape.outputs <= LANES or min(self.chunk, shape.inputs) < 32:
             return False
         x = self._problem.rows.x
         sample = x[:: len(x) // 64 + 1]
-        return bool(np.count_nonzero(sample) < SPARSE_DENSITY * sample.size)
+        saved_cycles = shape.outputs / LANES * (1 - SPARSE_TERM_COST * np.count_nonzero(sample) / sample.size)
+        return bool(saved_cycles > LISTING_CYCLES)
 
     def _pieces_of(self, layer: Fields) -> Iterator[tuple[int, ...]]:
         """In the order of PIECE's fields."""

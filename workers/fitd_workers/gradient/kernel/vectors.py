@@ -19,19 +19,15 @@ LANES = 16 if "+avx512f" in _features else 8 if "+avx" in _features else 4
 REGISTERS = 32 if "+avx512f" in _features or "+neon" in _features else 16
 
 INT32, INT64, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
-_numba: Any = extending
 
 
 class VectorType(types.Type):
     def __init__(self, lane: Code, lane_code: Code) -> None:
         self.lane, self.code = lane, ir.VectorType(lane_code, LANES)
-        super().__init__(f"{lane}x{LANES}")  # type: ignore[no-untyped-call]
+        super().__init__(f"{lane}x{LANES}")
 
 
-@_numba.register_model(VectorType)
-class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Code, vector: VectorType) -> None:
-        super().__init__(manager, vector, vector.code)
+extending.register_model(VectorType)(lambda manager, vector: models.PrimitiveModel(manager, vector, vector.code))
 
 
 FLOATS = VectorType(types.float32, FLOAT)
@@ -53,13 +49,14 @@ def instruction(result: Code, *parameters: Code) -> Callable[[Callable[..., Code
 
 
 def _implement(function: Any, emit: Callable[..., Code], result: Code, parameters: tuple[Code, ...]) -> None:
-    # Operators keep their usual meaning unless a vector is among their arguments.
+    """Tells Numba the function's types and code. Each argument is converted to its parameter's type."""
+
+    def is_ours(kinds: tuple[Code, ...]) -> bool:
+        # Python's operators keep their usual meaning unless a vector is among their arguments.
+        return function.__module__ == __name__ or any(isinstance(kind, VectorType) for kind in kinds)
+
     def fits(given: Code, wanted: Code) -> bool:
         return bool(given == wanted or (wanted != MASK and isinstance(given, types.Number | types.Boolean)))
-
-    def result_of(*given: Code) -> Code:
-        ours = function.__module__ == __name__ or any(isinstance(one, VectorType) for one in given)
-        return result if ours and len(given) == len(parameters) and all(map(fits, given, parameters)) else None
 
     def lower(context: Code, builder: Code, signature: Code, values: Code) -> Code:
         def converted(value: Code, given: Code, wanted: Code) -> Code:
@@ -74,13 +71,14 @@ def _implement(function: Any, emit: Callable[..., Code], result: Code, parameter
         key = function
 
         def generic(self, given: Code, keywords: Code) -> Code:
-            found = result_of(*given)
-            return found and found(*map(types.unliteral, given))
+            if is_ours(given) and len(given) == len(parameters) and all(map(fits, given, parameters)):
+                return result(*map(types.unliteral, given))
+            return None
 
     builtin_registry.register_global(function, types.Function(Template))
-    for kinds in product(*((one, types.Number) if isinstance(one, VectorType) else (types.Any,) for one in parameters)):
-        if function.__module__ == __name__ or any(isinstance(one, VectorType) for one in kinds):
-            _numba.lower_builtin(function, *kinds)(lower)
+    choices = [(one, types.Number) if isinstance(one, VectorType) else (types.Any,) for one in parameters]
+    for kinds in filter(is_ours, product(*choices)):
+        extending.lower_builtin(function, *kinds)(lower)
 
 
 def repeated(builder: Code, value: Code) -> Code:
