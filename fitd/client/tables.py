@@ -64,6 +64,11 @@ def _is_frame(data: Any) -> bool:
     )
 
 
+def _is_named_series(data: Any) -> bool:
+    is_series = _is(data, "pandas", "Series") or _is(data, "polars", "Series")
+    return is_series and data.name not in (None, "")
+
+
 def _is(value: object, library: str, *classes: str) -> bool:
     """Without importing the library: nobody holds one of its objects unless it is loaded."""
     module = sys.modules.get(library)
@@ -71,6 +76,8 @@ def _is(value: object, library: str, *classes: str) -> bool:
 
 
 def _pairs(data: Any, index: bool) -> list[tuple[object, Any]]:
+    if _is_named_series(data):
+        return [(data.name, data)]
     if _is(data, "pandas", "DataFrame"):
         levels = [(at, name) for at, name in enumerate(data.index.names) if index and name is not None]
         kept = [(name, data.index.get_level_values(at)) for at, name in levels if name not in data.columns]
@@ -104,7 +111,9 @@ def _column(name: str, values: Any) -> Any:
         values = as_array(values)
         if math.prod(values.shape[1:]) > 1:
             return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
-        values = values.reshape(-1).astype(values.dtype.newbyteorder("="), copy=False)
+        # Arrow takes neither the other byte order nor times counted in months, hours or minutes.
+        kind = f"{values.dtype.kind}8[us]" if values.dtype.kind in "Mm" else values.dtype.newbyteorder("=")
+        values = values.reshape(-1).astype(kind, copy=False)
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):

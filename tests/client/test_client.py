@@ -50,7 +50,7 @@ find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *more: None if name == "pandas" else find(name, *more)
 from fitd import Client
 client = Client()
-job = client.train({"x": [1, 2, 4, 8], "c": list("abab")}, [3, 5, 9, 17], model={"type": "linear_regression"})
+job = client.train({"x": range(20), "c": list("ab" * 10)}, range(1, 41, 2), model={"type": "linear_regression"})
 answer = client.predict(job, {"x": [3], "c": ["a"]}).to_frame()
 print(type(client.history(job)).__module__, answer["prediction"].round(6)[0])"""
     done = subprocess.run([sys.executable, "-c", code], env=fitd.env, capture_output=True, text=True)

@@ -127,6 +127,12 @@ def test_the_parts_of_a_keras_dataset_are_joined(client):
     assert (found["y"][1], found["split"][1]) == ([1, 2, 3, 4], ["train"] * 3 + ["test"])
 
 
+def test_a_series_keeps_its_name_and_months_are_dates(client):
+    assert list(read_back(client, pd.Series([1, 2], name="size"), pl.Series("price", [3, 4]))) == ["size", "price"]
+    kind, (month, gap) = read_back(client, np.array(["2024-02", "NaT"], "M8[M]"))["x"]
+    assert (kind, month[:10], gap) == ("datetime", "2024-02-01", None)
+
+
 def test_masked_and_structured_arrays(client):
     assert read_back(client, np.ma.masked_equal([[1, -9], [2, 3]], -9))["x1"] == ("number", [None, 3])
     assert read_back(client, np.array([(1, "07")], [("n", "i4"), ("s", "U2")])) == {
