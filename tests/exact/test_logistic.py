@@ -138,6 +138,7 @@ def test_a_class_without_rows_gets_a_small_probability(absent, penalty):
     found = fitted(x, np.where(y, 2, 1 - absent), "softmax", **penalty)
     assert found.answer[:, absent].max() < 1e-3
     assert found.answer[:, 2].mean() == pytest.approx(y.mean())
+    assert penalty or "no training rows" in found.warnings["separation"]
     assert found.fit.stopped_by == "solved"
 
 
@@ -155,3 +156,13 @@ def test_an_ensembles_table_is_its_mean_in_own_units():
     rows = coefficient_table(networks, "softmax", [Input("x", "x", None, 10, 2)], outputs, bias=True, reference=0)
     found = [(one.name, one.class_, one.estimate, one.p_value) for one in rows]
     assert found == [("intercept", "b", -19, None), ("x", "b", 2, None)]
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-4, 1e-5, 1e-6, 1e-7])
+@pytest.mark.parametrize("tied", [False, True])
+def test_separation_by_a_hair_or_with_ties_on_the_boundary_is_found(gap, tied):
+    x = np.r_[np.linspace(-1, -gap, 40), np.linspace(gap, 2, 60), [0] * 4 * tied]
+    found = fitted(x[:, None], np.r_[[0] * 40, [1] * 60, [0, 1] * 2 * tied], "sigmoid")
+    assert list(found.warnings) == ["separation"]
+    assert np.isnan(found["p_value"][1])
+    np.testing.assert_array_equal(found.answer[:100, 0] > 0.5, x[:100] > 0)

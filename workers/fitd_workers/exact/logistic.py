@@ -63,10 +63,11 @@ def _unpenalised(problem: Problem, design: Design, suspects: Suspects) -> ExactF
         fit.coefficients = likelihood.coefficients(separation.point)
         runs_off = sizes(separation.runaway) > _LEAST_RUNAWAY_SHARE * np.linalg.norm(reading, axis=1)
         if runs_off.any():
-            involved = runs_off[:, 1:].any(axis=0)
-            fit.warnings.append(
-                notices.separation(problem.inputs, involved, separation.effects, complete=not root.size)
-            )
+            survey = separation.survey
+            # All coefficients of a class without rows run off, and no input is to blame for that.
+            involved = runs_off[:, 1:].any(axis=0) & (survey.all_present | survey.separating)
+            effects = np.abs(fit.coefficients[1:]).max(axis=1) * survey.ranges
+            fit.warnings.append(notices.separation(problem.inputs, involved, effects, complete=not root.size))
     if problem.passes.first().weight is not None:
         # Weights have no scale of their own, so the curvature does not count observations; the sandwich does.
         spreads, turn = np.linalg.eigh(root.T @ likelihood.score_products(found.point) @ root)

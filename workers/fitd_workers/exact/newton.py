@@ -13,7 +13,7 @@ Objective = Callable[[Array], tuple[float, Array, Array]]
 """A summed loss, its gradient and its Hessian."""
 
 # Classes parted by a hair's breadth leave a curvature below rounding, along which the steps only crawl.
-_CRAWL_STEPS, _CRAWL_GAIN = 50, 1e-7
+_STEPS_BEFORE_CRAWL = 50
 _CREEP_STRETCH = 8.0
 
 
@@ -49,7 +49,8 @@ def minimise(
             step = goal - point
         gain = penalty(point) - penalty(point + step) - float(gradient @ step)
         distance = float(np.linalg.norm(step))
-        if solved and (distance <= least_step or gain < max(least_gain, _CRAWL_GAIN * (taken >= _CRAWL_STEPS))):
+        crawling = taken >= _STEPS_BEFORE_CRAWL and gain < 10 * least_curvature * distance**2
+        if solved and (distance <= least_step or gain < least_gain or crawling):
             return Minimum(point + step, hessian, "solved" if distance <= max(least_step, 0.01) else "flat")
         # On the way to infinity each step gains a fixed share of the last one's gain, so take several at once.
         length = _CREEP_STRETCH if l1 is None and 0.2 * last_gain < gain < min(0.6 * last_gain, 0.1) else 1.0

@@ -46,19 +46,22 @@ def collinearity(design: Design, entangled: Array, inputs: Sequence[Input]) -> l
 
 def separation(inputs: Sequence[Input], involved: Array, effects: Array, *, complete: bool) -> Notice:
     """`involved` and `effects` are by input. Where all inputs run off together, only the strongest are named."""
+    together = complete or involved[effects > 0].all()
     effects = np.where(involved, effects, -1.0)
-    together = complete or involved.all()
     least = _LEAST_CULPRIT_SHARE * effects.max(initial=0) if together else 0.0
     culprits = [inputs[at] for at in np.argsort(-effects, kind="stable") if effects[at] >= least]
-    by = f"by {_names(culprits)}" if culprits else "because a class has no training rows"
+    if not culprits:
+        return warning(
+            "separation", "A class has no training rows, so its coefficients are arbitrary and have no p-values."
+        )
     message = (
-        f"The classes are perfectly separated {by}, so the coefficients have no best finite value and no p-values; "
-        "check that no column gives the target away, or set hyperparameters.l2."
+        f"The classes are perfectly separated by {_names(culprits)}, so the coefficients have no best finite value and "
+        "no p-values; check that no column gives the target away, or set hyperparameters.l2."
         if complete
-        else f"For some rows a class is perfectly separated {by}, so those coefficients have no best finite value and "
-        "no p-values; merge rare categories, or set hyperparameters.l2."
+        else f"For some rows a class is perfectly separated by {_names(culprits)}, so those coefficients have no best "
+        "finite value and no p-values; merge rare categories, or set hyperparameters.l2."
     )
-    return warning("separation", message, culprits[0].feature if culprits else None)
+    return warning("separation", message, culprits[0].feature)
 
 
 def too_wide(coefficients: int, rows: int) -> Notice:

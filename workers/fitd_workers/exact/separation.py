@@ -21,11 +21,18 @@ _FLAT = 1e-13  # a direction's curvature: the mean of p·(1 - p) over the rows t
 
 
 @dataclass(frozen=True, slots=True)
+class Survey:
+    ranges: Array  # [inputs]
+    separating: Array  # bool [inputs]: along it, some class lies wholly to one side of all the others
+    all_present: bool  # whether every class has rows
+
+
+@dataclass(frozen=True, slots=True)
 class Separation:
     point: Array
     runaway: Array  # [coordinates, directions], orthonormal
     root_covariance: Array  # [coordinates, the other directions]
-    effects: Array  # [inputs]: the most that each changes the log odds over its range
+    survey: Survey
 
 
 def resolve_separation(likelihood: Likelihood, limit: Minimum) -> Separation:
@@ -33,8 +40,8 @@ def resolve_separation(likelihood: Likelihood, limit: Minimum) -> Separation:
     curvatures, directions = np.linalg.eigh(likelihood.hessian_of_doubt(limit.point))
     flat = curvatures < _FLAT
     runaway = directions[:, flat]
-    ranges = survey_classes(problem)[0]
-    across = likelihood.basis[1:] * ranges[:, None]
+    survey = survey_classes(problem)
+    across = likelihood.basis[1:] * survey.ranges[:, None]
     count = len(problem.free_outputs)
     # The prior is on each class's distance from the classes' mean, so that the reference class is like any other.
     between = np.eye(count) - 1 / problem.outputs if problem.head == "softmax" else np.eye(1)
@@ -59,8 +66,7 @@ def resolve_separation(likelihood: Likelihood, limit: Minimum) -> Separation:
         if mistakes(problem, likelihood.coefficients(fixed + runaway @ along)) <= most_mistakes:
             point = fixed + runaway @ along
             break
-    effects = np.abs(likelihood.coefficients(point)[1:]).max(axis=1) * ranges
-    return Separation(point, runaway, directions[:, ~flat] / np.sqrt(curvatures[~flat]), effects)
+    return Separation(point, runaway, directions[:, ~flat] / np.sqrt(curvatures[~flat]), survey)
 
 
 def mistakes(problem: Problem, coefficients: Array) -> int:
@@ -76,9 +82,7 @@ def mistakes(problem: Problem, coefficients: Array) -> int:
     return int(problem.passes.total(count)[0])
 
 
-def survey_classes(problem: Problem) -> tuple[Array, Array]:
-    """Each input's range, and whether it separates by itself: some class lies wholly to one side of all the others."""
-
+def survey_classes(problem: Problem) -> Survey:
     def ends(chunk: Rows) -> list[tuple[int, Array]]:
         labels = chunk.y.ravel()
         members = ((int(label), chunk.x[labels == label]) for label in np.unique(labels))
@@ -88,8 +92,9 @@ def survey_classes(problem: Problem) -> tuple[Array, Array]:
     for found in problem.passes.map(ends):
         for label, values in found:
             np.minimum(least[label], values, out=least[label])
-    least = least[np.isfinite(least).all(axis=(1, 2))]
+    present = np.isfinite(least).all(axis=(1, 2))
+    least = least[present]
     ordered = np.sort(least, axis=0)
     ranges = -ordered[0].sum(axis=0)
     others = np.where(least == ordered[0], ordered[min(1, len(least) - 1)], ordered[0])
-    return ranges, (-least[:, ::-1] <= others).any(axis=(0, 1)) & (ranges > 0)
+    return Survey(ranges, (-least[:, ::-1] <= others).any(axis=(0, 1)) & (ranges > 0), bool(present.all()))

@@ -27,7 +27,8 @@ def fit_wide(problem: Problem, rows: int) -> ExactFit:
         fit = _minimise(problem, rows, spread, np.full(len(problem.inputs), problem.l2))
     else:
         # Among so many inputs some nearly always separate the classes, and without a prior there would be no minimum.
-        ranges, separating = survey_classes(problem)
+        survey = survey_classes(problem)
+        ranges, separating = survey.ranges, survey.separating
         spans = np.where(separating, ranges, np.minimum(ranges, 2 * np.sqrt(spread.variances)))
         fit = _minimise(problem, rows, spread, np.square(spans / PRIOR_SPREAD) / rows)
         complete = not mistakes(problem, fit.coefficients)
