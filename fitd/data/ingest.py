@@ -1,6 +1,8 @@
 """An upload to a stored table and its profile."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -18,6 +20,8 @@ from fitd.data.typed import TypedFile
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Column, ColumnSchema, DatasetOptions, DatasetRequest, Profile
+
+_THREADED_ROWS = 100_000  # In shorter columns Python takes the time, and two threads gain nothing.
 
 
 def ingest(
@@ -62,22 +66,36 @@ def _store(source: Source, destination: Path, options: DatasetOptions, like: Seq
 
 
 def _profile(typed: TypedFile, source: Source, table: Path, fixed: set[str]) -> list[tuple[str, Column]]:
+    schemas = list(typed.plan.schemas.items())
+
+    def describe(positions: range) -> list[Column]:
+        with open_table(table) as file:
+            return [
+                profile_column(
+                    file,
+                    with_spellings(schema, typed.evidence[name]),
+                    position=at,
+                    width=len(schemas),
+                    is_fixed=schema.name in fixed,
+                )
+                for at in positions
+                for name, schema in [schemas[at]]
+            ]
+
+    halves = range(len(schemas) // 2), range(len(schemas) // 2, len(schemas))
+    if typed.rows >= _THREADED_ROWS:
+        with ThreadPoolExecutor(2) as pool:
+            described = list(chain.from_iterable(pool.map(describe, halves)))
+    else:
+        described = describe(range(len(schemas)))
     columns = []
-    with open_table(table) as file:
-        for position, (name, schema) in enumerate(typed.plan.schemas.items()):
-            column = profile_column(
-                file,
-                with_spellings(schema, typed.evidence[name]),
-                position=position,
-                width=len(typed.plan.schemas),
-                is_fixed=schema.name in fixed,
-            )
-            if name == source.split_column:
-                column.role = "split"
-            if source.white and column.type == "array":
-                column.reading.white = source.white
-            if name not in source.unnamed or column.missing < typed.rows or name in typed.strays:
-                columns.append((name, column))
+    for name, column in zip(typed.plan.schemas, described, strict=True):
+        if name == source.split_column:
+            column.role = "split"
+        if source.white and column.type == "array":
+            column.reading.white = source.white
+        if name not in source.unnamed or column.missing < typed.rows or name in typed.strays:
+            columns.append((name, column))
     if not columns:
         raise InvalidInput("The file has no values.", code="no_rows")
     return columns

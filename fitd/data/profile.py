@@ -19,7 +19,7 @@ from fitd.specs.base import Label
 from fitd.specs.dataset import LISTED_VALUES, Column, ColumnSchema, ValueCount
 
 _SLAB_CELLS = 1 << 20
-_MEDIAN_ROWS = 1 << 24  # Beyond this, the median is that of evenly spaced rows.
+_MEDIAN_ROWS = 12_000_000  # Beyond this, the median is that of evenly spaced rows.
 _SHOWN_TEXT = 500
 _COUNTED_LEVELS = 50_000  # Beyond this, the counts of the commonest values are lower bounds.
 _SKETCH = 1 << 14
@@ -32,20 +32,27 @@ class DistinctCount:
         self._smallest = np.empty(0, np.uint64)
 
     def add(self, keys: Array) -> None:
-        hashes = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)  # Each step is one-to-one.
-        hashes ^= hashes >> np.uint64(29)
-        hashes *= np.uint64(0xBF58476D1CE4E5B9)
-        for start in range(0, len(hashes), 8 * _SKETCH):
-            part = hashes[start : start + 8 * _SKETCH]
-            if len(self._smallest) == _SKETCH:
-                part = part[part < self._smallest[-1]]
-            merged = np.sort(np.concatenate([self._smallest, part]))
-            self._smallest = merged[np.append(True, merged[1:] != merged[:-1])][:_SKETCH]
+        held = [self._smallest]
+        for start in range(0, len(keys), 2 * _SKETCH):  # few enough for the cache
+            hashes = _hashed(keys[start : start + 2 * _SKETCH])
+            held.append(hashes[hashes < self._smallest[-1]] if len(self._smallest) == _SKETCH else hashes)
+            if sum(map(len, held)) > 2 * _SKETCH or start + 2 * _SKETCH >= len(keys):
+                merged = np.sort(np.concatenate(held))
+                self._smallest = merged[np.append(True, merged[1:] != merged[:-1])][:_SKETCH]
+                held = [self._smallest]
 
     def count(self, at_most: int) -> int:
         if len(self._smallest) < _SKETCH:
             return len(self._smallest)
         return min(at_most, round((_SKETCH - 1) * 2**64 / int(self._smallest[-1])))
+
+
+def _hashed(keys: Array) -> Array:
+    """Each step is one-to-one, so distinct keys stay distinct."""
+    hashes: Array = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    hashes ^= hashes >> np.uint64(29)
+    hashes *= np.uint64(0xBF58476D1CE4E5B9)
+    return hashes
 
 
 def profile_column(file: TableFile, schema: ColumnSchema, *, position: int, width: int, is_fixed: bool) -> Column:

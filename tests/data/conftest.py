@@ -18,6 +18,6 @@ def upload(folder):
 @pytest.fixture
 def small_batches(monkeypatch):
     """So that a few hundred rows are many batches."""
-    monkeypatch.setattr("fitd.data.readers.delimited._BLOCK_CHARACTERS", 600)
-    monkeypatch.setattr("fitd.data.readers.delimited._WIDE_BLOCK_CHARACTERS", 600)
+    monkeypatch.setattr("fitd.data.readers.delimited._BLOCK_BYTES", 600)
+    monkeypatch.setattr("fitd.data.readers.delimited._WIDE_BLOCK_BYTES", 600)
     monkeypatch.setattr("fitd.data.readers.json.BATCH_CELLS", 64)

@@ -99,10 +99,13 @@ def test_options_override_what_would_be_detected(upload):
     assert upload("a~b\n\x8e~2\n".encode("latin-1"), delimiter="~", encoding="cp850").cells == {"a": ["Ä"], "b": [2]}
 
 
-def test_blocks_may_end_anywhere(upload, small_batches):
-    texts = [f"line {at}\n" * (at % 4) + "end" for at in range(300)]
+@pytest.mark.parametrize(
+    ("line_end", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r", "utf-8"), ("\r\n", "utf-16")]
+)
+def test_blocks_may_end_anywhere(upload, small_batches, line_end, encoding):
+    texts = [f"līne {at}\n" * (at % 4) + "end" for at in range(300)]
     content = "n,text\n" + "".join(f'{at},"{text}"\n' for at, text in enumerate(texts)) + "\n" * 700 + "Source: mine\n"
-    assert upload(content).cells == {"n": list(range(300)), "text": texts}
+    assert upload(content.replace("\n", line_end).encode(encoding)).cells == {"n": list(range(300)), "text": texts}
 
 
 @pytest.mark.parametrize(
@@ -114,6 +117,7 @@ def test_blocks_may_end_anywhere(upload, small_batches):
         ("x,y\nAnn,1,5\nBob,2,5\n", {}, "Line 2 has 3 cells"),
         ('a,b\n1,2\n3,"x\n4,y\n', {}, "opens in line 3 never closes"),
         (b"a,b\n\xe9,1\n", {"encoding": "utf-8"}, "`encoding`"),
+        pytest.param(b"a,b\n" + b"x,1\n" * 9999 + b"\xe9,1\n", {"encoding": "utf-8"}, "`encoding`", id="late byte"),
         ("a\n1\n", {"encoding": "zip"}, "no known encoding"),
         ("a\n1\n", {"sheet": "x"}, "`sheet` does not apply"),
     ],

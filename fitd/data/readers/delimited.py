@@ -17,13 +17,13 @@ from fitd.data.readers.body import Row
 from fitd.data.readers.delimiter import NO_DELIMITER, declared, find_delimiter, split
 from fitd.data.readers.grid import Grid
 from fitd.data.readers.layout import HEAD_ROWS
-from fitd.data.readers.text import TextFile, lines_of
+from fitd.data.readers.text import Reader, TextFile, lines_of
 from fitd.errors import InvalidInput, UnsupportedFile, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
 
 _HEAD_CHARACTERS = 200_000
-_BLOCK_CHARACTERS, _WIDE_BLOCK_CHARACTERS = 4 << 20, 32 << 20
+_BLOCK_BYTES, _WIDE_BLOCK_BYTES = 4 << 20, 32 << 20
 
 
 class DelimitedText(Grid):
@@ -33,6 +33,7 @@ class DelimitedText(Grid):
         skipped = options.skip_rows or 0
         with text.open() as stream:
             lines = _head(islice(lines_of(stream), skipped, None))
+            self._has_line_feeds = stream.newlines in (None, "\n", "\r\n", ("\n", "\r\n"))
         _check_is_table(lines)
         own_delimiter = declared(lines[0]) if lines else None
         if own_delimiter:
@@ -57,29 +58,33 @@ class DelimitedText(Grid):
 
     def blocks(self) -> Iterator[Block]:
         # A wide table needs long blocks, or each column's share would be too short to be worth a call.
-        size = min(max(_BLOCK_CHARACTERS, 2048 * len(self.names)), _WIDE_BLOCK_CHARACTERS)
+        size = min(max(_BLOCK_BYTES, 2048 * len(self.names)), _WIDE_BLOCK_BYTES)
         blocks = self._blocks(size)
-        return _read_ahead(blocks) if size == _BLOCK_CHARACTERS < self._text.path.stat().st_size else blocks
+        return _read_ahead(blocks) if size == _BLOCK_BYTES < self._text.path.stat().st_size else blocks
 
     def _blocks(self, size: int) -> Iterator[Block]:
-        with self._text.open() as stream:
+        with self._text.open_utf8(has_line_feeds=self._has_line_feeds) as stream:
             line = sum(1 for _ in islice(lines_of(stream), self._lines_above))
             while chunk := stream.read(size):
-                chunk = (chunk + next(lines_of(stream), "")).removesuffix("\x1a")  # the end of a DOS file
-                chunk += "" if chunk.endswith("\n") else "\n"
-                if block := self._split_regular(chunk, line):
+                rest = next(lines_of(stream), b"")
+                if not rest.endswith(b"\n"):  # At its end, a file may lack a line end, and one from DOS has a mark.
+                    chunk, rest = (chunk + rest).removesuffix(b"\x1a").removesuffix(b"\n"), b"\n"
+                # The added empty line is a row of its own only if no quote is left open.
+                data = b"".join((chunk, rest, b"\n"))
+                if block := self._split_regular(data, line):
                     yield block
                     line += len(block.lines)
                 else:
-                    rows = _Records(chunk, stream, self._mark, line)
+                    rows = _Records(data[:-1], stream, self._mark, line)
                     yield from self.blocks_of(rows)
                     line = rows.line
 
-    def _split_regular(self, chunk: str, line: int) -> Block | None:
+    def _split_regular(self, data: bytes, line: int) -> Block | None:
         """The quick way, for text in which each line is a row of the right length."""
-        data = (chunk + "\n").encode()  # The empty line is a row of its own only if no quote is left open.
         lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-        is_padded = '"' in chunk and ' "' in chunk and (self._mark + " " in chunk or "\n " in chunk or chunk[0] == " ")
+        is_padded = (
+            b'"' in data and b' "' in data and (f"{self._mark} ".encode() in data or b"\n " in data or data[:1] == b" ")
+        )
         if self._mark == " " or not self._mark.isascii() or is_padded or lines * len(self.names) > 4 * len(data):
             return None
         names = list(map(str, range(len(self.names))))
@@ -89,7 +94,7 @@ class DelimitedText(Grid):
                 pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
                 pyarrow.csv.ParseOptions(delimiter=self._mark, newlines_in_values=True, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
+                    check_utf8=not data.isascii(),
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],
                     strings_can_be_null=True,
@@ -106,11 +111,12 @@ class DelimitedText(Grid):
 class _Records:
     """The rows that begin in a chunk, each with its first line. The last may go on in the stream."""
 
-    def __init__(self, chunk: str, stream: TextIO, mark: str, line: int) -> None:
+    def __init__(self, chunk: bytes, stream: Reader[bytes], mark: str, line: int) -> None:
         self.line = self._start = line
-        self._end = line + chunk.count("\n")
+        lines = _decoded(chunk).readlines()
+        self._end = line + len(lines)
         self._is_past_end = False
-        self._reader = split(chain(io.StringIO(chunk), lines_of(stream), self._past_end()), mark)
+        self._reader = split(chain(lines, chain.from_iterable(map(_decoded, lines_of(stream))), self._past_end()), mark)
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         while self.line < self._end:
@@ -126,6 +132,10 @@ class _Records:
     def _past_end(self) -> Iterator[str]:
         self._is_past_end = True
         yield "\n"
+
+
+def _decoded(data: bytes) -> TextIO:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8")
 
 
 def _head(lines: Iterable[str]) -> list[str]:

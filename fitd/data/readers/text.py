@@ -4,16 +4,16 @@ import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import filterfalse, islice
 from pathlib import Path
-from typing import TextIO
+from typing import AnyStr, NamedTuple, Protocol, TextIO, TypeVar
 
 import chardet
 
 from fitd.data import limits
 from fitd.errors import InvalidInput, quoted
 
+AnyStr_co = TypeVar("AnyStr_co", str, bytes, covariant=True)
 _SAMPLE_BYTES = 64 << 10
 _CELL_ENDS = bytes.maketrans(bytes(range(32)) + b',;"', b"\n" * 35)
 # What people save tables in. With fewer to choose from, a few accents are enough to choose rightly.
@@ -22,6 +22,21 @@ _ENCODINGS = (
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "koi8-r"),
     *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )
+
+
+class Reader(Protocol[AnyStr_co]):
+    def read(self, size: int, /) -> AnyStr_co: ...
+    def readline(self, size: int, /) -> AnyStr_co: ...
+
+
+class _Encoded(NamedTuple):
+    stream: TextIO
+
+    def read(self, size: int) -> bytes:
+        return self.stream.read(size).encode()
+
+    def readline(self, size: int) -> bytes:
+        return self.stream.readline(size).encode()
 
 
 class TextFile:
@@ -41,9 +56,24 @@ class TextFile:
     @contextmanager
     def open(self) -> Iterator[TextIO]:
         """Every kind of line end reads as a line feed."""
+        with self._decoding(), self.path.open(encoding=self.encoding) as stream:
+            yield stream
+
+    @contextmanager
+    def open_utf8(self, *, has_line_feeds: bool) -> Iterator[Reader[bytes]]:
+        """Most files are that already, and go unchanged: with any CRLF, and for the caller to decode or check."""
+        if has_line_feeds and self.encoding in ("utf-8", "utf-8-sig"):
+            with self._decoding(), self.path.open("rb") as file:
+                file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
+                yield file
+        else:
+            with self.open() as stream:
+                yield _Encoded(stream)
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
         try:
-            with self.path.open(encoding=self.encoding) as stream:
-                yield stream
+            yield
         except UnicodeError:
             raise InvalidInput(
                 f"The file is not text in {self.encoding}; if it is a table, set the option `encoding`.",
@@ -51,8 +81,8 @@ class TextFile:
             ) from None
 
 
-def lines_of(stream: TextIO) -> Iterator[str]:
-    for line in iter(partial(stream.readline, limits.ROW_BYTES + 1), ""):
+def lines_of(stream: Reader[AnyStr]) -> Iterator[AnyStr]:
+    while line := stream.readline(limits.ROW_BYTES + 1):
         limits.check_bytes("One line of the file", len(line), limits.ROW_BYTES)
         yield line
 
