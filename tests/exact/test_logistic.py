@@ -3,6 +3,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
 
 from fitd.ml.network import Layer
@@ -166,3 +167,24 @@ def test_separation_by_a_hair_or_with_ties_on_the_boundary_is_found(gap, tied):
     assert list(found.warnings) == ["separation"]
     assert np.isnan(found["p_value"][1])
     np.testing.assert_array_equal(found.answer[:100, 0] > 0.5, x[:100] > 0)
+
+
+def separable(x, y):
+    """Whether some direction lowers no row's margin over any other class, and raises one."""
+    classes = np.eye(y.max() + 1)
+    margins = np.array(
+        [np.kron(classes[own] - other, [1, *row]) for row, own in zip(x, y, strict=True) for other in classes]
+    )
+    return -linprog(-margins.sum(axis=0), A_ub=-margins, b_ub=np.zeros(len(margins)), bounds=(-1, 1)).fun > 1e-6
+
+
+@settings(max_examples=150)
+@given(seeds, st.integers(2, 4), st.integers(6, 40), st.booleans())
+def test_separation_is_reported_exactly_when_a_linear_program_finds_it(seed, classes, rows, scale):
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([rng.normal(size=rows), rng.integers(4, size=rows), rng.random((rows, 2)) < 0.3])
+    y = classes_from(x * 2, classes, rng)
+    found = fitted(x, y, "sigmoid" if classes == 2 else "softmax", scale=scale)
+    assert found.fit.stopped_by == "solved"
+    assert ("separation" in found.warnings) == separable(x, y)
+    assert "no training rows" not in found.warnings.get("separation", "")
