@@ -63,10 +63,13 @@ def witnesses(space: Space, runs: Runs) -> Iterator[tuple[str, Variant]]:
 
 def witness(space: Space, runs: Runs, path: str, fixed: Point) -> Variant:
     """A trial with the `fixed` coordinates to which `path` applies."""
-    objections = []
+    objections, seen = [], []
     for again in range(MOST_DRAWS):
+        if (point := spaces.draw(space, again) | fixed) in seen:
+            continue
+        seen.append(point)
         try:
-            variant = runs(spaces.draw(space, again) | fixed)
+            variant = runs(point)
         except InvalidInput as error:
             if error.loc[:1] in _COLUMNS and not any((one.partition(".")[0],) in _COLUMNS for one in space):
                 raise  # No draw can mend it, and seeking the nearest of many names is slow.

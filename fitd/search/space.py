@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fitd.specs.sweep import Dimension, Params, TrialStatus
 
 Space = dict[str, Dimension]
-Point = dict[str, float]
+Point = dict[str, int | float]
 
 
 class Tried(NamedTuple):

@@ -1,4 +1,8 @@
+from contextlib import suppress
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from fitd.errors import InvalidInput
@@ -17,7 +21,7 @@ def test_a_grid_is_every_combination_in_order(local):
     found = variants(local.dataset, {**RATES, UNITS: {"int_uniform": [3, 4]}}, search="grid")
     ran = [(one.spec.hyperparameters.learning_rate, one.spec.model.layers[0].units) for one in found]
     assert ran == [(0.1, 3), (0.1, 4), (0.01, 3), (0.01, 4)]
-    assert params(found) == [{RATE: rate, UNITS: units} for rate, units in ran]
+    assert str(params(found)) == str([{RATE: rate, UNITS: units} for rate, units in ran])
 
 
 def test_an_option_is_left_out_where_it_does_not_apply(local):
@@ -125,9 +129,30 @@ def test_what_is_wrong_is_refused_by_name(local, space, options, path, words):
     assert refused.value.loc == (path or ("space", next(iter(space))))
 
 
-@pytest.mark.parametrize(
-    "given", [{}, {"choice": []}, {"uniform": [2, 1]}, {"log_uniform": [0, 1]}, {"choice": [1], "uniform": [0, 1]}]
+PATHS = [
+    *("model", "model.layers", "model.layers.0", UNITS, "model.init", "model.init.type", "model.init.layers.0"),
+    *("hyperparameters", RATE, OPTIMIZER, SCHEDULE, f"{SCHEDULE}.type", f"{SCHEDULE}.gamma", "preprocessing"),
+    *("hyperparameters.early_stopping", "hyperparameters.early_stopping.patience", "features.0", "types.a", "."),
+]
+VALUES = st.recursive(
+    st.sampled_from([None, True, 0, 3, 0.5, 10**400, "", "a", "step", "sgd", "normal", "category"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["type", "units", "layers"]), inner),
+    max_leaves=3,
 )
-def test_a_dimension_is_one_sound_kind(given):
+
+
+@settings(max_examples=60)
+@given(st.dictionaries(st.sampled_from(PATHS), st.lists(VALUES, min_size=1, max_size=2), min_size=1, max_size=2))
+def test_any_space_is_refused_or_gives_all_its_trials(local, space):
+    accepted = None
+    with suppress(InvalidInput):
+        accepted = planned(local.dataset, space)
+    assert accepted is None or variants(local.dataset, space)
+
+
+@pytest.mark.parametrize(
+    "kinds", [{}, {"choice": []}, {"uniform": [2, 1]}, {"log_uniform": [0, 1]}, {"choice": [1], "uniform": [0, 1]}]
+)
+def test_a_dimension_is_one_sound_kind(kinds):
     with pytest.raises(ValidationError):
-        Dimension.model_validate(given)
+        Dimension.model_validate(kinds)

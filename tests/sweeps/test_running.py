@@ -1,6 +1,7 @@
 """Real training on each database, with the workers' steps taken one at a time."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
 
@@ -71,6 +72,15 @@ def test_a_lagging_trial_is_pruned(db, data):
     assert statuses(swept(db, data, space, prune=False)) == ["succeeded"] * 4
 
 
+def test_a_resumed_trial_leaves_the_same_curve_to_prune_by(db, data):
+    whole = swept(db, data, {RATE: [0.01]})
+    sweep_id, worker, pulses = post(db, data, {RATE: [0.01]}), Worker(db), count()
+    job = read(db, jobs.get, worker.run(worker.claim(), stopping=lambda: next(pulses) > 8))
+    assert (job.status, 0 < job.progress.epoch < 10) == ("queued", True)
+    worker.drain()
+    assert read(db, sweep_queue.curves, sweep_id) == read(db, sweep_queue.curves, whole.id) != []
+
+
 def test_it_takes_every_free_worker_yet_a_new_job_is_next(db, data):
     sweep_id, crew = post(db, data, **MANY), [Worker(db, name) for name in "abc"]
     assert read(db, sweeps.get, sweep_id).status == "queued"
@@ -118,9 +128,7 @@ def test_racing_workers_and_a_cancel_leave_nothing_unfinished(db, data):
     whole, cut = read(db, sweeps.get, whole), read(db, sweeps.get, cut)
     assert (whole.status, [trial.number for trial in whole.trials]) == ("failed", list(range(1, 31)))
     assert (cut.status, cut.trials_ended) == ("cancelled", len(cut.trials))
-    assert {status: count for status, count in read(db, jobs.counts).items() if count} == {
-        "cancelled": 30 + len(cut.trials)
-    }
+    assert {status: n for status, n in read(db, jobs.counts).items() if n} == {"cancelled": 30 + len(cut.trials)}
 
 
 def test_a_last_trial_that_keeps_crashing_ends_the_sweep(db, data):

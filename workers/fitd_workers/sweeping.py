@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
 
 from fitd.errors import FitdError, InvalidInput
 from fitd.search.plan import Proposer
@@ -34,7 +35,9 @@ class Sweeper:
             proposal = proposer.propose(number, partial(sweep_queue.tried, connection, sweep))
         except FitdError as error:
             reason = error.detail
-        except (ValueError, ArithmeticError, LookupError) as error:  # One sweep must not stop every worker.
+        except (SQLAlchemyError, OSError):  # The database's trouble passes, so the next look tries again.
+            raise
+        except Exception as error:  # One sweep must not stop every worker.
             log.error("%s cannot make trial %d", sweep, number, exc_info=error)
             reason = f"Making trial {number} met an unexpected {type(error).__name__}; a worker's log has it."
         else:
