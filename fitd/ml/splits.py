@@ -33,7 +33,7 @@ class Splitter(Protocol):
 
 def _count(share: float, of: int, available: int) -> int:
     """At least one row if any are asked for, but never the last two."""
-    return max(0, min(max(round(share * of), share > 0), available - 2))
+    return max(0, min(max(round(share * of), int(share > 0)), available - 2))
 
 
 def _by_number(rows: Array, fold: Array, count: int) -> Iterator[tuple[Array, Array]]:

@@ -199,3 +199,10 @@ def test_a_table_too_large_to_hold_gives_the_same_model(plane, monkeypatch):
     monkeypatch.setattr("fitd.model.trained._CHUNK_CELLS", 1)
     monkeypatch.setattr("fitd_workers.training.examples._HELD_BYTES", 1)
     assert plane.train(model=LINEAR).estimates() == pytest.approx(held, rel=1e-10)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 4, 5, 9])
+@pytest.mark.parametrize("spec", [{}, {"model": LINEAR}, {"model": MLP}, {"task": "classification"}])
+def test_a_handful_of_rows_trains_with_the_default_split(tmp_path, rows, spec):
+    local = Local.of(tmp_path, a=A[:rows], y=np.arange(rows) % 2 if "task" in spec else PLANE[:rows])
+    assert local.train(**{"task": "regression"} | spec).metrics.train.rows >= max(2, rows - 2)
