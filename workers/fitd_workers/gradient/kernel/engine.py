@@ -30,9 +30,9 @@ class KernelEngine:
         self._layout = layout = Layout(problem)
         rows = problem.rows
         self._data = {
-            "x": np.require(rows.x, np.float32, "CA"),
-            "y": np.require(rows.y, np.int32 if problem.head == "softmax" else np.float32, "CA"),
-            "weight": None if rows.weight is None else np.require(rows.weight, np.float32, "CA"),
+            "x": np.require(rows.x, np.float32, ["C", "A"]),
+            "y": np.require(rows.y, np.int32 if problem.head == "softmax" else np.float32, ["C", "A"]),
+            "weight": None if rows.weight is None else np.require(rows.weight, np.float32, ["C", "A"]),
         }
         self._order: Array | None = None
         self._networks = aligned_zeros(problem.members * layout.copies, layout.size)
@@ -67,7 +67,7 @@ class KernelEngine:
             self._share(self._descend, (*arguments, position, min(position + stride, end)), threads)
 
     def outputs(self, x: Array, threads: int) -> Array:
-        x = np.require(x, np.float32, "CA")
+        x = np.require(x, np.float32, ["C", "A"])
         outputs = np.empty((self._problem.members, len(x), self._problem.layers[-1].outputs), np.float32)
         arguments = self._plan_place, self._networks_place, place_of(x), len(x), place_of(outputs)
         self._share(self._predict, arguments, threads)
