@@ -52,6 +52,8 @@ class Hyperparameters(Options):
     """How the learning rate changes. Default: constant."""
     early_stopping: EarlyStopping | None = None
     """Stop when the validation loss stops falling, and restore the best weights; null turns it off."""
+    average: float = Field(0.0, ge=0, lt=1)
+    """Validate and keep a moving average of each epoch's weights, with this decay an epoch. Default 0: off."""
     tolerance: float | None = Field(None, gt=0)
     """Stop once the training loss changes by less than this between epochs."""
     clip_norm: float | None = Field(None, gt=0, le=1e30)
