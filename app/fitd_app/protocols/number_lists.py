@@ -1,6 +1,6 @@
 """An inference request's JSON, with its lists of numbers read straight into arrays.
 
-Making a Python float of each number, and an array of those, takes three times as long as the prediction.
+Making a Python float of each number, and an array of those, takes longer than the prediction.
 """
 
 from contextlib import suppress
@@ -10,16 +10,20 @@ import numpy as np
 import simdjson
 
 from fitd.data.documents import load_json
+from fitd.data.limits import MIB
 from fitd.specs.inference import InferenceRequest, Tensor
 
 _LONG_BYTES = 4096
+# A parser keeps its buffers, which spares their page faults. A process runs its skins in one thread.
+_PARSER, _KEPT_BYTES = simdjson.Parser(), 2 * MIB
 
 
 def load_request(text: bytes) -> Any:
     """As `load_json`, which also takes every request that holds more than numbers, or is at fault."""
-    if len(text) >= _LONG_BYTES and b'"BYTES"' not in text:
+    holds_text = b"Y" in text and b'"BYTES"' in text  # One letter is ruled out far sooner.
+    if len(text) >= _LONG_BYTES and not holds_text:
         with suppress(ValueError, TypeError, LookupError, RuntimeError):
-            document: Any = simdjson.Parser().parse(text)
+            document: Any = (_PARSER if len(text) <= _KEPT_BYTES else simdjson.Parser()).parse(text)
             inputs = [_with_array(tensor) for tensor in document["inputs"]]
             return {"inputs": inputs, **_fields(document, InferenceRequest.model_fields.keys() - {"inputs"})}
     return load_json(text)
