@@ -34,12 +34,7 @@ _FOREIGN = {
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"BZh91AY": "compressed with bzip2",
 }
-_OPTIONS_OF = {
-    "DelimitedText": ("delimiter", "encoding", "header", "skip_rows"),
-    "Sheet": ("sheet", "header", "skip_rows"),
-    "JsonRows": ("encoding",),
-    "ImageFolders": ("image_size",),
-}
+_FORMAT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows", "sheet", "image_size")
 
 
 @contextmanager
@@ -56,8 +51,8 @@ def open_source(
     limits.check_bytes("The file", path.stat().st_size, limits.UPLOAD_BYTES)
     with ExitStack() as stack:
         source = _choose(*_unpacked(path, filename, scratch, stack), options, like, scoring, stack)
-        for option in {option for options in _OPTIONS_OF.values() for option in options}:
-            if getattr(options, option) is not None and option not in _OPTIONS_OF.get(type(source).__name__, ()):
+        for option in _FORMAT_OPTIONS:
+            if getattr(options, option) is not None and option not in source.options:
                 raise InvalidInput(
                     f"The option `{option}` does not apply to this kind of file.", loc=("options", option)
                 )

@@ -27,6 +27,8 @@ _BLOCK_BYTES, _WIDE_BLOCK_BYTES = 4 << 20, 32 << 20
 
 
 class DelimitedText(Grid):
+    options = ("delimiter", "encoding", "header", "skip_rows")
+
     def __init__(self, text: TextFile, options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
         self._text = text
         self.is_plain_utf8 = text.encoding in ("utf-8", "ascii")

@@ -50,6 +50,8 @@ class _Picture(NamedTuple):
 
 
 class ImageFolders(Source):
+    options = ("image_size",)
+
     def __init__(
         self, archive: ZipFile, options: DatasetOptions, like: Sequence[ColumnSchema], *, scoring: bool
     ) -> None:

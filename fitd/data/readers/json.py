@@ -19,6 +19,8 @@ _START = re.compile(r'\s*(?:(?://|#|```).*\n\s*+|/\*[^*]*\*/\s*+)*+(?:\{\s*["}]|
 
 
 class JsonRows(Source):
+    options = ("encoding",)
+
     def __init__(self, rows: Callable[[], Iterable[Any]], *, is_plain_utf8: bool = False) -> None:
         self._rows = rows
         self.is_plain_utf8 = is_plain_utf8

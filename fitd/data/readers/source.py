@@ -31,6 +31,7 @@ class Batch:
 
 
 class Source(ABC):
+    options: Collection[str] = ()  # those that apply to this format and not to all
     delimiter: str | None = None
     is_plain_utf8 = False
     types: Mapping[str, ColumnType] = MappingProxyType({})  # that the format itself fixes

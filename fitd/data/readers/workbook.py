@@ -29,6 +29,7 @@ warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensi
 
 
 class Sheet(Grid):
+    options = ("sheet", "header", "skip_rows")
     is_ragged = True
 
     def __init__(
