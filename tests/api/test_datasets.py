@@ -43,7 +43,7 @@ def test_a_file_of_several_blocks_arrives_whole(api):
 
 def test_a_dataset_too_wide_to_handle_inline_is_shown_listed_and_trained_on(fitd):
     dataset = fitd.upload(
-        [{f"{column:0200}": (row * column) % 13 + row / 4 for column in range(300)} for row in range(20)]
+        [{f"{column:0200}": (row * column) % 13 + row / 4 for column in range(700)} for row in range(20)]
     )
     assert len(json.dumps(dataset, separators=(",", ":"))) > 1.2 * LIGHT_PROFILE_BYTES
     assert fitd.get(f"/v1/datasets/{dataset['id']}") == fitd.get("/v1/datasets", limit=1)["items"][0] == dataset

@@ -72,14 +72,14 @@ def test_the_examples_work_in_the_order_of_the_page(tmp_path):
                     continue
                 assert response.is_success, (method, path, response.text)
                 if (method, path) == ("post", "/v1/jobs"):
-                    assert response.json()["status"] == "succeeded"
+                    assert service.wait(response.json())["status"] == "succeeded"
                     ids["job"] = response.json()["id"]
                 elif (method, path) == ("post", "/v1/sweeps"):
-                    assert response.json()["status"] == "succeeded"
+                    assert service.get(f"{path}/{response.json()['id']}", wait=100)["status"] == "succeeded"
                     ids["sw"] = response.json()["id"]
                 elif (method, path) == ("post", "/v1/models"):
                     ids["m"] = response.json()["id"]
-                elif (method, path) == ("post", "/v1/tokens"):
+                elif (method, path) == ("post", "/v1/tokens") and body["role"] == "admin":
                     service.http.headers["Authorization"] = f"Bearer {response.json()['secret']}"
 
 

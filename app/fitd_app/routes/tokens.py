@@ -15,10 +15,15 @@ from fitd_app.routing import new_router
 
 router = new_router("/v1/tokens", "tokens")
 
+EXAMPLES = {
+    "admin": {"summary": "Make this one first", "value": {"role": "admin", "name": "ops"}},
+    "predict": {"summary": "For a program that only predicts", "value": {"role": "predict", "name": "shop"}},
+}
+
 
 @router.post("", status_code=201)
 async def create_token(
-    wanted: Annotated[TokenRequest, Body(openapi_examples=example({"role": "admin", "name": "ops"}))],
+    wanted: Annotated[TokenRequest, Body(openapi_examples=EXAMPLES)],
     response: Response,
     backend: Fitd,
     caller: Who,
@@ -38,7 +43,7 @@ async def list_tokens(paging: Paged, backend: Fitd) -> Page[Token]:
 
 @router.delete("/{ref}", status_code=204)
 async def delete_token(
-    ref: Annotated[str, Path(description="The token's id or name.", openapi_examples=example("ops"))], backend: Fitd
+    ref: Annotated[str, Path(description="The token's id or name.", openapi_examples=example("shop"))], backend: Fitd
 ) -> None:
     """Revoke a token. The last admin token cannot be deleted."""
     await backend.write(tokens.delete, ref)
