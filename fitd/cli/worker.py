@@ -2,26 +2,55 @@
 
 import signal
 from contextlib import closing
+from typing import Any
 
 import click
+from click.core import ParameterSource
+
+_MOST_TASKS = 64  # Each holds a connection, of which Postgres allows 100 by default.
 
 
 @click.command()
 @click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, or one GPU such as cuda:0.")
-@click.option("--workers", type=click.IntRange(min=1), default=1, show_default=True, help="Jobs to run at once.")
-def worker(device: str, workers: int) -> None:
+@click.option(
+    "--workers", type=click.IntRange(min=1), help=f"Jobs to run at once.  [default: 1; with --ray, {_MOST_TASKS}]"
+)
+@click.option("--ray", metavar="ADDRESS", help="Run the jobs on this Ray cluster: its head's HOST:PORT, or auto.")
+@click.option("--cpus", type=click.IntRange(min=1), default=1, show_default=True, help="With --ray: CPUs for each job.")
+@click.option(
+    "--gpus",
+    type=click.FloatRange(0.01, 1),
+    default=0.25,
+    show_default=True,
+    help="With --ray: the share of a GPU for each job that runs on one.",
+)
+@click.pass_context
+def worker(context: click.Context, device: str, workers: int | None, ray: str | None, cpus: int, gpus: float) -> None:
     """Take jobs from the database and run them."""
     from fitd import logs
     from fitd.settings import Settings
     from fitd.store.database import Database
     from fitd.store.migrate import migrate
+    from fitd_workers.cluster.request import Request
+    from fitd_workers.supervision import Supervision
     from fitd_workers.supervisor import Supervisor
 
     logs.configure()
     settings = Settings()
+    request = None if ray is None else Request(ray, device, workers or _MOST_TASKS, cpus, gpus)
+    if request:
+        request.check(settings)
+    elif any(context.get_parameter_source(name) != ParameterSource.DEFAULT for name in ("cpus", "gpus")):
+        raise click.UsageError("--cpus and --gpus are requests to Ray, and need --ray.")
     with closing(Database(settings)) as db:
         migrate(db)
-    supervisor = Supervisor(settings, workers, device)
+    supervisor: Supervision[Any]
+    if request:
+        from fitd_workers.cluster.executor import Executor
+
+        supervisor = Executor(settings, request)
+    else:
+        supervisor = Supervisor(settings, workers or 1, device)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: supervisor.begin_stop())
     with supervisor:

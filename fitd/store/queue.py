@@ -45,6 +45,7 @@ _TAKE = {
 _RUNNING = jobs.c.status == "running"
 FENCE = (jobs.c.id == bindparam("job")) & (jobs.c.attempt == bindparam("claimed")) & _RUNNING
 _HELD = select(jobs.c.seq).where(FENCE)
+_ATTEMPTS = select(jobs.c.id, jobs.c.attempt).where(jobs.c.id.in_(bindparam("ids", expanding=True)), _RUNNING)
 _CLAIMED = select(jobs).where(FENCE)
 _LOCKED = _CLAIMED.with_for_update()
 
@@ -70,6 +71,12 @@ def fence(claim: Claim) -> dict[str, object]:
 
 def holds(connection: Connection, claim: Claim) -> bool:
     return connection.scalar(_HELD, fence(claim)) is not None
+
+
+def held(connection: Connection, claims: Collection[Claim]) -> set[Claim]:
+    """Those of these claims that have not lapsed."""
+    rows = connection.execute(_ATTEMPTS, {"ids": [claim.job for claim in claims]})
+    return {Claim(*row) for row in rows}.intersection(claims)
 
 
 def claimed_row(connection: Connection, claim: Claim, *, lock: bool = False) -> Row[Any]:

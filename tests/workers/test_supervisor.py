@@ -37,7 +37,7 @@ def supervisor(db, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(SABOTAGE)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.chdir(tmp_path)  # for any core dump
-    monkeypatch.setattr("fitd_workers.supervisor._STOP_SECONDS", 0.2)
+    monkeypatch.setattr("fitd_workers.supervision._STOP_SECONDS", 0.2)
     return Supervisor(db.settings.model_copy(update={"lease_seconds": 1}), 1, "cpu")
 
 

@@ -18,7 +18,11 @@ from fitd.store.queue import Claim
 from fitd.store.refs import new_id
 from fitd_workers.roster import Roster
 
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
+
+
+def worker_here(worker_id: str, pid: int, device: str) -> Worker:
+    return Worker(id=worker_id, host=socket.gethostname(), pid=pid, device=device, memory_bytes=machine.memory_bytes())
 
 
 class Child:
@@ -27,11 +31,11 @@ class Child:
         self._roster, self.seat = roster, seat
         self.started_at = monotonic()
         self.paused_since: float | None = None
-        self.lost: tuple[Claim, float] | None = None  # a claim that has lapsed, and since when it has held on to it
+        self.lost: tuple[Claim, float] | None = None
         self._killed = False
         self._resident_bytes = 0
         # The libraries would size their pools to the machine, and not to the container.
-        environment = {**dict.fromkeys(_THREAD_LIMITS, str(machine.cores())), **os.environ}
+        environment = {**dict.fromkeys(THREAD_LIMITS, str(machine.cores())), **os.environ}
         environment.pop("FITD_ADMIN_TOKEN", None)
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "fitd_workers"],
@@ -40,13 +44,7 @@ class Child:
             pass_fds=[roster.descriptor],
             env=environment,
         )
-        self.worker = Worker(
-            id=new_id("w"),
-            host=socket.gethostname(),
-            pid=self.process.pid,
-            device=device,
-            memory_bytes=machine.memory_bytes(),
-        )
+        self.worker = worker_here(new_id("w"), self.process.pid, device)
         url = settings.database_url and settings.database_url.get_secret_value()
         given = {**settings.model_dump(mode="json", exclude={"admin_token"}), "database_url": url}
         orders = {"id": self.worker.id, "device": device, "roster": roster.descriptor, "seat": seat, "settings": given}
@@ -79,14 +77,17 @@ class Child:
         self.process.terminate()
         self.process.send_signal(signal.SIGCONT)
 
+    def ends_within(self, seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+        return self.process.returncode is not None
+
     def kill(self) -> None:
-        """Its job is not to blame."""
         self._killed = True
         self.process.kill()
         self.process.wait()
 
     def crash(self) -> str | None:
-        """How it died, to follow the words "the worker"; None if it was stopped in order."""
         code = self.process.returncode
         if self._killed or code in (0, -signal.SIGTERM):
             return None

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from math import inf
 from time import monotonic
 
+from fitd.specs.worker import Worker
 from fitd.store import queue, workers
 from fitd.store.database import Database
-from fitd_workers.child import Child
+from fitd_workers.supervised import Supervised
 
 log = logging.getLogger("fitd.supervisor")
 
@@ -25,21 +26,23 @@ class Heartbeat:
     def note_start(self) -> None:
         self._news = True
 
-    def note_death(self, child: Child) -> None:
+    def note_death(self, child: Supervised) -> None:
         self._gone[child.worker.id] = child.crash()
         self._news = True
 
     def is_due(self) -> bool:
         return self._news or monotonic() - self._last >= self._lease / _BEATS_A_LEASE
 
-    def beat(self, children: Sequence[Child]) -> None:
+    def beat(self, children: Sequence[Supervised], also: Sequence[Worker] = ()) -> None:
+        """`also` are listed as workers, though they run no job themselves."""
         # A child that has been paused for a whole lease loses its job, but that is not the job's fault.
         silent = {child.worker.id: None for child in children if child.paused_for() >= self._lease}
         awake = [child for child in children if child.worker.id not in silent]
         with self._db.write() as connection:
             if monotonic() - self._last > self._lease * 2.5 / _BEATS_A_LEASE:
                 self._unbroken_since = monotonic()
-            workers.report(connection, [child.worker for child in awake], [*self._gone, *silent], self._lease)
+            listed = [*(child.worker for child in awake), *also]
+            workers.report(connection, listed, [*self._gone, *silent], self._lease)
             queue.renew(connection, [claim for child in awake if (claim := child.claim)], self._lease)
             taken = [
                 job

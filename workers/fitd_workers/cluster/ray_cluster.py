@@ -1,0 +1,108 @@
+"""All that fitd asks of Ray."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import ray
+from ray import exceptions
+
+from fitd.errors import FitdError, Unavailable
+from fitd.specs.worker import Worker
+from fitd.store.queue import Claim
+from fitd_workers.cluster.stint import Orders, take_jobs
+
+_ray: Any = ray  # So that this file has the same types with and without the extra.
+_ON_CPUS = _ray.remote(max_retries=0)(take_jobs)
+_ON_A_GPU = _ray.remote(max_retries=0, max_calls=1)(take_jobs)  # A process keeps its first GPU, and that one's memory.
+
+
+def connect(address: str) -> None:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        _ray.init(address=address, logging_level=logging.WARNING)
+    except exceptions.AuthenticationError:
+        raise Unavailable(f"The Ray cluster at {address} wants its token; set RAY_AUTH_TOKEN.") from None
+    except (ConnectionError, RuntimeError) as error:
+        raise Unavailable(f"Cannot join the Ray cluster at {address}: {_one_line(error)}") from None
+
+
+def disconnect() -> None:
+    _ray.shutdown()
+
+
+def nodes() -> Iterator[tuple[int, bool]]:
+    """Each living node's bytes of memory, and whether it has a GPU."""
+    for node in _ray.nodes():
+        if node["Alive"]:
+            offers = node["Resources"]
+            yield int(offers.get("memory", 0) + offers.get("object_store_memory", 0)), "GPU" in offers
+
+
+class Task:
+    """One Ray task, as its executor sees it. Until it is `placed` on a node, `worker` has only its id and device."""
+
+    def __init__(self, orders: Orders, gpus: float) -> None:
+        self.worker = Worker(id=orders.worker, host="a node", pid=0, device=orders.device, memory_bytes=0)
+        self.claim: Claim | None = None
+        self.lost: tuple[Claim, float] | None = None
+        self.started_at = monotonic()
+        self.placed = self.stopping = self._killed = False
+        self._failure: Exception | None = None
+        function = _ON_A_GPU if gpus else _ON_CPUS
+        options = function.options(name=f"fitd {orders.worker}", num_cpus=orders.cpus, num_gpus=gpus)
+        self._news = options.remote(orders)
+
+    def is_alive(self) -> bool:
+        """Also reads what it has told us."""
+        if self._killed:
+            return False
+        with suppress(StopIteration, exceptions.RayError):  # How it ended is read below.
+            while _ray.wait([self._news], timeout=0)[0]:
+                news = _ray.get(next(self._news))
+                if isinstance(news, Worker):
+                    self.worker, self.placed = news, True
+                else:
+                    self.claim = news
+        if not self.ends_within(0):
+            return True
+        try:
+            _ray.get(self._news.completed())
+        except exceptions.RayError as error:
+            self._failure = error
+        return False
+
+    def paused_for(self) -> float:
+        return 0.0
+
+    def ask_to_stop(self) -> None:
+        if not self.stopping:
+            self.stopping = True
+            _ray.cancel(self._news)
+
+    def ends_within(self, seconds: float) -> bool:
+        return bool(_ray.wait([self._news.completed()], timeout=seconds)[0])
+
+    def kill(self) -> None:
+        self._killed = True
+        _ray.cancel(self._news, force=True)
+
+    def crash(self) -> str | None:
+        error, place = self._failure, self.worker.host
+        if error is None or isinstance(error, exceptions.TaskCancelledError):
+            return None
+        if isinstance(error, exceptions.RayTaskError):
+            cause = error.cause
+            return f"failed on {place}: {cause.detail if isinstance(cause, FitdError) else _one_line(repr(cause))}"
+        if isinstance(error, exceptions.OutOfMemoryError):
+            return f"was killed by Ray, as {place} ran out of memory"
+        if isinstance(error, exceptions.NodeDiedError):
+            return f"was lost with its node, {place}"
+        return f"died on {place} ({type(error).__name__})"
+
+
+def _one_line(message: object) -> str:
+    return " ".join(str(message).split()).rstrip(".")

@@ -1,0 +1,87 @@
+"""What a Ray task does on its node. It claims only once it has been placed, so a waiting task holds no job."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache as cached
+from importlib.metadata import version
+from time import monotonic
+
+from fitd import logs
+from fitd.errors import Conflict
+from fitd.settings import Settings
+from fitd.specs.worker import Worker
+from fitd.store import cache
+from fitd.store.database import Database
+from fitd.store.queue import Claim
+from fitd_workers.child import THREAD_LIMITS, worker_here
+
+# After so long a task takes no new job, and Ray's other users get their turn. A new process for a GPU takes seconds.
+_STINT_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Orders:
+    """A task's argument. Ray shows and logs a task's name and environment, so the database's URL goes here."""
+
+    worker: str
+    device: str
+    cpus: int
+    settings: Settings
+    release: str = version("fitd")
+
+
+def take_jobs(orders: Orders) -> Iterator[Worker | Claim | None]:
+    """Yields who it is, and then each claim, with None when it has let go of it."""
+    if orders.release != (ours := Orders.release):
+        raise Conflict(f"This node has fitd {ours} and the executor {orders.release}; install the same on both.")
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, str(orders.cpus)))
+    yield worker_here(orders.worker, os.getpid(), orders.device)
+
+    # Imported only now, as the libraries read the limits when they load, and the executor has no use for them.
+    from fitd_workers import attempt, claims
+    from fitd_workers.recorder import Controls
+    from fitd_workers.sweeping import Sweeper
+
+    _once(logs.configure)
+    _once(claims.prepare)
+    settings = Settings(**orders.settings.model_dump(exclude={"data_dir"}))  # The cache goes in the node's own folder.
+    with _stop_requests() as stop, closing(Database(settings)) as db:
+        db.ping()  # Or a node that cannot reach the database would just seem to find no work.
+        cache.sweep(db)
+        sweeper, controls = Sweeper(), Controls(threads=lambda: orders.cpus, stopping=stop.is_set)
+        leave_at = monotonic() + _STINT_SECONDS
+        while not stop.is_set() and monotonic() < leave_at:
+            if not (claim := claims.next_claim(db, sweeper, orders.worker, orders.device)):
+                return
+            yield claim
+            attempt.run(db, claim, orders.device, controls)
+            yield None
+
+
+@cached
+def _once(step: Callable[[], None]) -> None:
+    """Ray runs one task after another in a process."""
+    step()
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Ray passes on a cancel as SIGINT, and sends SIGTERM when a node is stopped."""
+    stop, received = threading.Event(), set[int]()
+
+    def begin_stop(number: int, _: object) -> None:
+        received.add(number)
+        stop.set()
+
+    usual = {number: signal.signal(number, begin_stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+        if signal.SIGTERM in received:
+            signal.raise_signal(signal.SIGTERM)
