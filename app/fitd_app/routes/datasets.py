@@ -101,4 +101,4 @@ async def get_rows(
 @allow("train")
 async def delete_dataset(ref: DatasetRef, backend: Fitd, caller: Who) -> None:
     """Delete a dataset, unless an unfinished job needs it. Its models stay."""
-    await run_in_threadpool(cache.drop, backend.db, await backend.write(datasets.delete, ref, caller))
+    await run_in_threadpool(cache.delete_dataset, backend.db, ref, caller)
