@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.specs.base import Page
 from fitd.specs.dataset import Dataset, DatasetOptions, DatasetRequest, DatasetRows
-from fitd.store import cache, datasets, sizes
+from fitd.store import cache, sizes
 from fitd_app import openapi
 from fitd_app.access import Who
 from fitd_app.backend import LIGHT_PROFILE_BYTES, Backend, Fitd
