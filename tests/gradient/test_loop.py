@@ -59,9 +59,10 @@ def test_schedules_match_torch(engine, kind, options):
 
 
 @both_engines
-def test_early_stopping_restores_the_best_epoch(engine):
+@pytest.mark.parametrize("average", [0, 0.8])
+def test_early_stopping_restores_the_best_epoch(engine, average):
     model = {"layers": [{"units": 64}], "ensemble": 2}
-    options = {"learning_rate": 0.02, "epochs": 500, "early_stopping": {"patience": 4}}
+    options = {"learning_rate": 0.02, "epochs": 500, "average": average, "early_stopping": {"patience": 4}}
     one = case(engine, "sigmoid", held_out=80, model=model, data={"weighted": True}, **options)
     descent, history = one.train()
     losses, held_out = [point.validation_loss for point in history], one.validation
@@ -69,6 +70,27 @@ def test_early_stopping_restores_the_best_epoch(engine):
     assert len(losses) == descent.epochs + 4
     served = mean_loss("nll", "sigmoid", answer(descent.networks, "sigmoid", held_out.x), held_out.y, held_out.weight)
     assert served == pytest.approx(min(losses), rel=1e-5)
+
+
+@both_engines
+def test_the_average_is_validated_and_kept_while_training_goes_on_from_the_raw_weights(engine):
+    options = {
+        "held_out": 40,
+        "model": {"layers": [{"units": 8}], "ensemble": 2},
+        "learning_rate": 0.05,
+        "clip_norm": 1,
+    }
+    one = case(engine, epochs=8, average=0.5, **options)
+    descent, history = one.train()
+    average = 0
+    for epoch, point in enumerate(history):
+        raw, raw_history = case(engine, epochs=epoch + 1, **options).train()
+        keep = min(0.5, epoch / (epoch + 4))
+        average = keep * average + (1 - keep) * np.array([flattened(network) for network in raw.networks])
+        predicted = answer([one.problem.network(flat) for flat in average], "values", one.validation.x)
+        assert point.validation_loss == pytest.approx(np.mean((predicted - one.validation.y) ** 2), rel=1e-5)
+        assert point.train_loss == raw_history[-1].train_loss
+    np.testing.assert_allclose([flattened(network) for network in descent.networks], average, atol=1e-6)
 
 
 def test_small_gains_use_up_patience_but_their_weights_are_kept():

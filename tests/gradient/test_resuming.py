@@ -20,6 +20,8 @@ RECIPES = {
     "clipped": {"optimizer": "sgd", "momentum": 0.9, "clip_norm": 0.1, "l1": 0.01, "trace_steps": 2},
     "chunked": {"optimizer": "rmsprop", "batch_size": 290, "schedule": {"type": "plateau", "patience": 0}},
     "ensemble": {"optimizer": "adagrad", "model": {"layers": LAYERS, "ensemble": 3}},
+    "averaged": {"average": 0.9, "early_stopping": {"patience": 2}, "clip_norm": 1},
+    "averaged sgd": {"average": 0.9, "optimizer": "sgd"},
     "sparse": {"inputs": 200, "data": {"density": 0.05}},
     "per sample": {"head": "values", "outputs": 1, "model": {}, "optimizer": "sgd", "batch_size": 1, "rows": 20},
 }

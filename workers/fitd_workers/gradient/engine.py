@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from fitd.columns import Array
+from fitd_workers.gradient.state import State
 
 Pulse = Callable[[], None]
 """An engine calls it within a step that outlasts a slice; it raises when the job must stop."""
@@ -15,8 +16,8 @@ class Engine(Protocol):
     No result depends on `threads`, nor on how the steps are cut into calls.
     """
 
-    def restore(self, parameters: Array, moments: list[Array], step: int) -> None:
-        """Start from these values, which `step` updates have made. No moments stands for zeros."""
+    def restore(self, state: State) -> None:
+        """Start from its parameters, moments, average and step. What it lacks starts at zero."""
 
     def reorder(self, order: Array) -> None:
         """Take the epoch's row order, int32 [members, rows]."""
@@ -27,10 +28,13 @@ class Engine(Protocol):
         Adds the loss of each row to `losses`, float64 [members].
         """
 
-    def outputs(self, x: Array, threads: int) -> Array:
+    def average(self, keep: float) -> None:
+        """Keep this share of the averaged parameters, and take the rest from the current ones."""
+
+    def outputs(self, x: Array, threads: int, averaged: bool = False) -> Array:
         """The last layer's outputs without dropout, [members, rows, outputs]."""
 
-    def parameters(self) -> Array: ...
+    def parameters(self, averaged: bool = False) -> Array: ...
 
     def moments(self) -> list[Array]: ...
 

@@ -25,6 +25,7 @@ from fitd_workers.gradient.stopping import Stopping
 from fitd_workers.gradient.trace import trace_step
 from fitd_workers.monitor import Monitor
 
+AVERAGE_WARM_UP = 4  # epochs; the average forgets faster at first, or the untrained weights would linger in it
 BLOCK_PRODUCTS = 2**30  # the multiplications in one block of validation rows: some tens of milliseconds
 BLOCK_NUMBERS = 2**20  # and its most inputs or outputs
 
@@ -115,7 +116,7 @@ class _Run:
         self.order, self.pace = RowOrder(problem), Pace(monitor.threads)
         widest = max(problem.layers[0].inputs, problem.members * max(layer.outputs for layer in problem.layers))
         self.block = max(16, min(BLOCK_PRODUCTS // (problem.members * problem.size + 1), BLOCK_NUMBERS // widest))
-        engine.restore(state.parameters, state.moments, self.counters.step)
+        engine.restore(state)
         engine.reorder(self.order.rows)
 
     def clock(self) -> float:
@@ -124,7 +125,9 @@ class _Run:
     def snapshot(self) -> bytes:
         self.counters.seconds = self.clock()
         engine, best = self.engine, self.stopping.best
-        return State(engine.parameters(), self.losses, engine.moments(), best, self.counters, self.trace).dump()
+        average = engine.parameters(averaged=True) if self.problem.averaged else None
+        state = State(engine.parameters(), self.losses, engine.moments(), average, best, self.counters, self.trace)
+        return state.dump()
 
     def epoch(self) -> StoppedBy | None:
         """Train to the end of the current epoch, or as far as the limits allow, and report it."""
@@ -141,6 +144,9 @@ class _Run:
             self.monitor.pulse(self.snapshot)
             self._slice(first, end)
 
+        # No snapshot is offered from here to the end of the epoch, so a resumed run repeats none of this.
+        if problem.averaged:
+            self.engine.average(min(self.settings.average, counters.epoch / (counters.epoch + AVERAGE_WARM_UP)))
         train_loss = self._loss_so_far(first)
         validation_loss = None if self.validation is None else self._validation_loss(self.validation)
         now = self.clock()
@@ -193,7 +199,7 @@ class _Run:
     def _validation_loss(self, rows: Rows) -> float:
         head, total = self.problem.head, 0.0
         for block in self._blocks(len(rows)):
-            answer = combine(self.engine.outputs(rows.x[block], self.pace.threads()), head)
+            answer = combine(self.engine.outputs(rows.x[block], self.pace.threads(), self.problem.averaged), head)
             weight = None if rows.weight is None else rows.weight[block]
             total += len(answer) * mean_loss(self.settings.loss, head, answer, rows.y[block], weight)
         self.divergence.check_finite(total, "the validation loss")

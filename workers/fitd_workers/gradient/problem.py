@@ -64,6 +64,11 @@ class Problem:
         by_optimizer = {"sgd": int(self.settings.momentum > 0), "adam": 2, "adamw": 2, "adagrad": 1, "rmsprop": 1}
         return by_optimizer[self.settings.optimizer]
 
+    @cached_property
+    def averaged(self) -> bool:
+        """Whether validation and the result use a running average of the parameters."""
+        return self.settings.average > 0
+
     @property
     def cross_entropy(self) -> bool:
         return self.settings.loss in ("cross_entropy", "nll")

@@ -50,6 +50,7 @@ class State:
     parameters: Array  # [members, size]
     losses: Array  # float64 [members]: the sum over this epoch's rows so far
     moments: list[Array] = field(default_factory=list)
+    average: Array | None = None  # with `hyperparameters.average`, which `best` is then taken from
     best: Array | None = None  # the parameters after `best_epoch`
     counters: Counters = field(default_factory=Counters)
     trace: list[TraceStep] = field(default_factory=list)
@@ -60,9 +61,11 @@ class State:
             "header": np.frombuffer(header.model_dump_json().encode(), np.uint8),
             "parameters": self.parameters,
             "losses": self.losses,
+            "average": self.average,
+            "best": self.best,
             **{f"moment.{index}": moment for index, moment in enumerate(self.moments)},
         }
-        return safetensors.numpy.save(tensors if self.best is None else {**tensors, "best": self.best})
+        return safetensors.numpy.save({name: values for name, values in tensors.items() if values is not None})
 
     @classmethod
     def load(cls, stored: bytes) -> Self:
@@ -71,5 +74,5 @@ class State:
         if header.format > FORMAT:
             raise JobFailure("A later release of fitd wrote this job's checkpoint; upgrade the worker.")
         moments = [tensors[name] for name in sorted(tensors) if name.startswith("moment.")]
-        losses = tensors["losses"].copy()
-        return cls(tensors["parameters"], losses, moments, tensors.get("best"), header.counters, header.trace.steps)
+        losses, average, best = tensors["losses"].copy(), tensors.get("average"), tensors.get("best")
+        return cls(tensors["parameters"], losses, moments, average, best, header.counters, header.trace.steps)

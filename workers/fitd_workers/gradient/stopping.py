@@ -20,7 +20,7 @@ class Stopping:
         last_loss, counters.last_loss = counters.last_loss, train_loss
         if settings.early_stopping and validation_loss is not None:
             if counters.best_loss is None or validation_loss < counters.best_loss:
-                self.best, counters.best_epoch = self._engine.parameters(), counters.epoch
+                self.best, counters.best_epoch = self._engine.parameters(self._problem.averaged), counters.epoch
                 counters.best_loss, counters.best_train_loss = validation_loss, train_loss
             counters.stale_epochs += 1
             mark = counters.loss_to_beat
@@ -40,5 +40,5 @@ class Stopping:
         """The parameters to keep, the epochs behind them, and the training loss of the last of those."""
         counters = self._counters
         if self.best is None:
-            return self._engine.parameters(), counters.epoch, counters.last_loss or 0.0
+            return self._engine.parameters(self._problem.averaged), counters.epoch, counters.last_loss or 0.0
         return self.best, counters.best_epoch, counters.best_train_loss

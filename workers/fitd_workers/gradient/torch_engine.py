@@ -11,6 +11,7 @@ from fitd.specs.network import LEAKY_SLOPE, Activation
 from fitd_workers.gradient import dropout
 from fitd_workers.gradient.engine import Pulse
 from fitd_workers.gradient.problem import Problem
+from fitd_workers.gradient.state import State
 
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "identity": nn.Identity(),
@@ -76,6 +77,7 @@ class TorchEngine:
         self.x, self.y = self._tensor(rows.x), self._tensor(rows.y)
         self.weight = None if rows.weight is None else self._tensor(rows.weight)
         self.networks = Networks(problem, self.device)
+        self.averages = Networks(problem, self.device) if problem.averaged else self.networks
         # A step reads and writes these in place and takes no value from the host, so it can be replayed as a graph.
         self.rate = torch.zeros((), device=self.device)
         self.steps_made = torch.zeros((), dtype=torch.int32, device=self.device)
@@ -85,12 +87,14 @@ class TorchEngine:
         row_numbers = problem.members * (problem.layers[0].inputs + sum(layer.outputs for layer in problem.layers))
         self.part_rows = max(1, PART_NUMBERS.get(self.device.type, 2**27) // row_numbers)
 
-    def restore(self, parameters: Array, moments: list[Array], step: int) -> None:
-        flat = self.networks.flat
-        flat.data.copy_(self._tensor(parameters))
+    def restore(self, state: State) -> None:
+        flat, moments, step = self.networks.flat, state.moments, state.counters.step
+        flat.data.copy_(self._tensor(state.parameters))
+        if state.average is not None:
+            self.averages.flat.data.copy_(self._tensor(state.average))
         values = [self._tensor(one).clone() for one in moments] or [torch.zeros_like(flat) for _ in self.moment_names]
-        state = dict(zip(self.moment_names, values, strict=True))
-        self.optimizer.state[flat] = {**state, "step": torch.tensor(float(step), device=self.device)}
+        named = dict(zip(self.moment_names, values, strict=True))
+        self.optimizer.state[flat] = {**named, "step": torch.tensor(float(step), device=self.device)}
         self.steps_made.fill_(step % 2**31)
 
     def reorder(self, order: Array) -> None:
@@ -124,12 +128,16 @@ class TorchEngine:
         self.optimizer.step()
         self.steps_made += 1
 
-    @torch.no_grad()
-    def outputs(self, x: Array, threads: int) -> Array:
-        return _array(self.networks(self._tensor(x).expand(self.problem.members, -1, -1)))
+    def average(self, keep: float) -> None:
+        self.averages.flat.data.lerp_(self.networks.flat.data, 1 - keep)
 
-    def parameters(self) -> Array:
-        return _array(self.networks.flat)
+    @torch.no_grad()
+    def outputs(self, x: Array, threads: int, averaged: bool = False) -> Array:
+        networks = self.averages if averaged else self.networks
+        return _array(networks(self._tensor(x).expand(self.problem.members, -1, -1)))
+
+    def parameters(self, averaged: bool = False) -> Array:
+        return _array((self.averages if averaged else self.networks).flat)
 
     def moments(self) -> list[Array]:
         return [_array(self.optimizer.state[self.networks.flat][name]) for name in self.moment_names]

@@ -12,6 +12,7 @@ from fitd_workers.gradient.kernel.compiling import machine_code
 from fitd_workers.gradient.kernel.layout import Layout
 from fitd_workers.gradient.kernel.memory import aligned_zeros, place_of
 from fitd_workers.gradient.problem import Problem
+from fitd_workers.gradient.state import State
 
 CALL_PRODUCTS = 2**30  # multiplications of the forward pass between two pulses of a long step
 THREAD_PRODUCTS = 2**16  # the fewest in a chunk that make another thread worth its two meetings
@@ -37,6 +38,7 @@ class KernelEngine:
         self._order: Array | None = None
         self._networks = aligned_zeros(problem.members * layout.copies, layout.size)
         self._networks_place = place_of(self._networks)
+        self._average = 1 + problem.moments  # which copy it is
         self._workspaces: list[Array] = []
         self._spaces: list[int] = []
         self._helpers = ThreadPoolExecutor(MOST_THREADS, "kernel")
@@ -44,9 +46,10 @@ class KernelEngine:
         self._largest_team = 1 if layout.per_sample else max(1, products // THREAD_PRODUCTS)
         self._call_rows = layout.chunk * max(1, CALL_PRODUCTS // (problem.members * layout.size * layout.chunk))
 
-    def restore(self, parameters: Array, moments: list[Array], step: int) -> None:
-        for copy, values in enumerate([parameters, *moments]):
-            for network, flat in zip(self._networks[copy :: self._layout.copies], values, strict=True):
+    def restore(self, state: State) -> None:
+        average = [] if state.average is None else [state.average]
+        for copy, values in enumerate([state.parameters, *state.moments, *average]):
+            for network, flat in zip(self._copy(copy), values, strict=True):
                 for stored, plain in self._layout.views(network, flat):
                     stored[...] = plain
 
@@ -66,15 +69,21 @@ class KernelEngine:
                 self._pulse()
             self._share(self._descend, (*arguments, position, min(position + stride, end)), threads)
 
-    def outputs(self, x: Array, threads: int) -> Array:
+    def average(self, keep: float) -> None:
+        for average, parameters in zip(self._copy(self._average), self._copy(0), strict=True):
+            average *= keep
+            average += (1 - keep) * parameters
+
+    def outputs(self, x: Array, threads: int, averaged: bool = False) -> Array:
         x = np.require(x, np.float32, ["C", "A"])
         outputs = np.empty((self._problem.members, len(x), self._problem.layers[-1].outputs), np.float32)
-        arguments = self._plan_place, self._networks_place, place_of(x), len(x), place_of(outputs)
+        networks = self._networks_place + averaged * self._average * self._layout.size
+        arguments = self._plan_place, networks, place_of(x), len(x), place_of(outputs)
         self._share(self._predict, arguments, threads)
         return outputs
 
-    def parameters(self) -> Array:
-        return self._read(0)
+    def parameters(self, averaged: bool = False) -> Array:
+        return self._read(self._average if averaged else 0)
 
     def moments(self) -> list[Array]:
         return [self._read(1 + moment) for moment in range(self._problem.moments)]
@@ -88,9 +97,13 @@ class KernelEngine:
             workspace[self._layout.barrier + 1] = 1
         self._helpers.shutdown()
 
+    def _copy(self, copy: int) -> Array:
+        """[members, the layout's size]. Copy 0 is the parameters."""
+        return self._networks[copy :: self._layout.copies]
+
     def _read(self, copy: int) -> Array:
         values = np.empty((self._problem.members, self._problem.size), np.float32)
-        for network, flat in zip(self._networks[copy :: self._layout.copies], values, strict=True):
+        for network, flat in zip(self._copy(copy), values, strict=True):
             for stored, plain in self._layout.views(network, flat):
                 plain[...] = stored
         return values

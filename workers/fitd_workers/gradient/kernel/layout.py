@@ -52,7 +52,8 @@ class Layout:
         self._buffers = self._other_buffers()
 
         self._keeps_gradient = problem.batch > self.chunk or settings.clip_norm is not None or settings.trace_steps > 0
-        self.copies = 1 + problem.moments + self._keeps_gradient  # of the parameters, in each member
+        # A member holds its parameters, each moment, perhaps their average, and perhaps its gradient.
+        self.copies = 1 + problem.moments + problem.averaged + self._keeps_gradient
         self.size, self.workspace_size = _stride(self._network.used), self._workspace.used
 
     def plan(self, **data: Array | None) -> Array:

@@ -30,10 +30,11 @@ def rule_of(plan: Any, rate: float, step: int) -> Rule:
 
 @inlined
 def penalise(plan: Any, weights: int, gradient: int, count: int) -> None:
-    if plan.l1 or plan.l2:
+    l1, l2 = plan.l1, plan.l2
+    if l1 or l2:
         for at in range(0, count, LANES):
             weight = load(weights + at)
-            store(gradient + at, load(gradient + at) + sign(weight) * plan.l1 + weight * plan.l2)
+            store(gradient + at, load(gradient + at) + sign(weight) * l1 + weight * l2)
 
 
 @inlined

@@ -54,7 +54,7 @@ PLAN = _record(
     "chunk",  # the rows of a batch that go through the network together
     "per_sample",  # whether `per_sample.py` makes the steps
     "fetches_per_block",  # rows of the next chunk to prefetch
-    "size member_size",  # a member holds `size` parameters, as many for each moment, and perhaps its gradient
+    "size member_size",  # a member starts with `size` parameters, and as many for each moment
     "keeps_gradient gradient",  # it is kept whole when summed over chunks, clipped or traced
     # The rest lie within a workspace.
     "barrier zeros ones scratch row_weights row_losses",
