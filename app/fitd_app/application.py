@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from fitd import logs
 from fitd.settings import Settings
 from fitd.store.watcher import Watcher
-from fitd_app import openapi
+from fitd_app import dashboard, openapi
 from fitd_app.backend import Backend
 from fitd_app.gateway import Gateway
 from fitd_app.library import Library
@@ -46,6 +46,7 @@ def create_api() -> FastAPI:
     )
     for module in ROUTES:
         api.include_router(module.router)
+    dashboard.add_to(api)
     generate = api.openapi
     api.openapi = cache(lambda: openapi.complete(api, generate()))  # type: ignore[method-assign]
     return api

@@ -1,0 +1,29 @@
+/** Buttons that call the API, and show its refusal beside themselves. */
+
+import { download, remove, v1 } from "../lib/api.js";
+import { html } from "../lib/html.js";
+import { useAction } from "../lib/loading.js";
+import { link } from "../lib/router.js";
+import { Icon } from "./icon.js";
+import { Problem } from "./messages.js";
+
+/** With `question`, it asks first. It is never disabled, which would drop the keyboard's focus. */
+export function ActionButton({ perform, question, kind, label, children }) {
+  const { run, busy, error } = useAction(perform);
+  const onClick = () => (!question || confirm(question)) && run();
+  return html`<button type="button" class=${kind} aria-label=${label} aria-busy=${busy} onClick=${onClick}>${children}</button>
+    <${Problem} error=${error} />`;
+}
+
+export function DownloadButton({ path, filename, options, children }) {
+  return html`<${ActionButton} perform=${() => download(path, filename, options)}><${Icon} name="download" />${children}<//>`;
+}
+
+export function DeleteButton({ section, id, question, onDeleted }) {
+  async function perform() {
+    await remove(v1([section, id]));
+    onDeleted?.();
+    location.replace(link([section]));
+  }
+  return html`<${ActionButton} kind="danger" question=${question} perform=${perform}>Delete<//>`;
+}

@@ -1,0 +1,65 @@
+/** Hooks that read from the API and act on it. */
+
+import { useEffect, useState } from "preact/hooks";
+import { get } from "./api.js";
+
+export const BUSY_MS = 1000;
+export const IDLE_MS = 5000;
+const RETRY_MS = 2000;
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const visible = () =>
+  document.hidden && new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+
+/**
+ * Runs `load(key, signal, previous)` for each new `key` but null, and again after `every(data)` ms while that is a number.
+ * It sits out an outage, keeping the last data, and asks nothing while the tab is hidden.
+ */
+export function useLoaded(key, { load = get, every = () => null } = {}) {
+  const [state, setState] = useState({});
+  const [round, setRound] = useState(0);
+  const own = state.key === key ? state : {};
+  useEffect(() => {
+    const controller = new AbortController();
+    const { signal } = controller;
+    async function follow(data) {
+      while (!signal.aborted) {
+        let error;
+        try {
+          data = await load(key, signal, data);
+        } catch (caught) {
+          error = caught;
+          if (!error.passing) data = undefined;
+        }
+        if (signal.aborted) return;
+        setState({ key, data, error });
+        const pause = error ? error.passing && RETRY_MS : every(data);
+        if (!pause) return;
+        await sleep(pause);
+        await visible();
+      }
+    }
+    if (key !== null) follow(own.data);
+    return () => controller.abort();
+  }, [key, round]);
+  return { data: own.data, error: own.error, reload: () => setRound((count) => count + 1) };
+}
+
+/** `run` calls `perform`, one call at a time, and keeps its result or its error. */
+export function useAction(perform) {
+  const [state, setState] = useState({});
+  async function run(...given) {
+    if (state.busy) return;
+    setState({ busy: true, result: state.result });
+    try {
+      setState({ result: await perform(...given) });
+    } catch (error) {
+      setState({ error });
+    }
+  }
+  function submit(event) {
+    event.preventDefault();
+    run(new FormData(event.currentTarget));
+  }
+  return { ...state, run, submit };
+}

@@ -1,0 +1,41 @@
+import { DownloadButton } from "../components/buttons.js";
+import { Code } from "../components/code.js";
+import { Card } from "../components/page.js";
+import { v1 } from "../lib/api.js";
+import { html } from "../lib/html.js";
+import { token } from "../lib/session.js";
+import { snippets } from "../lib/snippets.js";
+import { AliasCard } from "./aliases.js";
+import { takesArrays, takesPictures } from "./file-form.js";
+
+const FORMATS = {
+  onnx: "Any model with all its encoding, for ONNX Runtime.",
+  fitd: "The whole model, to import into another fitd.",
+  safetensors: "One plain network, as a PyTorch state dict.",
+  keras: "One plain network, for Keras.",
+  npz: "One plain network, as NumPy arrays.",
+};
+
+function Exports({ model }) {
+  return html`<${Card} title="Export">
+    ${Object.entries(FORMATS).map(
+      ([format, use]) => html`<div class="row export">
+        <${DownloadButton} path=${v1(["models", model.id, "export"], { format })} filename=${`${model.id}.${format}`}>${format}<//>
+        <p class="muted grows">${use}</p>
+      </div>`,
+    )}
+  <//>`;
+}
+
+/** `name` is the id or alias by which the page was opened. */
+export function Deploy({ model, name, mayRead, aliases, onChange }) {
+  const own = aliases.filter((alias) => alias.model === model.id).map((alias) => alias.name);
+  const ref = name === model.id ? (own[0] ?? name) : name;
+  const filename = takesPictures(model) ? "picture.png" : takesArrays(model) ? "rows.npz" : "rows.csv";
+  const { curl, python } = snippets({ ref, rows: model.example.rows, filename, needsToken: token() !== null });
+  return html`<${Card} title="Call it" note=${token() && "Set FITD_TOKEN to a token first; the role predict is enough."}>
+      <${Code} label="curl" text=${curl} />
+      <${Code} label="Python" text=${python} />
+    <//>
+    ${mayRead && html`<div class="halves"><${AliasCard} model=${model} aliases=${aliases} onChange=${onChange} /><${Exports} model=${model} /></div>`}`;
+}

@@ -1,0 +1,44 @@
+/** The spec being written. It holds only what the user chose, so fitd's defaults decide the rest. */
+
+import { targetsOf, withValue, withValues } from "../lib/specs.js";
+
+export const canBeTarget = ({ type, role }) => ["number", "boolean", "category"].includes(type) && role !== "split";
+
+export function firstDraft({ id, columns }) {
+  const candidates = columns.filter((column) => canBeTarget(column) && !column.role);
+  const target = candidates.find(({ name }) => /^(target|label|class)$/i.test(name)) ?? candidates.at(-1);
+  return { dataset: id, target: target?.name };
+}
+
+export function withTarget(spec, target) {
+  const others = (names) => (names?.some((name) => name !== target) ? names.filter((name) => name !== target) : undefined);
+  const ofOldTarget = ["task", "positive_class", "threshold", "hyperparameters.loss", "hyperparameters.class_weight"];
+  const cleared = Object.fromEntries(ofOldTarget.map((path) => [path, undefined]));
+  return withValues(spec, { ...cleared, target, features: others(spec.features), exclude: others(spec.exclude) });
+}
+
+/** Another kind of model starts afresh, since fitd refuses options that it would ignore. */
+export function withModelType(spec, type) {
+  const layers = type === "mlp" ? [{ units: 64 }, { units: 64 }] : undefined;
+  const model = type && { type, ...(layers && { layers }) };
+  return withValues(spec, { model, hyperparameters: undefined, preprocessing: undefined, engine: undefined });
+}
+
+/** Such a column is no feature unless `features` names it. */
+const isLeftOut = (column) => column.role !== null || column.type === "text";
+
+export function isFeature(spec, column) {
+  if (targetsOf(spec).includes(column.name)) return false;
+  if (spec.features) return spec.features.includes(column.name);
+  return !isLeftOut(column) && !spec.exclude?.includes(column.name);
+}
+
+export function withFeature(spec, columns, column, used) {
+  const others = (names = []) => names.filter((name) => name !== column.name);
+  if (!spec.features && !isLeftOut(column)) {
+    const exclude = used ? others(spec.exclude) : [...others(spec.exclude), column.name];
+    return withValue(spec, "exclude", exclude.length ? exclude : undefined);
+  }
+  const listed = others(spec.features ?? columns.filter((one) => isFeature(spec, one)).map((one) => one.name));
+  return withValues(spec, { features: used ? [...listed, column.name] : listed, exclude: undefined });
+}
