@@ -28,7 +28,8 @@ function Thumbnail({ pixels, white }) {
 function cell({ type, shape, reading }, value) {
   if (value === null) return html`<span class="muted">missing</span>`;
   if (type !== "array") return html`<${Clipped} text=${text(value)} />`;
-  if (reading.white && shape.length > 1 && (shape[2] ?? 1) <= 4) return html`<${Thumbnail} pixels=${value} white=${reading.white} />`;
+  if (reading.white && shape.length > 1 && (shape[2] ?? 1) <= 4)
+    return html`<${Thumbnail} pixels=${value} white=${reading.white} />`;
   const elements = value.flat(Infinity);
   return `[${elements.slice(0, 4).map(number).join(", ")}${elements.length > 4 ? ", …" : ""}]`;
 }
@@ -36,7 +37,11 @@ function cell({ type, shape, reading }, value) {
 export function FirstRows({ dataset }) {
   const state = useLoaded(v1(["datasets", dataset.id, "rows"], { limit: ROWS }));
   const columns = dataset.columns.slice(0, MOST_COLUMNS).map((column) => {
-    return [html`<${Clipped} text=${column.name} />`, (row) => cell(column, row[column.name]), column.type === "number" ? "number" : null];
+    return [
+      html`<${Clipped} text=${column.name} />`,
+      (row) => cell(column, row[column.name]),
+      column.type === "number" ? "number" : null,
+    ];
   });
   const cut = dataset.columns.length > MOST_COLUMNS ? `, in the first ${MOST_COLUMNS} columns` : "";
   return html`<${Card} title="First rows" note=${`As fitd read them${cut}.`}>

@@ -9,8 +9,10 @@ import { judgedPart, leadingMetrics, METRICS, score } from "../lib/scores.js";
 import { Notices } from "./messages.js";
 
 export const Status = ({ status }) => html`<span class="status ${status}">${status}</span>`;
-export const Ago = ({ time }) => html`<time datetime=${time} title=${new Date(time).toLocaleString()}>${ago(time)}</time>`;
-export const IdLink = ({ section, id }) => html`<a class="id" href=${link([section, id])} title=${id}>${shortId(id)}</a>`;
+export const Ago = ({ time }) =>
+  html`<time datetime=${time} title=${new Date(time).toLocaleString()}>${ago(time)}</time>`;
+export const IdLink = ({ section, id }) =>
+  html`<a class="id" href=${link([section, id])} title=${id}>${shortId(id)}</a>`;
 export const Clipped = ({ text }) => html`<span class="clipped" title=${text}>${text}</span>`;
 
 export function JobStatus({ job }) {

@@ -21,11 +21,13 @@ export function Listing({ section, query, filters = {}, every = whileListed, emp
   return html`<${Loaded} state=${state}>
     ${({ items, next }) =>
       html`${items.length ? children(items) : narrowed ? nothing : empty}
-      ${(cursor || next) &&
-      html`<nav class="row" aria-label="Pages">
+      ${
+        (cursor || next) &&
+        html`<nav class="row" aria-label="Pages">
         ${cursor && html`<a class="button" href=${link([section], filters)}>Newest</a>`}
         ${next && html`<a class="button" href=${link([section], { ...filters, cursor: next })} onClick=${() => scrollTo(0, 0)}>Older</a>`}
-      </nav>`}`}
+      </nav>`
+      }`}
   <//>`;
 }
 
@@ -37,10 +39,12 @@ export function Filters({ section, filters, children }) {
   return html`<form class="row" role="search" onSubmit=${filterByTag}>
     ${children}
     <input key=${filters.tag} name="tag" type="search" aria-label="Filter by tag" placeholder="Filter by tag: key=value" defaultValue=${filters.tag} />
-    ${filters.dataset &&
-    html`<span class="row tight">
+    ${
+      filters.dataset &&
+      html`<span class="row tight">
       <span class="muted">Dataset</span><${DatasetLink} id=${filters.dataset} />
       <a class="tag" href=${link([section], { ...filters, dataset: null })}>show all</a>
-    </span>`}
+    </span>`
+    }
   </form>`;
 }

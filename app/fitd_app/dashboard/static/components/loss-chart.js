@@ -5,7 +5,18 @@ import { html } from "../lib/html.js";
 import { Card } from "./page.js";
 
 /** Middle tones, which suit both themes. */
-export const COLOURS = ["#5b6cf0", "#ee7d2b", "#17a878", "#d9499a", "#1ba3cc", "#9b62e6", "#c39a10", "#e0504c", "#6f9c24", "#7d8798"];
+export const COLOURS = [
+  "#5b6cf0",
+  "#ee7d2b",
+  "#17a878",
+  "#d9499a",
+  "#1ba3cc",
+  "#9b62e6",
+  "#c39a10",
+  "#e0504c",
+  "#6f9c24",
+  "#7d8798",
+];
 const GRID = { stroke: "#80889a29", width: 1 };
 const AXIS = { stroke: "#7d8698", font: "12px system-ui, sans-serif", grid: GRID, ticks: { show: false } };
 const HEIGHT = 300;
@@ -49,7 +60,11 @@ function Chart({ curves, logarithmic }) {
   latest.current = curves;
   useEffect(() => {
     const element = holder.current;
-    plot.current = new uPlot(optionsOf(latest, logarithmic, element.clientWidth), columnsOf(curves, logarithmic), element);
+    plot.current = new uPlot(
+      optionsOf(latest, logarithmic, element.clientWidth),
+      columnsOf(curves, logarithmic),
+      element,
+    );
     const observer = new ResizeObserver(() => plot.current.setSize({ width: element.clientWidth, height: HEIGHT }));
     observer.observe(element);
     return () => {

@@ -3,11 +3,14 @@
 import { html } from "../lib/html.js";
 
 /** fitd's sentences put names of fields between backticks. */
-const sentence = (message) => message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? html`<code>${part}</code>` : part));
+const sentence = (message) =>
+  message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? html`<code>${part}</code>` : part));
 
-export const Problem = ({ error }) => error && html`<p class="message problem" role="alert">${sentence(error.message)}</p>`;
+export const Problem = ({ error }) =>
+  error && html`<p class="message problem" role="alert">${sentence(error.message)}</p>`;
 export const Busy = ({ children = "Loading…" }) => html`<p class="busy" role="status">${children}</p>`;
-export const Empty = ({ title, children }) => html`<div class="empty"><strong>${title}</strong><div>${children}</div></div>`;
+export const Empty = ({ title, children }) =>
+  html`<div class="empty"><strong>${title}</strong><div>${children}</div></div>`;
 
 export function Notices({ notices, kind = "warning" }) {
   if (!notices?.length) return null;

@@ -37,11 +37,13 @@ export function LoadedPage({ noun, state, children }) {
 export function Card({ title, note, actions, children }) {
   const id = useId();
   return html`<section class="card" aria-labelledby=${title && id}>
-    ${title &&
-    html`<header>
+    ${
+      title &&
+      html`<header>
       <div><h2 id=${id}>${title}</h2>${note && html`<p class="muted">${note}</p>`}</div>
       <div class="row">${actions}</div>
-    </header>`}
+    </header>`
+    }
     ${children}
   </section>`;
 }

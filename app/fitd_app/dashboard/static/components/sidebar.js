@@ -3,7 +3,14 @@ import { link } from "../lib/router.js";
 import { forgetToken, token } from "../lib/session.js";
 import { Icon } from "./icon.js";
 
-const SECTIONS = { "": "Overview", datasets: "Datasets", jobs: "Jobs", sweeps: "Sweeps", models: "Models", workers: "Workers" };
+const SECTIONS = {
+  "": "Overview",
+  datasets: "Datasets",
+  jobs: "Jobs",
+  sweeps: "Sweeps",
+  models: "Models",
+  workers: "Workers",
+};
 const THEME = "fitd-theme";
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem(THEME) ?? "";

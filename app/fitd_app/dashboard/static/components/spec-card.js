@@ -12,7 +12,7 @@ export function optionText(value) {
 }
 
 export function SpecCard({ spec }) {
-  return html`<${Card} title="Spec" note="Every default is filled in, so posting it again repeats the work.">
+  return html`<${Card} title="Spec" note="Posting it again repeats the work.">
     <dl class="options">
       ${flattened(spec).map(([path, value]) => html`<div><dt>${path}</dt><dd>${optionText(value)}</dd></div>`)}
     </dl>

@@ -11,7 +11,12 @@ import { ReadingOptions, readingOptions } from "./reading-options.js";
 
 /** A name that is taken stays where it is, since someone's scheduled jobs may train on it. */
 async function freeName(file) {
-  const stem = file.name.replace(/(\.\w+)?(\.gz)?$/, "").replace(/^(ds_(?=\w{20}$)|[.\s]+)/, "").slice(0, 150).toWellFormed() || "data";
+  const stem =
+    file.name
+      .replace(/(\.\w+)?(\.gz)?$/, "")
+      .replace(/^(ds_(?=\w{20}$)|[.\s]+)/, "")
+      .slice(0, 150)
+      .toWellFormed() || "data";
   const taken = await get(v1(["datasets", stem])).catch(nullIfGone);
   return taken ? `${stem} ${new Date().toLocaleString("sv")}` : stem; // Swedish writes 2024-01-31 12:00:00.
 }

@@ -32,7 +32,11 @@ export async function request(path, { method = "GET", body, signal, secret = tok
   });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  const error = new ApiError(problem.detail ?? `The server answered ${response.status}.`, response.status, problem.code);
+  const error = new ApiError(
+    problem.detail ?? `The server answered ${response.status}.`,
+    response.status,
+    problem.code,
+  );
   if (error.status === 401 && secret === token()) refused(error);
   throw error;
 }

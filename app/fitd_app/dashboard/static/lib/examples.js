@@ -35,7 +35,7 @@ function spiralPoint({ uniform, normal, pick }) {
   const radius = 0.1 + uniform();
   const angle = (2 * Math.PI * arm) / 3 + 6 * radius + 0.35 * normal();
   const [x, y] = [Math.cos(angle), Math.sin(angle)].map((along) => (radius * along).toFixed(4));
-  return { x, y, arm: ["red", "green", "blue"][arm] };
+  return { x, y, arm: ["first", "second", "third"][arm] };
 }
 
 export const EXAMPLES = [

@@ -1,8 +1,9 @@
 /** Values as text. Numbers always have a decimal point, as the API and the forms take them. */
 
 export const NONE = "–";
-const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const fourDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0, useGrouping: "min2" });
+const fourDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, useGrouping: false });
+const fourPlaces = new Intl.NumberFormat("en", { minimumFractionDigits: 4, signDisplay: "negative" });
 const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
 
 export function number(value) {
@@ -12,6 +13,7 @@ export function number(value) {
   return (size >= 1000 ? whole : fourDigits).format(value);
 }
 
+export const fraction = (value) => (value == null || value < -10 ? number(value) : fourPlaces.format(value));
 export const percent = (share) => (share == null ? NONE : `${(100 * share).toFixed(1)}%`);
 export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 export const words = (name) => name.replaceAll("_", " ");

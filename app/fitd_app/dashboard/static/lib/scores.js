@@ -1,6 +1,6 @@
 /** Which metrics to show, and how. */
 
-import { number, percent } from "./format.js";
+import { fraction, number, percent } from "./format.js";
 
 export const METRICS = {
   accuracy: "Accuracy",
@@ -18,7 +18,11 @@ export const METRICS = {
 };
 
 export const lowerIsBetter = (metric) => ["loss", "rmse", "mae", "log_loss"].includes(metric);
-export const score = (metric, value) => (metric.endsWith("accuracy") ? percent(value) : number(value));
+
+export function score(metric, value) {
+  if (metric.endsWith("accuracy")) return percent(value);
+  return metric === "rows" || lowerIsBetter(metric) ? number(value) : fraction(value);
+}
 
 /** The rows that judge a model best, which are also those of its baseline. */
 export const judgedPart = (metrics) => ["test", "validation", "train"].find((part) => metrics[part]);

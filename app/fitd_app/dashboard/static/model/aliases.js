@@ -12,7 +12,7 @@ import { link } from "../lib/router.js";
 /** The API cannot filter aliases by model. */
 async function allAliases(_, signal) {
   const aliases = [];
-  for (let cursor; cursor !== null; ) {
+  for (let cursor; cursor !== null;) {
     const page = await get(v1(["aliases"], { limit: 1000, cursor }), signal);
     aliases.push(...page.items);
     cursor = page.next;
@@ -20,7 +20,8 @@ async function allAliases(_, signal) {
   return aliases;
 }
 
-export const useAliases = (wanted = true) => useLoaded(wanted ? "aliases" : null, { load: allAliases, every: () => 3 * IDLE_MS });
+export const useAliases = (wanted = true) =>
+  useLoaded(wanted ? "aliases" : null, { load: allAliases, every: () => 3 * IDLE_MS });
 
 export function AliasLinks({ aliases, model }) {
   const own = aliases.filter((alias) => alias.model === model.id);
@@ -29,11 +30,13 @@ export function AliasLinks({ aliases, model }) {
 
 export function AliasTable({ aliases, onChange }) {
   const actions = ({ name, history }) => html`<div class="row tight ends">
-    ${history.length > 1 &&
-    html`<${ActionButton}
+    ${
+      history.length > 1 &&
+      html`<${ActionButton}
       label=${`Roll back ${name}`} question=${`Return “${name}” to its previous model? Its callers get that model at once.`}
       perform=${() => post(v1(["aliases", name, "rollback"])).then(onChange)}
-    >Roll back<//>`}
+    >Roll back<//>`
+    }
     <${ActionButton}
       kind="danger" label=${`Remove ${name}`} question=${`Remove “${name}”? Requests that use it will fail.`}
       perform=${() => remove(v1(["aliases", name])).then(onChange)}
@@ -42,7 +45,12 @@ export function AliasTable({ aliases, onChange }) {
   const columns = [
     ["Alias", ({ name }) => html`<a href=${link(["models", name])}><${Clipped} text=${name} /></a>`],
     ["Model", ({ model }) => html`<${IdLink} section="models" id=${model} />`],
-    ["Moved", ({ history: [last] }) => last && html`<${Ago} time=${last.moved_at} />, by ${last.moved_by ?? `a ${last.reason}`}`, "muted"],
+    [
+      "Moved",
+      ({ history: [last] }) =>
+        last && html`<${Ago} time=${last.moved_at} />, by ${last.moved_by ?? `a ${last.reason}`}`,
+      "muted",
+    ],
     [html`<${Hidden}>Actions<//>`, actions],
   ];
   return html`<${Table} label="Aliases" rows=${aliases} columns=${columns} keyOf=${({ name }) => name} step=${10} />`;

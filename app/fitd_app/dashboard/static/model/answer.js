@@ -17,7 +17,9 @@ function OneRow({ model, answer: { predictions, classes, probabilities, lower, u
     shown(model, ofTarget(predictions, 0, at)),
     lower && `between ${number(ofTarget(lower, 0, at))} and ${number(ofTarget(upper, 0, at))}`,
   ]);
-  const likeliest = classes?.map((label, at) => [label, probabilities[0][at]]).sort(([, one], [, other]) => other - one);
+  const likeliest = classes
+    ?.map((label, at) => [label, probabilities[0][at]])
+    .sort(([, one], [, other]) => other - one);
   const columns = [
     ["Class", ([label]) => html`<${Clipped} text=${text(label)} />`],
     [html`<${Hidden}>Share<//>`, ([, share]) => html`<${Bar} share=${share} />`, "fills"],
@@ -29,7 +31,11 @@ function OneRow({ model, answer: { predictions, classes, probabilities, lower, u
 function ManyRows({ model, answer: { predictions, classes, probabilities } }) {
   const columns = [
     ["Row", (_, row) => number(row + 1), "muted"],
-    ...targetsOf(model).map((name, at) => [name, (_, row) => shown(model, ofTarget(predictions, row, at)), classes ? null : "number"]),
+    ...targetsOf(model).map((name, at) => [
+      name,
+      (_, row) => shown(model, ofTarget(predictions, row, at)),
+      classes ? null : "number",
+    ]),
     classes && ["Probability", (label, row) => percent(probabilities[row][classes.indexOf(label)]), "number"],
   ];
   return html`<${Table} label="Predictions" rows=${predictions} columns=${columns} step=${10} />`;

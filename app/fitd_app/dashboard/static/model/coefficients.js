@@ -20,7 +20,7 @@ function Estimates({ coefficients, rows_used, rows_imputed, references }) {
     figure("Estimate", "estimate", "number strong"),
     figure("Standard error", "std_error"),
     figure("Statistic", "statistic"),
-    figure("p", "p_value"),
+    has("p_value") && ["p", ({ p_value }) => (p_value === 0 ? "<1e-300" : number(p_value)), "number"],
     has("ci_low") && ["95% interval", interval, "number"],
   ];
   const levels = Object.entries(references).map(([name, level]) => `${name} = ${text(level)}`);

@@ -12,7 +12,8 @@ function Row({ label, counts, own }) {
   return html`<tr>
     <th scope="row"><${Clipped} text=${text(label)} /></th>
     ${counts.map(
-      (count, at) => html`<td class=${at === own ? "right" : count ? "wrong" : "muted"} style=${{ "--share": count / total }}>${number(count)}</td>`,
+      (count, at) =>
+        html`<td class=${at === own ? "right" : count ? "wrong" : "muted"} style=${{ "--share": count / total }}>${number(count)}</td>`,
     )}
   </tr>`;
 }
@@ -22,7 +23,8 @@ export function Confusion({ model: { classes, metrics }, job }) {
   const part = judgedPart(metrics);
   const matrix = metrics[part].confusion_matrix;
   if (!matrix) return null;
-  if (classes.length > MOST_CLASSES_IN_A_TABLE) return job && html`<${Plot} job=${job.id} name="confusion_matrix" label="Confusion matrix" />`;
+  if (classes.length > MOST_CLASSES_IN_A_TABLE)
+    return job && html`<${Plot} job=${job.id} name="confusion_matrix" label="Confusion matrix" />`;
   return html`<${Card} title="Confusion matrix" note=${`The ${part} rows: actual class down, predicted class across.`}>
     <div class="scrolls" tabindex="0">
       <table class="confusion" aria-label="Confusion matrix">

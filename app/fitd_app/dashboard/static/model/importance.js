@@ -11,8 +11,12 @@ import { METRICS } from "../lib/scores.js";
 function Ranking({ features, metric, rows, held_out }) {
   const columns = [
     ["Feature", ({ name }) => html`<${Clipped} text=${name} />`],
-    [html`<${Hidden}>Share of the largest<//>`, ({ importance }) => html`<${Bar} share=${importance / features[0].importance} />`, "fills"],
-    [`Rise in ${METRICS[metric]}`, ({ importance }) => number(importance), "number"],
+    [
+      html`<${Hidden}>Share of the largest<//>`,
+      ({ importance }) => html`<${Bar} share=${importance / features[0].importance} />`,
+      "fills",
+    ],
+    [`${METRICS[metric]} rises by`, ({ importance }) => number(importance), "number"],
     ["±", ({ std }) => number(std), "number muted"],
   ];
   return html`<${Table} label="Importance" rows=${features} columns=${columns} step=${15} />

@@ -1,7 +1,7 @@
 import { Clipped } from "../components/labels.js";
 import { Card, Tiles } from "../components/page.js";
 import { Table } from "../components/table.js";
-import { counted, number, text } from "../lib/format.js";
+import { counted, text } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { judgedPart, leadingMetrics, METRICS, score } from "../lib/scores.js";
 
@@ -20,12 +20,17 @@ export function ScoreTiles({ metrics }) {
 export function MetricsCard({ metrics }) {
   const judged = judgedPart(metrics);
   const folds = metrics.cross_validation;
-  const figure = (metric, scores) => (metric === "rows" ? number(scores.rows) : score(metric, scores[metric]));
-  const overFolds = (metric) => folds[metric] && `${score(metric, folds[metric].mean)} ± ${score(metric, folds[metric].std)}`;
+  const overFolds = (metric) =>
+    folds[metric] && `${score(metric, folds[metric].mean)} ± ${score(metric, folds[metric].std)}`;
   const columns = [
     ["Metric", (metric) => METRICS[metric] ?? "Rows"],
     ...Object.entries(PARTS).map(
-      ([part, heading]) => metrics[part] && [heading, (metric) => figure(metric, metrics[part]), part === judged ? "number strong" : "number"],
+      ([part, heading]) =>
+        metrics[part] && [
+          heading,
+          (metric) => score(metric, metrics[part][metric]),
+          part === judged ? "number strong" : "number",
+        ],
     ),
     folds && ["Folds", overFolds, "number"],
   ];
@@ -44,7 +49,7 @@ export function BreakdownCard({ metrics }) {
   const [noun, names] = classes ? ["Class", ["rows", "precision", "recall", "f1"]] : ["Target", ["rmse", "mae", "r2"]];
   const columns = [
     [noun, ({ label }) => html`<${Clipped} text=${text(label)} />`],
-    ...names.map((name) => [METRICS[name] ?? "Rows", (row) => number(row[name]), "number"]),
+    ...names.map((name) => [METRICS[name] ?? "Rows", (row) => score(name, row[name]), "number"]),
   ];
   const title = `By ${noun.toLowerCase()}`;
   return html`<${Card} title=${title} note=${`On ${counted(count, `${part} row`)}.`}>

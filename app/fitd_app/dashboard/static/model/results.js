@@ -10,13 +10,15 @@ import { Plot } from "./plot.js";
 export function Results({ model, job, mayRead }) {
   const { metrics, classes, type } = model;
   const [name, label] = classes ? ["roc", "ROC curves"] : ["predicted_vs_actual", "Predicted against actual"];
-  const noJob = model.job ? "This model's job was deleted, and its plot and warnings with it." : "An imported model has no job here, so no plot or warnings.";
+  const noJob = model.job
+    ? "This model's job was deleted, and its plot and warnings with it."
+    : "An imported model has no job here, so no plot or warnings.";
   return html`<${Notices} notices=${job?.warnings} />
     <${ScoreTiles} metrics=${metrics} />
     <div class="halves">
       <div class="stack">
         <${MetricsCard} metrics=${metrics} />
-        ${mayRead && type === "mlp" && model.dataset && html`<${Importance} model=${model} />`}
+        ${mayRead && model.dataset && html`<${Importance} model=${model} />`}
         <${BreakdownCard} metrics=${metrics} />
       </div>
       <div class="stack">

@@ -23,8 +23,14 @@ function valueOf({ name, type }, typed) {
 
 function Input({ feature: { name, type, shape }, value, known = [], onInput }) {
   const list = useId();
-  const shared = { value, placeholder: "missing", autocomplete: "off", onInput: (event) => onInput(event.target.value) };
-  if (type === "array") return html`<label class="whole">${name} (${shape.join(" × ")})<textarea rows="4" ...${shared} /></label>`;
+  const shared = {
+    value,
+    placeholder: "missing",
+    autocomplete: "off",
+    onInput: (event) => onInput(event.target.value),
+  };
+  if (type === "array")
+    return html`<label class="whole">${name} (${shape.join(" × ")})<textarea rows="4" ...${shared} /></label>`;
   return html`<div>
     <label><span class="clipped" title=${`${name}: ${type}`}>${name}</span><input list=${list} ...${shared} /></label>
     <datalist id=${list}>${type !== "number" && known?.map((one) => html`<option value=${text(one.value)} />`)}</datalist>
@@ -36,10 +42,12 @@ export function RowForm({ model, mayRead }) {
   const [edits, setEdits] = useState(new Map());
   const [withInterval, setWithInterval] = useState(false);
   const [features, more] = useGradual(model.features, 48);
-  const suggests = mayRead && model.dataset && model.features.some(({ type }) => type === "category" || type === "boolean");
+  const suggests =
+    mayRead && model.dataset && model.features.some(({ type }) => type === "category" || type === "boolean");
   const { data: dataset } = useLoaded(suggests ? v1(["datasets", model.dataset]) : null);
   const predict = useAction(() => {
-    const cell = (feature) => (edits.has(feature.name) ? valueOf(feature, edits.get(feature.name)) : typical[feature.name]);
+    const cell = (feature) =>
+      edits.has(feature.name) ? valueOf(feature, edits.get(feature.name)) : typical[feature.name];
     const row = Object.fromEntries(model.features.map((feature) => [feature.name, cell(feature)]));
     return post(v1(["models", model.id, "predict"], { interval: withInterval ? INTERVAL : null }), { rows: [row] });
   });
@@ -58,10 +66,12 @@ export function RowForm({ model, mayRead }) {
       ${more}
       <div class="row">
         <button class="primary" aria-busy=${predict.busy}>Predict</button>
-        ${!model.classes &&
-        html`<label class="check">
+        ${
+          !model.classes &&
+          html`<label class="check">
           <input type="checkbox" checked=${withInterval} onChange=${() => setWithInterval(!withInterval)} />With a ${100 * INTERVAL}% interval
-        </label>`}
+        </label>`
+        }
       </div>
     </form>
     <${Problem} error=${predict.error} />

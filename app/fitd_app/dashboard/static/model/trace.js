@@ -14,7 +14,9 @@ const MOST_COLUMNS = 16;
 const precise = (value) => (value === null ? NONE : String(Number(value.toPrecision(6))));
 
 function numberColumns(first, heading, valuesOf) {
-  const shown = first.slice(0, MOST_COLUMNS).map((_, at) => [`${heading} ${at + 1}`, (...row) => precise(valuesOf(...row)[at]), "number"]);
+  const shown = first
+    .slice(0, MOST_COLUMNS)
+    .map((_, at) => [`${heading} ${at + 1}`, (...row) => precise(valuesOf(...row)[at]), "number"]);
   return [...shown, first.length > MOST_COLUMNS && [`${number(first.length - MOST_COLUMNS)} more`, () => "…", "muted"]];
 }
 
@@ -24,16 +26,19 @@ function LayerValues({ title, layer: { weight, bias } }) {
     bias.length > 0 && ["Bias", (_, unit) => precise(bias[unit]), "number"],
     ...numberColumns(weight[0], "Input", (row) => row),
   ];
-  return html`<div class="stack"><h3>${title}</h3><${Table} label=${title} rows=${weight} columns=${columns} step=${8} /></div>`;
+  return html`<div class="stack compact"><h3>${title}</h3><${Table} label=${title} rows=${weight} columns=${columns} step=${8} /></div>`;
 }
 
 function Steps({ steps }) {
   const [at, setAt] = useState(0);
   const { rows, outputs, loss, gradients, parameters } = steps[at];
-  const batch = [["Dataset row", (_, place) => rows[place], "muted"], ...numberColumns(outputs[0], "Output", (row) => row)];
+  const batch = [
+    ["Dataset row", (_, place) => rows[place], "muted"],
+    ...numberColumns(outputs[0], "Output", (row) => row),
+  ];
   return html`<${Card} title=${`Step ${at + 1} of ${number(steps.length)}`} note=${`Loss ${precise(loss)} on ${counted(rows.length, "row")}, before the update.`}>
       <input type="range" aria-label="Step" min="1" max=${steps.length} value=${at + 1} onInput=${({ target }) => setAt(target.value - 1)} />
-      <${Table} label="Batch" rows=${outputs} columns=${batch} step=${8} />
+      <div class="stack compact"><${Table} label="Batch" rows=${outputs} columns=${batch} step=${8} /></div>
     <//>
     ${gradients.map(
       (gradient, layer) => html`<${Card} title=${`Layer ${layer + 1}`}>

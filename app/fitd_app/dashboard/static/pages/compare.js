@@ -41,7 +41,8 @@ function results(jobs) {
 
 function Comparison({ runs }) {
   const [chosen, setChosen] = useState(null);
-  const part = chosen ?? (runs.every(({ train, validation }) => !train.length || hasValues(validation)) ? "validation" : "train");
+  const part =
+    chosen ?? (runs.every(({ train, validation }) => !train.length || hasValues(validation)) ? "validation" : "train");
   const jobs = runs.map(({ job }) => job);
   const curves = runs.map((run, at) => ({ label: shortId(run.job.id), colour: COLOURS[at], values: run[part] }));
   const differing = differences(jobs.map(({ spec }) => spec)).map(([path, values]) => [path, values.map(optionText)]);
@@ -51,9 +52,11 @@ function Comparison({ runs }) {
   </select>`;
   return html`<${LossChart} name=${part} curves=${curves} actions=${choice} />
     <${Card} title="Differences between their specs">
-      ${differing.length
-        ? html`<${SideBySide} label="Differences" heading="Option" jobs=${jobs} rows=${differing} />`
-        : html`<p class="muted">There are none.</p>`}
+      ${
+        differing.length
+          ? html`<${SideBySide} label="Differences" heading="Option" jobs=${jobs} rows=${differing} />`
+          : html`<p class="muted">There are none.</p>`
+      }
     <//>
     <${Card} title="Results"><${SideBySide} label="Results" heading="Figure" jobs=${jobs} rows=${results(jobs)} /><//>`;
 }
@@ -61,13 +64,16 @@ function Comparison({ runs }) {
 export function ComparePage({ query }) {
   const ids = [...new Set(query.getAll("job"))].slice(0, MOST_COMPARED);
   const state = useLoaded(ids.join(), {
-    load: (_, signal, previous) => Promise.all(ids.map((id, at) => loadRun(id, signal, previous?.[at]).catch(nullIfGone))),
+    load: (_, signal, previous) =>
+      Promise.all(ids.map((id, at) => loadRun(id, signal, previous?.[at]).catch(nullIfGone))),
     every: (runs) => runs.some((run) => run && isUnfinished(run.job)) && BUSY_MS,
   });
   const none = html`<${Card}><${Empty} title="Nothing to compare">Tick two or more in the <a href="#/jobs">list of jobs</a>.<//><//>`;
   return html`<${Page} title="Compare jobs">
     <${Loaded} state=${state}>
-      ${(runs) => html`<${Notices} notices=${ids.filter((_, at) => !runs[at]).map((id) => ({ message: `There is no job ${id}.` }))} />
+      ${(
+        runs,
+      ) => html`<${Notices} notices=${ids.filter((_, at) => !runs[at]).map((id) => ({ message: `There is no job ${id}.` }))} />
         ${runs.some(Boolean) ? html`<${Comparison} runs=${runs.filter(Boolean)} />` : none}`}
     <//>
   <//>`;

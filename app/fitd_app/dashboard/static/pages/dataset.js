@@ -20,7 +20,12 @@ function Dataset({ dataset, start }) {
   const actions = html`<a class="button" href=${link(["jobs"], { dataset: id })}>Its jobs</a>
     <a class="button" href=${link(["models"], { dataset: id })}>Its models</a>
     <${DeleteButton} section="datasets" id=${id} question="Delete this dataset for good? Its models stay." onDeleted=${forgetDatasetNames} />`;
-  const facts = [html`<code>${id}</code>`, counted(rows, "row"), counted(columns.length, "column"), html`<${Ago} time=${created_at} />`];
+  const facts = [
+    html`<code>${id}</code>`,
+    counted(rows, "row"),
+    counted(columns.length, "column"),
+    html`<${Ago} time=${created_at} />`,
+  ];
   return html`<${Page} title=${name ?? shortId(id)} facts=${facts} actions=${actions}>
     <${Notices} kind="note" notices=${notes} />
     <div class="with-side">
@@ -37,7 +42,10 @@ function Dataset({ dataset, start }) {
 export function DatasetPage({ id, query }) {
   const from = query.get("from");
   async function load(_, signal) {
-    const [dataset, job] = await Promise.all([get(v1(["datasets", id]), signal), from && get(v1(["jobs", from]), signal)]);
+    const [dataset, job] = await Promise.all([
+      get(v1(["datasets", id]), signal),
+      from && get(v1(["jobs", from]), signal),
+    ]);
     return { dataset, start: job ? { ...job.spec, dataset: dataset.id } : firstDraft(dataset) };
   }
   const state = useLoaded(`from ${from}`, { load });

@@ -13,7 +13,15 @@ const COLUMNS = [
   ["Name", ({ id, name }) => (name ? html`<a href=${link(["datasets", id])}><${Clipped} text=${name} /></a>` : NONE)],
   ["Rows", ({ rows }) => number(rows), "number"],
   ["Columns", ({ columns }) => number(columns.length), "number"],
-  ["First columns", ({ columns }) => html`<${Clipped} text=${columns.slice(0, 10).map(({ name }) => name).join(", ")} />`, "muted"],
+  [
+    "First columns",
+    ({ columns }) =>
+      html`<${Clipped} text=${columns
+        .slice(0, 10)
+        .map(({ name }) => name)
+        .join(", ")} />`,
+    "muted",
+  ],
   ["Uploaded", ({ created_at }) => html`<${Ago} time=${created_at} />`, "muted"],
 ];
 

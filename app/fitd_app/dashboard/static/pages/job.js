@@ -38,7 +38,8 @@ function Losses({ job, train, validation }) {
   if (job.status === "queued" && !train.length) {
     return html`<${Card}><${Empty} title="Waiting for a worker">See the <a href="#/workers">workers and the queue</a>.<//><//>`;
   }
-  if (job.status === "running" && !train.length) return html`<${Card}><${Empty} title="Working">No loss has been reported yet.<//><//>`;
+  if (job.status === "running" && !train.length)
+    return html`<${Card}><${Empty} title="Working">No loss has been reported yet.<//><//>`;
   if (!train.length || job.spec.hyperparameters.solver === "exact") return null;
   const curves = [
     { label: "Training", colour: COLOURS[0], values: train },
@@ -56,8 +57,9 @@ function Job({ run, reload }) {
     html`<${DatasetLink} id=${spec.dataset} />`,
     job.sweep && html`a trial of <${IdLink} section="sweeps" id=${job.sweep} />`,
     html`<${Ago} time=${job.created_at} />${job.created_by && `, by ${job.created_by}`}`,
-    job.device && `${job.engine ?? "running"} on ${job.device}`,
-    job.train_seconds !== null && `${progress.epochs ? counted(progress.epoch, "epoch") : "fitted"} in ${duration(job.train_seconds)}`,
+    job.device && `${job.engine ?? ""} on ${job.device}`,
+    job.train_seconds !== null &&
+      `${progress.epochs ? counted(progress.epoch, "epoch") : "fitted"} in ${duration(job.train_seconds)}`,
     stoppedBy && !["epochs", "solved", "pruned"].includes(stoppedBy) && `ended by ${words(stoppedBy)}`,
     job.attempt > 1 && `attempt ${job.attempt}`,
     spec.tags && html`<${Tags} section="jobs" tags=${spec.tags} />`,
@@ -85,7 +87,7 @@ function Job({ run, reload }) {
 export function JobPage({ id }) {
   const state = useLoaded(id, {
     load: (_, signal, previous) => loadRun(id, signal, previous, 0.5),
-    every: ({ job }) => isUnfinished(job) && BUSY_MS / 4,
+    every: ({ job }) => isUnfinished(job) && (job.status === "queued" ? BUSY_MS : BUSY_MS / 4),
   });
   return html`<${LoadedPage} noun="job" state=${state}>${(run) => html`<${Job} run=${run} reload=${state.reload} />`}<//>`;
 }

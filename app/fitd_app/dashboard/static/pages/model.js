@@ -60,7 +60,8 @@ function Model({ name, tab, model, job, mayRead }) {
   >
     <nav class="tabs" aria-label="Parts of the model">
       ${tabs.map(
-        ([key, label]) => html`<a href=${link(["models", name], { tab: key })} aria-current=${key === current ? "page" : null}>${label}</a>`,
+        ([key, label]) =>
+          html`<a href=${link(["models", name], { tab: key })} aria-current=${key === current ? "page" : null}>${label}</a>`,
       )}
     </nav>
     <${Tab} model=${model} job=${job} name=${name} mayRead=${mayRead} aliases=${aliases} onChange=${reload} />

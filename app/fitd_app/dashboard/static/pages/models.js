@@ -6,20 +6,30 @@ import { Card, Page } from "../components/page.js";
 import { byId, Table } from "../components/table.js";
 import { formOf, post, v1 } from "../lib/api.js";
 import { html } from "../lib/html.js";
-import { useAction } from "../lib/loading.js";
+import { IDLE_MS, useAction } from "../lib/loading.js";
 import { go } from "../lib/router.js";
 import { modelText, targetText } from "../lib/specs.js";
 import { AliasLinks, AliasTable, useAliases } from "../model/aliases.js";
 
 function ModelTable({ models, aliases }) {
   const columns = [
-    ["Model", (model) => html`<${IdLink} section="models" id=${model.id} /> <${AliasLinks} aliases=${aliases} model=${model} />`],
+    [
+      "Model",
+      (model) =>
+        html`<${IdLink} section="models" id=${model.id} /> <${AliasLinks} aliases=${aliases} model=${model} />`,
+    ],
     ["Target", (model) => html`<${Clipped} text=${targetText(model)} />`],
-    ["Dataset", ({ dataset }) => (dataset ? html`<${DatasetLink} id=${dataset} />` : html`<span class="muted">imported</span>`)],
+    [
+      "Dataset",
+      ({ dataset }) => (dataset ? html`<${DatasetLink} id=${dataset} />` : html`<span class="muted">imported</span>`),
+    ],
     ["Type", modelText],
     ["Result", ({ metrics }) => html`<${LeadingScore} metrics=${metrics} />`],
     ["Created", ({ created_at }) => html`<${Ago} time=${created_at} />`, "muted"],
-    models.some(({ tags }) => Object.keys(tags).length) && ["Tags", ({ tags }) => html`<${Tags} section="models" tags=${tags} />`],
+    models.some(({ tags }) => Object.keys(tags).length) && [
+      "Tags",
+      ({ tags }) => html`<${Tags} section="models" tags=${tags} />`,
+    ],
   ];
   return html`<${Table} label="Models" rows=${models} columns=${columns} keyOf=${byId} />`;
 }
@@ -55,7 +65,7 @@ export function ModelsPage({ query }) {
     ${aliases.length > 0 && html`<${Card} title="Aliases"><${AliasTable} aliases=${aliases} onChange=${reload} /><//>`}
     <${Card}>
       <${Filters} section="models" filters=${filters} />
-      <${Listing} section="models" query=${query} filters=${filters} empty=${empty}>
+      <${Listing} section="models" query=${query} filters=${filters} every=${() => 3 * IDLE_MS} empty=${empty}>
         ${(items) => html`<${ModelTable} models=${items} aliases=${aliases} />`}
       <//>
     <//>

@@ -11,7 +11,8 @@ import { keepToken, token } from "../lib/session.js";
 export function SignInPage({ refusal, onSignedIn }) {
   const signIn = useAction(async (form) => {
     const secret = form.get("token").trim();
-    if (!/^[ -~]+$/.test(secret)) throw new Error("That is not a token: it holds other than plain letters, digits and signs.");
+    if (!/^[ -~]+$/.test(secret))
+      throw new Error("That is not a token: it holds other than plain letters, digits and signs.");
     await request("metrics", { secret }); // the one route that every role may read
     keepToken(secret, form.has("remember"));
     onSignedIn();

@@ -29,16 +29,24 @@ function Ranking({ sweep }) {
     ["Job", ({ job }) => html`<${IdLink} section="jobs" id=${job} />`],
     ["Status", ({ status }) => html`<${Status} status=${status} />`],
     [METRICS[metric], ({ value }) => score(metric, value), "number strong"],
-    ...Object.keys(spec.space).map((path) => [path.replace("hyperparameters.", ""), ({ params }) => shown(params[path]), "number"]),
+    ...Object.keys(spec.space).map((path) => [
+      path.replace("hyperparameters.", ""),
+      ({ params }) => shown(params[path]),
+      "number",
+    ]),
     ["Model", ({ model }) => (model ? html`<${IdLink} section="models" id=${model} />` : NONE)],
   ];
   const first = trials.slice(0, OVERLAID).map(({ job }) => job);
-  const overlay = first.length > 1 && html`<a class="button" href=${link(["compare"], { job: first })}>Compare the first ${first.length}</a>`;
+  const overlay =
+    first.length > 1 &&
+    html`<a class="button" href=${link(["compare"], { job: first })}>Compare the first ${first.length}</a>`;
   const rows = spec.base.split?.folds ? "cross-validation" : "the validation rows";
   return html`<${Card} title="Ranking" note=${`By ${rows}, never the test rows.`} actions=${overlay}>
-    ${trials.length
-      ? html`<${Table} label="Ranking" rows=${trials} columns=${columns} keyOf=${({ job }) => job} />`
-      : html`<${Empty} title="No trials">Each is made when a <a href="#/workers">worker</a> is free.<//>`}
+    ${
+      trials.length
+        ? html`<${Table} label="Ranking" rows=${trials} columns=${columns} keyOf=${({ job }) => job} />`
+        : html`<${Empty} title="No trials">Each is made when a <a href="#/workers">worker</a> is free.<//>`
+    }
   <//>`;
 }
 
@@ -46,9 +54,11 @@ function Sweep({ sweep, reload }) {
   const { id, spec, best, metric, trials } = sweep;
   const cancel = () => post(v1(["sweeps", id, "cancel"])).then(reload);
   const actions = html`${best?.model && html`<a class="button primary" href=${link(["models", best.model])}>Open the best model</a>`}
-  ${isUnfinished(sweep)
-    ? html`<${ActionButton} kind="danger" question="Cancel this sweep? The best so far stays." perform=${cancel}>Cancel<//>`
-    : html`<${DeleteButton} section="sweeps" id=${id} question="Delete this sweep and its jobs for good? Their models stay." />`}`;
+  ${
+    isUnfinished(sweep)
+      ? html`<${ActionButton} kind="danger" question="Cancel this sweep? The best so far stays." perform=${cancel}>Cancel<//>`
+      : html`<${DeleteButton} section="sweeps" id=${id} question="Delete this sweep and its jobs for good? Their models stay." />`
+  }`;
   const facts = [
     html`<code>${id}</code>`,
     html`<${DatasetLink} id=${spec.base.dataset} />`,

@@ -21,7 +21,11 @@ const COLUMNS = [
   ["Dataset", ({ spec }) => html`<${DatasetLink} id=${spec.base.dataset} />`],
   ["Search", ({ spec }) => spec.search],
   ["Trials", (sweep) => `${number(sweep.trials_ended)} of ${number(sweep.trials_planned)}`, "number"],
-  ["Best", ({ best, metric }) => (best ? html`${score(metric, best.value)} <span class="muted">${METRICS[metric]}</span>` : NONE)],
+  [
+    "Best",
+    ({ best, metric }) =>
+      best ? html`${score(metric, best.value)} <span class="muted">${METRICS[metric]}</span>` : NONE,
+  ],
   ["Created", ({ created_at }) => html`<${Ago} time=${created_at} />`, "muted"],
 ];
 

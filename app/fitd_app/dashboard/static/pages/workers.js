@@ -18,7 +18,7 @@ const COLUMNS = [
   ["Device", ({ device }) => device],
   ["Host", ({ host }) => host],
   ["Process", ({ pid }) => pid, "number"],
-  ["Host memory", ({ memory_bytes }) => `${number(Math.round(memory_bytes / 2 ** 30 * 10) / 10)} GiB`, "number"],
+  ["Host memory", ({ memory_bytes }) => `${number(Math.round((memory_bytes / 2 ** 30) * 10) / 10)} GiB`, "number"],
 ];
 
 function load(_, signal) {
@@ -29,7 +29,9 @@ function load(_, signal) {
 /** The API lists the newest first, so the order of the queue is known only when one page holds all of it. */
 function Queue({ page: { items, next } }) {
   if (!items.length) return html`<${Card} title="Queue"><p class="muted">No job is waiting.</p><//>`;
-  const jobs = next ? items : items.toReversed().sort((one, other) => (other.spec.priority ?? 0) - (one.spec.priority ?? 0));
+  const jobs = next
+    ? items
+    : items.toReversed().sort((one, other) => (other.spec.priority ?? 0) - (one.spec.priority ?? 0));
   const note = next ? `The newest ${LISTED}.` : "By priority, then by age.";
   return html`<${Card} title="Queue" note=${note} actions=${next && html`<a href=${link(["jobs"], { status: "queued" })}>All queued jobs</a>`}>
     <${JobTable} label="Queue" jobs=${jobs} />
@@ -38,9 +40,11 @@ function Queue({ page: { items, next } }) {
 
 function Work([workers, running, queued]) {
   return html`<${Card} title="Live workers">
-      ${workers.items.length
-        ? html`<${Table} label="Workers" rows=${workers.items} columns=${COLUMNS} keyOf=${byId} />`
-        : html`<${Empty} title="No workers">Run <code>fitd worker</code> with this service's database.<//>`}
+      ${
+        workers.items.length
+          ? html`<${Table} label="Workers" rows=${workers.items} columns=${COLUMNS} keyOf=${byId} />`
+          : html`<${Empty} title="No workers">Run <code>fitd worker</code> with this service's database.<//>`
+      }
     <//>
     ${running.items.length > 0 && html`<${Card} title="Running"><${JobTable} label="Running" jobs=${running.items} /><//>`}
     <${Queue} page=${queued} />`;

@@ -10,7 +10,12 @@ function summary({ type, shape, min, max, median, values }, rows) {
   if (type === "array") return `${shape.join(" × ")}, from ${number(min)} to ${number(max)}`;
   if (type === "datetime") return `${text(min)} to ${text(max)}`;
   if (type === "number") return `${number(min)} to ${number(max)}, median ${number(median)}`;
-  return values?.slice(0, 3).map(({ value, count }) => `${text(value)} ${percent(count / rows)}`).join(", ") || NONE;
+  return (
+    values
+      ?.slice(0, 3)
+      .map(({ value, count }) => `${text(value)} ${percent(count / rows)}`)
+      .join(", ") || NONE
+  );
 }
 
 /** `locked`: the spec is being written as JSON, which the ticks do not change. */

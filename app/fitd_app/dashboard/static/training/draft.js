@@ -11,7 +11,8 @@ export function firstDraft({ id, columns }) {
 }
 
 export function withTarget(spec, target) {
-  const others = (names) => (names?.some((name) => name !== target) ? names.filter((name) => name !== target) : undefined);
+  const others = (names) =>
+    names?.some((name) => name !== target) ? names.filter((name) => name !== target) : undefined;
   const ofOldTarget = ["task", "positive_class", "threshold", "hyperparameters.loss", "hyperparameters.class_weight"];
   const cleared = Object.fromEntries(ofOldTarget.map((path) => [path, undefined]));
   return withValues(spec, { ...cleared, target, features: others(spec.features), exclude: others(spec.exclude) });

@@ -60,10 +60,12 @@ export function TrainingForm({ dataset, spec, setSpec, json, setJson }) {
   const other = html`<button type="button" class="quiet" onClick=${switchEditor}>${json === null ? "Edit as JSON" : "Back to the form"}</button>`;
   return html`<${Card} title="Train a model" actions=${other}>
     <form ref=${form} class="stack" onSubmit=${train.submit}>
-      ${json === null
-        ? html`<${Controls} dataset=${dataset} spec=${spec} setSpec=${setSpec} />`
-        : html`<textarea aria-label="Job spec" rows="20" spellcheck=${false} value=${json} onInput=${(event) => setJson(event.target.value)} />
-            <p class="muted">The <a href="docs#/jobs/create_job" target="_blank">API reference</a> describes every field.</p>`}
+      ${
+        json === null
+          ? html`<${Controls} dataset=${dataset} spec=${spec} setSpec=${setSpec} />`
+          : html`<textarea aria-label="Job spec" rows="20" spellcheck=${false} value=${json} onInput=${(event) => setJson(event.target.value)} />
+            <p class="muted">The <a href="docs#/jobs/create_job" target="_blank">API reference</a> describes every field.</p>`
+      }
       <${Problem} error=${train.error} />
       <button class="primary" aria-busy=${train.busy}>Train</button>
     </form>

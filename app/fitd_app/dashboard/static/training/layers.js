@@ -11,7 +11,7 @@ export function Layers({ draft }) {
     ${layers.map(
       (_, at) => html`<div class="layer" role="group" aria-label=${`Layer ${at + 1}`}>
         <${Field} draft=${draft} path=${`model.layers.${at}.units`} label="Units" hint="needed" />
-        <${Choice} draft=${draft} path=${`model.layers.${at}.activation`} label="Activation" choices=${CHOICES["HiddenLayer.activation"]} />
+        <${Choice} draft=${draft} path=${`model.layers.${at}.activation`} label="Activation" hint="default: relu" choices=${CHOICES["HiddenLayer.activation"]} />
         <${Field} draft=${draft} path=${`model.layers.${at}.dropout`} label="Dropout" hint="0" />
         <button type="button" class="quiet" aria-label=${`Remove layer ${at + 1}`} onClick=${() => setLayers(layers.toSpliced(at, 1))}>
           <${Icon} name="close" />

@@ -14,8 +14,8 @@ export function Hyperparameters({ draft }) {
   const gradient = [
     choice("optimizer", "Optimizer", ["hyperparameters.momentum", "hyperparameters.nesterov"]),
     optimizer === "sgd" && field("momentum", "Momentum", "0"),
-    field("learning_rate", "Learning rate"),
-    field("epochs", "Epochs"),
+    field("learning_rate", "Learning rate", (optimizer ?? "adam").startsWith("adam") ? "0.001" : "0.01"),
+    field("epochs", "Epochs", "automatic"),
     field("batch_size", "Batch size", "64, or full"),
     choice("loss", "Loss"),
     field("early_stopping.patience", "Early-stop patience"),

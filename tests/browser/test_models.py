@@ -1,0 +1,107 @@
+"""A model's ready commands, exports and aliases, with names that would be code if they were not kept as text."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.chromium import cells, downloaded, follow, press, run_snippets, shown_id, tile
+from tests.browser.samples import LINE, flats
+
+MARKUP = "<img src=x><b>&amp;"
+QUOTES = """it's "$HOME" `id` \\n!"""
+
+
+def test_users_text_stays_text_on_every_page_and_in_the_ready_commands(page, fitd):
+    rows = [
+        {
+            QUOTES: at % 10 + 0.5,
+            "__proto__": (QUOTES, "é 日本")[at % 3 // 2],
+            "on": at % 4 > 0,
+            MARKUP: (MARKUP, "</svg>")[at % 10 > 6],
+        }
+        for at in range(100)
+    ]
+    name = f"{MARKUP} ?#%41 {QUOTES}"
+    dataset = fitd.upload(rows, name=name)
+    spec = {"model": {"type": "logistic_regression"}, "hyperparameters": {"l2": 0.01}}
+    job = fitd.train(dataset, MARKUP, alias=name, tags={MARKUP: QUOTES}, **spec)
+
+    def holds_no_markup():
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        expect(page.locator(".busy")).to_have_count(0)
+        expect(page.locator("main b, main img:not(.plot)")).to_have_count(0)
+
+    for path in ("", "datasets", f"datasets/{dataset['id']}", "jobs", f"jobs/{job['id']}"):
+        page.goto("about:blank")
+        page.goto(f"{fitd.url}/#/{path}")
+        holds_no_markup()
+    follow(page, f"{MARKUP}={QUOTES}")
+    assert [row[1] for row in cells(page, "Jobs")] == [job["id"][:10]]
+    follow(page, "Models")
+    cells(page, "Aliases")
+    follow(page, name)
+    assert [row[0] for row in cells(page, "Confusion matrix")] == ["</svg>", MARKUP]
+    holds_no_markup()
+    expect(page.get_by_alt_text("ROC curves")).not_to_have_js_property("naturalWidth", 0)
+
+    follow(page, "Predict")
+    page.get_by_label(QUOTES).fill("9.5")
+    page.get_by_label("__proto__").fill("unseen")
+    page.get_by_label("on", exact=True).fill("false")
+    press(page, "Predict")
+    expect(tile(page, MARKUP)).to_have_text("</svg>")
+    expect(page.get_by_role("list", name="warnings")).to_contain_text("__proto__")
+
+    follow(page, "Deploy")
+    expected = fitd.predict(job, fitd.get(f"/v1/models/{job['model']}")["example"]["rows"])
+    assert run_snippets(page, fitd) == (expected, f"['{MARKUP}']\n")
+
+
+def test_an_alias_is_set_moved_rolled_back_and_removed(page, fitd):
+    dataset = fitd.upload(flats())
+    first, second = (fitd.train(dataset, "rent", **LINE)["model"] for _ in range(2))
+    for model in (first, second):
+        page.goto(f"{fitd.url}/#/models/{model}?tab=deploy")
+        expect(page.locator(".facts")).to_contain_text(model)
+        page.get_by_role("combobox", name="Alias").fill("live rents")
+        press(page, "Point it at this model")
+        expect(page.get_by_role("figure", name="curl")).to_contain_text("/live%20rents/predict")
+        assert fitd.get("/v1/aliases/live rents")["model"] == model
+    press(page, "Delete")
+    expect(page.get_by_role("alert")).to_contain_text("live rents")
+
+    press(page, "Roll back live rents")
+    expect(page.get_by_role("table", name="Aliases")).to_have_count(0)
+    assert fitd.get("/v1/aliases/live rents")["model"] == first
+    follow(page, "Models")
+    press(page, "Remove live rents")
+    expect(page.get_by_role("link", name="live rents")).to_have_count(0)
+    assert fitd.http.get("/v1/aliases/live rents").status_code == 404
+
+
+def test_an_export_is_downloaded_and_imported_again(page, fitd):
+    job = fitd.train(fitd.upload(flats()), "rent", **LINE)
+    page.goto(f"{fitd.url}/#/models/{job['model']}?tab=deploy")
+    archive = downloaded(page, "fitd")
+    follow(page, "Models")
+    with page.expect_file_chooser() as chooser:
+        press(page, "Import a .fitd file")
+    chooser.value.set_files({"name": "rents.fitd", "mimeType": "application/octet-stream", "buffer": archive})
+    assert cells(page, "Coefficients")[1][:2] == ["area", "12.5"]
+    assert shown_id(page) != job["model"]
+    expect(page.get_by_role("list", name="notes")).to_contain_text("imported")
+
+
+def test_several_targets_are_predicted_with_intervals(page, fitd):
+    rows = [flat | {"heating": 2 * flat["area"] + at % 5} for at, flat in enumerate(flats(300))]
+    job = fitd.train(fitd.upload(rows), ["rent", "heating"], **LINE)
+    page.goto(f"{fitd.url}/#/models/{job['model']}")
+    assert [row[0] for row in cells(page, "By target")] == ["rent", "heating"]
+    follow(page, "Predict")
+    page.get_by_label("area").fill("40")
+    page.get_by_label("district").fill("north")
+    page.get_by_label("With a 90% interval").check()
+    press(page, "Predict")
+    expect(tile(page, "rent")).to_have_text("600")
+    answer = fitd.predict(job, [{"area": 40, "district": "north"}], interval=0.9)
+    _, low, _, high = page.locator(".answer .tiles .muted").last.text_content().split()
+    assert [float(low), float(high)] == pytest.approx([answer["lower"][0][1], answer["upper"][0][1]], rel=1e-3)

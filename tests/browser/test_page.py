@@ -1,0 +1,87 @@
+"""What holds on every page: the policy, the keyboard, themes and narrow screens."""
+
+from playwright.sync_api import expect
+
+from fitd.specs.metrics import LOWER_IS_BETTER, METRIC_NAMES
+from tests.browser.chromium import press, tile
+from tests.browser.samples import flats, network
+
+
+def test_the_policy_admits_no_inline_code_and_no_other_host(fitd):
+    for path in ("/", "/dashboard/main.js"):
+        headers = fitd.http.get(path).headers
+        policy = dict(directive.split(" ", 1) for directive in headers["content-security-policy"].split("; "))
+        sources = {source for listed in policy.values() for source in listed.split() if "sha256-" not in source}
+        assert sources == {"'none'", "'self'", "data:", "'script'"}
+        assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
+        assert headers["cache-control"] == "no-cache"
+
+
+def test_the_forms_choices_and_the_metrics_are_those_of_the_api(page, fitd):
+    page.goto(fitd.url)
+    schemas = fitd.get("/openapi.json")["components"]["schemas"]
+    for option, choices in page.evaluate("import('/dashboard/training/choices.js').then(m => m.CHOICES)").items():
+        shape, name = option.split(".")
+        field = schemas[shape]["properties"][name]
+        assert set(field.get("anyOf", [field])[0]["enum"]) - {"auto", "nll"} == set(choices) - {"auto"}
+    shown = page.evaluate(
+        "import('/dashboard/lib/scores.js').then(m => Object.keys(m.METRICS).map(one => [one, m.lowerIsBetter(one)]))"
+    )
+    assert dict(shown) == {name: name in LOWER_IS_BETTER for names in METRIC_NAMES.values() for name in names}
+
+
+def test_the_keyboard_alone_goes_from_a_file_to_a_prediction(page, fitd):
+    def tab_to(target):
+        target.wait_for()
+        for _ in range(60):
+            page.keyboard.press("Tab")
+            if target.evaluate("element => element === document.activeElement"):
+                return
+        raise AssertionError(f"Tab never reached {target}.")
+
+    page.goto(fitd.url)
+    tab_to(page.get_by_label("Drop a file"))
+    with page.expect_file_chooser() as chooser:
+        page.keyboard.press("Space")
+    table = "x,y\n" + "".join(f"{row % 9 / 2},{row % 9 * 1.5}\n" for row in range(40))
+    chooser.value.set_files({"name": "keys.csv", "mimeType": "text/csv", "buffer": table.encode()})
+    expect(page.get_by_role("heading", name="keys")).to_be_focused()
+    tab_to(page.get_by_role("combobox", name="Model"))
+    page.keyboard.type("lin")
+    for role, name in (("button", "Train"), ("link", "Open the model"), ("link", "Predict")):
+        tab_to(page.get_by_role(role, name=name, exact=True))
+        page.keyboard.press("Enter")
+    tab_to(page.get_by_label("x", exact=True))
+    page.keyboard.type("3\n")
+    expect(tile(page, "y")).to_have_text("9")
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(page, fitd):
+    def is_dark():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] < 128")
+
+    page.goto(fitd.url)
+    assert not is_dark()
+    page.emulate_media(color_scheme="dark")
+    assert is_dark()
+    press(page, "Light or dark")
+    page.reload()
+    assert not is_dark()
+
+
+def test_no_page_is_wider_than_a_phone_even_with_long_names(page, fitd):
+    long = "a_very_long_name_" * 8
+    dataset = fitd.upload([{long: flat["rent"], f"{long}2": flat["area"]} for flat in flats()], name=long)
+    job = fitd.train(dataset, long, alias=long, tags={long: long}, **network(trace_steps=1))
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(fitd.url)
+    paths = [
+        *("datasets", "jobs", "sweeps", "models", "workers", "", "nowhere"),
+        *(f"datasets/{long}?from={job['id']}", f"jobs/{job['id']}", f"compare?job={job['id']}"),
+        *(f"models/{long}?tab={tab}" for tab in ("results", "predict", "deploy", "trace")),
+    ]
+    for path in paths:
+        page.goto(f"{fitd.url}/#/{path}")
+        page.evaluate("new Promise(requestAnimationFrame)")
+        expect(page.locator(".busy")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
