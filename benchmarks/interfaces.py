@@ -1,41 +1,35 @@
-"""The Python client and the commands against raw HTTP, on large inputs: `python -m benchmarks.interfaces URL`."""
+"""The Python client and the commands against raw HTTP, on large inputs."""
 
 import json
-import os
 import subprocess
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from time import perf_counter
 
-import httpx
 import numpy as np
 import pandas as pd
-import polars as pl
 
+from benchmarks import files
+from benchmarks.rows import Row, at_most
+from benchmarks.run import Run, scratch, serve
+from benchmarks.timing import fastest, seconds
 from fitd import Client
+from tests.service import FITD
 
-FITD = str(Path(sys.executable).with_name("fitd"))
 NUMBERS = 20
 SPEC = {"target": "y", "model": {"type": "logistic_regression"}}
 
 
-def measure(url: str, rows: int = 1_000_000, rounds: int = 3) -> list[tuple[str, float, float]]:
-    """Rows of name, our seconds and raw seconds, each the best of `rounds`, on a service with no token or other user.
-
-    Raw HTTP is httpx on an open connection, and curl for the commands. It sends a frame as Parquet, the quickest
+def measure(run: Run) -> Iterator[Row]:
+    """Raw HTTP is httpx on an open connection, and curl for the commands. It sends a frame as Parquet, the quickest
     format, and reads an answer into the same arrays. A command's time includes starting Python.
     """
-    frame = _frame(rows)
-    with (
-        TemporaryDirectory() as scratch,
-        Client(url) as client,
-        httpx.Client(base_url=url, timeout=600, trust_env=False) as http,
-    ):
-        folder = Path(scratch)
+    table = files.table(run.pick(1_000_000, 1000), NUMBERS, run.seed).drop("amount")
+    frame = table.to_pandas()
+    with scratch() as folder, serve() as service, Client(service.url) as client:
+        url, http = service.url, service.http
         csv, parquet, answer = folder / "data.csv", folder / "data.parquet", folder / "answer.csv"
-        pl.from_pandas(frame).write_csv(csv)
+        table.write_csv(csv)
         dataset = client.upload(frame)
         model = client.train(dataset, **SPEC, progress=False).model
         predict, earlier = f"/v1/models/{model}/predict", {one.id for one in client.datasets.list()}
@@ -52,7 +46,7 @@ def measure(url: str, rows: int = 1_000_000, rounds: int = 3) -> list[tuple[str,
             return np.array(reply["predictions"]), np.array(reply["probabilities"])
 
         def fitd(*arguments: object) -> None:
-            _run(FITD, *arguments, env=os.environ | {"FITD_URL": url})
+            _run(FITD, *arguments, env=service.env)
 
         def curl(route: str, *arguments: object) -> bytes:
             return _run("curl", "--silent", "--fail", "--noproxy", "*", url + route, *arguments)
@@ -73,41 +67,19 @@ def measure(url: str, rows: int = 1_000_000, rounds: int = 3) -> list[tuple[str,
                 lambda: client.predict(model, frame),
                 lambda: as_arrays(post_frame(predict, frame.drop(columns="y"))),
             ),
-            "fitd train": (lambda: fitd("train", csv, "--target", "y", "--model", SPEC["model"]["type"]), curl_train),
-            "fitd predict": (
+            "`fitd train`": (lambda: fitd("train", csv, "--target", "y", "--model", SPEC["model"]["type"]), curl_train),
+            "`fitd predict`": (
                 lambda: fitd("predict", model, csv, "--output", answer),
                 lambda: curl(f"{predict}?format=csv", "-F", f"file=@{csv}", "--output", answer),
             ),
         }
-        results = []
-        for name, pair in pairs.items():
-            # They take turns, so that a busy moment costs both alike.
-            ours, raw = zip(*([_seconds(way) for way in pair] for _ in range(rounds)), strict=True)
-            results.append((name, min(ours), min(raw)))
+        for name, (ours, raw) in pairs.items():
+            times = fastest({"ours": partial(seconds, ours), "raw": partial(seconds, raw)}, run.pick(2, 1))
+            verdict = at_most(times["ours"] / times["raw"], 1.2, "x raw")
+            yield Row(f"{name}, {len(frame):,} rows", "s", times["ours"], {"raw HTTP": times["raw"]}, [verdict])
             for made in {one.id for one in client.datasets.list()} - earlier:
                 client.datasets.delete(made)
-        client.datasets.delete(dataset)
-    return results
-
-
-def _frame(rows: int) -> pd.DataFrame:
-    random = np.random.default_rng(0)
-    frame = pd.DataFrame(random.normal(size=(rows, NUMBERS)).round(5)).add_prefix("n")
-    frame["colour"] = random.choice(["red", "green", "blue"], rows)
-    frame["y"] = np.where(frame["n0"] + random.normal(size=rows) > 0, "yes", "no")
-    return frame
 
 
 def _run(*command: object, env: dict[str, str] | None = None) -> bytes:
     return subprocess.run(list(map(str, command)), env=env, check=True, capture_output=True).stdout
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    start = perf_counter()
-    work()
-    return perf_counter() - start
-
-
-if __name__ == "__main__":
-    for name, ours, raw in measure(sys.argv[1], *map(int, sys.argv[2:])):
-        print(f"{name:16} {ours:7.3f} s  raw {raw:7.3f} s  {ours / raw - 1:+.0%}")

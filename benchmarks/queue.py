@@ -1,19 +1,21 @@
-"""Listing and claiming with 100 jobs stored and with 100,000: `python -m benchmarks.queue`."""
+"""Listing and claiming with 100 jobs stored and with 100,000."""
 
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from statistics import median
 from time import perf_counter
 
 from sqlalchemy import insert
 
+from benchmarks.rows import NOT_INSTALLED, Row, at_most
+from benchmarks.run import Run, scratch
 from fitd.settings import Settings
 from fitd.store import jobs, queue, tables
 from fitd.store.database import Database
 from fitd.store.migrate import migrate
+from tests.postgres import Postgres, programs
 
-SIZES = (100, 100_000)
+FEW, MANY = 100, 100_000
 PAGE = 10  # Every list fills a page at both sizes, so only the finding differs.
 RARE = 12  # The oldest jobs are the only ones with the rare status, dataset and tag.
 LISTS = {
@@ -31,21 +33,27 @@ LISTS = {
 }
 
 
-def measure(new_database: Callable[[], str] | None = None, rounds: int = 100) -> dict[str, tuple[float, ...]]:
-    """Median seconds of each operation at each of SIZES: on SQLite, or on the empty Postgres URLs that it is given."""
+def measure(run: Run) -> Iterator[Row]:
+    yield from _compare(run, "SQLite", lambda: None)
+    if not programs():
+        yield Row("Postgres", "", NOT_INSTALLED)
+        return
+    with Postgres() as server:
+        yield from _compare(run, "Postgres", server.new_database)
+
+
+def _compare(run: Run, kind: str, new_url: Callable[[], str | None]) -> Iterator[Row]:
     with ExitStack() as stack:
         databases = []
-        for size in SIZES:
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
-            settings = Settings(data_dir=folder, database_url=new_database and new_database())
+        for size in (FEW, run.pick(MANY, 2 * FEW)):
+            settings = Settings(data_dir=stack.enter_context(scratch()), database_url=new_url())
             databases.append(stack.enter_context(closing(Database(settings))))
             _fill(databases[-1], size)
         operations = {name: _listing(filters) for name, filters in LISTS.items()} | {"claim": _claiming}
-        figures = {}
         for name, operation in operations.items():
-            samples = [[operation(db) for db in databases] for _ in range(rounds)]
-            figures[name] = tuple(map(median, zip(*samples, strict=True)))
-        return figures
+            samples = [[1000 * operation(db) for db in databases] for _ in range(run.pick(100, 3))]
+            few, many = map(median, zip(*samples, strict=True))
+            yield Row(f"{kind}: {name}", "ms", many, {f"with {FEW} jobs": few}, [at_most(many / few, 2, "x as long")])
 
 
 def _fill(db: Database, size: int) -> None:
@@ -92,18 +100,3 @@ def _claiming(db: Database) -> float:
     with db.write() as connection:
         queue.hand_back(connection, claim)
     return seconds
-
-
-def _show(title: str, figures: dict[str, tuple[float, ...]]) -> None:
-    print(f"\n| {title} | {SIZES[0]:,} jobs | {SIZES[1]:,} jobs | ratio |\n|---|---|---|---|")
-    for name, (few, many) in figures.items():
-        print(f"| {name} | {few * 1000:.2f} ms | {many * 1000:.2f} ms | {many / few:.2f} |")
-
-
-if __name__ == "__main__":
-    from tests.postgres import Postgres, programs
-
-    _show("SQLite", measure())
-    if programs():
-        with Postgres() as server:
-            _show("Postgres", measure(server.new_database))

@@ -12,6 +12,7 @@ from benchmarks.run import Run
 from fitd import machine
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
+MET = {True: "yes", False: "**no**", None: "?"}
 
 
 def table(rows: Sequence[Row]) -> str:
@@ -23,7 +24,7 @@ def table(rows: Sequence[Row]) -> str:
             *(_figure(figure, row.unit) for figure in (row.fitd, *(row.peers.get(name, "") for name in peers))),
             "; ".join(verdict.result for verdict in row.verdicts if verdict.result),
             "; ".join(verdict.target for verdict in row.verdicts if verdict.target),
-            "; ".join({True: "yes", False: "**no**", None: "?"}[each.met] for each in row.verdicts if each.target),
+            "; ".join(MET[each.met] for each in row.verdicts if each.target),
             row.note,
         ]
         for row in rows

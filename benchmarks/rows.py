@@ -1,7 +1,7 @@
 """What a section reports: rows of figures, each held to its targets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 Figure = float | str  # A peer without a figure has the reason in its place.
 NOT_INSTALLED = "not installed"
@@ -52,6 +52,12 @@ def against(work: str, unit: str, fitd: float, peers: Mapping[str, Figure], time
 def within(work: str, unit: str, fitd: float, limit: float, note: str = "") -> Row:
     """fitd's own figure should not pass `limit`."""
     return Row(work, unit, fitd, {}, [Verdict("", f"≤ {limit:,g} {unit}", fitd <= limit)], note)
+
+
+def unequal(row: Row) -> Row:
+    """The row of sides that did not reach the same result, which therefore meets no target."""
+    verdicts = [replace(verdict, met=verdict.met and None) for verdict in row.verdicts]
+    return replace(row, verdicts=verdicts, note=f"**unequal results**: {row.note}")
 
 
 def number(value: float) -> str:

@@ -42,7 +42,11 @@ def serve(*options: str, prefix: Sequence[str] = (), **variables: str) -> Iterat
     with scratch() as folder, Service(folder, *options, program=(*prefix, FITD), **variables) as service:
         service.http.timeout = 700
         settle(service)
-        yield service
+        try:
+            yield service
+        except Exception as error:
+            error.add_note(f"The end of the service's log:\n{service.log.read_text()[-3000:]}")
+            raise
 
 
 def settle(service: Service) -> None:
@@ -63,7 +67,7 @@ def settle(service: Service) -> None:
     eventually(is_idle, 600)
 
 
-def finished(service: Service, dataset: dict, target: str = "y", **spec: object) -> dict:
+def finished(service: Service, dataset: dict, /, target: str = "y", **spec: object) -> dict:
     """A job that succeeded, in a single request."""
     request = {"dataset": dataset["id"], "target": target} | spec
     job = service.http.post("/v1/jobs", params={"wait": 600}, json=request).json()

@@ -1,26 +1,27 @@
-"""Trials a second of a 64-trial sweep, against Optuna with scikit-learn's MLP: `python -m benchmarks.sweep [URL]`.
+"""Trials a second of a 64-trial sweep, against Optuna with scikit-learn's MLP.
 
-Both sides search one space with TPE and no pruning, train each trial for the same epochs on as many rows, and are
+Both sides search one space with TPE and no pruning, train each trial for the same epochs on the same rows, and are
 timed after a short warm-up sweep. fitd is timed from the POST to the answer and stores every trial's model, history
 and metrics. The peer keeps its study in memory, scales the data once, and has a single-threaded process on each core.
 """
 
-import io
-import sys
-import tempfile
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from multiprocessing import get_context
 from time import perf_counter
 from typing import NamedTuple
 
-import httpx
 import numpy as np
 
+from benchmarks import files
+from benchmarks.rows import Row, against, unequal
+from benchmarks.run import Run, serve
 from fitd import machine
+from tests.service import Service
 
-TRIALS = 64
-WARM_UP_TRIALS = 8
+WARM_UP_TRIALS = 4
+TOLERANCE = 0.1  # between the best log losses
 HELD_OUT = 0.1  # each of validation and test
 UNITS = [32, 64, 128]  # of the first hidden layer; the second has 64
 RATES = (1e-4, 1e-1)
@@ -30,22 +31,20 @@ BATCH = 64
 class Workload(NamedTuple):
     rows: int
     epochs: int
+    trials: int = 64
 
 
-WORKLOADS = {"10,000 rows, 20 epochs": Workload(10_000, 20), "1,000 rows, 30 epochs": Workload(1_000, 30)}
+WORKLOADS = [Workload(10_000, 20), Workload(1_000, 30)]
 
 
-class Rates(NamedTuple):
-    fitd: float  # trials a second
-    peer: float
-    fitd_best: float  # the best trial's validation log loss, each on its own split
-    peer_best: float
-
-
-def measure(url: str, workload: Workload = WORKLOADS["10,000 rows, 20 epochs"]) -> Rates:
-    """The service should have its default workers, and nothing else to do."""
-    (mine, my_best), (theirs, their_best) = on_fitd(url, workload), on_optuna(workload)
-    return Rates(mine, theirs, my_best, their_best)
+def measure(run: Run) -> Iterator[Row]:
+    with serve() as service:
+        for workload in run.pick(WORKLOADS, [Workload(500, 2, 4)]):
+            (ours, our_best), (theirs, their_best) = on_fitd(service, workload), on_optuna(workload)
+            work = f"{workload.trials} trials of {workload.epochs} epochs on {workload.rows:,} rows"
+            note = f"best log loss {our_best:.3f}, peer {their_best:.3f}"
+            row = against(work, "trials/s", ours, {"Optuna and scikit-learn": theirs}, 10, note)
+            yield row if abs(our_best / their_best - 1) <= TOLERANCE else unequal(row)
 
 
 def _data(rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -56,26 +55,24 @@ def _data(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return x, score + random.normal(size=rows) / 2 > 0
 
 
-def on_fitd(url: str, workload: Workload) -> tuple[float, float]:
-    table, names = io.BytesIO(), [f"x{index}" for index in range(16)]
-    np.savetxt(table, np.column_stack(_data(workload.rows)), "%.9g", ",", header=",".join([*names, "y"]), comments="")
-    with httpx.Client(base_url=url, timeout=700, trust_env=False) as http:
-        dataset = http.post("/v1/datasets", files={"file": ("sweep.csv", table.getvalue())}).raise_for_status().json()
-        base = {
-            "dataset": dataset["id"],
-            "target": "y",
-            "model": {"type": "mlp", "layers": [{"units": 64}, {"units": 64}]},
-            "hyperparameters": {"epochs": workload.epochs, "batch_size": BATCH},
-            "split": {"validation": HELD_OUT, "test": HELD_OUT},
-        }
-        space = {"hyperparameters.learning_rate": {"log_uniform": RATES}, "model.layers.0.units": {"choice": UNITS}}
-        for trials in (WARM_UP_TRIALS, TRIALS):
-            request = {"base": base, "space": space, "search": "tpe", "max_trials": trials, "prune": False}
-            began = perf_counter()
-            sweep = http.post("/v1/sweeps", params={"wait": 600}, json=request).raise_for_status().json()
-            seconds = perf_counter() - began
-            assert [trial["status"] for trial in sweep["trials"]] == ["succeeded"] * trials, sweep
-    return TRIALS / seconds, sweep["best"]["value"]
+def on_fitd(service: Service, workload: Workload) -> tuple[float, float]:
+    (x, y), held = _data(workload.rows), round(HELD_OUT * workload.rows)
+    parts = np.repeat(["validation", "test", "train"], [held, held, workload.rows - 2 * held])
+    base = {
+        "dataset": service.upload(files.as_npz(x=x, y=y, part=parts), "sweep.npz")["id"],
+        "target": "y",
+        "model": {"type": "mlp", "layers": [{"units": 64}, {"units": 64}]},
+        "hyperparameters": {"epochs": workload.epochs, "batch_size": BATCH},
+        "split": {"column": "part"},
+    }
+    space = {"hyperparameters.learning_rate": {"log_uniform": RATES}, "model.layers.0.units": {"choice": UNITS}}
+    for trials in (WARM_UP_TRIALS, workload.trials):
+        request = {"base": base, "space": space, "search": "tpe", "max_trials": trials, "prune": False}
+        began = perf_counter()
+        sweep = service.http.post("/v1/sweeps", params={"wait": 600}, json=request).raise_for_status().json()
+        seconds = perf_counter() - began
+        assert [trial["status"] for trial in sweep["trials"]] == ["succeeded"] * trials, sweep
+    return workload.trials / seconds, sweep["best"]["value"]
 
 
 def on_optuna(workload: Workload) -> tuple[float, float]:
@@ -83,8 +80,8 @@ def on_optuna(workload: Workload) -> tuple[float, float]:
     with ProcessPoolExecutor(cores, get_context("spawn"), _prepare_peer, (workload.rows,)) as pool:
         _study(pool, cores, WARM_UP_TRIALS, workload.epochs)
         began = perf_counter()
-        best = _study(pool, cores, TRIALS, workload.epochs)
-        return TRIALS / (perf_counter() - began), best
+        best = _study(pool, cores, workload.trials, workload.epochs)
+        return workload.trials / (perf_counter() - began), best
 
 
 def _study(pool: ProcessPoolExecutor, cores: int, trials: int, epochs: int) -> float:
@@ -137,20 +134,3 @@ def _peer_trial(rate: float, units: int, epochs: int) -> float:
     ).fit(x, y)
     assert model.n_iter_ == epochs
     return log_loss(held_y, model.predict_proba(held_x)[:, 1])
-
-
-def _show(url: str) -> None:
-    print("| Sweep | fitd, trials/s | Optuna and scikit-learn | Ratio | Best log losses |\n|---|---|---|---|---|")
-    for name, workload in WORKLOADS.items():
-        mine, theirs, my_best, their_best = measure(url, workload)
-        print(f"| {name} | {mine:.1f} | {theirs:.2f} | {mine / theirs:.1f} | {my_best:.3f}, {their_best:.3f} |")
-
-
-if __name__ == "__main__":
-    if sys.argv[1:]:
-        _show(sys.argv[1])
-    else:
-        from tests.service import Service
-
-        with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
-            _show(service.url)

@@ -1,0 +1,1 @@
+"""Predictions beside MLServer, MLflow and a FastAPI app."""

@@ -1,0 +1,1 @@
+"""Gradient training beside torch, scikit-learn, Keras and JAX."""
