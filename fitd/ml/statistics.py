@@ -1,5 +1,6 @@
 """Fit a column's encoding on the training rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,7 +38,7 @@ def fit_number(name: str, values: Array, coding: Coding, part: DatePart | None =
         scale=float(scale),
         low=known.min(),
         high=known.max(),
-        edges=[] if is_cycle else _bin_edges(known, options.bins),
+        edges=[] if is_cycle else bin_edges(known, options.bins),
         flag=has_gaps and options.missing == "indicate" and not is_cycle,
     )
 
@@ -116,10 +117,16 @@ def location_and_spread(values: Array, method: str, coding: Coding) -> tuple[Arr
     return centre, np.where(varies & (spread > 0), spread, 1)
 
 
-def _bin_edges(known: Array, bins: int) -> list[float]:
+def bin_edges(known: Array, bins: int, also: Sequence[float] = ()) -> list[float]:
     if not bins:
         return []
-    edges = np.unique(np.quantile(known, np.linspace(0, 1, bins + 1), method="nearest"))
+    values, counts = np.unique(known, return_counts=True)
+    # A value that fills most rows, often 0, takes one bin's worth and leaves the others for the rest.
+    for _ in range(8):
+        counts = np.minimum(counts, max(1, counts.sum() / bins))
+    middles = np.cumsum(counts) - counts / 2
+    places = np.interp(np.linspace(middles[0], middles[-1], bins + 1), middles, np.arange(len(values)))
+    edges = np.union1d(values[places.round().astype(int)], also)
     return edges.tolist() if len(edges) > 2 else []  # One bin would repeat the value.
 
 

@@ -30,7 +30,7 @@ def importance(model: TrainedModel, dataset: Profile, table: Path) -> Importance
     parts = Holdout(model.spec, source, labelled).parts
     held_out = np.union1d(parts.validation, parts.test)
     rows = held_out if len(held_out) > 1 else parts.train
-    sample = labelled[np.sort(random.permutation(rows)[: _affordable_rows(model)])]
+    sample = labelled[rows].sample(_affordable_rows(model), model.spec.seed)
     x = np.concatenate(list(encoded_for(model, source, sample)))
     # A shuffle changes few inputs, so only their share of the first layer's sums is computed again.
     sums = [x @ network[0].weight.T + network[0].bias for network in model.networks]

@@ -28,6 +28,12 @@ class Labelled:
         weight = None if self.weight is None else self.weight[rows]
         return Labelled(self.positions[rows], self.actual[rows], self.levels, weight)
 
+    def sample(self, most: int, seed: int) -> "Labelled":
+        """Up to this many rows at random, still in order."""
+        if len(self) <= most:
+            return self
+        return self[np.sort(np.random.default_rng(seed).choice(len(self), most, replace=False))]
+
 
 def read_labelled(
     source: Source, targets: Sequence[ColumnSchema], task: Task | None, known: Sequence[Label] = ()

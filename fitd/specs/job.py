@@ -84,6 +84,7 @@ class JobSpec(Options):
         needs = {
             "hyperparameters.early_stopping": self.hyperparameters.early_stopping is not None,
             "hyperparameters.schedule": self.hyperparameters.schedule.type == "plateau",
+            "model.blend": self.model.blend,
             "threshold": self.threshold == "best_f1",
         }
         return [path for path, needed in needs.items() if needed]

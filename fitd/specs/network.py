@@ -97,3 +97,5 @@ class ModelSpec(Options):
     """`false` fits without intercept."""
     ensemble: int = Field(1, ge=1, le=256)
     """How many networks are trained and averaged. Default 1."""
+    blend: bool = False
+    """Blends an `mlp` of ReLUs with a linear fit and calibrates its probabilities, both on the validation rows."""

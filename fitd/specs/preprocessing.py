@@ -15,6 +15,9 @@ class Preprocessing(Options):
     """Bends each scaled number x to `x / √(1 + (x/clip)²)`, so that no outlier passes ±clip."""
     bins: int = Field(0, ge=0, le=256)
     """Adds a piecewise-linear encoding of each number, in up to this many bins. Default 0."""
+    guided: bool = False
+    """Lets a few small trees, fitted on the training rows, steer gradient training: features that matter are
+    magnified and get more of the bins, with extra edges where the target jumps. Default false."""
     missing: Literal["impute", "indicate", "drop"] = "impute"
     """`impute` (default) fills in the median; `indicate` also adds a 0/1 input; `drop` leaves such rows out."""
     max_categories: int = Field(256, ge=2, le=100_000)

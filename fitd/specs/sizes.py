@@ -40,7 +40,7 @@ def training_rows(spec: JobSpec, dataset: Dataset) -> int:
 
 
 def input_width(spec: JobSpec, dataset: Dataset) -> int:
-    """At least the number of inputs after encoding, and exactly that for plain numbers and arrays."""
+    """About the most inputs that encoding can give, and exactly that for plain numbers and arrays."""
     preprocessing, width = spec.preprocessing, 0
     for column in columns_of(dataset, spec.features):
         if column.type == "array":

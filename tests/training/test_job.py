@@ -121,11 +121,16 @@ def test_an_interval_that_the_held_out_rows_cannot_support_is_refused(plane):
         plane.train(model=LINEAR).predict({"a": 0, "b": 0, "idle": 0}, interval=0.999)
 
 
-def test_importance_is_the_rise_in_error_that_theory_gives(plane):
-    found = importance(plane.train(model=LINEAR, split={"test": 0.6}).model, plane.dataset, plane.table)
-    terms = {"a": 3 * A, "b": B, "idle": 0 * IDLE}
-    expected = {name: np.sqrt(NOISE.var() + 2 * term.var()) - NOISE.std() for name, term in terms.items()}
-    assert {one.name: one.importance for one in found.features} == pytest.approx(expected, abs=0.2)
+def test_importance_is_the_rise_in_error_over_all_exchanges_of_held_out_values(tmp_path):
+    columns, held = {"a": A, "b": B, "idle": IDLE}, slice(400, None)
+    local = Local.of(tmp_path, **columns, split=["train"] * 400 + ["test"] * 800, y=PLANE)
+    result = local.train(model=LINEAR, refit=False)
+    found = importance(result.model, local.dataset, local.table)
+    error, expected = (result.model.predict(columns).predictions - PLANE)[held], {}
+    for name, values in columns.items():
+        term = result.estimates()[name] * values[held]
+        expected[name] = np.sqrt(np.mean((error - term + term[:, None]) ** 2)) - np.sqrt(np.mean(error**2))
+    assert {one.name: one.importance for one in found.features} == pytest.approx(expected, rel=0.03, abs=0.01)
     assert ([one.name for one in found.features], found.held_out) == (["a", "b", "idle"], True)
 
 
@@ -197,7 +202,7 @@ def test_a_table_too_large_to_hold_gives_the_same_model(plane, monkeypatch):
     held = plane.train(model=LINEAR).estimates()
     monkeypatch.setattr("fitd.model.source._HELD_CELLS", 1)
     monkeypatch.setattr("fitd.model.trained._CHUNK_CELLS", 1)
-    monkeypatch.setattr("fitd_workers.training.examples._HELD_BYTES", 1)
+    monkeypatch.setattr("fitd_workers.training.examples.HELD_BYTES", 1)
     assert plane.train(model=LINEAR).estimates() == pytest.approx(held, rel=1e-10)
 
 

@@ -23,6 +23,9 @@ def resolve_network(spec: JobSpec) -> JobSpec:
         model = model.changed(layers=[layer.filled("activation", "dropout") for layer in layers])
     else:
         refuse_given(model, "model.", ["layers"], f'{model.type} has no hidden layers; use model.type "mlp".')
+    all_relu = {layer.activation for layer in model.layers} == {"relu"}
+    if model.blend and not (all_relu and model.output_activation == "identity"):
+        raise refusal("model.blend", "it needs an mlp whose hidden layers are all relu, with no output activation.")
     if isinstance(model.init, UniformInit | NormalInit):
         model = model.changed(init=model.init.filled(*type(model.init).model_fields))
     return spec.changed(model=model.filled("bias"))
@@ -40,6 +43,8 @@ def _implied_layers(model: ModelSpec) -> list[HiddenLayer]:
 def resolve_preprocessing(spec: JobSpec, dataset: Dataset) -> JobSpec:
     # Given weights are meant for the numbers as they are, and an output activation for the target as it is.
     given_weights = isinstance(spec.model.init, GivenInit)
+    if given_weights and spec.preprocessing.guided:
+        raise refusal("preprocessing.guided", "it rescales the inputs, which would change what given weights mean.")
     preprocessing = spec.preprocessing.filled("bins", "missing", scale="none" if given_weights else "auto")
     if any(is_categorical(column, spec) for column in columns_of(dataset, spec.features)):
         preprocessing = preprocessing.filled("max_categories")

@@ -28,6 +28,7 @@ def resolve_solver(spec: JobSpec, warnings: list[Notice]) -> JobSpec:
         "model.init": model.init is not None,
         "model.ensemble": model.ensemble > 1,
         "model.output_activation": model.output_activation != "identity",
+        "preprocessing.guided": spec.preprocessing.guided,
         "hyperparameters.loss": options.loss != default_loss,
         "engine": spec.engine != "auto",
         "device": spec.device == "cuda",

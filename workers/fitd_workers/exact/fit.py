@@ -13,6 +13,7 @@ from fitd.errors import JobFailure
 from fitd.ml.network import Head
 from fitd.ml.rows import Input, Rows
 from fitd.specs.job import JobSpec
+from fitd.specs.memory import MOST_LEAST_SQUARES_INPUTS, MOST_NEWTON_COEFFICIENTS
 from fitd_workers.exact.least_squares import fit_least_squares
 from fitd_workers.exact.logistic import fit_logistic
 from fitd_workers.exact.passes import MOST_THREADS, Passes
@@ -20,8 +21,6 @@ from fitd_workers.exact.problem import Problem
 from fitd_workers.exact.solution import ExactFit
 from fitd_workers.monitor import Monitor
 
-MOST_LEAST_SQUARES_INPUTS = 4_000
-MOST_NEWTON_COEFFICIENTS = 2_000
 MOST_NEWTON_WORK = 2e11  # rows × coefficients², the cost of one step
 
 _thread_pools = cache(ThreadpoolController)

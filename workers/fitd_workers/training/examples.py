@@ -7,20 +7,27 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.ml.encoder import Encoder
+from fitd.ml.gates import Gates
 from fitd.ml.rows import Rows
 from fitd.ml.target import Amounts, Classes
 from fitd.model.labelled import Labelled
 from fitd.model.source import Source
 from fitd.model.trained import chunk_rows
+from fitd.specs.memory import HELD_BYTES
 from fitd_workers.monitor import Monitor
-
-_HELD_BYTES = 2**28  # An exact fit's float64 rows beyond this are encoded anew for each pass.
 
 
 class Examples:
     def __init__(
-        self, source: Source, labelled: Labelled, encoder: Encoder, target: Amounts | Classes, dtype: type[np.floating]
+        self,
+        source: Source,
+        labelled: Labelled,
+        encoder: Encoder,
+        target: Amounts | Classes,
+        dtype: type[np.floating],
+        gates: Gates | None = None,
     ) -> None:
+        self._gates = gates
         self.labelled, self._source, self._encoder, self._target, self._dtype = labelled, source, encoder, target, dtype
         self._whole: Rows | None = None
         # For rows that are scored again and again. Blocks keep their bounds, on which a product's last bits depend.
@@ -30,6 +37,13 @@ class Examples:
     @property
     def nbytes(self) -> int:
         return len(self.labelled) * self._encoder.width * np.dtype(self._dtype).itemsize
+
+    def sample(self, most: int, seed: int, dtype: type[np.floating] = np.float32) -> "Examples":
+        labelled = weighted(self.labelled.sample(most, seed), None)
+        return Examples(self._source, labelled, self._encoder, self._target, dtype)
+
+    def gated(self, gates: Gates) -> "Examples":
+        return Examples(self._source, self.labelled, self._encoder, self._target, self._dtype, gates)
 
     def whole(self, monitor: Monitor) -> Rows:
         if self._whole is None:
@@ -41,7 +55,7 @@ class Examples:
         return self._whole
 
     def hold_if_small(self, monitor: Monitor) -> None:
-        if self.nbytes <= _HELD_BYTES:
+        if self.nbytes <= HELD_BYTES:
             self.whole(monitor)
 
     def blocks(self, monitor: Monitor) -> Iterator[Rows]:
@@ -55,7 +69,7 @@ class Examples:
 
     def inputs(self, monitor: Monitor) -> Iterator[Array]:
         """A few at a time, with a pulse for each."""
-        if not self.keeps_blocks or self._whole is not None or self.nbytes > _HELD_BYTES:
+        if not self.keeps_blocks or self._whole is not None or self.nbytes > HELD_BYTES:
             yield from self._read(monitor)
             return
         self._blocks = self._blocks or list(self._read(monitor))
@@ -68,6 +82,8 @@ class Examples:
         if self._whole is None:
             chunks = self._source.chunks(self.labelled.positions, step)
             blocks = (self._encoder.encode(columns, self._dtype) for columns in chunks)
+            if self._gates is not None:
+                blocks = (self._gates.apply(x) for x in blocks)
         else:
             blocks = (self._whole.x[at : at + step] for at in range(0, len(self._whole), step))
         for x in blocks:

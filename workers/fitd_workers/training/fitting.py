@@ -7,6 +7,7 @@ import numpy as np
 
 from fitd.columns import gaps
 from fitd.errors import JobFailure, listed
+from fitd.ml.blend import Blend
 from fitd.ml.metrics import best_f1_threshold
 from fitd.ml.network import Network
 from fitd.ml.target import Classes
@@ -23,6 +24,7 @@ from fitd_workers.exact.fit import fit_exact
 from fitd_workers.exact.inference import Inference
 from fitd_workers.gradient.loop import train
 from fitd_workers.monitor import Monitor
+from fitd_workers.training.blending import blend_with_linear
 from fitd_workers.training.coefficients import coefficient_table
 from fitd_workers.training.problem import Encoded, Problem
 
@@ -36,6 +38,7 @@ class Fit:
     epochs: int = 1  # those behind the weights
     warnings: list[Notice] = field(default_factory=list)
     inference: Inference | None = None
+    blend: Blend | None = None
 
 
 def fit_by_descent(
@@ -46,6 +49,7 @@ def fit_by_descent(
     device: str,
     resume: bytes | None,
     trace: list[TraceStep] | None,
+    blend: Blend | None,
 ) -> Fit:
     if isinstance(spec.model.init, GivenInit) and len(spec.model.init.layers[0].weight[0]) != encoded.encoder.width:
         inputs = listed((one.name for one in encoded.encoder.inputs()), 20)
@@ -53,12 +57,12 @@ def fit_by_descent(
             f"model.init.layers.0.weight must have a column for each of the {encoded.encoder.width} inputs: {inputs}.",
             code="invalid_spec",
         )
-    validation = encoded.parts.get("validation")
+    validation = encoded.taught.get("validation")
     descent = train(
         spec,
         encoded.target.head,
         len(encoded.target.outputs()),
-        encoded.parts["train"].whole(monitor),
+        encoded.taught["train"].whole(monitor),
         None if validation is None else validation.whole(monitor),
         monitor,
         device=device,
@@ -66,8 +70,14 @@ def fit_by_descent(
         resume=resume,
         trace=trace,
     )
-    model = _model(problem, encoded, descent.networks, monitor)
-    return Fit(model, descent.engine, descent.stopped_by, descent.seconds, descent.epochs)
+    networks, started = descent.networks, time.perf_counter()
+    if encoded.gates is not None:
+        networks = [encoded.gates.folded_into(network) for network in networks]
+    if spec.model.blend:
+        networks, blend = blend_with_linear(networks, encoded, spec, monitor, blend)
+    seconds = descent.seconds + time.perf_counter() - started
+    model = _model(problem, encoded, networks, monitor)
+    return Fit(model, descent.engine, descent.stopped_by, seconds, descent.epochs, blend=blend)
 
 
 def fit_exactly(problem: Problem, encoded: Encoded, spec: JobSpec, monitor: Monitor) -> Fit:
@@ -94,6 +104,9 @@ def fit_exactly(problem: Problem, encoded: Encoded, spec: JobSpec, monitor: Moni
 
 def _model(problem: Problem, encoded: Encoded, networks: list[Network], monitor: Monitor) -> TrainedModel:
     spec, target = problem.spec, encoded.target
+    if spec.model.blend:  # A job that continues this model must find the widths that it really has.
+        widened = zip(spec.model.layers, networks[0], strict=False)
+        spec = spec.changed(model=spec.model.changed(layers=[one.changed(units=len(has.bias)) for one, has in widened]))
     description = Description(
         spec=spec.without("alias", "promote_if", "tags").document(),
         features=list(problem.source.schemas),

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 
 from fitd.errors import JobFailure
+from fitd.ml.blend import Blend
 from fitd.ml.splits import Parts
 from fitd.ml.target import Classes
 from fitd.model import archive
@@ -55,7 +56,7 @@ class _Run:
             metrics.cross_validation = over_folds(self.record.folds, self.spec.task or "regression")
         fit_warnings = scored.fit_warnings
         if self._refits:
-            model, fit_warnings = self._refit(model, scored.epochs)
+            model, fit_warnings = self._refit(model, scored)
         warnings = [*scored.warnings, *fit_warnings]
         verdict = None
         if self.spec.promote_if is not None:
@@ -98,6 +99,7 @@ class _Run:
             engine=fit.engine,
             stopped_by=fit.stopped_by,
             epochs=fit.epochs,
+            blend=fit.blend,
             curves=found.curves,
             warnings=[*warnings, *cautions.about_result(metrics)],
             fit_warnings=fit.warnings,
@@ -118,15 +120,15 @@ class _Run:
             self.record.folds.append(score(model, answers_for(model, held.inputs(self.monitor)), held.labelled))
             del encoded, held  # The next fold's rows need the room.
 
-    def _refit(self, scored: TrainedModel, epochs: int) -> tuple[TrainedModel, list[Notice]]:
+    def _refit(self, scored: TrainedModel, first: Scored) -> tuple[TrainedModel, list[Notice]]:
         """On all rows, for as many epochs as served the scored model, whose metrics, threshold and errors it keeps."""
         self.monitor.between_fits()
         rows = np.arange(len(self.problem.labelled))
         parts = Parts(rows, rows[:0], rows[:0])
-        options = self.spec.hyperparameters.without("early_stopping").changed(epochs=epochs)
+        options = self.spec.hyperparameters.without("early_stopping").changed(epochs=first.epochs)
         spec = self.spec.without("threshold").changed(hyperparameters=options)
-        encoded = self.data.encode(parts, spec)
-        fit, before = self._fit(encoded, spec), scored.description
+        encoded = self.data.encode(parts, spec.changed(model=spec.model.without("blend")))
+        fit, before = self._fit(encoded, spec, blend=first.blend), scored.description
         model, calibration = with_coefficients(fit, self.problem, encoded), scored.calibration
         if isinstance(before.target, Classes):
             model = described(model, target=before.target)
@@ -135,7 +137,9 @@ class _Run:
         model = described(replace(model, calibration=calibration), metrics=before.metrics, seen_until=self._seen(parts))
         return model, fit.warnings
 
-    def _fit(self, encoded: Encoded, spec: JobSpec, trace: list[TraceStep] | None = None) -> Fit:
+    def _fit(
+        self, encoded: Encoded, spec: JobSpec, trace: list[TraceStep] | None = None, blend: Blend | None = None
+    ) -> Fit:
         if spec.max_seconds is not None:
             spec = spec.changed(max_seconds=spec.max_seconds / (1 + self.later_fits))
         if spec.hyperparameters.solver == "exact":
@@ -143,8 +147,8 @@ class _Run:
         else:
             if trace is None:
                 spec = spec.changed(hyperparameters=spec.hyperparameters.without("trace_steps"))
-            resume = self.standing.take_descent()
-            fit = fit_by_descent(self.problem, encoded, spec, self.monitor, self.assignment.device, resume, trace)
+            device, resume = self.assignment.device, self.standing.take_descent()
+            fit = fit_by_descent(self.problem, encoded, spec, self.monitor, device, resume, trace, blend)
         self.record.seconds += fit.seconds
         return fit
 

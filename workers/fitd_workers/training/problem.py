@@ -6,6 +6,7 @@ import numpy as np
 
 from fitd.errors import JobFailure, listed
 from fitd.ml.encoder import Encoder
+from fitd.ml.gates import Gates
 from fitd.ml.splits import Parts
 from fitd.ml.target import Amounts, Classes
 from fitd.model import archive
@@ -21,6 +22,7 @@ from fitd.specs.split import Part
 from fitd_workers.training.assignment import Assignment
 from fitd_workers.training.encoding import fit_encodings, fit_target, inherit_target
 from fitd_workers.training.examples import Examples, balancing_weights, weighted
+from fitd_workers.training.guidance import guided
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Encoded:
     encoder: Encoder
     target: Amounts | Classes
     parts: dict[Part, Examples]  # those that have rows; the last is the one to report
+    taught: dict[Part, Examples]  # the same rows as gradient training sees them: through the gates, if there are any
+    gates: Gates | None
 
 
 class Problem:
@@ -51,9 +55,12 @@ class Problem:
         """Every statistic comes from these parts' training rows alone."""
         _check_parts(parts, spec)
         train = self.labelled[parts.train]
+        gates = None
         if self.parent is None:
             encoder = Encoder(fit_encodings(spec, self.source, train.positions), spec.preprocessing.clip)
             target = fit_target(spec, self.targets, train)
+            if spec.preprocessing.guided:
+                encoder, gates = guided(encoder, target, train, self.source, spec)
         else:
             encoder, target = self.parent.encoder, inherit_target(spec, self.parent.description, train)
         if not encoder.width:
@@ -64,7 +71,8 @@ class Problem:
             name: Examples(self.source, weighted(self.labelled[rows], class_weights), encoder, target, dtype)
             for name, rows in parts.filled().items()
         }
-        return Encoded(encoder, target, examples)
+        taught = examples if gates is None else {name: one.gated(gates) for name, one in examples.items()}
+        return Encoded(encoder, target, examples, taught, gates)
 
 
 def _check_parts(parts: Parts, spec: JobSpec) -> None:

@@ -5,8 +5,6 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 
-import numpy as np
-
 from fitd.ml.splits import Parts
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
@@ -30,9 +28,7 @@ class Prepared:
     def encode(self, parts: Parts, spec: JobSpec) -> Encoded:
         if self._encoded is None:
             return self.problem.encode(parts, spec)
-        key = b"".join(
-            blake2b(np.ascontiguousarray(rows)).digest() for rows in (parts.train, parts.validation, parts.test)
-        )
+        key = b"".join(blake2b(rows.tobytes()).digest() for rows in (parts.train, parts.validation, parts.test))
         if (encoded := self._encoded.get(key)) is None:
             encoded = self.problem.encode(parts, spec)
             # Folds and a refit each have their own copy, so many of them are kept only if all are small.

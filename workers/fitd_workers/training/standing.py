@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 from safetensors import numpy
 
+from fitd.ml.blend import Blend
 from fitd.specs.base import Notice, Shape
 from fitd.specs.history import Curves, Epoch, TraceStep
 from fitd.specs.job import Engine, StoppedBy
@@ -20,6 +21,7 @@ class Scored(Shape):
     engine: Engine
     stopped_by: StoppedBy
     epochs: int
+    blend: Blend | None
     curves: Curves
     warnings: list[Notice]
     fit_warnings: list[Notice]  # a refit replaces these with its own
