@@ -1,7 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+# Peers of the benchmarks whose pins clash with ours, and what each one's own venv holds.
+PEERS := h2o mlflow mlserver
+PEER_h2o := h2o==3.46.0.12
+PEER_mlflow := mlflow==3.19.0 httptools uvloop
+PEER_mlserver := mlserver==1.7.1 httptools
+
+.PHONY: run test test-cluster lint bench
 
 run: .venv/installed
 	$(BIN)/fitd serve $(ARGS)
@@ -9,11 +15,22 @@ run: .venv/installed
 test: lint
 	$(BIN)/pytest $(ARGS)
 
+test-cluster: .venv/installed-test .venv/installed-ray
+	$(BIN)/python -m tests.cluster $(ARGS)
+
 lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/installed-bench $(PEERS:%=.peers/%/installed)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.peers/%/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install $(PEER_$*)
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

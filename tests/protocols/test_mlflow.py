@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tests import loopback
 from tests.exports.samples import FEATURES, asked_rows
 from tests.service import environment, reply
 
@@ -27,9 +27,7 @@ def refusal(response, status=400, code="INVALID_PARAMETER_VALUE"):
 
 def loopback_only():
     """The start of a command that can reach nothing but itself, as MLflow calls out unless it is stopped."""
-    unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
-    command = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if not shutil.which("unshare") or subprocess.run([*command, "true"], capture_output=True).returncode:
+    if not (command := loopback.namespace()):
         reason = "MLflow runs only in a network namespace, and `unshare` with `ip` cannot make one here."
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     return command
