@@ -1,19 +1,22 @@
 """The database, and the two ways into it."""
 
+import fcntl
 import hashlib
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
-from time import monotonic
+from time import monotonic, sleep
 
-from filelock import FileLock
 from sqlalchemy import Connection
 
 from fitd.errors import InvalidInput
 from fitd.settings import Settings
 from fitd.store import engines, failures, wakeups
+
+_POLL_SECONDS = 0.0005
 
 
 class Database:
@@ -37,7 +40,7 @@ class Database:
             self.engine = engines.sqlite(self.file)
         self.cache_folder = folder / "cache" / f"datasets-{name}"
         self._pipes = folder / "wakeups"
-        self._thread_lock, self._file_lock = threading.Lock(), FileLock(folder / "fitd.lock", poll_interval=0.0005)
+        self._thread_lock, self._lock_file = threading.Lock(), folder / "fitd.lock"
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -75,8 +78,16 @@ class Database:
         if not self._thread_lock.acquire(timeout=seconds):  # Only one thread of a process polls for the file's lock.
             raise TimeoutError
         try:
-            with self._file_lock.acquire(timeout=max(deadline - monotonic(), 0)):
-                yield
+            # By hand, since `filelock` takes longer than the commit that it would guard.
+            with self._lock_file.open("ab", buffering=0) as file:
+                while not _try_to_lock(file):
+                    if monotonic() >= deadline:
+                        raise TimeoutError
+                    sleep(_POLL_SECONDS)
+                try:
+                    yield
+                finally:
+                    fcntl.flock(file, fcntl.LOCK_UN)  # A process that is being spawned shares the descriptor.
         finally:
             self._thread_lock.release()
 
@@ -99,3 +110,11 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def _try_to_lock(file: FileIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
