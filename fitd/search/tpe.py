@@ -6,12 +6,19 @@ from math import inf
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.samplers import TPESampler
-from optuna.trial import TrialState, create_trial
+from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from fitd.search.space import Point, Space, Tried
 from fitd.specs.sweep import Dimension
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would log each study that it creates.
+
+
+class _Sampler(TPESampler):
+    def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        """All trials have the first one's dimensions, which Optuna would find out by comparing each with the next."""
+        dimensions = study.get_trials(deepcopy=False)[0].distributions
+        return {path: one for path, one in sorted(dimensions.items()) if not one.single()}
 
 
 class Tpe:
@@ -31,7 +38,7 @@ class Tpe:
         if all(one.value is None for one in tried):
             return
         # The constant liar counts running trials as bad ones, so that workers do not all try the same point.
-        self._study.sampler = TPESampler(n_startup_trials=0, multivariate=True, constant_liar=True, seed=seed % 2**32)
+        self._study.sampler = _Sampler(n_startup_trials=0, multivariate=True, constant_liar=True, seed=seed % 2**32)
         question, self._size = self._study.ask(self._distributions), self._size + 1
         self._study.tell(question, state=TrialState.FAIL)  # Forgotten: if it becomes a trial, `tried` will have it.
         yield question.params
