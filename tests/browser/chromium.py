@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+from playwright.sync_api import expect
+
 PROGRAM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = [
     "--disable-background-networking",
@@ -75,3 +77,10 @@ def run_snippets(page, service, **variables):
     options = {"cwd": service.folder, "env": service.env | {"no_proxy": "*"} | variables, "text": True}
     answer = subprocess.check_output(["sh", "-c", curl], **options)
     return json.loads(answer), subprocess.check_output([sys.executable, "-c", python], **options)
+
+
+def visit(page, url):
+    """Go there and wait until all is loaded. A change of the hash alone is drawn after `goto` has returned."""
+    page.goto(url)
+    page.evaluate("new Promise(requestAnimationFrame)")
+    expect(page.locator(".busy")).to_have_count(0)

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.chromium import cells, downloaded, follow, press, run_snippets, shown_id, tile
+from tests.browser.chromium import cells, choose, downloaded, follow, press, run_snippets, shown_id, tile, visit
 from tests.browser.samples import LINE, flats
 
 MARKUP = "<img src=x><b>&amp;"
@@ -31,8 +31,7 @@ def test_users_text_stays_text_on_every_page_and_in_the_ready_commands(page, fit
         expect(page.locator("main b, main img:not(.plot)")).to_have_count(0)
 
     for path in ("", "datasets", f"datasets/{dataset['id']}", "jobs", f"jobs/{job['id']}"):
-        page.goto("about:blank")
-        page.goto(f"{fitd.url}/#/{path}")
+        visit(page, f"{fitd.url}/#/{path}")
         holds_no_markup()
     follow(page, f"{MARKUP}={QUOTES}")
     assert [row[1] for row in cells(page, "Jobs")] == [job["id"][:10]]
@@ -44,12 +43,12 @@ def test_users_text_stays_text_on_every_page_and_in_the_ready_commands(page, fit
     expect(page.get_by_alt_text("ROC curves")).not_to_have_js_property("naturalWidth", 0)
 
     follow(page, "Predict")
-    page.get_by_label(QUOTES).fill("9.5")
-    page.get_by_label("__proto__").fill("unseen")
-    page.get_by_label("on", exact=True).fill("false")
+    page.get_by_role("textbox", name=QUOTES).fill("900")
+    choose(page, "__proto__", "é 日本")
+    choose(page, "on", "false")
     press(page, "Predict")
     expect(tile(page, MARKUP)).to_have_text("</svg>")
-    expect(page.get_by_role("list", name="warnings")).to_contain_text("__proto__")
+    expect(page.get_by_role("list", name="warnings")).to_contain_text("$HOME")
 
     follow(page, "Deploy")
     expected = fitd.predict(job, fitd.get(f"/v1/models/{job['model']}")["example"]["rows"])
@@ -98,7 +97,7 @@ def test_several_targets_are_predicted_with_intervals(page, fitd):
     assert [row[0] for row in cells(page, "By target")] == ["rent", "heating"]
     follow(page, "Predict")
     page.get_by_label("area").fill("40")
-    page.get_by_label("district").fill("north")
+    choose(page, "district", "north")
     page.get_by_label("With a 90% interval").check()
     press(page, "Predict")
     expect(tile(page, "rent")).to_have_text("600")

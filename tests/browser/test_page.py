@@ -1,9 +1,11 @@
 """What holds on every page: the policy, the keyboard, themes and narrow screens."""
 
+from itertools import combinations_with_replacement
+
 from playwright.sync_api import expect
 
 from fitd.specs.metrics import LOWER_IS_BETTER, METRIC_NAMES
-from tests.browser.chromium import press, tile
+from tests.browser.chromium import press, tile, visit
 from tests.browser.samples import flats, network
 
 
@@ -81,7 +83,27 @@ def test_no_page_is_wider_than_a_phone_even_with_long_names(page, fitd):
         *(f"models/{long}?tab={tab}" for tab in ("results", "predict", "deploy", "trace")),
     ]
     for path in paths:
-        page.goto(f"{fitd.url}/#/{path}")
-        page.evaluate("new Promise(requestAnimationFrame)")
-        expect(page.locator(".busy")).to_have_count(0)
+        visit(page, f"{fitd.url}/#/{path}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_a_chart_takes_any_losses_on_either_scale(page, fitd):
+    extremes = [None, 0, 1e-45, 3e-19, 7e-9, 0.09, 1, 9.99, 4e15, 3e38]
+    curves = [[], *map(list, combinations_with_replacement(extremes, 2))]
+    page.goto(fitd.url)
+    legends = page.evaluate(
+        """async (curves) => {
+            const [{ h, render }, { LossChart }] = await Promise.all(
+                ["preact", "/dashboard/components/loss-chart.js"].map((name) => import(name)));
+            const holder = document.body.appendChild(document.createElement("div"));
+            const settled = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done, 100)));
+            render(curves.map((values) => h(LossChart, { curves: [{ label: "", colour: "red", values }] })), holder);
+            await settled();
+            for (const box of holder.querySelectorAll("input")) box.click();
+            await settled();
+            return [...holder.querySelectorAll(".u-series:last-child .u-value")].map((cell) => cell.textContent);
+        }""",
+        curves,
+    )
+    shown = [None if legend == "–" else float(legend) for legend in legends]
+    assert shown == [values[-1] if values else None for values in curves]

@@ -85,6 +85,8 @@ def test_a_history_of_100_000_epochs_is_read_once_and_drawn_whole(page, guarded)
     expect(page.get_by_role("link", name="Open the model")).to_be_visible()
     expect(page.locator(".u-legend .u-value").first).to_have_text("100,000")
     assert sum(len(response.json()["epochs"]) for response in histories) == 100_000
+    page.reload()
+    expect(page.locator(".u-legend .u-value").first).to_have_text("100,000")
 
 
 def test_10_000_jobs_are_listed_a_page_at_a_time(page, guarded):

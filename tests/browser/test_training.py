@@ -54,7 +54,7 @@ def test_from_a_dropped_file_to_a_prediction(page, fitd):
     follow(page, "Predict")
     for typed, area in (("50.400", 50.4), ("60,8", 60.8)):  # A point is never the file's thousands mark.
         page.get_by_label("area").fill(typed)
-        page.get_by_label("district").fill("centre")
+        choose(page, "district", "centre")
         press(page, "Predict")
         expect(tile(page, "rent")).to_have_text(f"{rent(area, 'centre'):g}")
     page.get_by_label("area").fill("roomy")

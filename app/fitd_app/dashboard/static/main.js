@@ -31,9 +31,11 @@ const PAGES = new Map([
 ]);
 
 function NoPage() {
-  return html`<${Page} title="Not found">
-    <${Empty} title="There is no such page"><a href="#/">Go to the overview</a><//>
-  <//>`;
+  return html`
+    <${Page} title="Not found">
+      <${Empty} title="There is no such page"><a href="#/">Go to the overview</a><//>
+    <//>
+  `;
 }
 
 function Routed({ section, id, query }) {
@@ -47,11 +49,13 @@ function App() {
   const [refusal, setRefusal] = useState(null);
   useEffect(() => onRefusal(setRefusal), []);
   if (refusal) return html`<${SignInPage} refusal=${refusal} onSignedIn=${() => setRefusal(null)} />`;
-  return html`<div class="shell">
-    <button class="skip" onClick=${() => document.querySelector("h1")?.focus()}>Skip to the page</button>
-    <${Sidebar} section=${section === "compare" ? "jobs" : section} />
-    <main><${Routed} key=${`${section}/${id}`} section=${section} id=${id} query=${query} /></main>
-  </div>`;
+  return html`
+    <div class="shell">
+      <button class="skip" onClick=${() => document.querySelector("h1")?.focus()}>Skip to the page</button>
+      <${Sidebar} section=${section === "compare" ? "jobs" : section} />
+      <main><${Routed} key=${`${section}/${id}`} section=${section} id=${id} query=${query} /></main>
+    </div>
+  `;
 }
 
 // A file that misses the drop zone would otherwise replace the page.

@@ -11,12 +11,19 @@ import { Problem } from "./messages.js";
 export function ActionButton({ perform, question, kind, label, children }) {
   const { run, busy, error } = useAction(perform);
   const onClick = () => (!question || confirm(question)) && run();
-  return html`<button type="button" class=${kind} aria-label=${label} aria-busy=${busy} onClick=${onClick}>${children}</button>
-    <${Problem} error=${error} />`;
+  return html`
+    <button type="button" class=${kind} aria-label=${label} aria-busy=${busy} onClick=${onClick}>${children}</button>
+    <${Problem} error=${error} />
+  `;
 }
 
 export function DownloadButton({ path, filename, options, children }) {
-  return html`<${ActionButton} perform=${() => download(path, filename, options)}><${Icon} name="download" />${children}<//>`;
+  return html`
+    <${ActionButton} perform=${() => download(path, filename, options)}>
+      <${Icon} name="download" />
+      ${children}
+    <//>
+  `;
 }
 
 export function DeleteButton({ section, id, question, onDeleted }) {

@@ -11,8 +11,13 @@ export function Code({ label, text }) {
     setCopied(text);
   }
   const done = navigator.clipboard ? "Copied" : "Selected";
-  return html`<figure class="code" aria-label=${label}>
-    <figcaption>${label}<button type="button" onClick=${copy}>${copied === text ? done : "Copy"}</button></figcaption>
-    <pre ref=${block} tabindex="0">${text}</pre>
-  </figure>`;
+  return html`
+    <figure class="code" aria-label=${label}>
+      <figcaption>
+        ${label}
+        <button type="button" onClick=${copy}>${copied === text ? done : "Copy"}</button>
+      </figcaption>
+      <pre ref=${block} tabindex="0">${text}</pre>
+    </figure>
+  `;
 }

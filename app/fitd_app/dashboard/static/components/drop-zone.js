@@ -21,11 +21,18 @@ export function DropZone({ title, hint, action }) {
     if (target.files.length) take(target.files);
     target.value = ""; // so that the same file can be chosen again
   }
-  return html`<label class=${over ? "drop over" : "drop"} onDragOver=${() => setOver(true)} onDragLeave=${() => setOver(false)} onDrop=${onDrop}>
+  return html`
+    <label
+      class=${over ? "drop over" : "drop"}
+      onDragOver=${() => setOver(true)}
+      onDragLeave=${() => setOver(false)}
+      onDrop=${onDrop}
+    >
       <input class="unseen" type="file" onChange=${onChange} />
       <${Icon} name="upload" />
       <strong>${title}</strong>
       ${action.busy ? html`<${Busy}>Sending and reading the file…<//>` : html`<p class="muted">${hint}</p>`}
     </label>
-    <${Problem} error=${refusal ?? action.error} />`;
+    <${Problem} error=${refusal ?? action.error} />
+  `;
 }

@@ -22,7 +22,9 @@ function Thumbnail({ pixels, white }) {
     });
     canvas.current.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(rgba), width), 0, 0);
   }, [pixels]);
-  return html`<canvas class="thumbnail" ref=${canvas} width=${width} height=${height} role="img" aria-label="A picture" />`;
+  return html`
+    <canvas class="thumbnail" ref=${canvas} width=${width} height=${height} role="img" aria-label="A picture" />
+  `;
 }
 
 function cell({ type, shape, reading }, value) {
@@ -44,7 +46,11 @@ export function FirstRows({ dataset }) {
     ];
   });
   const cut = dataset.columns.length > MOST_COLUMNS ? `, in the first ${MOST_COLUMNS} columns` : "";
-  return html`<${Card} title="First rows" note=${`As fitd read them${cut}.`}>
-    <${Loaded} state=${state}>${({ rows }) => html`<${Table} label="First rows" rows=${rows} columns=${columns} />`}<//>
-  <//>`;
+  return html`
+    <${Card} title="First rows" note=${`As fitd read them${cut}.`}>
+      <${Loaded} state=${state}>
+        ${({ rows }) => html`<${Table} label="First rows" rows=${rows} columns=${columns} />`}
+      <//>
+    <//>
+  `;
 }

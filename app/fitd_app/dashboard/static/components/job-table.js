@@ -6,6 +6,7 @@ import { byId, Table } from "./table.js";
 
 function Outcome({ job }) {
   if (job.status === "running") return html`<${JobProgress} job=${job} />`;
+  if (job.status === "queued" && job.spec.device === "cuda") return "needs a GPU";
   if (job.error) return html`<${Clipped} text=${job.error.message} />`;
   return html`<${LeadingScore} metrics=${job.metrics} />`;
 }
@@ -17,11 +18,11 @@ export function JobTable({ label = "Jobs", jobs, first }) {
     ["Job", (job) => html`<${IdLink} section="jobs" id=${job.id} />`],
     ["Status", (job) => html`<${JobStatus} job=${job} />`],
     ["Target", (job) => html`<${Clipped} text=${targetText(job.spec)} />`],
-    ["Dataset", (job) => html`<${DatasetLink} id=${job.spec.dataset} />`],
-    ["Model", (job) => html`<${Clipped} text=${modelText(job.spec.model)} />`],
-    ["Result", (job) => html`<${Outcome} job=${job} />`],
-    ["Fit", (job) => duration(job.train_seconds), "number"],
-    ["Created", (job) => html`<${Ago} time=${job.created_at} />`, "muted"],
+    ["Dataset", (job) => html`<${DatasetLink} id=${job.spec.dataset} />`, "optional"],
+    ["Model", (job) => html`<${Clipped} text=${modelText(job.spec.model)} />`, "optional"],
+    ["Result", (job) => html`<${Outcome} job=${job} />`, "result"],
+    ["Fit", (job) => duration(job.train_seconds), "number optional"],
+    ["Created", (job) => html`<${Ago} time=${job.created_at} />`, "muted optional"],
     jobs.some((job) => job.spec.tags) && ["Tags", (job) => html`<${Tags} section="jobs" tags=${job.spec.tags} />`],
   ];
   return html`<${Table} label=${label} rows=${jobs} columns=${columns} keyOf=${byId} />`;

@@ -9,10 +9,12 @@ import { judgedPart, leadingMetrics, METRICS, score } from "../lib/scores.js";
 import { Notices } from "./messages.js";
 
 export const Status = ({ status }) => html`<span class="status ${status}">${status}</span>`;
-export const Ago = ({ time }) =>
-  html`<time datetime=${time} title=${new Date(time).toLocaleString()}>${ago(time)}</time>`;
-export const IdLink = ({ section, id }) =>
-  html`<a class="id" href=${link([section, id])} title=${id}>${shortId(id)}</a>`;
+export const Ago = ({ time }) => html`
+  <time datetime=${time} title=${new Date(time).toLocaleString()}>${ago(time)}</time>
+`;
+export const IdLink = ({ section, id }) => html`
+  <a class="id" href=${link([section, id])} title=${id}>${shortId(id)}</a>
+`;
 export const Clipped = ({ text }) => html`<span class="clipped" title=${text}>${text}</span>`;
 
 export function JobStatus({ job }) {
@@ -27,24 +29,28 @@ export function Tags({ tags, section }) {
 export function LeadingScore({ metrics }) {
   if (!metrics) return NONE;
   const [part, [metric]] = [judgedPart(metrics), leadingMetrics(metrics)];
-  return html`${score(metric, metrics[part][metric])} <span class="muted">${part} ${metric === "rmse" ? METRICS.rmse : metric}</span>`;
+  const name = metric === "rmse" ? METRICS.rmse : metric;
+  return html`${score(metric, metrics[part][metric])} <span class="muted">${part} ${name}</span>`;
 }
 
 export function JobProgress({ job: { progress } }) {
   if (!progress.epochs) return html`<progress aria-label="Progress" />`;
-  return html`<span class="row tight">
-    <progress aria-label="Progress" value=${progress.epoch} max=${progress.epochs} />
-    <span class="muted">
-      ${progress.eta_seconds == null ? `${number(progress.epochs)} epochs` : `${duration(progress.eta_seconds)} left`}
+  return html`
+    <span class="row tight">
+      <progress aria-label="Progress" value=${progress.epoch} max=${progress.epochs} />
+      <span class="muted">
+        ${progress.eta_seconds == null ? `${number(progress.epochs)} epochs` : `${duration(progress.eta_seconds)} left`}
+      </span>
     </span>
-  </span>`;
+  `;
 }
 
 export function Promotion({ promotion }) {
   if (!promotion) return null;
   const { moved, metric, candidate, incumbent } = promotion;
   const against = incumbent === null ? "" : `, and the aliased model's ${score(metric, incumbent)}`;
-  const message = `The alias ${moved ? "moved" : "stayed"}: the new model's \`${metric}\` is ${score(metric, candidate)}${against}.`;
+  const own = `the new model's \`${metric}\` is ${score(metric, candidate)}`;
+  const message = `The alias ${moved ? "moved" : "stayed"}: ${own}${against}.`;
   return html`<${Notices} kind="note" notices=${[{ message }]} />`;
 }
 

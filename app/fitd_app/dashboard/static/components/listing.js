@@ -18,17 +18,33 @@ export function Listing({ section, query, filters = {}, every = whileListed, emp
   const state = useLoaded(v1([section], { ...filters, cursor, limit: PAGE_ITEMS }), { every });
   const narrowed = cursor || Object.values(filters).some(Boolean);
   const nothing = html`<${Empty} title=${`No ${section} match`}><a href=${link([section])}>Show all ${section}</a><//>`;
-  return html`<${Loaded} state=${state}>
-    ${({ items, next }) =>
-      html`${items.length ? children(items) : narrowed ? nothing : empty}
-      ${
-        (cursor || next) &&
-        html`<nav class="row" aria-label="Pages">
-        ${cursor && html`<a class="button" href=${link([section], filters)}>Newest</a>`}
-        ${next && html`<a class="button" href=${link([section], { ...filters, cursor: next })} onClick=${() => scrollTo(0, 0)}>Older</a>`}
-      </nav>`
-      }`}
-  <//>`;
+  return html`
+    <${Loaded} state=${state}>
+      ${({ items, next }) => html`
+        ${items.length ? children(items) : narrowed ? nothing : empty}
+        ${
+          (cursor || next) &&
+          html`
+            <nav class="row" aria-label="Pages">
+              ${cursor && html`<a class="button" href=${link([section], filters)}>Newest</a>`}
+              ${
+                next &&
+                html`
+                  <a
+                    class="button"
+                    href=${link([section], { ...filters, cursor: next })}
+                    onClick=${() => scrollTo(0, 0)}
+                  >
+                    Older
+                  </a>
+                `
+              }
+            </nav>
+          `
+        }
+      `}
+    <//>
+  `;
 }
 
 export function Filters({ section, filters, children }) {
@@ -36,15 +52,27 @@ export function Filters({ section, filters, children }) {
     event.preventDefault();
     go([section], { ...filters, tag: event.currentTarget.elements.tag.value.trim() });
   }
-  return html`<form class="row" role="search" onSubmit=${filterByTag}>
-    ${children}
-    <input key=${filters.tag} name="tag" type="search" aria-label="Filter by tag" placeholder="Filter by tag: key=value" defaultValue=${filters.tag} />
-    ${
-      filters.dataset &&
-      html`<span class="row tight">
-      <span class="muted">Dataset</span><${DatasetLink} id=${filters.dataset} />
-      <a class="tag" href=${link([section], { ...filters, dataset: null })}>show all</a>
-    </span>`
-    }
-  </form>`;
+  return html`
+    <form class="row" role="search" onSubmit=${filterByTag}>
+      ${children}
+      <input
+        key=${filters.tag}
+        name="tag"
+        type="search"
+        aria-label="Filter by tag"
+        placeholder="Filter by tag: key=value"
+        defaultValue=${filters.tag}
+      />
+      ${
+        filters.dataset &&
+        html`
+          <span class="row tight">
+            <span class="muted">Dataset</span>
+            <${DatasetLink} id=${filters.dataset} />
+            <a class="tag" href=${link([section], { ...filters, dataset: null })}>show all</a>
+          </span>
+        `
+      }
+    </form>
+  `;
 }

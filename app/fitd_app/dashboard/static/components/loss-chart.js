@@ -18,7 +18,7 @@ export const COLOURS = [
   "#7d8798",
 ];
 const GRID = { stroke: "#80889a29", width: 1 };
-const AXIS = { stroke: "#7d8698", font: "12px system-ui, sans-serif", grid: GRID, ticks: { show: false } };
+const AXIS = { stroke: "#7d8698", font: "12px Inter, system-ui, sans-serif", grid: GRID, ticks: { show: false } };
 const HEIGHT = 300;
 const [LEAST, MOST] = [1e-20, 1e20]; // uPlot finds no ticks far beyond these.
 const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
@@ -31,6 +31,12 @@ function columnsOf(curves, logarithmic) {
   return [epochs, ...curves.map(({ values }) => epochs.map((_, at) => drawn(values[at])))];
 }
 
+/** The value cut to one digit, plus `steps` in that digit. uPlot would round out to whole powers of ten. */
+function roundEnd(value, steps) {
+  const [digits, power] = (value ?? 1).toExponential().split("e");
+  return Number(`${Math.floor(digits) + steps}e${power}`);
+}
+
 /** Away from the cursor, the legend gives each curve's last value. */
 function optionsOf(latest, logarithmic, width) {
   const ticks = (_, values) => values.map((value) => (value === null ? "" : number(value)));
@@ -41,7 +47,7 @@ function optionsOf(latest, logarithmic, width) {
     points: { fill: colour, size: 4, space: 30 },
     value: (_plot, _drawn, _series, at) => number(latest.current[curve]?.values.at(at ?? -1)),
   }));
-  const logScale = { distr: 3, range: (_, least, most) => uPlot.rangeLog(least ?? 1, most ?? 1, 10, false) };
+  const logScale = { distr: 3, range: (_, least, most) => [roundEnd(least, 0), roundEnd(most, 1)] };
   return {
     width,
     height: HEIGHT,
@@ -77,16 +83,27 @@ function Chart({ curves, logarithmic }) {
     const zoomed = scales.x.min > 1 || (scales.x.max != null && scales.x.max < data[0].length);
     plot.current.setData(columnsOf(curves, logarithmic), !zoomed);
   }, [curves.map((curve) => curve.values.length).join()]);
-  return html`<div class="chart" ref=${holder} role="group" aria-label=${`Loss over ${counted(longest(curves), "epoch")}`} />`;
+  return html`
+    <div class="chart" ref=${holder} role="group" aria-label=${`Loss over ${counted(longest(curves), "epoch")}`} />
+  `;
 }
 
-/** A curve is {label, colour, values}, with a value for each epoch from 1. Curves may grow; others need a new `name`. */
+/** A curve is {label, colour, values}, with a value for each epoch. Under one `name`, curves may only grow. */
 export function LossChart({ name, curves, actions }) {
   const [logarithmic, setLogarithmic] = useState(false);
-  const scale = html`<label class="check">
-    <input type="checkbox" checked=${logarithmic} onChange=${() => setLogarithmic(!logarithmic)} />Log scale
-  </label>`;
-  return html`<${Card} title="Loss" note="Drag to zoom, and double-click to go back." actions=${html`${scale}${actions}`}>
-    <${Chart} key=${name} curves=${curves} logarithmic=${logarithmic} />
-  <//>`;
+  const scale = html`
+    <label class="check">
+      <input type="checkbox" checked=${logarithmic} onChange=${() => setLogarithmic(!logarithmic)} />
+      Log scale
+    </label>
+  `;
+  return html`
+    <${Card}
+      title="Loss"
+      note="Drag to zoom; double-click to reset."
+      actions=${html`${scale}${actions}`}
+    >
+      <${Chart} key=${name} curves=${curves} logarithmic=${logarithmic} />
+    <//>
+  `;
 }

@@ -9,18 +9,27 @@ const sentence = (message) =>
 export const Problem = ({ error }) =>
   error && html`<p class="message problem" role="alert">${sentence(error.message)}</p>`;
 export const Busy = ({ children = "Loading…" }) => html`<p class="busy" role="status">${children}</p>`;
-export const Empty = ({ title, children }) =>
-  html`<div class="empty"><strong>${title}</strong><div>${children}</div></div>`;
+export const Empty = ({ title, children }) => html`
+  <div class="empty">
+    <strong>${title}</strong>
+    <div>${children}</div>
+  </div>
+`;
 
 export function Notices({ notices, kind = "warning" }) {
   if (!notices?.length) return null;
-  return html`<ul class="message ${kind}" aria-label=${`${kind}s`}>
-    ${notices.map((notice) => html`<li title=${notice.code}>${sentence(notice.message)}</li>`)}
-  </ul>`;
+  return html`
+    <ul class="message ${kind}" aria-label=${`${kind}s`}>
+      ${notices.map((notice) => html`<li title=${notice.code}>${sentence(notice.message)}</li>`)}
+    </ul>
+  `;
 }
 
 /** `children` is a function of the data that `useLoaded` gave. */
 export function Loaded({ state: { data, error }, busy, children }) {
   const told = error?.passing ? { message: `${error.message} Trying again…` } : error;
-  return html`<${Problem} error=${told} />${data === undefined ? !error && html`<${Busy}>${busy}<//>` : children(data)}`;
+  return html`
+    <${Problem} error=${told} />
+    ${data === undefined ? !error && html`<${Busy}>${busy}<//>` : children(data)}
+  `;
 }

@@ -26,5 +26,8 @@ export function QueueTiles() {
     jobs("Succeeded", "succeeded"),
     jobs("Failed", "failed"),
   ];
-  return html`<${Tiles} tiles=${tiles} /><${Notices} notices=${data.workers === 0 ? [NO_WORKER] : []} />`;
+  return html`
+    <${Tiles} tiles=${tiles} />
+    <${Notices} notices=${data.workers === 0 ? [NO_WORKER] : []} />
+  `;
 }

@@ -18,10 +18,19 @@ export function readingOptions(form) {
 }
 
 export function ReadingOptions() {
-  return html`<details>
-    <summary>How to read the file</summary>
-    <div class="fields">
-      ${OPTIONS.map(([name, label]) => html`<label>${label}<input name=${name} placeholder="detect" autocomplete="off" /></label>`)}
-    </div>
-  </details>`;
+  return html`
+    <details>
+      <summary>How to read the file</summary>
+      <div class="fields">
+        ${OPTIONS.map(
+          ([name, label]) => html`
+            <label>
+              ${label}
+              <input name=${name} placeholder="detect" autocomplete="off" />
+            </label>
+          `,
+        )}
+      </div>
+    </details>
+  `;
 }

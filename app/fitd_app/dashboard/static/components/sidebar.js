@@ -27,22 +27,46 @@ function signOut() {
   location.reload();
 }
 
-export const Brand = () => html`<a class="brand" href="#/"><img src="dashboard/icon.svg" alt="" />fitd</a>`;
+export const Brand = () => html`
+  <a class="brand" href="#/">
+    <img src="dashboard/icon.svg" alt="" />
+    fitd
+  </a>
+`;
 
 export function Sidebar({ section }) {
-  return html`<header class="sidebar">
-    <${Brand} />
-    <nav aria-label="Sections">
-      ${Object.entries(SECTIONS).map(
-        ([name, label]) => html`<a href=${link([name])} aria-current=${name === section ? "page" : null}>
-          <${Icon} name=${name || "overview"} /><span>${label}</span>
-        </a>`,
-      )}
-    </nav>
-    <div class="tools">
-      <a href="docs"><${Icon} name="docs" /><span>API reference</span></a>
-      <button onClick=${switchTheme}><${Icon} name="theme" /><span>Light or dark</span></button>
-      ${token() && html`<button onClick=${signOut}><${Icon} name="leave" /><span>Sign out</span></button>`}
-    </div>
-  </header>`;
+  return html`
+    <header class="sidebar">
+      <${Brand} />
+      <nav aria-label="Sections">
+        ${Object.entries(SECTIONS).map(
+          ([name, label]) => html`
+            <a href=${link([name])} aria-current=${name === section ? "page" : null}>
+              <${Icon} name=${name || "overview"} />
+              <span>${label}</span>
+            </a>
+          `,
+        )}
+      </nav>
+      <div class="tools">
+        <a href="docs">
+          <${Icon} name="docs" />
+          <span>API reference</span>
+        </a>
+        <button onClick=${switchTheme}>
+          <${Icon} name="theme" />
+          <span>Light or dark</span>
+        </button>
+        ${
+          token() &&
+          html`
+            <button onClick=${signOut}>
+              <${Icon} name="leave" />
+              <span>Sign out</span>
+            </button>
+          `
+        }
+      </div>
+    </header>
+  `;
 }

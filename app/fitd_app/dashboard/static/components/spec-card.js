@@ -12,13 +12,22 @@ export function optionText(value) {
 }
 
 export function SpecCard({ spec }) {
-  return html`<${Card} title="Spec" note="Posting it again repeats the work.">
-    <dl class="options">
-      ${flattened(spec).map(([path, value]) => html`<div><dt>${path}</dt><dd>${optionText(value)}</dd></div>`)}
-    </dl>
-    <details>
-      <summary>As JSON</summary>
-      <${Code} label="spec.json" text=${JSON.stringify(spec, null, 2)} />
-    </details>
-  <//>`;
+  return html`
+    <${Card} title="Spec" note="Posting it again repeats the work.">
+      <dl class="options">
+        ${flattened(spec).map(
+          ([path, value]) => html`
+            <div>
+              <dt>${path}</dt>
+              <dd>${optionText(value)}</dd>
+            </div>
+          `,
+        )}
+      </dl>
+      <details>
+        <summary>As JSON</summary>
+        <${Code} label="spec.json" text=${JSON.stringify(spec, null, 2)} />
+      </details>
+    <//>
+  `;
 }

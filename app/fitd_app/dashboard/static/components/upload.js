@@ -27,24 +27,29 @@ export function Upload() {
     const dataset = await post(v1(["datasets"]), formOf(file, { name: await freeName(file), options }));
     if (form.current) go(["datasets", dataset.id]); // unless the user has gone to another page meanwhile
   });
-  return html`<${Card} title="Train on a file">
-    <form ref=${form} class="upload">
-      <div class="stack">
-        <${DropZone}
-          title="Drop a file here, or choose one"
-          hint="CSV, Excel, Parquet, JSON, .npz, or a .zip of pictures in class folders"
-          action=${upload}
-        />
-        <${ReadingOptions} />
-      </div>
-      <div class="examples">
-        <p class="muted">Or take a generated example</p>
-        ${EXAMPLES.map(
-          (example) => html`<button type="button" onClick=${() => upload.run(exampleFile(example), "{}")}>
-            ${example.title}<span class="muted">${example.kind}, ${counted(example.rows, "row")}</span>
-          </button>`,
-        )}
-      </div>
-    </form>
-  <//>`;
+  return html`
+    <${Card} title="Train on a file">
+      <form ref=${form} class="upload">
+        <div class="stack">
+          <${DropZone}
+            title="Drop a file here, or choose one"
+            hint="CSV, Excel, Parquet, JSON, .npz, or a .zip of pictures in class folders"
+            action=${upload}
+          />
+          <${ReadingOptions} />
+        </div>
+        <div class="examples">
+          <p class="muted">Or take a generated example</p>
+          ${EXAMPLES.map(
+            (example) => html`
+              <button type="button" onClick=${() => upload.run(exampleFile(example), "{}")}>
+                ${example.title}
+                <span class="muted">${example.kind}, ${counted(example.rows, "row")}</span>
+              </button>
+            `,
+          )}
+        </div>
+      </form>
+    <//>
+  `;
 }

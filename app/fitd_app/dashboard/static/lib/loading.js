@@ -12,8 +12,8 @@ const visible = () =>
   document.hidden && new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
 
 /**
- * Runs `load(key, signal, previous)` for each new `key` but null, and again after `every(data)` ms while that is a number.
- * It sits out an outage, keeping the last data, and asks nothing while the tab is hidden.
+ * Runs `load(key, signal, previous)` for each new `key` but null, and again after `every(data)` ms, if that is
+ * a number. It sits out an outage, keeping the last data, and asks nothing while the tab is hidden.
  */
 export function useLoaded(key, { load = get, every = () => null } = {}) {
   const [state, setState] = useState({});

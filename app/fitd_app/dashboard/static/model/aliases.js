@@ -29,27 +29,42 @@ export function AliasLinks({ aliases, model }) {
 }
 
 export function AliasTable({ aliases, onChange }) {
-  const actions = ({ name, history }) => html`<div class="row tight ends">
-    ${
-      history.length > 1 &&
-      html`<${ActionButton}
-      label=${`Roll back ${name}`} question=${`Return “${name}” to its previous model? Its callers get that model at once.`}
-      perform=${() => post(v1(["aliases", name, "rollback"])).then(onChange)}
-    >Roll back<//>`
-    }
-    <${ActionButton}
-      kind="danger" label=${`Remove ${name}`} question=${`Remove “${name}”? Requests that use it will fail.`}
-      perform=${() => remove(v1(["aliases", name])).then(onChange)}
-    >Remove<//>
-  </div>`;
+  const actions = ({ name, history }) => html`
+    <div class="row tight ends">
+      ${
+        history.length > 1 &&
+        html`
+          <${ActionButton}
+            label=${`Roll back ${name}`}
+            question=${`Return “${name}” to its previous model? Its callers get that model at once.`}
+            perform=${() => post(v1(["aliases", name, "rollback"])).then(onChange)}
+          >
+            Roll back
+          <//>
+        `
+      }
+      <${ActionButton}
+        kind="danger"
+        label=${`Remove ${name}`}
+        question=${`Remove “${name}”? Requests that use it will fail.`}
+        perform=${() => remove(v1(["aliases", name])).then(onChange)}
+      >
+        Remove
+      <//>
+    </div>
+  `;
   const columns = [
     ["Alias", ({ name }) => html`<a href=${link(["models", name])}><${Clipped} text=${name} /></a>`],
     ["Model", ({ model }) => html`<${IdLink} section="models" id=${model} />`],
     [
       "Moved",
       ({ history: [last] }) =>
-        last && html`<${Ago} time=${last.moved_at} />, by ${last.moved_by ?? `a ${last.reason}`}`,
-      "muted",
+        last &&
+        html`
+          <${Ago} time=${last.moved_at} />
+          , by ${last.moved_by ?? `a ${last.reason}`}
+        `,
+      "muted optional",
     ],
     [html`<${Hidden}>Actions<//>`, actions],
   ];
@@ -66,13 +81,25 @@ export function AliasCard({ model, aliases, onChange }) {
     onChange();
   });
   const own = aliases.filter((alias) => alias.model === model.id);
-  return html`<${Card} title="Aliases" note="A name that callers use in place of the id, and that can move to a better model.">
-    ${own.length > 0 && html`<${AliasTable} aliases=${own} onChange=${onChange} />`}
-    <form class="row" onSubmit=${point.submit}>
-      <input name="alias" class="grows" required aria-label="Alias" placeholder="A name, such as production" list="aliases" autocomplete="off" />
-      <datalist id="aliases">${aliases.map(({ name }) => html`<option value=${name} />`)}</datalist>
-      <button aria-busy=${point.busy}>Point it at this model</button>
-    </form>
-    <${Problem} error=${point.error} />
-  <//>`;
+  return html`
+    <${Card} title="Aliases" note="A name that callers use in place of the id, and that can move to a better model.">
+      ${own.length > 0 && html`<${AliasTable} aliases=${own} onChange=${onChange} />`}
+      <form class="row" onSubmit=${point.submit}>
+        <input
+          name="alias"
+          class="grows"
+          required
+          aria-label="Alias"
+          placeholder="production"
+          list="aliases"
+          autocomplete="off"
+        />
+        <datalist id="aliases">
+          ${aliases.map(({ name }) => html`<option value=${name} />`)}
+        </datalist>
+        <button aria-busy=${point.busy}>Point it at this model</button>
+      </form>
+      <${Problem} error=${point.error} />
+    <//>
+  `;
 }

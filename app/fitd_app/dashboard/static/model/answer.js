@@ -25,7 +25,10 @@ function OneRow({ model, answer: { predictions, classes, probabilities, lower, u
     [html`<${Hidden}>Share<//>`, ([, share]) => html`<${Bar} share=${share} />`, "fills"],
     ["Probability", ([, share]) => percent(share), "number"],
   ];
-  return html`<${Tiles} tiles=${tiles} />${likeliest && html`<${Table} label="Probabilities" rows=${likeliest} columns=${columns} step=${10} />`}`;
+  return html`
+    <${Tiles} tiles=${tiles} />
+    ${likeliest && html`<${Table} label="Probabilities" rows=${likeliest} columns=${columns} step=${10} />`}
+  `;
 }
 
 function ManyRows({ model, answer: { predictions, classes, probabilities } }) {
@@ -42,8 +45,10 @@ function ManyRows({ model, answer: { predictions, classes, probabilities } }) {
 }
 
 export function Answer({ model, answer }) {
-  return html`<div class="stack answer">
-    <${answer.predictions.length === 1 ? OneRow : ManyRows} model=${model} answer=${answer} />
-    <${Notices} notices=${answer.warnings} />
-  </div>`;
+  return html`
+    <div class="stack answer">
+      <${answer.predictions.length === 1 ? OneRow : ManyRows} model=${model} answer=${answer} />
+      <${Notices} notices=${answer.warnings} />
+    </div>
+  `;
 }

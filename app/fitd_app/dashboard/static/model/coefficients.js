@@ -24,11 +24,13 @@ function Estimates({ coefficients, rows_used, rows_imputed, references }) {
     has("ci_low") && ["95% interval", interval, "number"],
   ];
   const levels = Object.entries(references).map(([name, level]) => `${name} = ${text(level)}`);
-  return html`<${Table} label="Coefficients" rows=${coefficients} columns=${columns} />
+  return html`
+    <${Table} label="Coefficients" rows=${coefficients} columns=${columns} />
     <p class="muted">
       Fitted on ${counted(rows_used, "row")}${rows_imputed ? `, ${number(rows_imputed)} with a gap filled in` : ""}.
       ${levels.length ? ` Measured against ${levels.join(", ")}.` : ""}
-    </p>`;
+    </p>
+  `;
 }
 
 export function Coefficients({ model }) {
@@ -36,5 +38,7 @@ export function Coefficients({ model }) {
   const state = useLoaded(v1(parts));
   const table = html`<${DownloadButton} path=${v1(parts, { format: "csv" })} filename="coefficients.csv">CSV<//>`;
   const note = model.classes ? "Changes in log odds, in the data's own units." : "In the data's own units.";
-  return html`<${Card} title="Coefficients" note=${note} actions=${table}><${Loaded} state=${state}>${Estimates}<//><//>`;
+  return html`
+    <${Card} title="Coefficients" note=${note} actions=${table}><${Loaded} state=${state}>${Estimates}<//><//>
+  `;
 }

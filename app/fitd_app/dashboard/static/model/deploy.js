@@ -17,14 +17,23 @@ const FORMATS = {
 };
 
 function Exports({ model }) {
-  return html`<${Card} title="Export">
-    ${Object.entries(FORMATS).map(
-      ([format, use]) => html`<div class="row export">
-        <${DownloadButton} path=${v1(["models", model.id, "export"], { format })} filename=${`${model.id}.${format}`}>${format}<//>
-        <p class="muted grows">${use}</p>
-      </div>`,
-    )}
-  <//>`;
+  return html`
+    <${Card} title="Export">
+      ${Object.entries(FORMATS).map(
+        ([format, use]) => html`
+          <div class="row export">
+            <${DownloadButton}
+              path=${v1(["models", model.id, "export"], { format })}
+              filename=${`${model.id}.${format}`}
+            >
+              ${format}
+            <//>
+            <p class="muted grows">${use}</p>
+          </div>
+        `,
+      )}
+    <//>
+  `;
 }
 
 /** `name` is the id or alias by which the page was opened. */
@@ -33,9 +42,19 @@ export function Deploy({ model, name, mayRead, aliases, onChange }) {
   const ref = name === model.id ? (own[0] ?? name) : name;
   const filename = takesPictures(model) ? "picture.png" : takesArrays(model) ? "rows.npz" : "rows.csv";
   const { curl, python } = snippets({ ref, rows: model.example.rows, filename, needsToken: token() !== null });
-  return html`<${Card} title="Call it" note=${token() && "Set FITD_TOKEN to a token first; the role predict is enough."}>
+  return html`
+    <${Card} title="Call it" note=${token() && "Set FITD_TOKEN to a token first; the role predict is enough."}>
       <${Code} label="curl" text=${curl} />
       <${Code} label="Python" text=${python} />
     <//>
-    ${mayRead && html`<div class="halves"><${AliasCard} model=${model} aliases=${aliases} onChange=${onChange} /><${Exports} model=${model} /></div>`}`;
+    ${
+      mayRead &&
+      html`
+        <div class="halves">
+          <${AliasCard} model=${model} aliases=${aliases} onChange=${onChange} />
+          <${Exports} model=${model} />
+        </div>
+      `
+    }
+  `;
 }

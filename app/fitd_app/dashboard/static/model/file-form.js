@@ -16,20 +16,35 @@ export const takesPictures = ({ features }) => features.length === 1 && features
 
 function Scored({ model, scored: { file, body, answer, picture } }) {
   const keep = takesArrays(model) ? null : "*";
-  const table = (format, label) => html`<${DownloadButton}
-    path=${v1(["models", model.id, "predict"], { format, keep })} filename=${`predictions.${format}`} options=${{ method: "POST", body }}
-  >${label}<//>`;
-  return html`<div class="stack">
-    <div class="row">
-      ${picture && html`<img class="thumbnail large" src=${picture} alt="The picture that was given" />`}
-      <p class="grows">
-        <strong>${file.name}</strong>
-        ${!picture && html`<span class="muted">${" · "}${answer ? counted(answer.predictions.length, "row") : "too large to preview"}</span>`}
-      </p>
-      ${!picture && [table("csv", "CSV"), table("xlsx", "Excel")]}
+  const table = (format, label) => html`
+    <${DownloadButton}
+      path=${v1(["models", model.id, "predict"], { format, keep })}
+      filename=${`predictions.${format}`}
+      options=${{ method: "POST", body }}
+    >
+      ${label}
+    <//>
+  `;
+  return html`
+    <div class="stack">
+      <div class="row">
+        ${picture && html`<img class="thumbnail large" src=${picture} alt="The picture that was given" />`}
+        <p class="grows">
+          <strong>${file.name}</strong>
+          ${
+            !picture &&
+            html`
+              <span class="muted">
+                ${" · "}${answer ? counted(answer.predictions.length, "row") : "too large to preview"}
+              </span>
+            `
+          }
+        </p>
+        ${!picture && [table("csv", "CSV"), table("xlsx", "Excel")]}
+      </div>
+      ${answer && html`<${Answer} model=${model} answer=${answer} />`}
     </div>
-    ${answer && html`<${Answer} model=${model} answer=${answer} />`}
-  </div>`;
+  `;
 }
 
 export function FileForm({ model }) {
@@ -43,8 +58,15 @@ export function FileForm({ model }) {
   const [title, hint] = takesPictures(model)
     ? ["Drop a picture here, or choose one", "Or a .zip or .npz that holds many"]
     : ["Drop a file here, or choose one", "Any dataset format, with the model's columns"];
-  return html`<${Card} title="Predict for a file" note="The file is not stored.">
-    <form ref=${form} class="stack"><${DropZone} title=${title} hint=${hint} action=${predict} /><${ReadingOptions} /></form>
-    <div role="status">${predict.result && html`<${Scored} model=${model} scored=${predict.result} />`}</div>
-  <//>`;
+  return html`
+    <${Card} title="Predict for a file" note="The file is not stored.">
+      <form ref=${form} class="stack">
+        <${DropZone} title=${title} hint=${hint} action=${predict} />
+        <${ReadingOptions} />
+      </form>
+      <div role="status">
+        ${predict.result && html`<${Scored} model=${model} scored=${predict.result} />`}
+      </div>
+    <//>
+  `;
 }

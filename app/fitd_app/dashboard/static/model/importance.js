@@ -19,13 +19,17 @@ function Ranking({ features, metric, rows, held_out }) {
     [`${METRICS[metric]} rises by`, ({ importance }) => number(importance), "number"],
     ["±", ({ std }) => number(std), "number muted"],
   ];
-  return html`<${Table} label="Importance" rows=${features} columns=${columns} step=${15} />
-    <p class="muted">On ${counted(rows, "row")} that the model ${held_out ? "did not train on" : "was fitted on"}.</p>`;
+  return html`
+    <${Table} label="Importance" rows=${features} columns=${columns} step=${15} />
+    <p class="muted">On ${counted(rows, "row")} that the model ${held_out ? "did not train on" : "was fitted on"}.</p>
+  `;
 }
 
 export function Importance({ model }) {
   const state = useLoaded(v1(["models", model.id, "importance"]));
-  return html`<${Card} title="Importance" note="How much worse the model gets when one column is shuffled.">
-    <${Loaded} state=${state} busy="Shuffling each column…">${Ranking}<//>
-  <//>`;
+  return html`
+    <${Card} title="Importance" note="How much worse the model gets when one column is shuffled.">
+      <${Loaded} state=${state} busy="Shuffling each column…">${Ranking}<//>
+    <//>
+  `;
 }

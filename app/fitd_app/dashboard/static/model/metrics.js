@@ -23,7 +23,7 @@ export function MetricsCard({ metrics }) {
   const overFolds = (metric) =>
     folds[metric] && `${score(metric, folds[metric].mean)} ± ${score(metric, folds[metric].std)}`;
   const columns = [
-    ["Metric", (metric) => METRICS[metric] ?? "Rows"],
+    ["Metric", (metric) => METRICS[metric] ?? "Rows", "yields"],
     ...Object.entries(PARTS).map(
       ([part, heading]) =>
         metrics[part] && [
@@ -35,9 +35,11 @@ export function MetricsCard({ metrics }) {
     folds && ["Folds", overFolds, "number"],
   ];
   const rows = [...Object.keys(METRICS).filter((metric) => metric in metrics.train), "rows"];
-  return html`<${Card} title="Metrics" note=${`The baseline is a constant guess, on the ${judged} rows.`}>
-    <${Table} label="Metrics" rows=${rows} columns=${columns} />
-  <//>`;
+  return html`
+    <${Card} title="Metrics" note=${`The baseline is a constant guess, on the ${judged} rows.`}>
+      <${Table} label="Metrics" rows=${rows} columns=${columns} />
+    <//>
+  `;
 }
 
 /** The figures of each class, or of each of several targets. */
@@ -52,7 +54,9 @@ export function BreakdownCard({ metrics }) {
     ...names.map((name) => [METRICS[name] ?? "Rows", (row) => score(name, row[name]), "number"]),
   ];
   const title = `By ${noun.toLowerCase()}`;
-  return html`<${Card} title=${title} note=${`On ${counted(count, `${part} row`)}.`}>
-    <${Table} label=${title} rows=${rows} columns=${columns} step=${20} />
-  <//>`;
+  return html`
+    <${Card} title=${title} note=${`On ${counted(count, `${part} row`)}.`}>
+      <${Table} label=${title} rows=${rows} columns=${columns} step=${20} />
+    <//>
+  `;
 }

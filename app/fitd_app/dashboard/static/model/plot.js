@@ -9,7 +9,11 @@ const load = async (path, signal) => dataUrl(await (await request(path, { signal
 /** One of a job's plots. As an image, an SVG can run nothing. */
 export function Plot({ job, name, label }) {
   const state = useLoaded(v1(["jobs", job, "plots", `${name}.svg`]), { load });
-  return html`<${Card}>
-    <${Loaded} state=${state} busy="Drawing…">${(source) => html`<img class="plot" src=${source} alt=${label} />`}<//>
-  <//>`;
+  return html`
+    <${Card}>
+      <${Loaded} state=${state} busy="Drawing…">
+        ${(source) => html`<img class="plot" src=${source} alt=${label} />`}
+      <//>
+    <//>
+  `;
 }

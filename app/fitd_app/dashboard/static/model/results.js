@@ -10,15 +10,17 @@ import { Plot } from "./plot.js";
 export function Results({ model, job, mayRead }) {
   const { metrics, classes, type } = model;
   const [name, label] = classes ? ["roc", "ROC curves"] : ["predicted_vs_actual", "Predicted against actual"];
+  const ranksFeatures = mayRead && model.dataset && model.features.length > 1;
   const noJob = model.job
     ? "This model's job was deleted, and its plot and warnings with it."
     : "An imported model has no job here, so no plot or warnings.";
-  return html`<${Notices} notices=${job?.warnings} />
+  return html`
+    <${Notices} notices=${job?.warnings} />
     <${ScoreTiles} metrics=${metrics} />
     <div class="halves">
       <div class="stack">
         <${MetricsCard} metrics=${metrics} />
-        ${mayRead && model.dataset && html`<${Importance} model=${model} />`}
+        ${ranksFeatures && html`<${Importance} model=${model} />`}
         <${BreakdownCard} metrics=${metrics} />
       </div>
       <div class="stack">
@@ -27,5 +29,6 @@ export function Results({ model, job, mayRead }) {
         ${mayRead && !job && html`<${Notices} kind="note" notices=${[{ message: noJob }]} />`}
       </div>
     </div>
-    ${mayRead && type !== "mlp" && html`<${Coefficients} model=${model} />`}`;
+    ${mayRead && type !== "mlp" && html`<${Coefficients} model=${model} />`}
+  `;
 }

@@ -21,20 +21,45 @@ function valueOf({ name, type }, typed) {
   }
 }
 
-function Input({ feature: { name, type, shape }, value, known = [], onInput }) {
+/** `column` is the training dataset's, where that can be read. It lists the commonest values. */
+function Input({ feature: { name, type, shape }, value, column, onInput }) {
   const list = useId();
-  const shared = {
-    value,
-    placeholder: "missing",
-    autocomplete: "off",
-    onInput: (event) => onInput(event.target.value),
-  };
-  if (type === "array")
-    return html`<label class="whole">${name} (${shape.join(" × ")})<textarea rows="4" ...${shared} /></label>`;
-  return html`<div>
-    <label><span class="clipped" title=${`${name}: ${type}`}>${name}</span><input list=${list} ...${shared} /></label>
-    <datalist id=${list}>${type !== "number" && known?.map((one) => html`<option value=${text(one.value)} />`)}</datalist>
-  </div>`;
+  const shared = { value, autocomplete: "off", onInput: (event) => onInput(event.target.value) };
+  if (type === "array") {
+    return html`
+      <label class="whole">
+        ${name} (${shape.join(" × ")})
+        <textarea rows="4" ...${shared} />
+      </label>
+    `;
+  }
+  const listed = type === "category" ? column?.values?.map((one) => text(one.value)) : null;
+  const known = type === "boolean" ? ["false", "true"] : listed;
+  const options = [...new Set([...(known ?? []), value])]
+    .filter(Boolean)
+    .sort()
+    .map((one) => html`<option value=${one}>${one}</option>`);
+  const caption = html`<span class="clipped" title=${`${name}: ${type}`}>${name}</span>`;
+  if (type === "boolean" || (listed && listed.length === column.distinct)) {
+    return html`
+      <label>
+        ${caption}
+        <select ...${shared}>
+          ${options}
+          <option value="">missing</option>
+        </select>
+      </label>
+    `;
+  }
+  return html`
+    <div>
+      <label>
+        ${caption}
+        <input list=${known && list} placeholder="missing" ...${shared} />
+      </label>
+      ${known && html`<datalist id=${list}>${options}</datalist>`}
+    </div>
+  `;
 }
 
 export function RowForm({ model, mayRead }) {
@@ -42,8 +67,7 @@ export function RowForm({ model, mayRead }) {
   const [edits, setEdits] = useState(new Map());
   const [withInterval, setWithInterval] = useState(false);
   const [features, more] = useGradual(model.features, 48);
-  const suggests =
-    mayRead && model.dataset && model.features.some(({ type }) => type === "category" || type === "boolean");
+  const suggests = mayRead && model.dataset && model.features.some(({ type }) => type === "category");
   const { data: dataset } = useLoaded(suggests ? v1(["datasets", model.dataset]) : null);
   const predict = useAction(() => {
     const cell = (feature) =>
@@ -51,30 +75,39 @@ export function RowForm({ model, mayRead }) {
     const row = Object.fromEntries(model.features.map((feature) => [feature.name, cell(feature)]));
     return post(v1(["models", model.id, "predict"], { interval: withInterval ? INTERVAL : null }), { rows: [row] });
   });
-  return html`<${Card} title="Try a row" note="It starts from typical values. A blank is a missing value.">
-    <form class="stack" onSubmit=${predict.submit}>
-      <div class="fields">
-        ${features.map(
-          (feature) => html`<${Input}
-            feature=${feature}
-            value=${edits.get(feature.name) ?? text(typical[feature.name] ?? "")}
-            known=${dataset?.columns.find((column) => column.name === feature.name)?.values}
-            onInput=${(typed) => setEdits((latest) => new Map(latest).set(feature.name, typed))}
-          />`,
-        )}
+  return html`
+    <${Card} title="Try a row" note="It starts from typical values. A blank is a missing value.">
+      <form class="stack" onSubmit=${predict.submit}>
+        <div class="fields">
+          ${features.map(
+            (feature) => html`
+              <${Input}
+                feature=${feature}
+                value=${edits.get(feature.name) ?? text(typical[feature.name] ?? "")}
+                column=${dataset?.columns.find((column) => column.name === feature.name)}
+                onInput=${(typed) => setEdits((latest) => new Map(latest).set(feature.name, typed))}
+              />
+            `,
+          )}
+        </div>
+        ${more}
+        <div class="row">
+          <button class="primary" aria-busy=${predict.busy}>Predict</button>
+          ${
+            !model.classes &&
+            html`
+              <label class="check">
+                <input type="checkbox" checked=${withInterval} onChange=${() => setWithInterval(!withInterval)} />
+                With a ${100 * INTERVAL}% interval
+              </label>
+            `
+          }
+        </div>
+      </form>
+      <${Problem} error=${predict.error} />
+      <div role="status">
+        ${predict.result && html`<${Answer} model=${model} answer=${predict.result} />`}
       </div>
-      ${more}
-      <div class="row">
-        <button class="primary" aria-busy=${predict.busy}>Predict</button>
-        ${
-          !model.classes &&
-          html`<label class="check">
-          <input type="checkbox" checked=${withInterval} onChange=${() => setWithInterval(!withInterval)} />With a ${100 * INTERVAL}% interval
-        </label>`
-        }
-      </div>
-    </form>
-    <${Problem} error=${predict.error} />
-    <div role="status">${predict.result && html`<${Answer} model=${model} answer=${predict.result} />`}</div>
-  <//>`;
+    <//>
+  `;
 }

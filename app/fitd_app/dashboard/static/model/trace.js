@@ -26,7 +26,12 @@ function LayerValues({ title, layer: { weight, bias } }) {
     bias.length > 0 && ["Bias", (_, unit) => precise(bias[unit]), "number"],
     ...numberColumns(weight[0], "Input", (row) => row),
   ];
-  return html`<div class="stack compact"><h3>${title}</h3><${Table} label=${title} rows=${weight} columns=${columns} step=${8} /></div>`;
+  return html`
+    <div class="stack compact">
+      <h3>${title}</h3>
+      <${Table} label=${title} rows=${weight} columns=${columns} step=${8} />
+    </div>
+  `;
 }
 
 function Steps({ steps }) {
@@ -36,18 +41,32 @@ function Steps({ steps }) {
     ["Dataset row", (_, place) => rows[place], "muted"],
     ...numberColumns(outputs[0], "Output", (row) => row),
   ];
-  return html`<${Card} title=${`Step ${at + 1} of ${number(steps.length)}`} note=${`Loss ${precise(loss)} on ${counted(rows.length, "row")}, before the update.`}>
-      <input type="range" aria-label="Step" min="1" max=${steps.length} value=${at + 1} onInput=${({ target }) => setAt(target.value - 1)} />
+  return html`
+    <${Card}
+      title=${`Step ${at + 1} of ${number(steps.length)}`}
+      note=${`Loss ${precise(loss)} on ${counted(rows.length, "row")}, before the update.`}
+    >
+      <input
+        type="range"
+        aria-label="Step"
+        min="1"
+        max=${steps.length}
+        value=${at + 1}
+        onInput=${({ target }) => setAt(target.value - 1)}
+      />
       <div class="stack compact"><${Table} label="Batch" rows=${outputs} columns=${batch} step=${8} /></div>
     <//>
     ${gradients.map(
-      (gradient, layer) => html`<${Card} title=${`Layer ${layer + 1}`}>
-        <div class="halves">
-          <${LayerValues} title="Gradients" layer=${gradient} />
-          <${LayerValues} title="Parameters after the update" layer=${parameters[layer]} />
-        </div>
-      <//>`,
-    )}`;
+      (gradient, layer) => html`
+        <${Card} title=${`Layer ${layer + 1}`}>
+          <div class="halves">
+            <${LayerValues} title="Gradients" layer=${gradient} />
+            <${LayerValues} title="Parameters after the update" layer=${parameters[layer]} />
+          </div>
+        <//>
+      `,
+    )}
+  `;
 }
 
 export const isTraced = (job) => job?.spec.hyperparameters.trace_steps > 0;
@@ -55,11 +74,14 @@ export const isTraced = (job) => job?.spec.hyperparameters.trace_steps > 0;
 export function Trace({ job }) {
   const path = v1(["jobs", job.id, "trace"]);
   const state = useLoaded(path);
-  return html`<div class="row">
+  return html`
+    <div class="row">
       <p class="muted grows">The first updates, in the scaled units that the network saw.</p>
       <${DownloadButton} path=${path} filename="trace.json">JSON<//>
     </div>
     <${Loaded} state=${state}>
-      ${({ steps }) => (steps.length ? html`<${Steps} steps=${steps} />` : html`<${Empty} title="No step was recorded" />`)}
-    <//>`;
+      ${({ steps }) =>
+        steps.length ? html`<${Steps} steps=${steps} />` : html`<${Empty} title="No step was recorded" />`}
+    <//>
+  `;
 }

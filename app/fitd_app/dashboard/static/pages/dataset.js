@@ -17,25 +17,34 @@ function Dataset({ dataset, start }) {
   const { id, name, rows, columns, notes, created_at } = dataset;
   const [spec, setSpec] = useState(start);
   const [json, setJson] = useState(null);
-  const actions = html`<a class="button" href=${link(["jobs"], { dataset: id })}>Its jobs</a>
+  const actions = html`
+    <a class="button" href=${link(["jobs"], { dataset: id })}>Its jobs</a>
     <a class="button" href=${link(["models"], { dataset: id })}>Its models</a>
-    <${DeleteButton} section="datasets" id=${id} question="Delete this dataset for good? Its models stay." onDeleted=${forgetDatasetNames} />`;
+    <${DeleteButton}
+      section="datasets"
+      id=${id}
+      question="Delete this dataset for good? Its models stay."
+      onDeleted=${forgetDatasetNames}
+    />
+  `;
   const facts = [
     html`<code>${id}</code>`,
     counted(rows, "row"),
     counted(columns.length, "column"),
     html`<${Ago} time=${created_at} />`,
   ];
-  return html`<${Page} title=${name ?? shortId(id)} facts=${facts} actions=${actions}>
-    <${Notices} kind="note" notices=${notes} />
-    <div class="with-side">
-      <div class="stack">
-        <${Columns} dataset=${dataset} spec=${spec} setSpec=${setSpec} locked=${json !== null} />
-        <${FirstRows} dataset=${dataset} />
+  return html`
+    <${Page} title=${name ?? shortId(id)} facts=${facts} actions=${actions}>
+      <${Notices} kind="note" notices=${notes} />
+      <div class="with-side">
+        <${TrainingForm} dataset=${dataset} spec=${spec} setSpec=${setSpec} json=${json} setJson=${setJson} />
+        <div class="stack">
+          <${Columns} dataset=${dataset} spec=${spec} setSpec=${setSpec} locked=${json !== null} />
+          <${FirstRows} dataset=${dataset} />
+        </div>
       </div>
-      <${TrainingForm} dataset=${dataset} spec=${spec} setSpec=${setSpec} json=${json} setJson=${setJson} />
-    </div>
-  <//>`;
+    <//>
+  `;
 }
 
 /** `?from=JOB` starts the form from that job's spec. */
@@ -49,5 +58,9 @@ export function DatasetPage({ id, query }) {
     return { dataset, start: job ? { ...job.spec, dataset: dataset.id } : firstDraft(dataset) };
   }
   const state = useLoaded(`from ${from}`, { load });
-  return html`<${LoadedPage} noun="dataset" state=${state}>${(loaded) => html`<${Dataset} ...${loaded} />`}<//>`;
+  return html`
+    <${LoadedPage} noun="dataset" state=${state}>
+      ${(loaded) => html`<${Dataset} ...${loaded} />`}
+    <//>
+  `;
 }

@@ -15,11 +15,14 @@ const COLUMNS = [
   ["Columns", ({ columns }) => number(columns.length), "number"],
   [
     "First columns",
-    ({ columns }) =>
-      html`<${Clipped} text=${columns
-        .slice(0, 10)
-        .map(({ name }) => name)
-        .join(", ")} />`,
+    ({ columns }) => html`
+      <${Clipped}
+        text=${columns
+          .slice(0, 10)
+          .map(({ name }) => name)
+          .join(", ")}
+      />
+    `,
     "muted",
   ],
   ["Uploaded", ({ created_at }) => html`<${Ago} time=${created_at} />`, "muted"],
@@ -28,12 +31,14 @@ const COLUMNS = [
 /** The list is read once, since it holds every column's statistics and can be large. */
 export function DatasetsPage({ query }) {
   const empty = html`<${Empty} title="No datasets yet">A file that you drop above is kept here, ready to train on.<//>`;
-  return html`<${Page} title="Datasets">
-    <${Upload} />
-    <${Card}>
-      <${Listing} section="datasets" query=${query} every=${() => null} empty=${empty}>
-        ${(items) => html`<${Table} label="Datasets" rows=${items} columns=${COLUMNS} keyOf=${byId} />`}
+  return html`
+    <${Page} title="Datasets">
+      <${Upload} />
+      <${Card}>
+        <${Listing} section="datasets" query=${query} every=${() => null} empty=${empty}>
+          ${(items) => html`<${Table} label="Datasets" rows=${items} columns=${COLUMNS} keyOf=${byId} />`}
+        <//>
       <//>
     <//>
-  <//>`;
+  `;
 }

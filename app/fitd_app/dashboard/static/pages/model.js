@@ -52,23 +52,32 @@ function Model({ name, tab, model, job, mayRead }) {
     html`<${Ago} time=${model.created_at} />`,
     Object.keys(model.tags).length > 0 && html`<${Tags} section="models" tags=${model.tags} />`,
   ];
-  return html`<${Page}
-    title=${`${targetText(model)} · ${modelText(job?.spec.model ?? model)}`}
-    badge=${html`<${AliasLinks} aliases=${aliases} model=${model} />`}
-    facts=${facts}
-    actions=${mayRead && html`<${DeleteButton} section="models" id=${model.id} question="Delete this model for good?" />`}
-  >
-    <nav class="tabs" aria-label="Parts of the model">
-      ${tabs.map(
-        ([key, label]) =>
-          html`<a href=${link(["models", name], { tab: key })} aria-current=${key === current ? "page" : null}>${label}</a>`,
-      )}
-    </nav>
-    <${Tab} model=${model} job=${job} name=${name} mayRead=${mayRead} aliases=${aliases} onChange=${reload} />
-  <//>`;
+  return html`
+    <${Page}
+      title=${`${targetText(model)} · ${modelText(job?.spec.model ?? model)}`}
+      badge=${html`<${AliasLinks} aliases=${aliases} model=${model} />`}
+      facts=${facts}
+      actions=${
+        mayRead && html`<${DeleteButton} section="models" id=${model.id} question="Delete this model for good?" />`
+      }
+    >
+      <nav class="tabs" aria-label="Parts of the model">
+        ${tabs.map(
+          ([key, label]) => html`
+            <a href=${link(["models", name], { tab: key })} aria-current=${key === current ? "page" : null}>${label}</a>
+          `,
+        )}
+      </nav>
+      <${Tab} model=${model} job=${job} name=${name} mayRead=${mayRead} aliases=${aliases} onChange=${reload} />
+    <//>
+  `;
 }
 
 export function ModelPage({ id, query }) {
   const state = useLoaded(v1(["models", id]), { load });
-  return html`<${LoadedPage} noun="model" state=${state}>${(loaded) => html`<${Model} name=${id} tab=${query.get("tab")} ...${loaded} />`}<//>`;
+  return html`
+    <${LoadedPage} noun="model" state=${state}>
+      ${(loaded) => html`<${Model} name=${id} tab=${query.get("tab")} ...${loaded} />`}
+    <//>
+  `;
 }

@@ -15,8 +15,9 @@ function ModelTable({ models, aliases }) {
   const columns = [
     [
       "Model",
-      (model) =>
-        html`<${IdLink} section="models" id=${model.id} /> <${AliasLinks} aliases=${aliases} model=${model} />`,
+      (model) => html`
+        <${IdLink} section="models" id=${model.id} /> <${AliasLinks} aliases=${aliases} model=${model} />
+      `,
     ],
     ["Target", (model) => html`<${Clipped} text=${targetText(model)} />`],
     [
@@ -36,10 +37,12 @@ function ModelTable({ models, aliases }) {
 
 function Opener() {
   const open = useAction((form) => go(["models", form.get("ref").trim()]));
-  return html`<form class="row tight" onSubmit=${open.submit}>
-    <input name="ref" required aria-label="A model's id or alias" placeholder="Id or alias" autocomplete="off" />
-    <button>Open</button>
-  </form>`;
+  return html`
+    <form class="row tight" onSubmit=${open.submit}>
+      <input name="ref" required aria-label="A model's id or alias" placeholder="Id or alias" autocomplete="off" />
+      <button>Open</button>
+    </form>
+  `;
 }
 
 function Importer() {
@@ -49,25 +52,45 @@ function Importer() {
     if (target.files.length) run(target.files[0]);
     target.value = "";
   }
-  return html`<button aria-busy=${busy} onClick=${() => chooser.current.click()}>Import a .fitd file</button>
+  return html`
+    <button aria-busy=${busy} onClick=${() => chooser.current.click()}>Import a .fitd file</button>
     <input ref=${chooser} type="file" hidden onChange=${onChange} />
-    <${Problem} error=${error} />`;
+    <${Problem} error=${error} />
+  `;
 }
 
 export function ModelsPage({ query }) {
   const filters = { tag: query.get("tag"), dataset: query.get("dataset") };
   const { data: aliases = [], error, reload } = useAliases();
   if (error?.status === 403) {
-    return html`<${Page} title="Models"><${Card} title="Open a model" note="This token may predict, but not list."><${Opener} /><//><//>`;
+    return html`
+      <${Page} title="Models">
+        <${Card} title="Open a model" note="This token may predict, but not list."><${Opener} /><//>
+      <//>
+    `;
   }
-  const empty = html`<${Empty} title="No models yet">Each job that succeeds makes one. <a href="#/datasets">Open a dataset</a> to train.<//>`;
-  return html`<${Page} title="Models" actions=${html`<${Opener} /><${Importer} />`}>
-    ${aliases.length > 0 && html`<${Card} title="Aliases"><${AliasTable} aliases=${aliases} onChange=${reload} /><//>`}
-    <${Card}>
-      <${Filters} section="models" filters=${filters} />
-      <${Listing} section="models" query=${query} filters=${filters} every=${() => 3 * IDLE_MS} empty=${empty}>
-        ${(items) => html`<${ModelTable} models=${items} aliases=${aliases} />`}
+  const empty = html`
+    <${Empty} title="No models yet">
+      Each job that succeeds makes one. <a href="#/datasets">Open a dataset</a> to train.
+    <//>
+  `;
+  return html`
+    <${Page}
+      title="Models"
+      actions=${html`
+        <${Opener} />
+        <${Importer} />
+      `}
+    >
+      ${
+        aliases.length > 0 && html`<${Card} title="Aliases"><${AliasTable} aliases=${aliases} onChange=${reload} /><//>`
+      }
+      <${Card}>
+        <${Filters} section="models" filters=${filters} />
+        <${Listing} section="models" query=${query} filters=${filters} every=${() => 3 * IDLE_MS} empty=${empty}>
+          ${(items) => html`<${ModelTable} models=${items} aliases=${aliases} />`}
+        <//>
       <//>
     <//>
-  <//>`;
+  `;
 }

@@ -18,18 +18,26 @@ export function SignInPage({ refusal, onSignedIn }) {
     onSignedIn();
   });
   const unexpected = token() || refusal.code === "local_only";
-  return html`<main class="sign-in">
-    <${Brand} />
-    <${Card}>
-      <${Page} title="Sign in">
-        <form class="stack" onSubmit=${signIn.submit}>
-          <label>Token<input name="token" type="password" required autocomplete="current-password" /></label>
-          <label class="check"><input name="remember" type="checkbox" />Remember it in this browser</label>
-          <${Problem} error=${signIn.error ?? (unexpected && refusal)} />
-          <button class="primary" aria-busy=${signIn.busy}>Sign in</button>
-        </form>
+  return html`
+    <main class="sign-in">
+      <${Brand} />
+      <${Card}>
+        <${Page} title="Sign in">
+          <form class="stack" onSubmit=${signIn.submit}>
+            <label>
+              Token
+              <input name="token" type="password" required autocomplete="current-password" />
+            </label>
+            <label class="check">
+              <input name="remember" type="checkbox" />
+              Remember it in this browser
+            </label>
+            <${Problem} error=${signIn.error ?? (unexpected && refusal)} />
+            <button class="primary" aria-busy=${signIn.busy}>Sign in</button>
+          </form>
+        <//>
       <//>
-    <//>
-    <${Code} label="To make a token, run this on the server" text="fitd token create --role train" />
-  </main>`;
+      <${Code} label="To make a token, run this on the server" text="fitd token create --role admin" />
+    </main>
+  `;
 }

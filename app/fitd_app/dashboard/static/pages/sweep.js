@@ -41,24 +41,42 @@ function Ranking({ sweep }) {
     first.length > 1 &&
     html`<a class="button" href=${link(["compare"], { job: first })}>Compare the first ${first.length}</a>`;
   const rows = spec.base.split?.folds ? "cross-validation" : "the validation rows";
-  return html`<${Card} title="Ranking" note=${`By ${rows}, never the test rows.`} actions=${overlay}>
-    ${
-      trials.length
-        ? html`<${Table} label="Ranking" rows=${trials} columns=${columns} keyOf=${({ job }) => job} />`
-        : html`<${Empty} title="No trials">Each is made when a <a href="#/workers">worker</a> is free.<//>`
-    }
-  <//>`;
+  return html`
+    <${Card} title="Ranking" note=${`By ${rows}, never the test rows.`} actions=${overlay}>
+      ${
+        trials.length
+          ? html`<${Table} label="Ranking" rows=${trials} columns=${columns} keyOf=${({ job }) => job} />`
+          : html`
+              <${Empty} title="No trials">
+                Each is made when a <a href="#/workers">worker</a> is free.
+              <//>
+            `
+      }
+    <//>
+  `;
 }
 
 function Sweep({ sweep, reload }) {
   const { id, spec, best, metric, trials } = sweep;
   const cancel = () => post(v1(["sweeps", id, "cancel"])).then(reload);
-  const actions = html`${best?.model && html`<a class="button primary" href=${link(["models", best.model])}>Open the best model</a>`}
-  ${
-    isUnfinished(sweep)
-      ? html`<${ActionButton} kind="danger" question="Cancel this sweep? The best so far stays." perform=${cancel}>Cancel<//>`
-      : html`<${DeleteButton} section="sweeps" id=${id} question="Delete this sweep and its jobs for good? Their models stay." />`
-  }`;
+  const actions = html`
+    ${best?.model && html`<a class="button primary" href=${link(["models", best.model])}>Open the best model</a>`}
+    ${
+      isUnfinished(sweep)
+        ? html`
+            <${ActionButton} kind="danger" question="Cancel this sweep? The best so far stays." perform=${cancel}>
+              Cancel
+            <//>
+          `
+        : html`
+            <${DeleteButton}
+              section="sweeps"
+              id=${id}
+              question="Delete this sweep and its jobs for good? Their models stay."
+            />
+          `
+    }
+  `;
   const facts = [
     html`<code>${id}</code>`,
     html`<${DatasetLink} id=${spec.base.dataset} />`,
@@ -73,17 +91,28 @@ function Sweep({ sweep, reload }) {
     ["Failed", count("failed")],
   ];
   const badge = html`<span role="status"><${Status} status=${sweep.status} /></span>`;
-  return html`<${Page} title=${`${targetText(spec.base)} · ${spec.search} search`} badge=${badge} facts=${facts} actions=${actions}>
-    <${Problem} error=${sweep.error} />
-    <${Notices} notices=${sweep.warnings} />
-    <${Promotion} promotion=${sweep.promotion} />
-    <${Tiles} tiles=${tiles} />
-    <${Ranking} sweep=${sweep} />
-    <${SpecCard} spec=${spec} />
-  <//>`;
+  return html`
+    <${Page}
+      title=${`${targetText(spec.base)} · ${spec.search} search`}
+      badge=${badge}
+      facts=${facts}
+      actions=${actions}
+    >
+      <${Problem} error=${sweep.error} />
+      <${Notices} notices=${sweep.warnings} />
+      <${Promotion} promotion=${sweep.promotion} />
+      <${Tiles} tiles=${tiles} />
+      <${Ranking} sweep=${sweep} />
+      <${SpecCard} spec=${spec} />
+    <//>
+  `;
 }
 
 export function SweepPage({ id }) {
   const state = useLoaded(v1(["sweeps", id]), { every: (sweep) => isUnfinished(sweep) && BUSY_MS });
-  return html`<${LoadedPage} noun="sweep" state=${state}>${(sweep) => html`<${Sweep} sweep=${sweep} reload=${state.reload} />`}<//>`;
+  return html`
+    <${LoadedPage} noun="sweep" state=${state}>
+      ${(sweep) => html`<${Sweep} sweep=${sweep} reload=${state.reload} />`}
+    <//>
+  `;
 }

@@ -18,8 +18,8 @@ const COLUMNS = [
   ["Sweep", ({ id }) => html`<${IdLink} section="sweeps" id=${id} />`],
   ["Status", ({ status }) => html`<${Status} status=${status} />`],
   ["Target", ({ spec }) => html`<${Clipped} text=${targetText(spec.base)} />`],
-  ["Dataset", ({ spec }) => html`<${DatasetLink} id=${spec.base.dataset} />`],
-  ["Search", ({ spec }) => spec.search],
+  ["Dataset", ({ spec }) => html`<${DatasetLink} id=${spec.base.dataset} />`, "optional"],
+  ["Search", ({ spec }) => spec.search, "optional"],
   ["Trials", (sweep) => `${number(sweep.trials_ended)} of ${number(sweep.trials_planned)}`, "number"],
   [
     "Best",
@@ -30,15 +30,20 @@ const COLUMNS = [
 ];
 
 export function SweepsPage({ query }) {
-  const empty = html`<${Empty} title="No sweeps yet">
-      A sweep trains many jobs and ranks them. Start one with <code>fitd sweep</code>, the <a href="docs#/sweeps">API</a> or Python.
+  const empty = html`
+    <${Empty} title="No sweeps yet">
+      A sweep trains many jobs and ranks them.
+      Start one with <code>fitd sweep</code>, the <a href="docs#/sweeps">API</a> or Python.
     <//>
-    <${Code} label="Python" text=${EXAMPLE} />`;
-  return html`<${Page} title="Sweeps">
-    <${Card}>
-      <${Listing} section="sweeps" query=${query} empty=${empty}>
-        ${(items) => html`<${Table} label="Sweeps" rows=${items} columns=${COLUMNS} keyOf=${byId} />`}
+    <${Code} label="Python" text=${EXAMPLE} />
+  `;
+  return html`
+    <${Page} title="Sweeps">
+      <${Card}>
+        <${Listing} section="sweeps" query=${query} empty=${empty}>
+          ${(items) => html`<${Table} label="Sweeps" rows=${items} columns=${COLUMNS} keyOf=${byId} />`}
+        <//>
       <//>
     <//>
-  <//>`;
+  `;
 }

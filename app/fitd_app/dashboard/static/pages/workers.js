@@ -33,25 +33,45 @@ function Queue({ page: { items, next } }) {
     ? items
     : items.toReversed().sort((one, other) => (other.spec.priority ?? 0) - (one.spec.priority ?? 0));
   const note = next ? `The newest ${LISTED}.` : "By priority, then by age.";
-  return html`<${Card} title="Queue" note=${note} actions=${next && html`<a href=${link(["jobs"], { status: "queued" })}>All queued jobs</a>`}>
-    <${JobTable} label="Queue" jobs=${jobs} />
-  <//>`;
+  return html`
+    <${Card}
+      title="Queue"
+      note=${note}
+      actions=${next && html`<a href=${link(["jobs"], { status: "queued" })}>All queued jobs</a>`}
+    >
+      <${JobTable} label="Queue" jobs=${jobs} />
+    <//>
+  `;
 }
 
 function Work([workers, running, queued]) {
-  return html`<${Card} title="Live workers">
+  return html`
+    <${Card} title="Live workers">
       ${
         workers.items.length
           ? html`<${Table} label="Workers" rows=${workers.items} columns=${COLUMNS} keyOf=${byId} />`
-          : html`<${Empty} title="No workers">Run <code>fitd worker</code> with this service's database.<//>`
+          : html`
+              <${Empty} title="No workers">
+                Run <code>fitd worker</code> with this service's database.
+              <//>
+            `
       }
     <//>
-    ${running.items.length > 0 && html`<${Card} title="Running"><${JobTable} label="Running" jobs=${running.items} /><//>`}
-    <${Queue} page=${queued} />`;
+    ${
+      running.items.length > 0 &&
+      html`<${Card} title="Running"><${JobTable} label="Running" jobs=${running.items} /><//>`
+    }
+    <${Queue} page=${queued} />
+  `;
 }
 
 export function WorkersPage() {
   const every = ([, ...jobs]) => (jobs.some(({ items }) => items.length) ? 2 * BUSY_MS : IDLE_MS);
   const state = useLoaded("work", { load, every });
-  return html`<${Page} title="Workers"><${QueueTiles} /><${Loaded} state=${state}>${Work}<//><//>`;
+  return html`
+    <${Page} title="Workers">
+      <${QueueTiles} />
+      <${Loaded} state=${state}>${Work}<//>
+    <//>
+  `;
 }

@@ -13,7 +13,7 @@ function summary({ type, shape, min, max, median, values }, rows) {
   return (
     values
       ?.slice(0, 3)
-      .map(({ value, count }) => `${text(value)} ${percent(count / rows)}`)
+      .map(({ value, count }) => `${text(value)} (${percent(count / rows)})`)
       .join(", ") || NONE
   );
 }
@@ -23,7 +23,14 @@ export function Columns({ dataset, spec, setSpec, locked }) {
   function use(column) {
     if (targetsOf(spec).includes(column.name)) return html`<span class="status target">target</span>`;
     const onChange = (event) => setSpec(withFeature(spec, dataset.columns, column, event.target.checked));
-    return html`<input type="checkbox" aria-label=${`Use ${column.name}`} checked=${isFeature(spec, column)} onChange=${onChange} />`;
+    return html`
+      <input
+        type="checkbox"
+        aria-label=${`Use ${column.name}`}
+        checked=${isFeature(spec, column)}
+        onChange=${onChange}
+      />
+    `;
   }
   const columns = [
     !locked && ["Use", use, "narrow"],
@@ -31,7 +38,7 @@ export function Columns({ dataset, spec, setSpec, locked }) {
     ["Type", (column) => html`<span class="tag">${column.type}</span> <span class="muted">${column.role}</span>`],
     ["Missing", ({ missing }) => (missing ? number(missing) : NONE), "number"],
     ["Distinct", ({ distinct }) => number(distinct), "number"],
-    ["Values", (column) => summary(column, dataset.rows), "muted wraps"],
+    ["Values", (column) => summary(column, dataset.rows), "muted summary"],
   ];
   return html`<${Card} title="Columns"><${Table} label="Columns" rows=${dataset.columns} columns=${columns} /><//>`;
 }

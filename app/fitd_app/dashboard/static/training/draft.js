@@ -2,10 +2,10 @@
 
 import { targetsOf, withValue, withValues } from "../lib/specs.js";
 
-export const canBeTarget = ({ type, role }) => ["number", "boolean", "category"].includes(type) && role !== "split";
+export const canBeTarget = ({ type, role }) => type !== "array" && type !== "datetime" && role !== "split";
 
 export function firstDraft({ id, columns }) {
-  const candidates = columns.filter((column) => canBeTarget(column) && !column.role);
+  const candidates = columns.filter((column) => canBeTarget(column) && !isLeftOut(column));
   const target = candidates.find(({ name }) => /^(target|label|class)$/i.test(name)) ?? candidates.at(-1);
   return { dataset: id, target: target?.name };
 }

@@ -1,4 +1,4 @@
-/** Controls bound to a path of the draft, which is {spec, change(values by path)}. A blank one leaves its option out. */
+/** Controls bound to a path of the draft, which is {spec, change(values by path)}. A blank one is left out. */
 
 import { useState } from "preact/hooks";
 import { numberOrText } from "../lib/format.js";
@@ -15,18 +15,25 @@ export function Field({ draft, path, label, hint = "default", read = numberOrTex
   }
   // "0.0" on the way to "0.01" must not be rewritten as "0".
   const shown = valueOf(typed) === value ? typed : (value ?? "");
-  return html`<label>${label}<input value=${shown} placeholder=${hint} autocomplete="off" onInput=${onInput} /></label>`;
+  return html`
+    <label>
+      ${label}
+      <input value=${shown} placeholder=${hint} autocomplete="off" onInput=${onInput} />
+    </label>
+  `;
 }
 
 /** `resets` are the paths whose options depend on this one. */
 export function Choice({ draft, path, label, choices, hint = "default", resets = [] }) {
   const cleared = Object.fromEntries(resets.map((one) => [one, undefined]));
   const onChange = ({ target }) => draft.change({ ...cleared, [path]: target.value || undefined });
-  return html`<label>
-    ${label}
-    <select value=${valueAt(draft.spec, path) ?? ""} onChange=${onChange}>
-      <option value="">${hint}</option>
-      ${choices.map((choice) => html`<option value=${choice}>${choice}</option>`)}
-    </select>
-  </label>`;
+  return html`
+    <label>
+      ${label}
+      <select value=${valueAt(draft.spec, path) ?? ""} onChange=${onChange}>
+        <option value="">${hint}</option>
+        ${choices.map((choice) => html`<option value=${choice}>${choice}</option>`)}
+      </select>
+    </label>
+  `;
 }

@@ -25,10 +25,14 @@ function Controls({ dataset, spec, setSpec }) {
   const names = dataset.columns.filter(canBeTarget).map((column) => column.name);
   const target = targetText(spec);
   const type = spec.model?.type ?? "";
-  return html`<label>
+  return html`
+    <label>
       Target
       <select required value=${target} onChange=${(event) => setSpec(withTarget(spec, event.target.value))}>
-        ${!names.includes(target) && html`<option value=${target} disabled=${!target}>${target || "Choose a column"}</option>`}
+        ${
+          !names.includes(target) &&
+          html`<option value=${target} disabled=${!target}>${target || "Choose a column"}</option>`
+        }
         ${names.map((name) => html`<option value=${name}>${name}</option>`)}
       </select>
     </label>
@@ -36,13 +40,23 @@ function Controls({ dataset, spec, setSpec }) {
       Model
       <select value=${type} onChange=${(event) => setSpec(withModelType(spec, event.target.value || undefined))}>
         <option value="">automatic</option>
-        ${CHOICES["ModelSpec.type"].map((one) => html`<option value=${one}>${one === "mlp" ? "neural network (MLP)" : words(one)}</option>`)}
+        ${CHOICES["ModelSpec.type"].map(
+          (one) => html`<option value=${one}>${one === "mlp" ? "neural network (MLP)" : words(one)}</option>`,
+        )}
       </select>
     </label>
-    ${!type && html`<p class="muted">fitd chooses the network and its training to suit the data. Choose a model to set them yourself.</p>`}
+    ${
+      !type &&
+      html`
+        <p class="muted">
+          fitd chooses the model and its training to suit the data. Choose a model to set them yourself.
+        </p>
+      `
+    }
     ${type === "mlp" && html`<${Layers} draft=${draft} />`}
     ${type && html`<${Hyperparameters} draft=${draft} />`}
-    <${MoreOptions} draft=${draft} />`;
+    <${MoreOptions} draft=${draft} />
+  `;
 }
 
 /** While `json` is not null, that text is the spec, and the controls are put away. */
@@ -57,17 +71,33 @@ export function TrainingForm({ dataset, spec, setSpec, json, setJson }) {
     if (json === null) setJson(written);
     else if (json === written || confirm("Drop your changes to the JSON?")) setJson(null);
   }
-  const other = html`<button type="button" class="quiet" onClick=${switchEditor}>${json === null ? "Edit as JSON" : "Back to the form"}</button>`;
-  return html`<${Card} title="Train a model" actions=${other}>
-    <form ref=${form} class="stack" onSubmit=${train.submit}>
-      ${
-        json === null
-          ? html`<${Controls} dataset=${dataset} spec=${spec} setSpec=${setSpec} />`
-          : html`<textarea aria-label="Job spec" rows="20" spellcheck=${false} value=${json} onInput=${(event) => setJson(event.target.value)} />
-            <p class="muted">The <a href="docs#/jobs/create_job" target="_blank">API reference</a> describes every field.</p>`
-      }
-      <${Problem} error=${train.error} />
-      <button class="primary" aria-busy=${train.busy}>Train</button>
-    </form>
-  <//>`;
+  const other = html`
+    <button type="button" class="quiet" onClick=${switchEditor}>
+      ${json === null ? "Edit as JSON" : "Back to the form"}
+    </button>
+  `;
+  return html`
+    <${Card} title="Train a model" actions=${other}>
+      <form ref=${form} class="stack" onSubmit=${train.submit}>
+        ${
+          json === null
+            ? html`<${Controls} dataset=${dataset} spec=${spec} setSpec=${setSpec} />`
+            : html`
+                <textarea
+                  aria-label="Job spec"
+                  rows="20"
+                  spellcheck=${false}
+                  value=${json}
+                  onInput=${(event) => setJson(event.target.value)}
+                />
+                <p class="muted">
+                  The <a href="docs#/jobs/create_job" target="_blank">API reference</a> describes every field.
+                </p>
+              `
+        }
+        <${Problem} error=${train.error} />
+        <button class="primary" aria-busy=${train.busy}>Train</button>
+      </form>
+    <//>
+  `;
 }
