@@ -1,6 +1,5 @@
 """A worker process, as a supervisor starts it: one line of JSON on stdin, which then stays open."""
 
-import ctypes
 import json
 import os
 import signal
@@ -9,19 +8,9 @@ import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
-_PR_SET_PDEATHSIG = 1
+from fitd_workers.lifeline import die_with_parent
+
 _NICENESS = 5  # Predictions come first when the cores are full.
-
-
-def _die_with_parent() -> None:
-    if sys.platform == "linux":  # This also ends a process that is paused, or deep in a library.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-    def watch() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _give_way() -> None:
@@ -34,7 +23,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too, which then stops us.
     orders = json.loads(sys.stdin.readline())
     _give_way()
-    _die_with_parent()
+    die_with_parent()
 
     # Imported only now, so that the libraries' threads inherit the low priority.
     from fitd import logs
@@ -42,6 +31,7 @@ def main() -> None:
     from fitd.store.database import Database
     from fitd_workers import claims
     from fitd_workers.roster import Roster
+    from fitd_workers.warming import Warming
 
     logs.configure()
     stop, (interrupt, signalled) = threading.Event(), os.pipe()
@@ -50,12 +40,12 @@ def main() -> None:
         stop.set()
         os.write(signalled, b"!")
 
+    warming = Warming(compiles=orders["seat"] == 0)
     claims.prepare()  # Until here there is nothing to hand back, and SIGTERM ends the process at once.
     signal.signal(signal.SIGTERM, begin_stop)
     with closing(Database(Settings(**orders["settings"]))) as db:
-        claims.work(
-            db, orders["id"], orders["device"], Roster(orders["roster"]), orders["seat"], stop.is_set, interrupt
-        )
+        roster, when_idle = Roster(orders["roster"]), warming.load_if_compiled
+        claims.work(db, orders["id"], orders["device"], roster, orders["seat"], stop.is_set, interrupt, when_idle)
 
 
 if __name__ == "__main__":

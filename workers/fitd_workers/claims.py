@@ -1,4 +1,4 @@
-"""A worker's life: warm up, then take one job after another until told to stop."""
+"""A worker's life: take one job after another until told to stop."""
 
 import gc
 import logging
@@ -11,7 +11,6 @@ from fitd.store.database import Database
 from fitd.store.failures import OUTAGES
 from fitd.store.queue import Claim
 from fitd_workers import attempt
-from fitd_workers.gradient.loop import warm_up
 from fitd_workers.recorder import Controls
 from fitd_workers.roster import Roster
 from fitd_workers.sweeping import Sweeper
@@ -22,13 +21,19 @@ _LOOK_ANYWAY_SECONDS = 1.0
 
 
 def prepare() -> None:
-    warm_up()
     attempt.thread_pools()
     gc.freeze()  # Or the first full collection walks every imported module, in the middle of some short job.
 
 
 def work(
-    db: Database, worker: str, device: str, roster: Roster, seat: int, stopping: Callable[[], bool], interrupt: int
+    db: Database,
+    worker: str,
+    device: str,
+    roster: Roster,
+    seat: int,
+    stopping: Callable[[], bool],
+    interrupt: int,
+    when_idle: Callable[[], None],
 ) -> None:
     """`interrupt` is a descriptor that becomes readable once `stopping` is true."""
     cores = machine.cores()
@@ -43,6 +48,7 @@ def work(
                 roster.post(seat, None)
                 listener.wait(0, interrupt)  # What was announced meanwhile is found by the next look.
             else:
+                when_idle()
                 listener.wait(_LOOK_ANYWAY_SECONDS, interrupt)
 
 

@@ -43,10 +43,12 @@ def take_jobs(orders: Orders) -> Iterator[Worker | Claim | None]:
 
     # Imported only now, as the libraries read the limits when they load, and the executor has no use for them.
     from fitd_workers import attempt, claims
+    from fitd_workers.gradient.loop import warm_up
     from fitd_workers.recorder import Controls
     from fitd_workers.sweeping import Sweeper
 
     _once(logs.configure)
+    _once(warm_up)
     _once(claims.prepare)
     settings = Settings(**orders.settings.model_dump(exclude={"data_dir"}))  # The cache goes in the node's own folder.
     with _stop_requests() as stop, closing(Database(settings)) as db:

@@ -34,9 +34,7 @@ def inlined(function: Function) -> Function:
 def machine_code(function: Callable[..., None]) -> Callable[..., None]:
     """Compile a function of integers that Python calls, or load it. It runs without the GIL."""
     folder, signature = _cache_folder(), numba.void(*[numba.int64] * function.__code__.co_argcount)
-    with suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private, as Numba's cache holds pickles.
-    keep = os.access(folder, os.W_OK)  # A service account may have no home; it then compiles at each start.
+    keep = _can_keep(folder)
     config: Any = numba.config
     with FileLock(folder / "compiling.lock") if keep else nullcontext():
         usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
@@ -44,6 +42,19 @@ def machine_code(function: Callable[..., None]) -> Callable[..., None]:
             return cast(Callable[..., None], _jit(signature, nogil=True, cache=keep, **_OPTIONS)(function))
         finally:
             config.CACHE_DIR = usual
+
+
+def awaits_caching(function: Callable[..., None]) -> bool:
+    """Whether it has yet to be compiled, and another process could do that for this one."""
+    folder = _cache_folder()
+    return _can_keep(folder) and not any(folder.glob(f"*/*.{function.__name__}-*.nbc"))
+
+
+def _can_keep(folder: Path) -> bool:
+    """A service account may have no home; it then compiles at each start."""
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private, as Numba's cache holds pickles.
+    return os.access(folder, os.W_OK)
 
 
 def _cache_folder() -> Path:
