@@ -24,9 +24,8 @@ JUST_NOW = timedelta(seconds=5)  # wide, as `finished_at` is by the database's c
 
 async def current(backend: Backend, job_id: str) -> Job:
     """The job. If it is reported as having moved an alias, every process already serves the new model."""
-    job = await backend.read(jobs.get, job_id)
-    fresh = job.model and job.finished_at and datetime.now(UTC) - job.finished_at < JUST_NOW
-    if fresh and (await backend.read(jobs.alias, job_id)) is not None:
+    job, alias = await backend.read(jobs.with_alias, job_id)
+    if alias and job.model and job.finished_at and datetime.now(UTC) - job.finished_at < JUST_NOW:
         await settle()
     return job
 

@@ -1,9 +1,9 @@
 """From a spec as a user wrote it to a queued job."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from sqlalchemy import Connection
+from dataclasses import replace
 
 from fitd.errors import InvalidInput, NotFound
 from fitd.specs.base import Notice
@@ -15,6 +15,7 @@ from fitd.specs.resolve import resolve
 from fitd.store import datasets, idempotency, jobs, models, workers
 from fitd.store.ownership import Caller
 from fitd_app.library import Library
+from fitd_app.validation import parse_storable_json, validated
 
 
 def look_up(library: Library, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
@@ -38,24 +39,24 @@ def prepare(library: Library, spec: JobSpec) -> tuple[JobSpec, list[Notice]]:
         return resolved, [*warnings, *workers.admit(connection, resolved, needed_bytes(resolved, dataset))]
 
 
-def submit(library: Library, spec: JobSpec, caller: Caller, key: idempotency.Key | None = None) -> Job:
+def parsed(body: bytes) -> JobSpec:
+    return validated(JobSpec, parse_storable_json(body))
+
+
+def submit(library: Library, body: bytes, caller: Caller, key: idempotency.Key | None) -> Job:
+    spec = parsed(body)
     if key is not None:
+        key = replace(key, fingerprint=hashlib.sha256(body).hexdigest())
         with library.db.read() as connection:
             # Before any check, as the first request's dataset may be gone by now.
             if earlier := idempotency.find(connection, key):
                 return jobs.get(connection, earlier)
     resolved, warnings = prepare(library, spec)
     with library.db.write() as connection:
-        return _create(connection, resolved, warnings, caller, key)
-
-
-def _create(
-    connection: Connection, spec: JobSpec, warnings: list[Notice], caller: Caller, key: idempotency.Key | None
-) -> Job:
-    if key is None:
-        return jobs.create(connection, spec, warnings, caller)
-    job_id = idempotency.once(connection, key, lambda: jobs.create(connection, spec, warnings, caller).id)
-    return jobs.get(connection, job_id)
+        if key is None:
+            return jobs.create(connection, resolved, warnings, caller)
+        job_id = idempotency.once(connection, key, lambda: jobs.create(connection, resolved, warnings, caller).id)
+        return jobs.get(connection, job_id)
 
 
 @contextmanager

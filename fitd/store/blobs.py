@@ -16,7 +16,7 @@ from fitd.store.failures import OUTAGES
 from fitd.store.refs import new_id
 from fitd.store.tables import blobs, chunks
 
-Kind = Literal["table", "model", "checkpoint", "trace", "curves"]
+Kind = Literal["table", "model", "checkpoint", "trace", "curves", "weights"]
 CHUNK_BYTES = 4 << 20
 CONDEMNED = 0.0  # the `expires_at` of a blob that the collector may take
 _ABANDONED_SECONDS = 600

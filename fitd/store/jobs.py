@@ -10,7 +10,20 @@ from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.base import Notice, Page
 from fitd.specs.job import Job, JobSpec, Status
 from fitd.specs.network import ContinuedInit
-from fitd.store import aliases, blobs, datasets, endings, history, models, needs, paging, refs, wakeups, workers
+from fitd.store import (
+    aliases,
+    blobs,
+    datasets,
+    endings,
+    given_weights,
+    history,
+    models,
+    needs,
+    paging,
+    refs,
+    wakeups,
+    workers,
+)
 from fitd.store import tags as tag_index
 from fitd.store.dialects import NOW
 from fitd.store.needs import UNFINISHED as UNFINISHED
@@ -29,8 +42,9 @@ def create(
     init = spec.model.init
     if spec.alias is not None and sweep is None:  # A trial moves no alias; its sweep does.
         aliases.check_movable(connection, spec.alias, caller)
+    job_id, document = refs.new_id("job"), {name: value for name, value in spec.document().items() if name != "alias"}
     new = {
-        "id": refs.new_id("job"),
+        "id": job_id,
         "rank": -spec.priority,
         "needs_gpu": spec.device == "cuda",
         "dataset": spec.dataset,
@@ -40,7 +54,7 @@ def create(
         "created_by": caller.name,
         "by_admin": caller.admin,
         "warnings": warnings,
-        "spec": {name: value for name, value in spec.document().items() if name != "alias"},
+        "spec": given_weights.set_apart(connection, job_id, document),
     }
     row = connection.execute(_ADD, new).one()
     tag_index.add(connection, jobs, row.seq, spec.tags)
@@ -74,10 +88,10 @@ def counts(connection: Connection) -> dict[Status, int]:
     return dict.fromkeys(get_args(Status), 0) | {row[0]: row[1] for row in found}
 
 
-def alias(connection: Connection, job_id: str) -> str | None:
-    """The alias that its success moves."""
-    name: str | None = _one(connection, _GET, job_id).alias
-    return name
+def with_alias(connection: Connection, job_id: str) -> tuple[Job, str | None]:
+    """The job, and the alias that its success moves."""
+    row = _one(connection, _GET, job_id)
+    return _shown(row), row.alias
 
 
 def artifact(connection: Connection, job_id: str, kind: Literal["trace", "curves"]) -> bytes | None:

@@ -1,4 +1,5 @@
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
@@ -142,3 +143,25 @@ def test_each_task_has_its_plots(api, short, classifier):
             assert ElementTree.fromstring(response.content).tag.endswith("svg")
     assert "classifiers" in problem(api.http.get(f"/v1/jobs/{short['id']}/plots/roc.svg"))
     assert "regression" in problem(api.http.get(f"/v1/jobs/{classifier['id']}/plots/predicted_vs_actual.svg"))
+
+
+def test_many_given_weights_train_and_come_back_whole_but_stay_out_of_lists(api, dataset):
+    units, draw = 5000, random.Random(0)
+    hidden = {"weight": [[draw.uniform(-1, 1)] for _ in range(units)], "bias": [0.0] * units}
+    init = {"layers": [hidden, {"weight": [[draw.uniform(-1, 1) for _ in range(units)]], "bias": [0.5]}]}
+    tags = {fresh_name(): '"init":{"layers":[]}'}
+    spec = {
+        "features": ["area"],
+        "model": {"type": "mlp", "layers": [{"units": units}], "init": init},
+        "hyperparameters": {"optimizer": "sgd", "learning_rate": 1e-20, "max_steps": 1},
+        "tags": tags,
+    }
+    posted = api.submit(dataset, "price", **spec)
+    job = api.wait(posted)
+    assert posted["spec"] == job["spec"]
+    assert (job["spec"]["model"]["init"], job["spec"]["tags"]) == (init, tags)
+    assert api.weights(job)["networks"][0]["layers"][1]["weight"][0] == pytest.approx(init["layers"][1]["weight"][0])
+    (listed,) = api.get("/v1/jobs", tag=list(tags))["items"]
+    assert listed["spec"]["model"]["init"] == {"layers": []}
+    assert "layers" in problem(api.http.post("/v1/jobs", json=listed["spec"]))
+    assert "model.init" in problem(api.post_job(dataset, "price", **spec | {"model": {"init": init | {"x": 1}}}))

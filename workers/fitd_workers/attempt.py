@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from fitd.errors import FitdError, NotFound
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
-from fitd.store import aliases, blobs, cache, datasets, history, models, queue, results, sweep_queue
+from fitd.store import aliases, blobs, cache, datasets, given_weights, history, models, queue, results, sweep_queue
 from fitd.store.database import Database
 from fitd.store.failures import OUTAGES
 from fitd.store.queue import Claim, ClaimLost
@@ -68,7 +68,8 @@ class _Attempt:
     def _assignment(self) -> Assignment:
         with self.db.read() as connection:
             row = queue.claimed_row(connection, self.claim)
-            spec = JobSpec.model_validate(row.spec if row.alias is None else {**row.spec, "alias": row.alias})
+            document = given_weights.whole_spec(connection, row.id, row.spec)
+            spec = JobSpec.model_validate(document if row.alias is None else {**document, "alias": row.alias})
             dataset = datasets.get(connection, row.dataset)
             parent = models.archive(connection, row.parent) if row.parent else None
             checkpoint = blobs.read(connection, row.id, "checkpoint") if row.attempt > 1 else None

@@ -2,24 +2,25 @@
 
 from typing import Annotated
 
-from fastapi import Body, Header, Path, Query, Request, Response
+from fastapi import Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from fitd.data.limits import MIB
 from fitd.specs.base import Page
 from fitd.specs.history import History, Trace
 from fitd.specs.job import Job, JobSpec, Status
-from fitd.store import jobs
+from fitd.store import given_weights, jobs
 from fitd_app import following, openapi
 from fitd_app.access import Who
-from fitd_app.backend import Fitd
+from fitd_app.backend import Backend, Fitd
+from fitd_app.bodies import Body
 from fitd_app.heavy import pictures, records
-from fitd_app.parameters import Filtered, Format, JobId, Once, Paged, Wait, download, example, table_format
-from fitd_app.routing import allow, new_router
-from fitd_app.submission import submit
+from fitd_app.parameters import JSON, Filtered, Format, JobId, Once, Paged, Wait, download, example, table_format
+from fitd_app.routing import MAX_SPEC_BYTES, allow, new_router
+from fitd_app.submission import parsed, submit
 
 router = new_router("/v1/jobs", "jobs")
 
+LIGHT_SPEC_BYTES = 200_000  # a few milliseconds of work
 SVG = "image/svg+xml"
 EVENT_FIELDS = {
     "event": {"enum": ["status", "epoch"], "description": "What `data` holds."},
@@ -43,23 +44,18 @@ EXAMPLES = {
         "value": {**HOUSES, "model": {"type": "linear_regression"}, "alias": "line"},
     },
 }
+BODY = {JSON: {"schema": openapi.schema_of(JobSpec), "examples": EXAMPLES}}
 
 
-@router.post("", status_code=202)
+@router.post("", status_code=202, response_model=Job, openapi_extra=openapi.own_body(BODY))
 @allow("train")
-async def create_job(
-    spec: Annotated[JobSpec, Body(openapi_examples=EXAMPLES)],
-    request: Request,
-    backend: Fitd,
-    caller: Who,
-    key: Once,
-    wait: Wait = 0,
-) -> Job:
+async def create_job(request: Request, backend: Fitd, caller: Who, key: Once, wait: Wait = 0) -> Response:
     """Queue a training job. Only `dataset` and `target` are required; what is wrong with a spec is refused now."""
-    long_spec = len(await request.body()) > MIB
-    job = await backend.compute(long_spec or await backend.is_wide(spec.dataset), submit, spec, caller, key)
+    body = await Body(request, MAX_SPEC_BYTES).read_all()
+    heavy = len(body) > LIGHT_SPEC_BYTES or await backend.is_wide(parsed(body).dataset)
+    job = await backend.compute(heavy, submit, body, caller, key)
     request.scope["job"] = job.id
-    return await following.wait_for(request, job.id, wait, known=job) if wait else job
+    return await _whole(backend, await following.wait_for(request, job.id, wait, known=job) if wait else job, 202)
 
 
 @router.get("")
@@ -70,15 +66,21 @@ async def list_jobs(
     backend: Fitd,
     status: Annotated[Status | None, Query(description="Only jobs with this status.")] = None,
 ) -> Page[Job]:
-    """List jobs, newest first."""
+    """List jobs, newest first. Over 100 kB of given weights show here as an empty `model.init.layers`."""
     return await backend.read(jobs.page, status=status, **paging, **filters)
 
 
-@router.get("/{job_id}")
+@router.get("/{job_id}", response_model=Job)
 @allow("train")
-async def get_job(job_id: JobId, request: Request, wait: Wait = 0) -> Job:
+async def get_job(job_id: JobId, request: Request, backend: Fitd, wait: Wait = 0) -> Response:
     """Show a job's status, resolved spec and metrics."""
-    return await following.wait_for(request, job_id, wait)
+    return await _whole(backend, await following.wait_for(request, job_id, wait), 200)
+
+
+async def _whole(backend: Backend, job: Job, status: int) -> Response:
+    if given_weights.are_apart(job.spec):
+        return Response(await backend.read(given_weights.whole_json, job), status, media_type=JSON)
+    return Response(job.model_dump_json(), status, media_type=JSON)
 
 
 @router.get("/{job_id}/history", response_model=History, responses=openapi.ALSO_AS_TABLE)

@@ -1,0 +1,49 @@
+"""A spec's starting weights can be megabytes, so many of them are kept apart from the job's row.
+
+Lists, waits and progress reports then never parse or rewrite them. In the row, `model.init.layers` is empty.
+"""
+
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection
+
+from fitd.specs.job import Job
+from fitd.store import blobs, refs
+
+MOST_BYTES_IN_ROW = 100_000
+_STUB: dict[str, Any] = {"layers": []}
+_FIELD = b'"init":'
+
+
+def set_apart(connection: Connection, job_id: str, spec: dict[str, Any]) -> dict[str, Any]:
+    """The spec for the job's row."""
+    text = orjson.dumps(_init(spec))
+    if len(text) <= MOST_BYTES_IN_ROW:
+        return spec
+    blobs.publish(connection, blobs.Staged(refs.new_id("blob"), 0, text), job_id, "weights")
+    return _with_init(spec, _STUB)
+
+
+def are_apart(spec: dict[str, Any]) -> bool:
+    return bool(_init(spec) == _STUB)
+
+
+def whole_spec(connection: Connection, job_id: str, spec: dict[str, Any]) -> dict[str, Any]:
+    text = blobs.read(connection, job_id, "weights") if are_apart(spec) else None
+    return spec if text is None else _with_init(spec, orjson.loads(text))
+
+
+def whole_json(connection: Connection, job: Job) -> bytes:
+    """The job with its weights, which are not parsed. No user's text can match the stub, as its quotes are escaped."""
+    stub = orjson.dumps(_STUB)
+    weights = blobs.read(connection, job.id, "weights") or stub
+    return job.model_dump_json().encode().replace(_FIELD + stub, _FIELD + weights, 1)
+
+
+def _init(spec: dict[str, Any]) -> Any:
+    return spec.get("model", {}).get("init")
+
+
+def _with_init(spec: dict[str, Any], init: object) -> dict[str, Any]:
+    return {**spec, "model": {**spec["model"], "init": init}}
