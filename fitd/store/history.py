@@ -1,6 +1,7 @@
 """Loss histories, stored in batches of epochs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, bindparam, delete, insert, select
@@ -22,10 +23,15 @@ _READ = (
 
 
 def read(connection: Connection, job_id: str, after: int = 0) -> list[Epoch]:
+    return _POINTS.validate_python(as_stored(connection, job_id, after))
+
+
+def as_stored(connection: Connection, job_id: str, after: int) -> list[dict[str, Any]]:
+    """Each epoch's fields, several times sooner than `read`."""
     batches = connection.scalars(_READ, {"job": job_id, "after": min(max(after, 0), 2**62)}).all()
     if not batches:
         raise NotFound(f"There is no job {quoted(job_id)}.")
-    return _POINTS.validate_python([point for batch in batches for point in batch or () if point["epoch"] > after])
+    return [point for batch in batches for point in batch or () if point["epoch"] > after]
 
 
 def append(connection: Connection, job_id: str, points: Sequence[Epoch]) -> None:

@@ -1,12 +1,14 @@
 """What is stored about a dataset, job or model, as the bytes of a reply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+import orjson
 from pydantic import BaseModel
 
 from fitd import exports
 from fitd.data.writers import TableFormat, table_bytes
-from fitd.specs.history import Epoch, History
+from fitd.specs.history import Epoch
 from fitd.specs.model import Coefficient
 from fitd.store import datasets
 from fitd.store import history as stored_history
@@ -27,14 +29,14 @@ def dataset_page(library: Library, limit: int, cursor: str | None) -> bytes:
 
 def history(library: Library, job_id: str, after: int, table: TableFormat | None) -> bytes:
     epochs = _epochs(library, job_id, after)
-    return _table(table, Epoch, epochs) if table else History(epochs=epochs).model_dump_json().encode()
+    return _table(table, Epoch, epochs) if table else orjson.dumps({"epochs": epochs})
 
 
 def epoch_events(library: Library, job_id: str, after: int) -> tuple[bytes, int]:
     """Server-sent events for the epochs that follow `after`, and the last one's number."""
     epochs = _epochs(library, job_id, after)
-    events = "".join(f"event: epoch\nid: {one.epoch}\ndata: {one.model_dump_json()}\n\n" for one in epochs)
-    return events.encode(), epochs[-1].epoch if epochs else after
+    events = b"".join(b"event: epoch\nid: %d\ndata: %b\n\n" % (one["epoch"], orjson.dumps(one)) for one in epochs)
+    return events, epochs[-1]["epoch"] if epochs else after
 
 
 def weights(library: Library, model_id: str) -> bytes:
@@ -43,18 +45,20 @@ def weights(library: Library, model_id: str) -> bytes:
 
 def coefficients(library: Library, model_id: str, table: TableFormat | None) -> bytes:
     found = library.load(model_id).model.coefficients()
-    return _table(table, Coefficient, found.coefficients) if table else found.model_dump_json().encode()
+    if table:
+        return _table(table, Coefficient, (one.model_dump() for one in found.coefficients))
+    return found.model_dump_json().encode()
 
 
 def export(library: Library, model_id: str, format: exports.Format) -> bytes:
     return exports.export(library.load(model_id).model, format)
 
 
-def _epochs(library: Library, job_id: str, after: int) -> list[Epoch]:
+def _epochs(library: Library, job_id: str, after: int) -> list[dict[str, Any]]:
     with library.db.read() as connection:
-        return stored_history.read(connection, job_id, after)
+        return stored_history.as_stored(connection, job_id, after)
 
 
-def _table(table: TableFormat, shape: type[BaseModel], items: Sequence[BaseModel]) -> bytes:
+def _table(table: TableFormat, shape: type[BaseModel], items: Iterable[Mapping[str, Any]]) -> bytes:
     header = [field.alias or name for name, field in shape.model_fields.items()]
-    return table_bytes(table, header, (list(item.model_dump().values()) for item in items))
+    return table_bytes(table, header, ([item[name] for name in header] for item in items))
