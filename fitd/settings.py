@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr
+from pydantic import ByteSize, Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -15,3 +15,4 @@ class Settings(BaseSettings):
     admin_token: SecretStr | None = None
     lease_seconds: float = Field(15, ge=0.1, le=86_400)
     checkpoint_seconds: float = Field(10, gt=0, le=1e9)
+    cache_size: ByteSize = ByteSize(10 * 10**9)

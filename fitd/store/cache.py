@@ -16,13 +16,16 @@ from fitd.store.ownership import Caller
 from fitd.store.refs import is_id, new_id
 
 _ABANDONED_SECONDS = 3600
+_IN_USE_SECONDS = 600  # A request opens the file more than once.
 
 
 def table(db: Database, dataset_id: str) -> Path:
     if not is_id(dataset_id, "ds"):
         raise datasets.not_found(dataset_id)
     path = db.cache_folder / dataset_id
-    if not path.exists():
+    try:
+        os.utime(path)  # Its time of last use.
+    except FileNotFoundError:
         try:
             with db.read() as connection, becoming(path) as partial, partial.open("wb") as file:
                 file.writelines(blobs.stream(connection, dataset_id, "table"))
@@ -48,7 +51,7 @@ def drop(db: Database, dataset_id: str) -> None:
 
 
 def sweep(db: Database) -> None:
-    """Remove datasets that were deleted through another machine, and what killed processes left half written."""
+    """Remove what was deleted through another machine, was left half written, or takes too much room."""
     for partial in db.cache_folder.glob("partial_*"):
         with suppress(FileNotFoundError):
             if time.time() - partial.stat().st_ctime > _ABANDONED_SECONDS:
@@ -59,6 +62,25 @@ def sweep(db: Database) -> None:
             batch.difference_update(connection.scalars(select(ids).where(ids.in_(batch))))
         for dataset_id in batch:
             drop(db, dataset_id)
+    _trim(db)
+
+
+def _trim(db: Database) -> None:
+    """Down to the limit, the longest unused first. What a job or a request is using stays."""
+    files = []
+    for path in db.cache_folder.glob("ds_*"):
+        with suppress(FileNotFoundError):
+            files.append((path.stat().st_mtime, path.stat().st_size, path))
+    excess = sum(size for _, size, _ in files) - db.settings.cache_size
+    if excess <= 0:
+        return
+    with db.read() as connection:
+        needed = set(connection.scalars(select(tables.jobs.c.dataset).where(tables.jobs.c.status == "running")))
+    for _, size, path in sorted(files):
+        with suppress(FileNotFoundError):
+            if excess > 0 and path.name not in needed and time.time() - path.stat().st_mtime > _IN_USE_SECONDS:
+                path.unlink()
+                excess -= size
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import os
 import random
 import sqlite3
 from contextlib import closing
@@ -82,6 +83,19 @@ def test_deleting_gives_the_space_back(db):
     assert stored_bytes(db) < before + 1_000_000
     with pytest.raises(NotFound):
         cache.table(db, made.id)
+
+
+def test_a_full_cache_drops_the_longest_unused_and_fetches_it_again(db):
+    db.settings = db.settings.model_copy(update={"cache_size": 300})
+    running, read_again, oldest, older, old = made = [dataset(db, bytes([number]) * 100) for number in range(5)]
+    job(db, running)
+    claim(db)
+    for age, one in enumerate(made):
+        os.utime(cache.table(db, one.id), (age, age))
+    cache.table(db, read_again.id)
+    cache.sweep(db)
+    assert {path.name for path in db.cache_folder.iterdir()} == {running.id, read_again.id, old.id}
+    assert [cache.table(db, one.id).read_bytes() for one in (oldest, older)] == [b"\2" * 100, b"\3" * 100]
 
 
 def test_nothing_is_left_once_everything_is_deleted(db):
