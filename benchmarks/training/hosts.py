@@ -49,4 +49,4 @@ def epoch(peer: str) -> tuple[float, float]:
 def sgemm_peak(side: int) -> float:
     """Floating-point operations a second of NumPy's BLAS, on large square matrices."""
     left, right, product = np.random.default_rng(0).random((3, side, side), np.float32)
-    return 2 * side**3 / min(seconds(np.matmul, left, right, product) for _ in range(6))
+    return 2 * side**3 / min(seconds(np.matmul, left, right, product) for _ in range(5))

@@ -41,7 +41,8 @@ class Result:
 def measure(run: Run) -> Iterator[Row]:
     chosen = run.pick(shapes.FIXED + shapes.drawn(run.seed, RANDOM_SHAPES), shapes.QUICK)
     with serve() as service, hosts.hosts() as processes:
-        peak = processes[-1].submit(hosts.sgemm_peak, run.pick(4096, 256)).result()
+        # Too low a peak would excuse shapes from their targets, and on a busy machine one core beats all.
+        peak = max(process.submit(hosts.sgemm_peak, run.pick(4096, 256)).result() for process in processes)
         ratios = []
         for shape in chosen:
             result = _race(run, service, processes, shape, peak)
