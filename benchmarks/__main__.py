@@ -20,8 +20,11 @@ SECTIONS = {
     "overheads": ("benchmarks.overheads:measure", ["numba", "torch"]),
     "serving": ("benchmarks.serving.section:measure", ["fastapi", "torch", "mlserver", "mlflow"]),
     "ingest": ("benchmarks.ingest:measure", ["polars", "pandas"]),
+    "quality": ("benchmarks.quality:measure", ["lightgbm", "catboost"]),
+    "auto_time": ("benchmarks.quality:measure_time", ["catboost"]),
     "sweep": ("benchmarks.sweep:measure", ["optuna", "scikit-learn"]),
     "queue": ("benchmarks.queue:measure", ["sqlalchemy", "psycopg"]),
+    "database_load": ("benchmarks.database_load:measure", ["sqlalchemy", "psycopg"]),
     "interfaces": ("benchmarks.interfaces:measure", ["httpx", "pandas"]),
     "routes": ("benchmarks.routes:measure", []),
 }

@@ -131,14 +131,15 @@ def measure(run: Run) -> Iterator[Row]:
             work = f"{table.file.partition('.')[0]}, {len(frame):,} rows"
             yield _row(work, "log loss" if table.task == "classification" else "RMSE", means, 1.05)
     yield _row("geometric mean", "of LightGBM's", gmean(ratios), 0.93)
+    yield _row("median", "of LightGBM's", np.median(ratios, axis=0), None)
     wins = 100 * float(np.mean(np.array(ratios)[:, 0] < 1))
     yield Row("tables on which `auto` beats LightGBM", "%", wins, {}, [at_least(wins, 75, "%")])
 
 
-def _row(work: str, unit: str, losses: np.ndarray, most: float) -> Row:
+def _row(work: str, unit: str, losses: np.ndarray, most: float | None) -> Row:
     ours, *theirs = losses.tolist()
     peers = dict(zip(["LightGBM", "LightGBM, stopped early", "CatBoost"], theirs, strict=True))
-    return Row(work, unit, ours, peers, [at_most(ours / theirs[0], most)])
+    return Row(work, unit, ours, peers, [at_most(ours / theirs[0], most)] if most else [])
 
 
 def measure_time(run: Run) -> Iterator[Row]:

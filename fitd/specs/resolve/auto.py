@@ -14,6 +14,7 @@ from fitd.specs.sizes import columns_of, is_categorical, labelled_rows, layer_wi
 _LEAST_ROWS = 50  # On fewer, a network cannot be told from noise by the rows that can be spared.
 _MOST_BIN_INPUTS, _MOST_BIN_CELLS = 2_048, 2**29
 _MANY_ELEMENTS = 256
+_MOST_GUIDED_FEATURES = 2_000  # On more, the trees take longer than the networks.
 _WORK_AT_1000_ROWS, _WORK_GROWTH = 1.2e11, 0.6  # parameters × rows × epochs × networks, and its power of the rows
 _LEAST_EPOCHS, _MOST_EPOCHS = 10, 300
 
@@ -30,10 +31,11 @@ def choose_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
         return spec.changed(hyperparameters=options.filled(solver="exact", l2=ridge))
 
     shape = _Shape.of(spec, dataset)
+    guided = shape.is_table and len(spec.features or []) <= _MOST_GUIDED_FEATURES
     validates = "validation" not in spec.split.given or spec.split.validation > 0
     spec = spec.changed(
         model=model.changed(type="mlp", layers=shape.layers).filled(blend=validates),
-        preprocessing=spec.preprocessing.filled(bins=shape.bins, guided=shape.is_table, missing="indicate"),
+        preprocessing=spec.preprocessing.filled(bins=shape.bins, guided=guided, missing="indicate"),
     )
     batch = 2 ** round(math.log2(min(max(math.sqrt(rows), 32), 256)))
     epochs, networks = _effort(spec, dataset, batch)
