@@ -13,11 +13,10 @@ from starlette.types import Scope
 
 from fitd.errors import Forbidden, Unauthorized
 from fitd.specs.token import Role, Token
-from fitd.store.ownership import LOCAL, Caller
+from fitd.store.ownership import FROM_SETTINGS, LOCAL, Caller
 from fitd_app.backend import Backend
 
 RANKS: dict[Role, int] = {"predict": 0, "train": 1, "admin": 2}
-FROM_SETTINGS = Caller("FITD_ADMIN_TOKEN", admin=True)
 FORWARDING_HEADERS = frozenset(
     (b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip")
 )

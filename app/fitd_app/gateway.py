@@ -8,6 +8,7 @@ import secrets
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
@@ -121,6 +122,9 @@ class Gateway:
 
 def _log(scope: Scope, request_id: str, status: int, seconds: float) -> None:
     # People put a secret in a URL by mistake, so the query is left out and the path is checked.
-    path = SECRET.sub("fitd_…", scope["raw_path"][:300].decode(errors="replace"))
+    path = SECRET.sub("fitd_***", scope["path"])
+    if admin_secret := scope["state"]["backend"].admin_secret:
+        path = path.replace(admin_secret.decode(), "***")
+    path = quote(path[:300], safe="/*", errors="replace")
     job = f" job={scope['job']}" if "job" in scope else ""
     logger.info("request=%s %s %s %d %.1f ms%s", request_id, scope["method"], path, status, seconds * 1000, job)

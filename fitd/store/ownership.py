@@ -22,3 +22,4 @@ class Caller:
 
 LOCAL = Caller(None, admin=True)
 """Whoever uses the service before it has a token, or opens the database directly."""
+FROM_SETTINGS = Caller("FITD_ADMIN_TOKEN", admin=True)

@@ -11,6 +11,7 @@ from fitd.specs.base import Page
 from fitd.specs.token import NewToken, Token, TokenRequest
 from fitd.store import paging, refs
 from fitd.store.dialects import NOW, take_turns
+from fitd.store.ownership import FROM_SETTINGS
 from fitd.store.tables import tokens
 
 _FIND = select(tokens).where(tokens.c.hash == bindparam("hash"))
@@ -22,7 +23,7 @@ def create(connection: Connection, request: TokenRequest, created_by: str | None
     name = request.name or f"{request.role}-{secrets.token_hex(4)}"
     refs.check_name(name, "tok")
     take_turns(connection, "tokens")
-    if connection.scalar(_ANY.where(tokens.c.name == name)):
+    if name == FROM_SETTINGS.name or connection.scalar(_ANY.where(tokens.c.name == name)):
         raise Conflict(f"A token is already named {quoted(name)}; choose another name.", code="name_taken")
     secret = f"fitd_{secrets.token_urlsafe(32)}"
     new = {

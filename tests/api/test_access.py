@@ -124,4 +124,9 @@ def test_a_token_from_the_settings_closes_the_service(tmp_path):
         problem(service.http.get("/v1/tokens"), 401)
         problem(service.http.get("/v1/tokens", headers=bearer("from-a-vaul")), 401)
         reply(service.http.get("/v1/tokens", headers=bearer("from-a-vault") | {"Host": "fitd.example"}))
+        service.http.headers.update(bearer("from-a-vault"))
+        problem(service.http.delete("/v1/tokens/from-a-vault"), 404)
+        # It would own all that the token from the settings has made.
+        problem(service.http.post("/v1/tokens", json={"role": "train", "name": "FITD_ADMIN_TOKEN"}), 409)
+    assert "DELETE /v1/tokens/***" in service.log.read_text()
     assert "from-a-vault" not in service.log.read_text()
