@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import Annotated, Concatenate, ParamSpec, TypeVar
 
 from fastapi import Depends, Request
 from sqlalchemy import Connection
-from starlette.concurrency import run_in_threadpool
 
 from fitd.settings import Settings
 from fitd.specs.token import Token
@@ -22,6 +22,7 @@ from fitd_app.lookups import Lookup
 from fitd_app.pool import Pool
 
 LIGHT_PROFILE_BYTES = 200_000  # about 20 ms of work
+THREADS = 40
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -34,8 +35,13 @@ class Backend:
         self.stopping = False
         self.model_id = Lookup(self._model_id)
         self.token = Lookup(self._token)
-        self._loading: dict[str, asyncio.Task[Loaded]] = {}
+        self._loading: dict[str, asyncio.Future[Loaded]] = {}
         self._scratch = scratch
+        self._threads = ThreadPoolExecutor(THREADS, "request")
+
+    def in_thread(self, call: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
+        """Starlette's `run_in_threadpool` takes longer to get there and back than most queries do."""
+        return asyncio.get_running_loop().run_in_executor(self._threads, call, *arguments)
 
     async def read(
         self,
@@ -43,7 +49,7 @@ class Backend:
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Result:
-        return await run_in_threadpool(_within, self.db.read, lambda c: query(c, *arguments, **options))
+        return await self.in_thread(_within, self.db.read, lambda c: query(c, *arguments, **options))
 
     async def write(
         self,
@@ -52,7 +58,7 @@ class Backend:
         **options: Arguments.kwargs,
     ) -> Result:
         """One transaction."""
-        return await run_in_threadpool(_within, self.db.write, lambda c: change(c, *arguments, **options))
+        return await self.in_thread(_within, self.db.write, lambda c: change(c, *arguments, **options))
 
     async def compute(
         self,
@@ -64,7 +70,7 @@ class Backend:
         """Run a task in the pool if this case is heavy, else in a thread."""
         if heavy:
             return await self.pool.run(task, *arguments, **options)
-        return await run_in_threadpool(partial(task, self.library, *arguments, **options))
+        return await self.in_thread(partial(task, self.library, *arguments, **options))
 
     async def is_wide(self, dataset_ref: str) -> bool:
         """Whether it has so many columns that work on its profile is heavy."""
@@ -75,7 +81,7 @@ class Backend:
         if loaded := self.library.cached(model_id):
             return loaded
         if model_id not in self._loading:  # All the requests that arrive meanwhile share one load.
-            self._loading[model_id] = asyncio.create_task(run_in_threadpool(self.library.load, model_id))
+            self._loading[model_id] = self.in_thread(self.library.load, model_id)
             self._loading[model_id].add_done_callback(lambda _: self._loading.pop(model_id))
         return await asyncio.shield(self._loading[model_id])
 

@@ -36,9 +36,7 @@ def page(
     where: Sequence[ColumnElement[bool]] = (),
 ) -> Page[Item]:
     """`where` is for small tables only."""
-    if cursor and not re.fullmatch("[0-9]{1,18}", cursor):
-        raise InvalidInput(f"The cursor {quoted(cursor)} is not the `next` of an earlier page.", loc=["cursor"])
-    before = int(cursor) if cursor else _NEWEST
+    before = _position(cursor) if cursor else _NEWEST
     if filters:
         leading, *others = _rarest_first(connection, filters, before)
         walk = _walk(connection, leading, before)
@@ -48,6 +46,18 @@ def page(
         wanted = table.c.seq < before
     rows = connection.execute(select(table).where(wanted, *where).order_by(table.c.seq.desc()).limit(limit + 1)).all()
     return Page(items=list(map(shown, rows[:limit])), next=str(rows[limit - 1].seq) if len(rows) > limit else None)
+
+
+def part_of(items: list[Item], limit: int, cursor: str | None) -> Page[Item]:
+    """For a list that is short enough to read whole."""
+    start = _position(cursor) if cursor else 0
+    return Page(items=items[start : start + limit], next=str(start + limit) if start + limit < len(items) else None)
+
+
+def _position(cursor: str) -> int:
+    if not re.fullmatch("[0-9]{1,18}", cursor):
+        raise InvalidInput(f"The cursor {quoted(cursor)} is not the `next` of an earlier page.", loc=["cursor"])
+    return int(cursor)
 
 
 def _walk(connection: Connection, wanted: Filter, before: int) -> Select[Any]:

@@ -165,3 +165,8 @@ def test_many_given_weights_train_and_come_back_whole_but_stay_out_of_lists(api,
     assert listed["spec"]["model"]["init"] == {"layers": []}
     assert "layers" in problem(api.http.post("/v1/jobs", json=listed["spec"]))
     assert "model.init" in problem(api.post_job(dataset, "price", **spec | {"model": {"init": init | {"x": 1}}}))
+
+
+def test_workers_are_paged_like_any_list(api):
+    assert api.get("/v1/workers", limit=1) == api.get("/v1/workers")
+    assert api.get("/v1/workers", cursor="1") == {"items": [], "next": None}

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 from fastapi import Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.specs.base import Page
@@ -101,4 +100,4 @@ async def get_rows(
 @allow("train")
 async def delete_dataset(ref: DatasetRef, backend: Fitd, caller: Who) -> None:
     """Delete a dataset, unless an unfinished job needs it. Its models stay."""
-    await run_in_threadpool(cache.delete_dataset, backend.db, ref, caller)
+    await backend.in_thread(cache.delete_dataset, backend.db, ref, caller)

@@ -6,14 +6,15 @@ from fastapi import Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from sqlalchemy import Connection
-from starlette.concurrency import run_in_threadpool
 
 from fitd.errors import Unavailable
 from fitd.specs.base import Page, Shape
 from fitd.specs.worker import Worker
 from fitd.store import jobs, workers
+from fitd.store.paging import part_of
 from fitd_app.backend import Fitd
 from fitd_app.monitoring import exposition
+from fitd_app.parameters import Paged
 from fitd_app.routing import allow, new_router
 
 router = new_router("", "operations")
@@ -37,7 +38,7 @@ async def ready(backend: Fitd) -> Health:
     """The database can be reached."""
     if backend.stopping:
         raise Unavailable("The server is stopping.")
-    await run_in_threadpool(backend.db.ping)
+    await backend.in_thread(backend.db.ping)
     return Health(status="ok")
 
 
@@ -54,6 +55,6 @@ async def metrics(backend: Fitd) -> Response:
 
 @router.get("/v1/workers")
 @allow("train")
-async def list_workers(backend: Fitd) -> Page[Worker]:
+async def list_workers(paging: Paged, backend: Fitd) -> Page[Worker]:
     """List the live workers, and the job that each runs."""
-    return Page(items=await backend.read(workers.live))
+    return part_of(await backend.read(workers.live), **paging)
