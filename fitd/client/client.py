@@ -30,7 +30,7 @@ ExportFormat = Literal["onnx", "safetensors", "npz", "keras", "fitd"]
 class Client:
     """A fitd service. `url` and `token` default to `FITD_URL` and `FITD_TOKEN`. Threads may share one.
 
-    `frames` is the library of the tables that come back: by default pandas if it is installed, else Polars.
+    `frames` is the library of the tables that come back. Polars must be installed separately.
     `timeout` bounds each wait for an answer, and requests are repeated through an outage of `retry_seconds`.
     """
 
@@ -39,7 +39,7 @@ class Client:
         url: str | None = None,
         token: str | None = None,
         *,
-        frames: Library | None = None,
+        frames: Library = "pandas",
         timeout: float = 600,
         retry_seconds: float = 20,
     ) -> None:

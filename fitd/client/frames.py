@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, Literal
 
 Library = Literal["pandas", "polars"]
@@ -10,16 +9,15 @@ Frame = Any
 """A `DataFrame` of pandas or of Polars."""
 
 
-def frame_of(columns: Mapping[str, Any], library: Library | None) -> Frame:
-    """By default in pandas, where that is installed."""
-    if library == "pandas" or (library is None and find_spec("pandas")):
+def frame_of(columns: Mapping[str, Any], library: Library) -> Frame:
+    if library == "pandas":
         return import_module("pandas").DataFrame(columns)
     import polars
 
     return polars.DataFrame({name: _listed(values) for name, values in columns.items()}, strict=False)
 
 
-def frame_of_rows(rows: Sequence[Mapping[str, Any]], names: Iterable[str], library: Library | None) -> Frame:
+def frame_of_rows(rows: Sequence[Mapping[str, Any]], names: Iterable[str], library: Library) -> Frame:
     return frame_of({name: [row.get(name) for row in rows] for name in names}, library)
 
 

@@ -44,7 +44,7 @@ class Predictions:
     """With `interval`: its upper ends."""
     warnings: list[Notice]
     """Unseen categories, and numbers far outside the training range."""
-    _library: Library | None = field(default=None, repr=False)
+    _library: Library = field(default="pandas", repr=False)
 
     def to_frame(self) -> Frame:
         """`prediction`, then `probability_<class>` or `lower` and `upper`. Several targets are numbered from 0."""
@@ -62,7 +62,7 @@ class Predictor:
     connection: Connection
     query: Mapping[str, Any]
     chunk_rows: int | None
-    library: Library | None
+    library: Library
 
     def on_file(self, ref: str, form: Form) -> Predictions:
         return self._joined([self._ask(ref, form)])

@@ -43,18 +43,18 @@ def test_nothing_heavy_is_loaded(code, allowed):
     assert heavy & set(done.stdout.splitlines()[-1].split()) == set(allowed)
 
 
-def test_it_works_without_pandas(fitd):
+def test_it_works_without_polars(fitd):
     code = """import sys
 from importlib.machinery import PathFinder
 find = PathFinder.find_spec
-PathFinder.find_spec = lambda name, *more: None if name == "pandas" else find(name, *more)
+PathFinder.find_spec = lambda name, *more: None if name == "polars" else find(name, *more)
 from fitd import Client
 client = Client()
 job = client.train({"x": range(20), "c": list("ab" * 10)}, range(1, 41, 2), model={"type": "linear_regression"})
 answer = client.predict(job, {"x": [3], "c": ["a"]}).to_frame()
-print(type(client.history(job)).__module__, answer["prediction"].round(6)[0])"""
+print(type(client.history(job)).__module__.split(".")[0], answer["prediction"].round(6)[0])"""
     done = subprocess.run([sys.executable, "-c", code], env=fitd.env, capture_output=True, text=True)
-    assert done.stdout.split() == ["polars.dataframe.frame", "7.0"], done.stderr
+    assert done.stdout.split() == ["pandas", "7.0"], done.stderr
 
 
 def test_coefficients_are_numpys(client, shop, line):

@@ -18,7 +18,7 @@ from fitd.store.queue import Claim
 from fitd.store.refs import new_id
 from fitd_workers.roster import Roster
 
-THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 def worker_here(worker_id: str, pid: int, device: str) -> Worker:
