@@ -16,11 +16,10 @@ from fitd.data.storage import TableFile
 from fitd.data.strings import uses
 from fitd.data.values import CODED_TYPES
 from fitd.specs.base import Label
-from fitd.specs.dataset import LISTED_VALUES, Column, ColumnSchema, ValueCount
+from fitd.specs.dataset import LISTED_TEXT, LISTED_VALUES, Column, ColumnSchema, ValueCount
 
 _SLAB_CELLS = 1 << 20
 _MEDIAN_ROWS = 12_000_000  # Beyond this, the median is that of evenly spaced rows.
-_SHOWN_TEXT = 500
 _COUNTED_LEVELS = 50_000  # Beyond this, the counts of the commonest values are lower bounds.
 _SKETCH = 1 << 14
 
@@ -126,10 +125,10 @@ def _describe_levels(column: Column, slabs: Iterator[Values], rows: int, is_fixe
         column.missing += int(np.count_nonzero(values.codes < 0))
         levels, used = cast("Sequence[str]", values.levels), uses(values.codes, len(values.levels))
         sketch.add(np.fromiter(map(zlib.crc32, map(str.encode, levels)), np.uint64, len(levels)))
-        is_exact &= len(counts) + len(levels) < _COUNTED_LEVELS and max(map(len, levels), default=0) <= _SHOWN_TEXT
+        is_exact &= len(counts) + len(levels) < _COUNTED_LEVELS and max(map(len, levels), default=0) <= LISTED_TEXT
         chosen = np.arange(len(levels)) if is_exact else np.argsort(-used, kind="stable")[:1000]
         for at, count in zip(chosen.tolist(), used[chosen].tolist(), strict=True):
-            counts[levels[at][:_SHOWN_TEXT]] += count
+            counts[levels[at][:LISTED_TEXT]] += count
         if len(counts) > 2 * _COUNTED_LEVELS:
             counts = Counter(dict(counts.most_common(_COUNTED_LEVELS)))
     present = rows - column.missing

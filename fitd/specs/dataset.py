@@ -13,6 +13,7 @@ DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Side = Annotated[int, Field(ge=1, le=1024)]
 LISTED_VALUES = 20
+LISTED_TEXT = 500  # characters of a listed value
 
 
 def _is_unset(value: object) -> bool:

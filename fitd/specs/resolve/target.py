@@ -2,8 +2,9 @@
 
 from fitd.errors import listed, quoted
 from fitd.specs.base import Label, Notice
-from fitd.specs.dataset import Column, Dataset
+from fitd.specs.dataset import LISTED_TEXT, Column, Dataset
 from fitd.specs.job import JobSpec, Task
+from fitd.specs.network import ContinuedInit
 from fitd.specs.resolve.refusals import check_magnitude, column_named, columns_named, refusal, refuse_given
 from fitd.specs.warnings import warning
 
@@ -77,6 +78,12 @@ def _for_classes(spec: JobSpec, target: Column, dataset: Dataset) -> JobSpec:
     reason = f'it applies to task "regression", and {name} is taken as classes.'
     refuse_given(spec.model, "model.", ["output_activation"], reason)
     refuse_given(spec.preprocessing, "preprocessing.", ["scale_target", "target_transform"], reason)
+    if isinstance(spec.model.init, ContinuedInit):  # Its classes count, though this dataset may lack some.
+        if spec.positive_class is None:
+            refuse_given(spec, "", ["threshold"], "it applies to two classes, and the continued model has more.")
+        elif count > 2:
+            raise refusal("target", f"{name} has {count:,} classes, and the continued model has two; train a new one.")
+        return spec
     if count < 2:
         raise refusal("target", f"{name} holds only one value, so there is nothing to tell apart.")
     if count > MAX_CLASSES:
@@ -86,15 +93,25 @@ def _for_classes(spec: JobSpec, target: Column, dataset: Dataset) -> JobSpec:
     if count > 2:
         refuse_given(spec, "", ["positive_class", "threshold"], f"it applies to two classes, and {name} has {count}.")
         return spec
-    classes = sorted((one.value for one in target.values or []), key=float if target.type == "number" else str)
-    return spec.changed(positive_class=_positive_class(spec.positive_class, classes)).filled("threshold")
+    return spec.changed(positive_class=_positive_class(spec.positive_class, target)).filled("threshold")
 
 
-def _positive_class(wanted: Label | None, classes: list[Label]) -> Label:
+def _positive_class(wanted: Label | None, target: Column) -> Label:
+    usual = {written: text for text, written in (target.reading.spellings or {}).items()}
+
+    def plainly(label: Label) -> str:
+        """`1` for a file's `1.0`, and `true` for its `TRUE`."""
+        return usual.get(str(label), str(label)).casefold()
+
+    classes = [one.value for one in target.values or [] if len(str(one.value)) < LISTED_TEXT]
+    if len(classes) != 2:
+        raise refusal("target", f"{quoted(target.name)} is free text; two classes must be short, and of type category.")
+    orders = {"number": lambda label: float(plainly(label)), "boolean": plainly}
+    classes.sort(key=orders.get(target.type, str))
     if wanted is None:
         return classes[-1]
     same = [label for label in classes if label == wanted]
-    spelled_alike = [label for label in classes if str(label).casefold() == str(wanted).casefold()]
+    spelled_alike = [label for label in classes if plainly(label) == plainly(wanted)]
     if not (matches := same or spelled_alike):
         raise refusal("positive_class", f"{quoted(wanted)} is not one of the classes {listed(classes)}.")
     return matches[0]
