@@ -82,11 +82,15 @@ def key_places(keys: Coded) -> Array:
 class ByKey:
     """The test part is the keys placed below its share; validation takes the stretch that follows."""
 
-    def __init__(self, places: Array, floor: float = 0.0) -> None:
-        self.places, self.floor = places, floor
+    def __init__(self, places: Array, floor: float = 0.0, *, needed: bool = False) -> None:
+        """`needed`: the job cannot do without held-out rows, so few keys are parted even if the stretch misses."""
+        self.places, self.floor, self.needed = places, floor, needed
 
     def hold_out(self, rows: Array, share: float, of: int) -> Array:
-        held: Array = self.places[rows] < self.floor + share
+        places = self.places[rows]
+        held: Array = places < self.floor + share
+        if self.needed and len(rows):
+            held = (held | (places == places.min())) & (places < places.max())
         return held
 
     def folds(self, rows: Array, count: int) -> Iterator[tuple[Array, Array]]:

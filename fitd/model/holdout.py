@@ -23,7 +23,8 @@ class Holdout:
         self._splitter: Splitter
         if split.key is not None:
             self.places = key_places(coded(source.column(split.key)[labelled.positions]))
-            testing, self._splitter = ByKey(self.places), ByKey(self.places, floor=split.test)
+            testing = ByKey(self.places)
+            self._splitter = ByKey(self.places, floor=split.test, needed=bool(spec.validation_needs))
         elif split.order_by is not None:
             self.moments = numbers(source.column(split.order_by))[labelled.positions]
             testing = self._splitter = ByOrder(self.moments)

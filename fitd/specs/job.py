@@ -54,7 +54,7 @@ class JobSpec(Options):
     split: Split = Field(default_factory=Split)
     """Which rows are held out."""
     refit: bool = False
-    """After scoring, fit again on all rows. Default: true for an exact fit with no `split` given."""
+    """After scoring, fit again on all rows. Default: true for an exact fit with no `split` given or in the dataset."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes the split, the starting weights, the row order and dropout. Default 0."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

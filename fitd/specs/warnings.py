@@ -26,6 +26,7 @@ WarningCode = Literal[
     "separation",
     "no_inference",
     "not_converged",
+    "parent_may_have_seen_rows",
     "incumbent_may_have_seen_rows",
     "not_comparable",
 ]

@@ -10,7 +10,7 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.resolve.auto import choose_recipe
-from fitd.specs.resolve.continuation import inherit
+from fitd.specs.resolve.continuation import about_seen_rows, inherit
 from fitd.specs.resolve.features import resolve_features
 from fitd.specs.resolve.holdout import resolve_holdout, resolve_promotion
 from fitd.specs.resolve.network import check_given_weights, resolve_network, resolve_preprocessing
@@ -23,10 +23,10 @@ from fitd.specs.warnings import DataLoss, WarningCode
 def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> tuple[JobSpec, list[Notice]]:
     """The spec with every option that applies set, and its warnings. `parent` is a continued model's spec."""
     warnings: list[Notice] = []
-    spec = spec.changed(dataset=dataset.id).filled("seed", "device", "priority")
+    spec = spec.changed(dataset=dataset.id).filled("device", "priority")
     if parent is not None:
-        spec = inherit(spec, parent)
-    spec = resolve_target(spec, dataset, warnings)
+        spec = inherit(spec, parent, dataset)
+    spec = resolve_target(spec.filled("seed"), dataset, warnings)
     spec = resolve_features(spec, dataset, warnings)
     spec = choose_recipe(spec, dataset)
     spec = resolve_network(spec)
@@ -34,9 +34,11 @@ def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> t
     spec = resolve_preprocessing(spec, dataset)
     spec = resolve_holdout(spec, dataset)
     spec = resolve_descent(spec, dataset)
-    spec = resolve_promotion(spec)
+    spec = resolve_promotion(spec, dataset)
     check_given_weights(spec, dataset)
     _check_fail_on(spec)
+    if parent is not None:
+        warnings += about_seen_rows(spec, parent)
     used = {None, *spec.targets, *(spec.features or [])}
     warnings += [note for note in dataset.notes if note.code in get_args(DataLoss) and note.column in used]
     return spec, warnings

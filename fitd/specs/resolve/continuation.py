@@ -3,15 +3,18 @@
 from typing import TypeVar
 
 from fitd.errors import quoted
-from fitd.specs.base import Options
+from fitd.specs.base import Notice, Options
+from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.network import HiddenLayer
 from fitd.specs.resolve.refusals import refusal, refuse_given
+from fitd.specs.split import Split
+from fitd.specs.warnings import warning
 
 Part = TypeVar("Part", bound=Options)
 
 
-def inherit(spec: JobSpec, parent: JobSpec) -> JobSpec:
+def inherit(spec: JobSpec, parent: JobSpec, dataset: Dataset) -> JobSpec:
     refuse_given(spec, "", ["exclude"], "a continued model keeps its features.")
     if spec.split.folds:
         raise refusal("split.folds", "the continued model may have seen every fold's rows, so scores would mislead.")
@@ -25,7 +28,36 @@ def inherit(spec: JobSpec, parent: JobSpec) -> JobSpec:
         spec.preprocessing, parent.preprocessing, "preprocessing.", *type(spec.preprocessing).model_fields
     )
     spec = _kept(spec, parent, "", "target", "features", "types", "task", "positive_class")
-    return spec.changed(model=model, preprocessing=preprocessing)
+    if parent.positive_class is not None:
+        spec = spec.filled(threshold=parent.threshold)
+    split = spec.split if spec.split.given else _same_split(parent.split, dataset)
+    return spec.changed(model=model, preprocessing=preprocessing, split=split).filled(seed=parent.seed)
+
+
+def _same_split(split: Split, dataset: Dataset) -> Split:
+    """So that the rows that were held out stay so, as far as this dataset allows."""
+    names = {None, *(column.name for column in dataset.columns)}
+    if not (split.test or split.column) or not names >= {split.column, split.key, split.order_by}:
+        return Split()
+    return split.without("folds") if split.validation and split.test else split.without("folds", "validation")
+
+
+def about_seen_rows(spec: JobSpec, parent: JobSpec) -> list[Notice]:
+    def test_rows(job: JobSpec) -> tuple[object, ...]:
+        split = job.split
+        return (
+            split.test,
+            split.column,
+            split.key,
+            split.order_by,
+            split.column or split.key or split.order_by or job.seed,
+        )
+
+    is_tested = spec.split.test or spec.split.column
+    if spec.dataset != parent.dataset or not is_tested or (test_rows(spec) == test_rows(parent) and not parent.refit):
+        return []
+    message = "The continued model may have trained on this job's test rows, so their figures may be too good."
+    return [warning("parent_may_have_seen_rows", message)]
 
 
 def _kept(mine: Part, parents: Part, prefix: str, *names: str) -> Part:

@@ -6,7 +6,7 @@ from fitd.errors import listed, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Column, Dataset
 from fitd.specs.job import JobSpec
-from fitd.specs.resolve.holdout import split_column
+from fitd.specs.resolve.holdout import own_split_column
 from fitd.specs.resolve.refusals import check_magnitude, columns_named, refusal
 from fitd.specs.warnings import WarningCode, warning
 
@@ -25,8 +25,7 @@ def resolve_features(spec: JobSpec, dataset: Dataset, warnings: list[Notice]) ->
             raise refusal("types", f"{quoted(column.name)} is of type {column.type}, which cannot be a category.")
     barred = dict.fromkeys(spec.targets, "the target")
     barred |= {column.name: "the split" for column in dataset.columns if column.role == "split"}
-    if (parts := split_column(spec, dataset)) is not None:
-        barred[parts] = "the split"
+    barred |= {name: "the split" for name in (spec.split.column, own_split_column(spec, dataset)) if name is not None}
 
     if spec.features is None:
         skipped = {*excluded, *barred, spec.sample_weight}

@@ -25,6 +25,9 @@ def about_data(problem: Problem, encoded: Encoded) -> Iterator[Notice]:
                 "preprocessing.max_categories raises the limit."
             )
             yield warning("categories_pooled", message, one.name)
+    if problem.spec.split.test and "test" not in encoded.parts:
+        message = "No row fell into the test part, as there are too few rows, keys or moments; try split.folds."
+        yield warning("few_held_out_rows", message)
     if isinstance(encoded.target, Classes):
         yield from _about_classes(encoded, encoded.target)
     yield from _about_leaks(problem, encoded)
