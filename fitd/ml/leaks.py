@@ -37,7 +37,9 @@ def summands(features: dict[str, Array], target: Array) -> list[str]:
     if not names or len(target) < 3 * len(names) + _LEAST_PAIRS or target.min() == target.max():
         return []
     table = np.column_stack([*(features[name] for name in names), target])
-    table = (table - table.mean(axis=0)) / table.std(axis=0)
+    table -= table.mean(axis=0)
+    table /= np.abs(table).max(axis=0)  # first, as the square of 1e-200 is no float
+    table /= table.std(axis=0)
     x, y = table[:, :-1], table[:, -1]
     weights = np.linalg.lstsq(x.T @ x, x.T @ y)[0]
     if np.mean((x @ weights - y) ** 2) > 1e-7:
