@@ -1,7 +1,7 @@
 """A stored dataset's feature columns, handed out in pieces of bounded size."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ _HELD_CELLS = 2**22
 class Source:
     def __init__(self, path: Path, profile: Profile, schemas: Sequence[ColumnSchema]) -> None:
         self.table, self.profile, self.schemas = Table(path, profile), profile, schemas
+        self.pulse: Callable[[], None] = lambda: None  # called for each feature, so that a job can be stopped
         cells = profile.rows * sum(math.prod(schema.shape or ()) for schema in schemas)
         self._held = self.table.read(schemas) if cells <= _HELD_CELLS else None
         self.held_bytes = 8 * cells if self._held else 0
@@ -30,7 +31,9 @@ class Source:
         for start in range(0, len(self.schemas), step):
             schemas = self.schemas[start : start + step]
             columns = self._held or self.table.read(schemas)
-            yield from ((schema, columns[schema.name]) for schema in schemas)
+            for schema in schemas:
+                self.pulse()
+                yield schema, columns[schema.name]
 
     def chunks(self, positions: Array, most: int) -> Iterator[Columns]:
         """The features of the rows at these ascending positions, up to `most` rows at a time."""

@@ -107,6 +107,8 @@ def _model(problem: Problem, encoded: Encoded, networks: list[Network], monitor:
     if spec.model.blend:  # A job that continues this model must find the widths that it really has.
         widened = zip(spec.model.layers, networks[0], strict=False)
         spec = spec.changed(model=spec.model.changed(layers=[one.changed(units=len(has.bias)) for one, has in widened]))
+    if isinstance(spec.model.init, GivenInit):  # They can be megabytes, which each load of the model would parse.
+        spec = spec.changed(model=spec.model.without("init"))
     description = Description(
         spec=spec.without("alias", "promote_if", "tags").document(),
         features=list(problem.source.schemas),
@@ -140,9 +142,11 @@ def with_coefficients(fit: Fit, problem: Problem, encoded: Encoded) -> TrainedMo
         reference = target.reference
         references[target.name] = target.labels[reference]
     imputed = np.zeros(len(positions), bool)
-    for column in problem.source.profile.columns:
-        if column.missing and column.name in encoded.encoder.spans and column.name not in categories:
-            imputed |= gaps(problem.source.column(column.name))[positions]
+    with_gaps = {column.name for column in problem.source.profile.columns if column.missing}
+    if filled := with_gaps.intersection(encoded.encoder.spans).difference(categories):
+        for schema, values in problem.source.features():
+            if schema.name in filled:
+                imputed |= gaps(values)[positions]
     table = coefficient_table(
         fit.model.networks,
         target.head,

@@ -36,6 +36,7 @@ class _Run:
         self._heed(assignment.warnings)
         self.data = sharing.prepare(assignment)
         self.problem = self.data.problem
+        self.problem.source.pulse = self.monitor.pulse
         self.later_fits = (self.spec.split.folds or 0) + self._refits
 
     @property
