@@ -91,7 +91,8 @@ class Contest:
         model.set_params(n_estimators=2000, learning_rate=0.05).fit(
             self.x.iloc[fit],
             self.y[fit],
-            eval_set=[(self.x.iloc[watch], self.y[watch])],
+            eval_X=self.x.iloc[watch],
+            eval_y=self.y[watch],
             callbacks=[lightgbm.early_stopping(50, verbose=False)],
         )
         return self._loss(model, self.x)
