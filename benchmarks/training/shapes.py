@@ -50,7 +50,8 @@ class Shape:
 
     @property
     def learning_rate(self) -> float:
-        return 0.01 if self.optimizer in ("sgd", "adagrad") and self.batch >= 16 else 0.001
+        is_steady = self.batch >= 16 and not self.is_regression  # Other shapes can diverge at the higher rate.
+        return 0.01 if self.optimizer in ("sgd", "adagrad") and is_steady else 0.001
 
     @property
     def weights(self) -> int:
