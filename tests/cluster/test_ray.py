@@ -1,6 +1,7 @@
 """Two nodes of one CPU each. The tests share the cluster, and each leaves it with two idle nodes."""
 
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -117,12 +118,12 @@ def swept(service, sweep):
 
 def test_a_sweep_spreads_over_both_nodes_and_survives_the_loss_of_one(fitd, nodes, service, dataset, executor):
     local = fitd.upload(table())
-    epochs = epochs_lasting(fitd, local, 2)
+    epochs = epochs_lasting(fitd, local, 1.5)
     _, expected = swept(fitd, post_sweep(fitd, local, epochs))
 
     def on_the_second_node():
         running = {nodes.name_of(worker): job for job, worker in runners(service).items()}
-        return len(running) == 2 and 0 < checkpoint_of(service, running["second"]) < epochs / 3 and running["second"]
+        return len(running) == 2 and 0 < checkpoint_of(service, running["second"]) < epochs / 2 and running["second"]
 
     sweep = post_sweep(service, dataset, epochs)
     victim = {"id": eventually(on_the_second_node, 90)}
@@ -155,6 +156,22 @@ def test_the_autoscaler_sees_jobs_that_stay_in_the_queue(nodes, service, dataset
     for job in (running[1], urgent):
         cancel(service, job)
     eventually(lambda: nodes.used("CPU") == 0)
+
+
+def test_a_broken_node_is_named_and_takes_no_job(nodes, service, dataset, executor):
+    folders = [nodes.folder / name for name in nodes.by_name]
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.touch()
+    job = service.submit(dataset, "y", **spec(2))
+    try:
+        eventually(lambda: "set FITD_DATA_DIR to a folder of your own" in executor.log.read_text(), 90)
+        assert again(service, job)["status"] == "queued"
+    finally:
+        for folder in folders:
+            folder.unlink()
+    job = service.wait(job)
+    assert (job["status"], job["attempt"]) == ("succeeded", 1)
 
 
 def test_cancel_ends_a_task_that_is_stuck_in_one_call(nodes, service, executor):
@@ -208,9 +225,12 @@ def test_a_task_takes_a_share_of_a_gpu(nodes, service, dataset, start):
     nodes.kill("gpu")
 
 
-def test_no_secret_reaches_rays_files(service, dataset, executor):
-    job = service.train(dataset, "y", **spec(2))
-    files = [executor.log, *(path for path in Path(os.environ["RAY_TMPDIR"]).rglob("*") if path.is_file())]
+def test_no_secret_reached_rays_files(service):
+    job = service.get("/v1/jobs", status="succeeded")["items"][0]
+    files = [
+        service.folder / "executor.log",
+        *(path for path in Path(os.environ["RAY_TMPDIR"]).rglob("*") if path.is_file()),
+    ]
     written = b"".join(path.read_bytes() for path in files)
     assert job["id"].encode() in written
     assert PASSWORD.encode() not in written

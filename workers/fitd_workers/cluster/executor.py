@@ -64,10 +64,10 @@ class Executor(Supervision[Task]):
     def _match(self, device: str, jobs: int) -> None:
         """Leave as many tasks without a job as there are jobs without a task."""
         tasks = [task for task in (*self._children, *self._failed) if task.worker.device == device]
-        free = [task for task in tasks if task in self._failed or not (task.claim or task.stopping)]
+        free = [task for task in tasks if task in self._failed or not task.claim]
         for _ in range(min(jobs - len(free), self._request.most - len(tasks))):
             orders = Orders(new_id("w"), device, self._request.cpus, self._db.settings)
             self._children.append(Task(orders, gpus=0 if device == "cpu" else self._request.gpus))
         for task in free[jobs:]:
             if not task.placed:  # Or the autoscaler would start a node for it.
-                task.ask_to_stop()
+                task.kill()  # A gentle cancel could break off an import, in a process that Ray then uses again.

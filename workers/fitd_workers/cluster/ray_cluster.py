@@ -3,28 +3,26 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from importlib import import_module
 from time import monotonic
 from typing import Any
-
-import ray
-from ray import exceptions
 
 from fitd.errors import FitdError, Unavailable
 from fitd.specs.worker import Worker
 from fitd.store.queue import Claim
 from fitd_workers.cluster.stint import Orders, take_jobs
 
-_ray: Any = ray  # So that this file has the same types with and without the extra.
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # Ray would drop log lines that differ only in their job's id.
+_ray: Any = import_module("ray")  # It reads those as it loads. Our types are the same with and without the extra.
 _ON_CPUS = _ray.remote(max_retries=0)(take_jobs)
 _ON_A_GPU = _ray.remote(max_retries=0, max_calls=1)(take_jobs)  # A process keeps its first GPU, and that one's memory.
 
 
 def connect(address: str) -> None:
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     try:
         _ray.init(address=address, logging_level=logging.WARNING)
-    except exceptions.AuthenticationError:
+    except _ray.exceptions.AuthenticationError:
         raise Unavailable(f"The Ray cluster at {address} wants its token; set RAY_AUTH_TOKEN.") from None
     except (ConnectionError, RuntimeError) as error:
         raise Unavailable(f"Cannot join the Ray cluster at {address}: {_one_line(error)}") from None
@@ -50,8 +48,8 @@ class Task:
         self.claim: Claim | None = None
         self.lost: tuple[Claim, float] | None = None
         self.started_at = monotonic()
-        self.placed = self.stopping = self._killed = False
-        self._failure: Exception | None = None
+        self.placed = self._killed = False
+        self._failure: Any = None
         function = _ON_A_GPU if gpus else _ON_CPUS
         options = function.options(name=f"fitd {orders.worker}", num_cpus=orders.cpus, num_gpus=gpus)
         self._news = options.remote(orders)
@@ -60,28 +58,28 @@ class Task:
         """Also reads what it has told us."""
         if self._killed:
             return False
-        with suppress(StopIteration, exceptions.RayError):  # How it ended is read below.
-            while _ray.wait([self._news], timeout=0)[0]:
-                news = _ray.get(next(self._news))
-                if isinstance(news, Worker):
-                    self.worker, self.placed = news, True
-                else:
-                    self.claim = news
-        if not self.ends_within(0):
-            return True
+        ended = self.ends_within(0)  # First, so that all it said before its end is read below.
         try:
-            _ray.get(self._news.completed())
-        except exceptions.RayError as error:
-            self._failure = error
-        return False
+            self._read_news()  # An exception that it raised comes among the news.
+            if ended:
+                _ray.get(self._news.completed())
+        except _ray.exceptions.RayError as error:
+            self._failure = self._failure or error
+        return not ended
+
+    def _read_news(self) -> None:
+        while _ray.wait([self._news], timeout=0)[0] and (reference := next(self._news, None)):
+            news = _ray.get(reference)
+            if isinstance(news, Worker):
+                self.worker, self.placed = news, True
+            else:
+                self.claim = news
 
     def paused_for(self) -> float:
         return 0.0
 
     def ask_to_stop(self) -> None:
-        if not self.stopping:
-            self.stopping = True
-            _ray.cancel(self._news)
+        _ray.cancel(self._news)
 
     def ends_within(self, seconds: float) -> bool:
         return bool(_ray.wait([self._news.completed()], timeout=seconds)[0])
@@ -92,14 +90,14 @@ class Task:
 
     def crash(self) -> str | None:
         error, place = self._failure, self.worker.host
-        if error is None or isinstance(error, exceptions.TaskCancelledError):
+        if error is None or isinstance(error, _ray.exceptions.TaskCancelledError):
             return None
-        if isinstance(error, exceptions.RayTaskError):
+        if isinstance(error, _ray.exceptions.RayTaskError):
             cause = error.cause
             return f"failed on {place}: {cause.detail if isinstance(cause, FitdError) else _one_line(repr(cause))}"
-        if isinstance(error, exceptions.OutOfMemoryError):
+        if isinstance(error, _ray.exceptions.OutOfMemoryError):
             return f"was killed by Ray, as {place} ran out of memory"
-        if isinstance(error, exceptions.NodeDiedError):
+        if isinstance(error, _ray.exceptions.NodeDiedError):
             return f"was lost with its node, {place}"
         return f"died on {place} ({type(error).__name__})"
 
