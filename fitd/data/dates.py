@@ -12,12 +12,27 @@ FIRST_MOMENT, LAST_MOMENT = -62_135_596_800, 253_402_300_799  # the years 1 to 9
 _EPOCH = datetime(1970, 1, 1)
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?", re.ASCII)  # 1927 to 2173
 _SERIAL_EPOCH = 25_569  # 1970 as spreadsheets count days
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:end]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for end in (3, 4, None)}
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+    "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+    "januari februari maart april mei juni juli augustus september oktober november december",
+)
+_MONTHS = {"mrz": 3, "mrt": 3} | {
+    name[:end]: month
+    for names in _MONTH_NAMES
+    for month, name in enumerate(names.split(), 1)
+    for end in (3, 4, None)
+    if name[:end] != "jui"  # juin or juillet
+}
+_MONTH = r"(?P<m>[a-zäçéû]{3,9})"
 
 _CLOCK = (
-    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))? ?(?P<half>[ap]m)?"
-    r" ?(?:Z|UTC|GMT)?(?:(?P<east>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?)?"
+    r"(?:(?:T|:|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))? ?(?:(?P<half>[ap])\.?m\.?)?"
+    r" ?(?:Z|UTC|GMT)?(?:(?P<east>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
 _CLEAR = [
@@ -25,10 +40,10 @@ _CLEAR = [
     for pattern in (
         r"(?P<y>\d{4})(?P<gap>[-/.])(?P<m>\d\d?)(?P=gap)(?P<d>\d\d?)" + _CLOCK,
         r"(?P<y>\d{4})年(?P<m>\d\d?)月(?P<d>\d\d?)日" + _CLOCK,
-        _WEEKDAY + r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?P<m>[a-z]{3,9})\.?,?[-/ ]?(?P<y>\d{4}|\d\d)" + _CLOCK,
+        rf"{_WEEKDAY}(?P<d>\d\d?)(?:st|nd|rd|th|\.| de)?[-/ ]?{_MONTH}\.?(?:,| de)?[-/ ]?(?P<y>\d\d(?:\d\d)?){_CLOCK}",
         _WEEKDAY + r"(?P<m>[a-z]{3,9})\.?[-/ ](?P<d>\d\d?)(?:st|nd|rd|th)?(?:, ?|[-/ ])(?P<y>\d{4})" + _CLOCK,
         r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)",
-        r"(?P<m>[a-z]{3,9})[- ](?P<y>\d{4})",
+        _MONTH + r"[- ](?P<y>\d{4})",
     )
 ]
 _UNORDERED = re.compile(
@@ -79,7 +94,7 @@ def _time_of_day(found: re.Match[str]) -> float:
     if hour > (12 if found["half"] else 24) or minute > 59 or second >= 61:
         raise ValueError
     if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].lower() == "pm")
+        hour = hour % 12 + 12 * (found["half"].lower() == "p")
     zone = int(found["zone_hours"] or 0) * 60 + int(found["zone_minutes"] or 0)
     return (hour * 60 + minute + (zone if found["east"] == "-" else -zone)) * 60 + second
 

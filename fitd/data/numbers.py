@@ -13,7 +13,7 @@ EXACT_DIGITS = 15
 
 _ASCII = str.maketrans("０１２３４５６７８９．，－＋％−–’", "0123456789.,-+%--'")
 _CURRENCY = (
-    r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₽₩₺₴₪₫฿₦₱￥]|Rs\.?|Rp|zł|Kč|kr\.?|руб\.?"
+    r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₽₩₺₴₪₫฿₦₱￥円元원]|Rs\.?|Rp|zł|Kč|kr\.?|руб\.?"
     r"|USD|EUR|GBP|CHF|JPY|CNY|INR|RUB|BRL|CAD|AUD|SEK|NOK|DKK|PLN"
 )
 # Letters that touch a number mostly make a code (`3A`), so only well-known units may do so.
@@ -24,8 +24,11 @@ _UNIT = (
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[+-] ?)?(?:(?P<before>{_CURRENCY}|%) ?)?(?P<inner>[+-]|\()?"
     r"(?P<body>[0-9][0-9.,' ]{0,400}(?<! )|[.,][0-9]+)(?P<exponent>[eE][+-]?[0-9]+)?"
-    rf"(?P<minus>-)?(?P<after>{_UNIT})?(?P<close>\))?"
+    # A dash in the place of the cents, as in 12,- and Rs. 500/-, is no minus.
+    rf"(?:(?<=[.,])--?|/-|(?P<minus>-))?(?P<after>{_UNIT})?(?P<close>\))?"
 )
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- +({_CURRENCY})")
+_DEBITS = {"Dr": "Cr", "DR": "CR", "Dr.": "Cr."}  # On a statement, a debit is a negative credit.
 is_currency = re.compile(_CURRENCY).fullmatch
 
 
@@ -66,10 +69,14 @@ class Numeral(NamedTuple):
 
 def numeral(text: str) -> Numeral | None:
     """Takes a tidy cell apart. `fitd.data.patterns` relies on how little its digits matter here."""
-    found = _NUMBER.fullmatch(text if text.isascii() else text.translate(_ASCII))
+    text = text if text.isascii() else text.translate(_ASCII)
+    found = _NUMBER.fullmatch(text)
     if found is None:
-        return None
+        zero = _ACCOUNTING_ZERO.fullmatch(text)
+        return zero and Numeral({".": "0", ",": "0"}, False, zero[1] or zero[2], "", False)
     opened, sign, before, inner, body, exponent, minus, after, closed = found.groups("")
+    if after.strip() in _DEBITS:
+        minus, after = minus + "-", _DEBITS[after.strip()]
     signs = opened + sign.strip() + inner + minus
     if len(signs) > 1 or (signs == "(") != bool(closed) or (before and after):
         return None

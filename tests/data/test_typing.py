@@ -20,6 +20,11 @@ from tests.data.files import column_of
         (["−1.5", "2-", "(3)", "+4", "１２"], [-1.5, -2, -3, 4, 12]),
         (["1e3", "1,5E-2", ".5", "5."], [1000, 0.015, 0.5, 5]),
         (["12.5 m2", "30 m2"], [12.5, 30]),
+        (["12,-", "1.234,-- €", "-5,-", "7,50-"], [12, 1234, -5, -7.5]),
+        (["CHF 1’234.–", "CHF 9.50"], [1234, 9.5]),
+        (["Rs. 1,50,000/-", "500/-"], [150000, 500]),
+        ([" $ -   ", "$1,200.50", "$-"], [0, 1200.5, 0]),
+        (["- €", "2,50 €"], [0, 2.5]),
         (["1.5", "NA", "n/a", "-", "?", "null", " ", "NaN", "#N/A"], [1.5, *[None] * 8]),
     ],
 )
@@ -47,6 +52,14 @@ def test_numbers_as_people_write_them(upload, cells, values, repeats):
         ),
         (["1/13/2024 12:05 AM", "1/2/2024 1:05 pm"], ["2024-01-13T00:05:00", "2024-01-02T13:05:00"]),
         (["01/01/2024", "02/02/2024"], ["2024-01-01", "2024-02-02"]),
+        (
+            ["2024/01/10 3:15:22 PM GMT+1", "2024/01/10 3:15:22 a.m. GMT-530", "10JAN2024:10:00:00"],
+            ["2024-01-10T14:15:22", "2024-01-10T08:45:22", "2024-01-10T10:00:00"],
+        ),
+        (
+            ["3. März 2024", "4 juil. 2024", "5 de enero de 2024", "6-Okt-24", "août 2024"],
+            ["2024-03-03", "2024-07-04", "2024-01-05", "2024-10-06", "2024-08-01"],
+        ),
     ],
 )
 def test_dates_as_people_write_them(upload, cells, values):
@@ -69,6 +82,12 @@ def test_two_plausible_readings_are_refused_until_an_option_settles_it(upload, c
     with pytest.raises(InvalidInput, match=f"column 'v'.*`{option}`"):
         upload(content)
     assert upload(content, **{option: settled}).cells["v"][0] == first
+
+
+@pytest.mark.parametrize("rows", [2, 200])
+def test_a_debit_is_negative(upload, rows):
+    read = upload(column_of(*(f"1,{at:03}.50 {'Dr' if at % 2 else 'Cr'}" for at in range(rows))))
+    assert read.cells["v"][:2] == [1000.5, -1001.5]
 
 
 def test_other_columns_settle_what_one_leaves_open(upload):

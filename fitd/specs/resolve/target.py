@@ -106,8 +106,10 @@ def _positive_class(wanted: Label | None, target: Column) -> Label:
     classes = [one.value for one in target.values or [] if len(str(one.value)) < LISTED_TEXT]
     if len(classes) != 2:
         raise refusal("target", f"{quoted(target.name)} is free text; two classes must be short, and of type category.")
-    orders = {"number": lambda label: float(plainly(label)), "boolean": plainly}
-    classes.sort(key=orders.get(target.type, str))
+    if target.type == "number":
+        classes.sort(key=lambda label: float(plainly(label)))
+    else:
+        classes.sort(key=plainly if target.type == "boolean" else str)
     if wanted is None:
         return classes[-1]
     same = [label for label in classes if label == wanted]
