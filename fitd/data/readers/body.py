@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from fitd.data.dates import moments
@@ -15,7 +15,8 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|[%‰$€£°].{0,3}|[kmcµunMG]?(?:m|g|s|l|L|W|Wh|V|A|Pa|Hz|J|N|mol|bar)[²³23]?(?:/.{1,8})?|USD|EUR|GBP|CHF"
     r"|units?|pcs|min|h|K|deg.*|ft|in|lbs?|ppm|rpm|mph|(?:year|month|day|hour|second)s?|count|[yYmMdD/.-]{6,}"
 )
-_RULE = re.compile(r"\s*:?[-=]{3,}:?\s*")
+_RULE = re.compile(r"\s*:?[-=+]{3,}:?\s*")
+_SURVEY_HEADINGS = {"Response", "Open-Ended Response"}  # SurveyMonkey's second row
 
 
 class Row(NamedTuple):
@@ -58,7 +59,9 @@ class Body:
             filled = self._filled(row)
             rank = (len(filled), len(set(filled)))
             if clashes > fits or self._is_series(row):
-                follows_title = best is not None and self._is_title(rows[best], clashes)
+                follows_title = best is not None and (
+                    self._is_title(rows[best], clashes) or rows[best].cells[0] == row.cells[0] == "#"
+                )
                 is_as_full = rank[0] >= best_rank[0] - 1
                 if rank > best_rank or (is_as_full and (follows_title or _begins_block(rows, at))):
                     best, best_rank, data_rows = at, rank, 0
@@ -99,10 +102,17 @@ class Body:
         recurs = [any(cells[at : at + 1] == [cell] for cells in others) for at, cell in enumerate(row.cells[:40])]
         return sum(recurs) > len(recurs) / 2
 
-    def is_units(self, row: Row) -> bool:
-        """Of the row below the header, which may also be a rule of dashes."""
+    def subheadings(self, below: Sequence[Row]) -> list[Row]:
+        """The first of the rows below the header that hold units, questions or a rule. After one, others are likely."""
+        if not below or not self._is_subheading(below[0]):
+            return []
+        return [below[0], *takewhile(lambda row: self.count(row)[0] == 0 and self.count(row)[1] > 1, below[1:])]
+
+    def _is_subheading(self, row: Row) -> bool:
         fits, clashes = self.count(row)
         if all(_RULE.fullmatch(cell) for cell in self._filled(row)):
+            return True
+        if self.kinds and not fits and not row.cells[0] and _SURVEY_HEADINGS.intersection(row.cells):
             return True
         share = _share_of_units(row)
         return not fits and clashes > (0 if share > 0.5 else 1 if share else 3)

@@ -105,8 +105,9 @@ class Grid(Source):
             titles = listed((" ".join(row.cells).strip() for row in layout.above), 3)
             found["title_rows"] = f"Skipped what stands above the table: {titles}; `skip_rows` overrides it."
         if layout.units:
-            units = listed(filter(None, layout.units.cells))
-            found["units_row"] = f"Skipped line {layout.units.line}, which gives units: {units}."
+            lines, units = _Tally(), listed(filter(None, layout.units[0].cells))
+            lines.add([row.line for row in layout.units])
+            found["units_row"] = f"Skipped the units or subheadings below the header, in {lines}: {units}."
         if self._first_empty_line < self._last_line:
             found["empty_rows"] = f"Skipped empty rows, the first in line {self._first_empty_line}."
         found |= {code: _ODD_LINES[code].format(lines) for code, lines in self._odd.items() if lines.count}

@@ -9,6 +9,7 @@ from fitd.data.readers.body import Body, Row, kind_of
 from fitd.specs.dataset import DatasetOptions
 
 HEAD_ROWS = 300
+_MOST_SUBHEADINGS = 3
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Layout:
     first_line: int  # of the data
     kinds: dict[int, str]  # of some columns that hold numbers, dates or booleans
     above: list[Row]  # skipped, as titles
-    units: Row | None  # skipped, below the header
+    units: list[Row]  # skipped, below the header
 
 
 def find_layout(rows: Sequence[Row], options: DatasetOptions, known: Collection[str]) -> Layout:
@@ -32,11 +33,10 @@ def find_layout(rows: Sequence[Row], options: DatasetOptions, known: Collection[
         had_none = bool(known) and all(re.fullmatch(r"column_\d+", name) for name in known)
         first = next((at for at, row in enumerate(candidates) if body.is_full(row) or body.count(row)[0] > 1), 0)
         if options.header is False or (not options.header and (had_none or body.is_data(rows[first]))):
-            return Layout(None, rows[first].line, body.kinds, list(rows[:first]), None)
+            return Layout(None, rows[first].line, body.kinds, list(rows[:first]), [])
         at = first
-    header, below = rows[at], rows[at + 1 : at + 3]
-    units = below[0] if len(below) == 2 and body.is_units(below[0]) else None
-    return Layout(header, (units or header).line + 1, body.kinds, list(rows[:at]), units)
+    header, units = rows[at], body.subheadings(rows[at + 1 : -1][:_MOST_SUBHEADINGS])
+    return Layout(header, [header, *units][-1].line + 1, body.kinds, list(rows[:at]), units)
 
 
 def _row_naming(rows: Sequence[Row], known: Collection[str]) -> int | None:
