@@ -93,3 +93,12 @@ def test_deep_and_narrow(run, table):
     printed = run("deep_and_narrow.py")
     assert min(accuracies(printed, "mlp")) > max(accuracies(printed, "logistic")) + 0.1
     assert min(accuracies(run("deep_and_narrow.py", table), "logistic")) > 0.9
+
+
+def test_weekly(run, fitd):
+    printed = run("weekly.py")
+    assert re.findall(r"^week \d: (\w+)", printed, re.MULTILINE) == ["promoted", "promoted", "kept", "stopped"]
+
+    Path("orders.csv").write_text("order_id,price,returned\n" + "".join(f"{at},dear,no\n" for at in range(50)))
+    with pytest.raises(SystemExit, match="price"):
+        run("weekly.py", "orders.csv")
