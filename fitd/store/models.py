@@ -72,10 +72,6 @@ def page(
     return paging.page(connection, models, _shown, limit, cursor, filters)
 
 
-def count(connection: Connection) -> int:
-    return connection.execute(select(func.count()).select_from(models)).scalar_one()
-
-
 def importance(connection: Connection, model_id: str) -> dict[str, Any] | None:
     stored: dict[str, Any] | None = _one(connection, select(models.c.importance).where(_IS), model_id).importance
     return stored

@@ -49,7 +49,8 @@ def test_a_worker_that_lost_its_claim_changes_nothing(db, loss):
         with pytest.raises(ClaimLost):
             change()
     assert read(db, jobs.get, made.id) == before
-    assert (read(db, history.read, made.id), read(db, models.count), read(db, aliases.find, "live")) == ([], 0, None)
+    assert (read(db, history.read, made.id), read(db, aliases.find, "live")) == ([], None)
+    assert read(db, models.page, limit=9).items == []
 
 
 def test_a_renewed_lease_does_not_expire(db):
