@@ -75,7 +75,7 @@ def test_a_lagging_trial_is_pruned(db, data):
 def test_a_resumed_trial_leaves_the_same_curve_to_prune_by(db, data):
     whole = swept(db, data, {RATE: [0.01]})
     sweep_id, worker, pulses = post(db, data, {RATE: [0.01]}), Worker(db), count()
-    job = read(db, jobs.get, worker.run(worker.claim(), stopping=lambda: next(pulses) > 8))
+    job = read(db, jobs.get, worker.run(worker.claim(), stopping=lambda: next(pulses) > 14))
     assert (job.status, 0 < job.progress.epoch < 10) == ("queued", True)
     worker.drain()
     assert read(db, sweep_queue.curves, sweep_id) == read(db, sweep_queue.curves, whole.id) != []

@@ -211,3 +211,22 @@ def test_a_table_too_large_to_hold_gives_the_same_model(plane, monkeypatch):
 def test_a_handful_of_rows_trains_with_the_default_split(tmp_path, rows, spec):
     local = Local.of(tmp_path, a=A[:rows], y=np.arange(rows) % 2 if "task" in spec else PLANE[:rows])
     assert local.train(**{"task": "regression"} | spec).metrics.train.rows >= max(2, rows - 2)
+
+
+def test_a_wide_job_can_be_stopped_between_features(tmp_path):
+    class Counting(Unwatched):
+        pulses = 0
+
+        def pulse(self, snapshot=None):
+            self.pulses += 1
+
+    wide, monitor = Local.of(tmp_path, y=B[:20], **{f"x{at}": np.roll(A, at)[:20] for at in range(200)}), Counting()
+    wide.train(model=LINEAR, hyperparameters={"epochs": 1}, monitor=monitor)
+    assert monitor.pulses > 200
+
+
+def test_given_weights_are_not_stored_twice(plane):
+    result = plane.train(
+        features=["a"], model=LINEAR | {"init": {"layers": [{"weight": [[1]]}]}}, hyperparameters=QUICK
+    )
+    assert result.model.spec.model.init is None
