@@ -19,7 +19,7 @@ SECTIONS = {
     "jobs": ("benchmarks.jobs:measure", ["torch", "h2o"]),
     "overheads": ("benchmarks.overheads:measure", ["numba", "torch"]),
     "serving": ("benchmarks.serving.section:measure", ["fastapi", "torch", "mlserver", "mlflow"]),
-    "ingest": ("benchmarks.ingest:measure", ["polars", "pandas"]),
+    "ingest": ("benchmarks.ingest:measure", ["pyarrow", "pandas"]),
     "quality": ("benchmarks.quality:measure", ["lightgbm", "catboost"]),
     "auto_time": ("benchmarks.quality:measure_time", ["catboost"]),
     "sweep": ("benchmarks.sweep:measure", ["optuna", "scikit-learn"]),

@@ -1,9 +1,9 @@
 """The same conditions for everyone: no BLAS overrides, no telemetry, and a network with loopback alone."""
 
 import os
-import socket
-import subprocess
 import sys
+
+from tests.loopback import is_alone, namespace
 
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 NO_TELEMETRY = {
@@ -19,20 +19,10 @@ def enter() -> None:
     if _ENTERED in os.environ:
         return
     variables = {name: value for name, value in os.environ.items() if name not in BLAS_OVERRIDES}
-    command = [*_namespace(), sys.executable, *sys.orig_argv[1:]]
+    command = [*namespace(), sys.executable, *sys.orig_argv[1:]]
     os.execvpe(command[0], command, variables | NO_TELEMETRY | {_ENTERED: "1"})
 
 
 def is_isolated() -> bool:
     """Whether a peer that calls out by default may run."""
-    return [name for _, name in socket.if_nameindex()] == ["lo"] and NO_TELEMETRY.items() <= os.environ.items()
-
-
-def _namespace() -> list[str]:
-    as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
-    prefix = ["unshare", "--net", *as_user, "sh", "-c", 'PATH="$PATH:/usr/sbin" ip link set lo up && exec "$@"', "sh"]
-    try:
-        subprocess.run([*prefix, "true"], check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError):
-        return []
-    return prefix
+    return is_alone() and NO_TELEMETRY.items() <= os.environ.items()

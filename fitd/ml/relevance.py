@@ -5,6 +5,7 @@ guide the encoder and are thrown away. No library that fitd has gives a histogra
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +14,7 @@ from fitd.columns import Array
 
 _TREES, _LEAST_TREES_EACH = 60, 4
 _DEPTH, _RATE, _LEAST_LEAF = 3, 0.2, 10
-_SLOTS = 256  # of a histogram; the last is for missing values
+_MOST_SLOTS = 255  # of a histogram; missing values get one more, the last
 _MOST_JUMPS = 16  # for each feature
 _SURE = 40  # times the unexplained variance: about what the luckiest split of pure noise gains over all the trees
 
@@ -24,17 +25,19 @@ class Relevance:
     jumps: list[float] = field(default_factory=list)  # the values on both sides of its sharpest splits
 
 
-def relevance(features: list[Array], targets: list[Array]) -> list[Relevance]:
+def relevance(features: list[Array], targets: list[Array], pulse: Callable[[], None] = lambda: None) -> list[Relevance]:
     """Features are float [rows] with NaN for missing; targets are [rows], standardised or 0/1."""
     tops = [_slot_tops(values) for values in features]
+    missing = max(map(len, tops))
     slots = np.array(
-        [np.where(np.isnan(one), _SLOTS - 1, top.searchsorted(one)) for one, top in zip(features, tops, strict=True)]
+        [np.where(np.isnan(one), missing, top.searchsorted(one)) for one, top in zip(features, tops, strict=True)]
     )
     gains: defaultdict[tuple[int, int], float] = defaultdict(float)
-    booster, noise = _Booster(slots), 0.0
+    booster, noise = _Booster(slots, missing + 1), 0.0
     for target in targets:
         residual = target - target.mean()
         for _ in range(max(_LEAST_TREES_EACH, _TREES // len(targets))):
+            pulse()
             residual -= _RATE * booster.tree(residual, gains)
         noise = max(noise, residual.var())
 
@@ -52,36 +55,36 @@ def _slot_tops(values: Array) -> Array:
     """The greatest value in each slot."""
     known = values[~np.isnan(values)]
     distinct = np.unique(known)
-    if len(distinct) < _SLOTS:
+    if len(distinct) <= _MOST_SLOTS:
         return distinct
-    return np.unique(np.quantile(known, np.linspace(0, 1, _SLOTS)[1:], method="higher"))
+    return np.unique(np.quantile(known, np.linspace(0, 1, _MOST_SLOTS + 1)[1:], method="higher"))
 
 
 class _Booster:
-    def __init__(self, slots: Array) -> None:
-        self.slots = slots  # [features, rows]
-        self.cells = slots + _SLOTS * np.arange(len(slots))[:, None]
+    def __init__(self, slots: Array, width: int) -> None:
+        self.slots, self.width = slots, width  # [features, rows], each below `width`
+        self.cells = slots + width * np.arange(len(slots))[:, None]
 
     def tree(self, residual: Array, gains: defaultdict[tuple[int, int], float]) -> Array:
         """One tree's prediction for each row. Its splits' gains are added by (feature, slot)."""
         features, rows = self.slots.shape
         node, weights = np.zeros(rows, np.intp), np.tile(residual, features)
         for depth in range(_DEPTH):
-            cells, size = (self.cells + node * features * _SLOTS).ravel(), 2**depth * features * _SLOTS
+            cells, size = (self.cells + node * features * self.width).ravel(), 2**depth * features * self.width
             sums, counts = (
-                np.bincount(cells, values, size).reshape(2**depth, features, _SLOTS).cumsum(axis=2)
+                np.bincount(cells, values, size).reshape(2**depth, features, self.width).cumsum(axis=2)
                 for values in (weights, None)
             )
             rest = counts[..., -1:] - counts
             gain = (sums - counts * sums[..., -1:] / np.maximum(counts[..., -1:], 1)) ** 2 * counts[..., -1:]
             gain = np.where(np.minimum(counts, rest) >= _LEAST_LEAF, gain / np.maximum(counts * rest, 1), 0)
             best = gain.reshape(2**depth, -1).argmax(axis=1)
-            feature, slot = np.divmod(best, _SLOTS)
+            feature, slot = np.divmod(best, self.width)
             for at, split in enumerate(zip(feature.tolist(), slot.tolist(), strict=True)):
                 if gain[at][split] > 0:
                     gains[split] += gain[at][split].item()
                 else:
-                    slot[at] = _SLOTS
+                    slot[at] = self.width
             node = 2 * node + (self.slots[feature[node], np.arange(rows)] > slot[node])
         means: Array = np.bincount(node, residual) / np.maximum(np.bincount(node), 1)
         return means[node]

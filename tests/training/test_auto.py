@@ -86,3 +86,14 @@ def test_a_blend_is_the_weighted_sum_of_its_parts(depth):
     linear = layer(12, 3, "identity")
     expected = 0.9 * forward(network, X) + 0.4 * forward([linear], X)
     np.testing.assert_allclose(forward(blended(network, linear, Blend(0.9, 0.4)), X), expected, atol=1e-4)
+
+
+def test_few_rows_of_many_columns_are_not_fitted_to_their_noise(tmp_path):
+    noise = np.random.default_rng(2).normal(size=(30, 27))
+    model = Local.of(tmp_path, **named(noise[:, 1:]), y=noise[:, 0]).train().model
+    assert model.predict(named(np.hstack([X, FRESH, X[::-1]]))).predictions.std() < 0.8
+
+
+def test_turning_early_stopping_off_is_heeded(tmp_path):
+    spec, _ = Local.of(tmp_path, a=X[:, 0], y=NOISE).resolve(hyperparameters={"early_stopping": None})
+    assert spec.hyperparameters.early_stopping is None

@@ -9,7 +9,7 @@ from fitd.specs.job import JobSpec
 from fitd.specs.network import HiddenLayer
 from fitd.specs.resolve.solver import GRADIENT_OPTIONS
 from fitd.specs.schedule import Cosine
-from fitd.specs.sizes import columns_of, is_categorical, labelled_rows, layer_widths, parameter_count
+from fitd.specs.sizes import columns_of, input_width, is_categorical, labelled_rows, layer_widths, parameter_count
 
 _LEAST_ROWS = 50  # On fewer, a network cannot be told from noise by the rows that can be spared.
 _MOST_BIN_INPUTS, _MOST_BIN_CELLS = 2_048, 2**29
@@ -22,13 +22,13 @@ _LEAST_EPOCHS, _MOST_EPOCHS = 10, 300
 def choose_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
     """Fill in the recipe, unless the user has begun to write one: then the rest is the textbook's."""
     model, options = spec.model, spec.hyperparameters
-    own_recipe = model.given & {"layers", "init", "output_activation"} or options.given & GRADIENT_OPTIONS
+    written = options.given | (options.model_fields_set & {"early_stopping"})  # Its null says something.
+    own_recipe = model.given & {"layers", "init", "output_activation"} or written & GRADIENT_OPTIONS
     if model.type != "auto" or own_recipe or options.solver == "exact":
         return spec
     rows = labelled_rows(spec, dataset)
     if rows < _LEAST_ROWS and _could_be_exact(spec):
-        ridge = 1 / rows if spec.task == "classification" else 0.0
-        return spec.changed(hyperparameters=options.filled(solver="exact", l2=ridge))
+        return spec.changed(hyperparameters=options.filled(solver="exact", l2=_ridge(spec, dataset)))
 
     shape = _Shape.of(spec, dataset)
     guided = shape.is_table and len(spec.features or []) <= _MOST_GUIDED_FEATURES
@@ -54,6 +54,14 @@ def choose_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
 def _could_be_exact(spec: JobSpec) -> bool:
     asked = spec.model.given - {"type", "bias"} or spec.hyperparameters.given & {"solver", "loss"}
     return not (asked or spec.preprocessing.guided or spec.engine != "auto" or spec.device == "cuda")
+
+
+def _ridge(spec: JobSpec, dataset: Dataset) -> float:
+    """For few rows. Least squares needs none unless the inputs are nearly as many."""
+    rows, inputs = labelled_rows(spec, dataset), input_width(spec, dataset)
+    if spec.task == "classification":
+        return 1 / rows
+    return 2 * inputs / rows if inputs > max(2, rows / 4) else 0.0
 
 
 @dataclass(frozen=True)

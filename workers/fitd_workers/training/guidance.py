@@ -34,7 +34,9 @@ def guided(
         elif isinstance(encoding, Number):
             values = numbers(columns[encoding.name])
             features[index] = date_part(values, encoding.part) if encoding.part else values
-    found = dict(zip(features, relevance(list(features.values()), targets) if features else [], strict=True))
+    found = dict(
+        zip(features, relevance(list(features.values()), targets, source.pulse) if features else [], strict=True)
+    )
     for index, one in found.items():
         encodings[index] = _rebinned(encodings[index], features[index], one, spec.preprocessing.bins)
 
