@@ -7,7 +7,7 @@ PEER_h2o := h2o==3.46.0.12
 PEER_mlflow := mlflow==3.19.0 httptools uvloop
 PEER_mlserver := mlserver==1.7.1 httptools
 
-.PHONY: run test test-cluster lint bench
+.PHONY: run test test-cluster test-gpu lint bench
 
 run: .venv/installed
 	$(BIN)/fitd serve $(ARGS)
@@ -17,6 +17,9 @@ test: lint
 
 test-cluster: .venv/installed-test .venv/installed-ray
 	$(BIN)/python -m tests.cluster $(ARGS)
+
+test-gpu: .venv/installed-test
+	$(BIN)/python -m tests.gpu $(ARGS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from fitd.errors import InvalidInput, NotFound
 from fitd.specs.base import Notice
@@ -11,6 +12,7 @@ from fitd.specs.dataset import Dataset
 from fitd.specs.job import Job, JobSpec
 from fitd.specs.memory import needed_bytes
 from fitd.specs.network import ContinuedInit
+from fitd.specs.placement import gpu_saving
 from fitd.specs.resolve import resolve
 from fitd.store import datasets, idempotency, jobs, models, workers
 from fitd.store.ownership import Caller
@@ -31,12 +33,13 @@ def look_up(library: Library, spec: JobSpec, *under: str) -> tuple[JobSpec, Data
         return spec, datasets.get(connection, spec.dataset), parent
 
 
-def prepare(library: Library, spec: JobSpec) -> tuple[JobSpec, list[Notice]]:
-    """Check a spec against its dataset and the workers, and fill in its defaults. It writes nothing."""
+def prepare(library: Library, spec: JobSpec) -> tuple[JobSpec, list[Notice], float]:
+    """Check a spec against its dataset and the workers, and fill in its defaults and say what a GPU would save."""
     spec, dataset, parent = look_up(library, spec)
     resolved, warnings = resolve(spec, dataset, parent)
     with library.db.read() as connection:
-        return resolved, [*warnings, *workers.admit(connection, resolved, needed_bytes(resolved, dataset))]
+        warnings += workers.admit(connection, resolved, needed_bytes(resolved, dataset))
+    return resolved, warnings, gpu_saving(resolved, dataset)
 
 
 def parsed(body: bytes) -> JobSpec:
@@ -51,12 +54,12 @@ def submit(library: Library, body: bytes, caller: Caller, key: idempotency.Key |
             # Before any check, as the first request's dataset may be gone by now.
             if earlier := idempotency.find(connection, key):
                 return jobs.get(connection, earlier)
-    resolved, warnings = prepare(library, spec)
+    resolved, warnings, saving = prepare(library, spec)
     with library.db.write() as connection:
+        create = partial(jobs.create, connection, resolved, warnings, caller, gpu_saving=saving)
         if key is None:
-            return jobs.create(connection, resolved, warnings, caller)
-        job_id = idempotency.once(connection, key, lambda: jobs.create(connection, resolved, warnings, caller).id)
-        return jobs.get(connection, job_id)
+            return create()
+        return jobs.get(connection, idempotency.once(connection, key, lambda: create().id))
 
 
 @contextmanager

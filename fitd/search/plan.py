@@ -14,6 +14,7 @@ from fitd.specs.base import Shape
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import LOWER_IS_BETTER
+from fitd.specs.placement import gpu_saving
 from fitd.specs.sweep import Search
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Proposal:
     number: int
     point: Point
     variant: Variant
+    gpu_saving: float
 
 
 class Plan(Shape):
@@ -52,6 +54,10 @@ class Plan(Shape):
     def planned(self) -> int:
         return len(self.grid) or self.max_trials
 
+    def needs_results(self, number: int) -> bool:
+        """Whether that trial is chosen by how earlier ones did."""
+        return self.search == "tpe" and number > min(_RANDOM_BEFORE_TPE, (self.max_trials + 1) // 2)
+
 
 class Proposer:
     """Makes a plan's trials. Any process can make any of them."""
@@ -64,7 +70,8 @@ class Proposer:
         """Only TPE asks for what was `tried`."""
         for point in self._candidates(number, tried):
             with suppress(InvalidInput):
-                return Proposal(number, point, self._base.variant(spaces.params_at(self.plan.space, point)))
+                variant = self._base.variant(spaces.params_at(self.plan.space, point))
+                return Proposal(number, point, variant, gpu_saving(variant.spec, self.dataset))
         raise InvalidInput(f"Nothing that was drawn for trial {number} can run; narrow the space.", code="invalid_spec")
 
     def _candidates(self, number: int, tried: Callable[[], Sequence[Tried]]) -> Iterator[Point]:
@@ -72,7 +79,7 @@ class Proposer:
         if plan.search == "grid":
             yield plan.grid[number - 1]
             return
-        if plan.search == "tpe" and number > min(_RANDOM_BEFORE_TPE, (plan.max_trials + 1) // 2):
+        if plan.needs_results(number):
             yield from self._tpe.suggest(tried(), plan.seed + number)
         yield from (spaces.draw(plan.space, plan.seed, number, again) for again in range(MOST_DRAWS))
 

@@ -35,7 +35,12 @@ _GET = select(jobs).where(jobs.c.id == bindparam("job"))
 
 
 def create(
-    connection: Connection, spec: JobSpec, warnings: Sequence[Notice], caller: Caller, sweep: str | None = None
+    connection: Connection,
+    spec: JobSpec,
+    warnings: Sequence[Notice],
+    caller: Caller,
+    sweep: str | None = None,
+    gpu_saving: float = 0.0,
 ) -> Job:
     """Queue a resolved spec."""
     datasets.hold(connection, spec.dataset)
@@ -47,6 +52,7 @@ def create(
         "id": job_id,
         "rank": -spec.priority,
         "needs_gpu": spec.device == "cuda",
+        "gpu_saving": gpu_saving,
         "dataset": spec.dataset,
         "parent": models.hold(connection, init.model) if isinstance(init, ContinuedInit) else None,
         "sweep": sweep,

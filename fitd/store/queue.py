@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, false,
 from fitd.specs.base import Notice
 from fitd.store import endings, history, wakeups
 from fitd.store.dialects import NOW
-from fitd.store.tables import jobs
+from fitd.store.tables import jobs, workers
 
 MOST_CRASHES = 3
 
@@ -29,10 +29,13 @@ class ClaimLost(Exception):
 # Literals, so that the planner sees that the partial indexes apply.
 _QUEUED = select(jobs.c.seq).where(jobs.c.status == literal_column("'queued'"))
 _FIRST = _QUEUED.order_by(jobs.c.rank, jobs.c.seq).limit(literal_column("1"))
-_NEXT = {True: _FIRST, False: _FIRST.where(jobs.c.needs_gpu == false())}
-_TAKE = {
-    has_gpu: update(jobs)
-    .where(jobs.c.seq == first.with_for_update(skip_locked=True).scalar_subquery())
+# A Ray executor lists itself as plain "cuda", for GPUs that it may or may not get.
+_GPU_IS_THERE = select(workers.c.id).where(workers.c.expires_at > NOW, workers.c.device.startswith("cuda:")).exists()
+# Waiting for a GPU pays for as long as it would save.
+KEPT_FOR_A_GPU = (jobs.c.gpu_saving > 0) & (jobs.c.created_at + jobs.c.gpu_saving > NOW) & _GPU_IS_THERE
+_NEXT = {True: _FIRST, False: _FIRST.where(jobs.c.needs_gpu == false(), ~KEPT_FOR_A_GPU)}
+_START = (
+    update(jobs)
     .values(
         status="running",
         attempt=jobs.c.attempt + 1,
@@ -40,8 +43,12 @@ _TAKE = {
         started_at=func.coalesce(jobs.c.started_at, NOW),
     )
     .returning(jobs.c.id, jobs.c.attempt)
+)
+_TAKE = {
+    has_gpu: _START.where(jobs.c.seq == first.with_for_update(skip_locked=True).scalar_subquery())
     for has_gpu, first in _NEXT.items()
 }
+_TAKE_ONE = _START.where(jobs.c.id == bindparam("job"), jobs.c.status == "queued")
 _RUNNING = jobs.c.status == "running"
 FENCE = (jobs.c.id == bindparam("job")) & (jobs.c.attempt == bindparam("claimed")) & _RUNNING
 _HELD = select(jobs.c.seq).where(FENCE)
@@ -54,10 +61,13 @@ def has_work(connection: Connection, device: str) -> bool:
     return connection.scalar(_NEXT[device != "cpu"]) is not None
 
 
-def claim(connection: Connection, worker: str, device: str, lease_seconds: float) -> Claim | None:
-    """The oldest job of the highest priority among those that this device can run."""
+def claim(
+    connection: Connection, worker: str, device: str, lease_seconds: float, job: str | None = None
+) -> Claim | None:
+    """That job, or else the oldest of the highest priority that this device can run and need not leave to a GPU."""
     taken = {"worker": worker, "device": device, "lease": lease_seconds}
-    row = connection.execute(_TAKE[device != "cpu"], taken).first()
+    statement, which = (_TAKE_ONE, {"job": job}) if job else (_TAKE[device != "cpu"], {})
+    row = connection.execute(statement, {**taken, **which}).first()
     if row is None:
         return None
     wakeups.send(connection, "fitd_changed", row.id)

@@ -63,18 +63,19 @@ def take_turn(connection: Connection, sweep_id: str) -> None:
     take_turns(connection, f"sweep {sweep_id}")
 
 
-def add(connection: Connection, sweep_id: str, proposal: Proposal, refusal: InvalidInput | None = None) -> None:
-    """It does nothing if the sweep has ended, or another worker has made this number. A `refusal` fails the trial."""
+def add(connection: Connection, sweep_id: str, proposal: Proposal, refusal: InvalidInput | None = None) -> str | None:
+    """Its job; None if the sweep has ended, or another worker has made this number. A `refusal` fails the trial."""
     take_turn(connection, sweep_id)
     owner = connection.execute(_TAKE_NUMBER, {"sweep": sweep_id, "before": proposal.number - 1}).first()
     if owner is None:
-        return
+        return None
     variant = proposal.variant
-    job = jobs.create(connection, variant.spec, variant.warnings, Caller(*owner), sweep=sweep_id).id
+    job = jobs.create(connection, variant.spec, variant.warnings, Caller(*owner), sweep_id, proposal.gpu_saving).id
     trial = {"sweep": sweep_id, "number": proposal.number, "job": job, "point": proposal.point}
     connection.execute(_ADD, {**trial, "params": variant.params})
     if refusal is not None:
         endings.end(connection, job, "failed", {"result": {"error": Notice(code=refusal.code, message=refusal.detail)}})
+    return job
 
 
 def cut_short(connection: Connection, sweep_id: str, number: int, reason: str) -> None:

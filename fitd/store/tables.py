@@ -85,6 +85,7 @@ jobs = _listed(
     Column("status", Text, nullable=False),
     Column("rank", Integer, nullable=False),  # minus the priority, so that the queue's order is ascending throughout
     Column("needs_gpu", Boolean, nullable=False),
+    Column("gpu_saving", Double, nullable=False, default=0.0),  # estimated seconds, for device `auto`
     Column("dataset", Text, nullable=False),
     Column("parent", Text),  # the model that it continues from
     Column("sweep", Text),

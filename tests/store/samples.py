@@ -36,8 +36,9 @@ def dataset(db, content=b"table", caller=LOCAL, **options):
         return write(db, datasets.create, blob, Profile(rows=1, columns=[], notes=[]), caller, **options)
 
 
-def job(db, data=None, caller=LOCAL, **spec):
-    return write(db, jobs.create, JobSpec(dataset=(data or dataset(db)).id, target="y", **spec), [], caller)
+def job(db, data=None, caller=LOCAL, gpu_saving=0.0, **spec):
+    spec = JobSpec(dataset=(data or dataset(db)).id, target="y", **spec)
+    return write(db, jobs.create, spec, [], caller, gpu_saving=gpu_saving)
 
 
 def model(db, caller=LOCAL):

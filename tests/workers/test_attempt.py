@@ -123,11 +123,11 @@ def test_writes_that_fail_or_only_seem_to_lose_and_double_nothing(db, run, monke
 
     monkeypatch.setattr(db, "write", unreliable)
     assert run(lambda _, monitor: train(monitor, 1, 5)).status == "succeeded"
-    assert (read(db, history.read, made.id), read(db, models.count)) == (points(1, 5), 1)
+    assert (read(db, history.read, made.id), len(read(db, models.page, limit=9).items)) == (points(1, 5), 1)
 
 
 @pytest.mark.parametrize(
-    ("spec", "device"), [({}, "cuda:1"), ({"device": "cpu"}, "cpu"), ({"engine": "kernel"}, "cpu")]
+    ("spec", "device"), [({"device": "cuda"}, "cuda:1"), ({"gpu_saving": 5}, "cuda:1"), ({}, "cpu")]
 )
 def test_a_gpu_worker_runs_cpu_jobs_on_the_cpu(db, run, spec, device):
     job(db, **spec)

@@ -80,7 +80,7 @@ class _Attempt:
                     incumbent, self.incumbent = models.archive(connection, alias.model), alias.model
         self.resumed_epoch, self.sweep = row.checkpoint_epoch, row.sweep
         device = self.device
-        if device != "cpu" and (spec.device == "cpu" or spec.engine == "kernel" or _is_exact(spec)):
+        if device != "cpu" and not (row.needs_gpu or row.gpu_saving):
             device = "cpu"
             with self.db.write() as connection:
                 results.place(connection, self.claim, device)

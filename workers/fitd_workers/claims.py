@@ -10,7 +10,7 @@ from fitd.store import queue
 from fitd.store.database import Database
 from fitd.store.failures import OUTAGES
 from fitd.store.queue import Claim
-from fitd_workers import attempt
+from fitd_workers import attempt, company
 from fitd_workers.recorder import Controls
 from fitd_workers.roster import Roster
 from fitd_workers.sweeping import Sweeper
@@ -39,17 +39,31 @@ def work(
     cores = machine.cores()
     controls = Controls(threads=lambda: max(1, cores // max(1, roster.busy())), stopping=stopping)
     sweeper = Sweeper()
+    if device != "cpu":
+        _check(device)
     log.info("%s is ready on %s", worker, device)
     with closing(db.listen("fitd_queued")) as listener:
         while not stopping():
             if claim := next_claim(db, sweeper, worker, device):
-                roster.post(seat, claim)
-                attempt.run(db, claim, device, controls)
-                roster.post(seat, None)
+                if others := company.gather(db, sweeper, worker, device, claim):
+                    company.run(db, [claim, *others], device, controls)
+                else:
+                    roster.post(seat, claim)
+                    attempt.run(db, claim, device, controls)
+                    roster.post(seat, None)
                 listener.wait(0, interrupt)  # What was announced meanwhile is found by the next look.
             else:
                 when_idle()
                 listener.wait(_LOOK_ANYWAY_SECONDS, interrupt)
+
+
+def _check(device: str) -> None:
+    from fitd_workers.gradient.gpu.tenancy import checked
+
+    try:
+        checked(device)
+    except Exception:  # Jobs that stay on the CPU can still run, and one that needs the GPU tries it again.
+        log.exception("%s cannot train", device)
 
 
 def next_claim(db: Database, sweeper: Sweeper, worker: str, device: str) -> Claim | None:

@@ -18,6 +18,7 @@ from fitd.store.queue import Claim, ClaimLost
 log = logging.getLogger("fitd.worker")
 
 _REPORT_SECONDS = 0.25
+_MOST_REPORTS_A_SECOND = 20  # of all the jobs of a process, which hold up each other
 _RETRY_SECONDS = 1.0
 _TRAINING_PER_CHECKPOINT = 20  # times as long as the last checkpoint took
 _WAIT_FOR_SNAPSHOT_SECONDS = 1.0
@@ -29,6 +30,7 @@ class Controls:
 
     threads: Callable[[], int] = machine.cores
     stopping: Callable[[], bool] = lambda: False
+    jobs: int = 1  # that it runs at once
 
 
 class Stopping(Exception):
@@ -42,9 +44,10 @@ class Recorder:
         self._eta_seconds: float | None = None
         self.unstored: list[Epoch] = []
         self.has_trained = False
+        self._report_seconds = max(_REPORT_SECONDS, (controls.jobs - 1) / _MOST_REPORTS_A_SECOND)
         now = monotonic()
         self._renewed_at = now
-        self._report_at = now + _REPORT_SECONDS
+        self._report_at = now + self._report_seconds
         self._checkpoint_at = now + db.settings.checkpoint_seconds
         self._stop_at = inf
 
@@ -89,7 +92,7 @@ class Recorder:
         with self._db.read() as connection:
             if not queue.holds(connection, self._claim):
                 raise ClaimLost
-        self._report_at = monotonic() + _REPORT_SECONDS
+        self._report_at = monotonic() + self._report_seconds
 
     def _store(self, checkpoint: bytes | None) -> None:
         if self.unstored and self._epochs is not None:
@@ -107,4 +110,4 @@ class Recorder:
             )
         self.unstored = []
         self._renewed_at = monotonic()
-        self._report_at = self._renewed_at + _REPORT_SECONDS
+        self._report_at = self._renewed_at + self._report_seconds

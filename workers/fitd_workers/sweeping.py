@@ -2,20 +2,23 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
 from fitd.errors import FitdError, InvalidInput
-from fitd.search.plan import Proposer
+from fitd.search.plan import Proposal, Proposer
+from fitd.specs.job import JobSpec
 from fitd.specs.memory import needed_bytes
+from fitd.specs.placement import shape_of, trials_together
 from fitd.store import datasets, sweep_queue, workers
 from fitd_workers.training import sharing
 
 log = logging.getLogger("fitd.worker")
 
-Step = Callable[[Connection], None]
+Step = Callable[[Connection], object]
 
 
 class Sweeper:
@@ -28,6 +31,23 @@ class Sweeper:
         self._known = {sweep: known for sweep, known in self._known.items() if sweep in unfinished}
         sharing.keep_only(unfinished)
         return [self._step(connection, sweep, number) for sweep, number in unfinished.items() if number]
+
+    def alike(self, connection: Connection, sweep: str, spec: JobSpec) -> list[Proposal]:
+        """The sweep's next trials, as far as they can train on a GPU together with this one."""
+        if not (first := sweep_queue.unfinished(connection).get(sweep)):
+            return []
+        proposer, found = self._known.get(sweep) or self._learn(connection, sweep), []
+        end = min(proposer.plan.planned + 1, first + trials_together(spec, proposer.dataset) - 1)
+        with suppress(InvalidInput):  # `next_steps` meets it again, and deals with it.
+            for number in range(first, end):
+                if proposer.plan.needs_results(number):
+                    break
+                proposal = proposer.propose(number)
+                stays_on_a_cpu = spec.device == "auto" and not proposal.gpu_saving
+                if stays_on_a_cpu or shape_of(proposal.variant.spec) != shape_of(spec):
+                    break
+                found.append(proposal)
+        return found
 
     def _step(self, connection: Connection, sweep: str, number: int) -> Step:
         try:

@@ -82,6 +82,7 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("rank", sa.Integer(), nullable=False),
         sa.Column("needs_gpu", sa.Boolean(), nullable=False),
+        sa.Column("gpu_saving", sa.Double(), nullable=False),
         sa.Column("dataset", sa.Text(), nullable=False),
         sa.Column("parent", sa.Text()),
         sa.Column("sweep", sa.Text()),

@@ -43,3 +43,15 @@ class Engine(Protocol):
 
     def close(self) -> None:
         """End the engine's threads."""
+
+
+class QueueingEngine(Engine, Protocol):
+    """Its `run` returns while the device still works, and leaves `losses` as they are until `collect`."""
+
+    slice_steps: int  # The host's clock does not tell how long a step takes.
+
+    def collect(self, losses: Array) -> None:
+        """Wait for the steps so far, and add their losses to the array that `run` was given."""
+
+    def validation_outputs(self, block: slice, averaged: bool) -> Array:
+        """As `outputs`, for validation rows that it already holds."""

@@ -1,9 +1,10 @@
 """The epoch loop. It owns row order, schedules, stopping and checkpoints; an engine only makes the updates."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from time import perf_counter
+from typing import cast
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from fitd.ml.rows import Rows
 from fitd.specs.history import Epoch, TraceStep
 from fitd.specs.job import Engine as EngineName
 from fitd.specs.job import JobSpec, StoppedBy
+from fitd.specs.placement import shape_of
 from fitd_workers.gradient.divergence import Divergence
-from fitd_workers.gradient.engine import Engine
+from fitd_workers.gradient.engine import Engine, QueueingEngine
 from fitd_workers.gradient.initial import initial_parameters
 from fitd_workers.gradient.order import RowOrder
 from fitd_workers.gradient.pace import Pace
@@ -61,7 +63,7 @@ def train(
 ) -> Descent:
     """`start` holds the weights of a continued model and `resume` a checkpoint. Traced steps are added to `trace`."""
     problem = Problem.of(spec, head, outputs, rows)
-    name, make_engine = _choose_engine(spec, problem, monitor, device)
+    name, make_engine = _choose_engine(spec, problem, validation, monitor, device)
     began = perf_counter()
     if resume:
         state = State.load(resume)
@@ -71,8 +73,9 @@ def train(
         trace += state.trace
         state.trace = trace
     # An overflow is no error here: it shows in the loss, which is checked.
-    with closing(make_engine()) as engine, np.errstate(all="ignore"):
-        run = _Run(problem, engine, state, validation or None, monitor, began, spec.max_seconds)
+    with make_engine() as engine, np.errstate(all="ignore"):
+        queue = None if device == "cpu" else cast(QueueingEngine, engine)
+        run = _Run(problem, engine, queue, state, validation or None, monitor, began, spec.max_seconds)
         stopped_by = None
         while stopped_by is None:
             stopped_by = run.epoch()
@@ -83,17 +86,24 @@ def train(
 
 
 def _choose_engine(
-    spec: JobSpec, problem: Problem, monitor: Monitor, device: str
-) -> tuple[EngineName, Callable[[], Engine]]:
+    spec: JobSpec, problem: Problem, validation: Rows | None, monitor: Monitor, device: str
+) -> tuple[EngineName, Callable[[], AbstractContextManager[Engine]]]:
     """Imports the engine, which takes seconds for torch and is no part of the training time."""
-    if spec.engine == "torch" or device != "cpu" or problem.settings.precision == "bfloat16":
+    if device != "cpu":
+        from fitd_workers.gradient.gpu import cohort
+        from fitd_workers.gradient.gpu.tenancy import engine_on
+
+        if place := cohort.PLACE.get():
+            return "torch", lambda: closing(cohort.Seat(place, shape_of(spec), problem, validation))
+        return "torch", lambda: engine_on(device, problem, validation, monitor.pulse)
+    if spec.engine == "torch" or problem.settings.precision == "bfloat16":
         from fitd_workers.gradient.torch_engine import TorchEngine
 
-        return "torch", lambda: TorchEngine(problem, monitor.pulse, device)
+        return "torch", lambda: closing(TorchEngine.on_cpu(problem, monitor.pulse))
     from fitd_workers.gradient.kernel.engine import KernelEngine
 
     warm_up()
-    return "kernel", lambda: KernelEngine(problem, monitor.pulse)
+    return "kernel", lambda: closing(KernelEngine(problem, monitor.pulse))
 
 
 class _Run:
@@ -101,6 +111,7 @@ class _Run:
         self,
         problem: Problem,
         engine: Engine,
+        queue: QueueingEngine | None,  # the same engine, if it is of that kind
         state: State,
         validation: Rows | None,
         monitor: Monitor,
@@ -108,7 +119,7 @@ class _Run:
         max_seconds: float | None,
     ) -> None:
         self.problem, self.engine, self.validation, self.monitor = problem, engine, validation, monitor
-        self.settings, self.counters = problem.settings, state.counters
+        self.queue, self.settings, self.counters = queue, problem.settings, state.counters
         self.losses, self.trace = state.losses, state.trace
         self.origin = began - self.counters.seconds
         self.stopping = Stopping(problem, engine, state, max_seconds)
@@ -123,6 +134,8 @@ class _Run:
         return perf_counter() - self.origin
 
     def snapshot(self) -> bytes:
+        if self.queue:
+            self.queue.collect(self.losses)
         self.counters.seconds = self.clock()
         engine, best = self.engine, self.stopping.best
         average = engine.parameters(averaged=True) if self.problem.averaged else None
@@ -168,6 +181,12 @@ class _Run:
         counters = self.counters
         if counters.step < self.settings.trace_steps:
             self._traced_step(first)
+        elif self.queue:
+            count = min(end - counters.step, self.queue.slice_steps if counters.step else 1)
+            self.queue.run(counters.step, self.rates.of_steps(counters.step, count), self.losses, 1)
+            counters.step += count
+            if counters.step > 1:
+                return  # Reading the loss would leave the device idle, so that waits until the epoch ends.
         else:
             count, threads = self.pace.next(end - counters.step)
             rates, began = self.rates.of_steps(counters.step, count), perf_counter()
@@ -175,7 +194,6 @@ class _Run:
             self.pace.record(count, threads, perf_counter() - began)
             counters.step += count
         loss = self._loss_so_far(first)
-        self.divergence.check_finite(loss, "the loss")
         if counters.step == 1:  # A run's first slice is always a single step.
             counters.first_loss = loss
 
@@ -185,21 +203,31 @@ class _Run:
         outputs = [self.engine.outputs(problem.rows.x[rows[block]], 1)[:1] for block in self._blocks(len(rows))]
         losses = np.zeros_like(self.losses)
         self.engine.run(counters.step, self.rates.of_steps(counters.step, 1), losses, 1)
+        if self.queue:
+            self.queue.collect(losses)
         self.losses += losses
         counters.step += 1
         answer = combine(np.concatenate(outputs, axis=1), problem.head)
         self.trace.append(trace_step(problem, self.engine, counters.step, rows, answer, losses[0] / len(rows)))
 
     def _loss_so_far(self, first: int) -> float:
+        """Fails the job if that is not finite."""
         problem = self.problem
+        if self.queue:
+            self.queue.collect(self.losses)
         rows = min((self.counters.step - first) * problem.batch, len(problem.rows.x))
         total: float = sum(self.losses.tolist())
+        self.divergence.check_finite(total, "the loss")
         return total / (rows * problem.members)
 
     def _validation_loss(self, rows: Rows) -> float:
         head, total = self.problem.head, 0.0
         for block in self._blocks(len(rows)):
-            answer = combine(self.engine.outputs(rows.x[block], self.pace.threads(), self.problem.averaged), head)
+            if self.queue:
+                outputs = self.queue.validation_outputs(block, self.problem.averaged)
+            else:
+                outputs = self.engine.outputs(rows.x[block], self.pace.threads(), self.problem.averaged)
+            answer = combine(outputs, head)
             weight = None if rows.weight is None else rows.weight[block]
             total += len(answer) * mean_loss(self.settings.loss, head, answer, rows.y[block], weight)
         self.divergence.check_finite(total, "the validation loss")

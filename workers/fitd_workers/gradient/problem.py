@@ -1,6 +1,7 @@
 """What is to be trained, in the form that the loop and both engines share."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -32,6 +33,7 @@ class Problem:
     rows: Rows
     batch: int  # rows in every step but an epoch's last
     seed: int
+    trials: Sequence["Problem"] = ()  # those whose networks are its members, if it is made of several
 
     @classmethod
     def of(cls, spec: JobSpec, head: Head, outputs: int, rows: Rows) -> Self:
@@ -43,6 +45,17 @@ class Problem:
         layers.append(LayerShape(inputs, outputs, model.output_activation, 0.0))
         batch = len(rows) if settings.batch_size == "full" else min(settings.batch_size, len(rows))
         return cls(layers, model.bias, model.ensemble, head, settings, rows, batch, spec.seed)
+
+    @staticmethod
+    def joint(trials: Sequence["Problem"]) -> "Problem":
+        """Of one shape. Where their options differ it shows the largest, and so whether any of them uses it."""
+        first = trials[0]
+        layers = [
+            max(alike, key=lambda one: one.dropout) for alike in zip(*(one.layers for one in trials), strict=True)
+        ]
+        largest = {name: max(getattr(one.settings, name) for one in trials) for name in ("weight_decay", "l1", "l2")}
+        settings = first.settings.model_copy(update=largest)
+        return replace(first, layers=layers, members=first.members * len(trials), settings=settings, trials=trials)
 
     @cached_property
     def size(self) -> int:

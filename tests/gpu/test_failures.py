@@ -1,0 +1,95 @@
+"""What goes wrong on a GPU: capture that cannot be trusted, too little memory, and a broken context."""
+
+import weakref
+
+import pytest
+import torch
+
+from fitd.errors import JobFailure
+from fitd_workers.gradient import torch_engine, torch_networks
+from fitd_workers.gradient.gpu import tenancy
+from fitd_workers.gradient.gpu.engine import GpuEngine
+from fitd_workers.gradient.gpu.self_check import capture_agrees
+from fitd_workers.gradient.torch_updates import Updates
+from tests.gpu.recipes import recipe
+from tests.gpu.stand_in import StandIn
+from tests.gpu.test_replay import assert_close
+
+
+def raising(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+def test_the_self_check_passes(gpu):
+    assert capture_agrees(gpu)
+
+
+def test_the_self_check_notices_a_rate_that_is_read_on_the_host(monkeypatch):
+    apply = Updates.apply
+    monkeypatch.setattr(
+        Updates, "apply", lambda self, gradient, rate: apply(self, gradient, torch.full((), rate[0].item()))
+    )
+    assert not capture_agrees(StandIn())
+
+
+def test_the_self_check_notices_a_frozen_dropout_mask(monkeypatch):
+    forward = torch_networks.Networks.forward
+    monkeypatch.setattr(torch_networks.Networks, "forward", lambda self, x, step, row: forward(self, x, int(step), row))
+    assert not capture_agrees(StandIn())
+
+
+def test_where_capture_fails_steps_run_eagerly(monkeypatch, caplog):
+    monkeypatch.setattr(StandIn, "capture", raising(RuntimeError("operation not permitted when stream is capturing")))
+    monkeypatch.setattr(tenancy, "Gpu", StandIn)
+    monkeypatch.setattr(tenancy, "checked", tenancy.checked.__wrapped__)
+    assert_close(recipe("adamw").train(device="stand-in"), recipe("adamw").train())
+    assert "run eagerly" in caplog.text
+
+
+def test_divergence_is_found(device):
+    with pytest.raises(JobFailure, match="diverged"):
+        recipe("sgd", loss="mse", model={}, learning_rate=1e20).train(device=device)
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("no room"), torch.AcceleratorError("CUDA error: out of memory")]
+)
+def test_too_little_memory_fails_the_job_and_frees_its_tensors(device, monkeypatch, error):
+    held = []
+
+    def run_out(self, *_):
+        parameters = self.networks.flat
+        held.append(weakref.ref(parameters))
+        raise error
+
+    with monkeypatch.context() as patch:
+        patch.setattr(GpuEngine, "run", run_out)
+        with pytest.raises(JobFailure, match="ran out of memory; use fewer units") as failure:
+            recipe("adam").train(device=device)
+    assert failure.value.code == "out_of_memory"
+    assert held[0]() is None
+    assert_close(recipe("adam").train(device=device), recipe("adam").train())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
+@pytest.mark.parametrize("device", ["cuda:0"], indirect=True)
+def test_after_really_running_out_the_next_job_trains(device):
+    before = recipe("adam").train(device=device)
+    allocated, total = torch.cuda.memory_allocated(), torch.cuda.mem_get_info()[1]
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**27) / total)
+    try:
+        with pytest.raises(JobFailure, match="ran out of memory"):
+            recipe("adam", model={"layers": [{"units": 4000}] * 2}).train(device=device)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.memory_allocated() <= allocated
+    assert_close(recipe("adam").train(device=device), before)
+
+
+def test_any_other_fault_of_the_device_ends_the_worker(device, monkeypatch):
+    monkeypatch.setattr(torch_engine, "as_array", raising(torch.AcceleratorError("an illegal memory access")))
+    with pytest.raises(SystemExit, match="illegal memory access"):
+        recipe("adam").train(device=device)

@@ -1,0 +1,82 @@
+"""Inside an epoch the host reads nothing from the device, and yet it stays in charge."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+
+from fitd_workers.gradient.gpu import engine
+from fitd_workers.gradient.gpu.engine import GpuEngine
+from fitd_workers.gradient.order import RowOrder
+from fitd_workers.gradient.state import State
+from fitd_workers.monitor import Unwatched
+from tests.gpu.recipes import RECIPES, recipe
+from tests.gpu.stand_in import StandIn
+
+
+def started(problem, gpu, captures):
+    made = GpuEngine(problem, lambda: None, gpu, None, captures=captures)
+    made.restore(State(np.zeros((problem.members, problem.size), np.float32), np.zeros(problem.members)))
+    made.reorder(RowOrder(problem).rows)
+    return closing(made)
+
+
+def epoch(made):
+    made.run(0, np.full(2, 0.01), np.zeros(made.problem.members), 1)
+    made.run(2, np.full(3, 0.01), np.zeros(made.problem.members), 1)
+
+
+@pytest.mark.filterwarnings("ignore:This instance was constructed with capturable")
+@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("way", ["whole", "streamed in parts"])
+def test_an_epoch_runs_on_a_device_that_holds_no_values(monkeypatch, name, way):
+    monkeypatch.setitem(torch.optim.RMSprop.__init__.__globals__, "_get_capturable_supported_devices", lambda: ["meta"])
+    gpu = StandIn("meta")
+    if way != "whole":
+        gpu.free_bytes = lambda: 0
+        monkeypatch.setattr(engine, "PART_NUMBERS", 200)
+    with started(recipe(name).problem, gpu, captures=False) as made:
+        epoch(made)
+        with pytest.raises(NotImplementedError, match="meta tensor"):
+            made.collect(np.zeros(made.problem.members))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
+@pytest.mark.parametrize("device", ["cuda:0"], indirect=True)
+@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("streams", [False, True])
+def test_torch_sees_no_synchronisation_in_an_epoch(gpu, monkeypatch, name, streams):
+    monkeypatch.setattr(gpu, "keep_close", lambda: None)  # It waits for an earlier slice on purpose.
+    if streams:
+        monkeypatch.setattr(gpu, "free_bytes", lambda: 0)
+    with started(recipe(name).problem, gpu, captures=True) as made:
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            epoch(made)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert made.steps_made.item() == 5
+
+
+def test_the_loop_collects_after_the_first_step_and_at_the_end_of_an_epoch(device, monkeypatch):
+    steps, collect = [], GpuEngine.collect
+    monkeypatch.setattr(engine, "QUEUED_STEPS", 1)
+    monkeypatch.setattr(GpuEngine, "collect", lambda self, to: steps.append(int(self.steps_made)) or collect(self, to))
+    recipe("adam").train(device=device)
+    assert steps == [1, 5, 10]
+
+
+def test_a_job_can_be_stopped_inside_an_epoch(device):
+    class Cancelling(Unwatched):
+        pulses = 0
+
+        def pulse(self, snapshot=None):
+            self.pulses += 1
+            if self.pulses == 3:
+                raise InterruptedError
+
+    monitor = Cancelling()
+    with pytest.raises(InterruptedError):
+        recipe("sgd", rows=50_000, batch_size=1).train(monitor, device=device)
+    assert monitor.history == []

@@ -1,0 +1,173 @@
+"""Sweeps on a GPU worker, for which a CPU stands in."""
+
+import os
+import time
+from contextlib import closing
+
+import pytest
+import torch
+
+from fitd.store import history, jobs, queue, sweeps
+from fitd.store.ownership import LOCAL
+from fitd_workers import attempt, claims, company, recorder
+from fitd_workers.gradient.gpu import tenancy
+from fitd_workers.gradient.gpu.engine import GpuEngine
+from fitd_workers.recorder import Controls
+from fitd_workers.roster import Roster
+from fitd_workers.sweeping import Sweeper
+from tests.gpu.stand_in import StandIn
+from tests.store.samples import read, write
+from tests.sweeps.samples import NETWORK, RATE, UNITS, post, swept
+
+GPU = "cuda:0"
+ON_CPU = {"hyperparameters": NETWORK["hyperparameters"] | {"epochs": 3, "batch_size": 64}}
+ON_GPU = ON_CPU | {"device": "cuda"}
+RATES = {RATE: [0.001, 0.01, 0.03]}
+
+
+@pytest.fixture(autouse=True)
+def stand_in(monkeypatch):
+    monkeypatch.setattr(tenancy, "checked", lambda _: (StandIn(), True))
+
+
+def take(db):
+    sweeper = Sweeper()
+    claim = claims.next_claim(db, sweeper, "w", GPU)
+    return [claim, *company.gather(db, sweeper, "w", GPU, claim)] if claim else []
+
+
+def drain(db, stopping=lambda: False):
+    sizes = []
+    while taken := take(db):
+        controls = Controls(lambda: 1, stopping)
+        company.run(db, taken, GPU, controls) if taken[1:] else attempt.run(db, taken[0], GPU, controls)
+        sizes.append(len(taken))
+    return sizes
+
+
+def before_steps(monkeypatch, act):
+    run = GpuEngine.run
+    monkeypatch.setattr(GpuEngine, "run", lambda self, step, *rest: (act(self, step), run(self, step, *rest)))
+
+
+def statuses(db, sweep):
+    return [trial.status for trial in read(db, sweeps.get, sweep).trials]
+
+
+def test_trials_of_one_shape_train_together_and_end_as_on_a_cpu(db, data, monkeypatch):
+    space, members = {UNITS: [4, 8], **RATES}, set()
+    before_steps(monkeypatch, lambda engine, _: members.add(engine.problem.members))
+    sweep = post(db, data, space, ON_GPU, prune=False)
+    assert (drain(db), members) == ([3, 3], {3})
+    expected = swept(db, data, space, ON_CPU, prune=False)
+    for ours, theirs in zip(read(db, sweeps.get, sweep).trials, expected.trials, strict=True):
+        assert (ours.params, ours.value) == (theirs.params, pytest.approx(theirs.value, rel=1e-4))
+        losses = [[point.validation_loss for point in read(db, history.read, one.job)] for one in (ours, theirs)]
+        assert losses[0] == pytest.approx(losses[1], rel=1e-4)
+        assert read(db, jobs.get, ours.job).device == GPU
+
+
+@pytest.mark.parametrize(
+    ("base", "options", "together"),
+    [
+        (ON_GPU, {"search": "random"}, 8),
+        (ON_GPU, {"search": "tpe"}, 4),  # The others are chosen by these trials' results.
+        (ON_GPU | {"max_seconds": 60}, {}, 1),
+        (ON_GPU | {"split": {"folds": 2}}, {}, 1),
+        (ON_CPU, {}, 1),  # So small a network stays on the CPU.
+    ],
+)
+def test_which_trials_are_taken_together(db, data, base, options, together):
+    post(db, data, {RATE: {"log_uniform": [0.001, 0.1]}}, base, max_trials=8, **options)
+    assert len(take(db)) == together
+
+
+def work(db):
+    """A worker's own loop, until it is idle."""
+    idle, (interrupt, signalled) = [], os.pipe()
+    os.write(signalled, b"!")
+    with closing(Roster.create(1)) as roster:
+        claims.work(db, "w", GPU, roster, 0, lambda: bool(idle), interrupt, lambda: idle.append(True))
+    os.close(interrupt)
+    os.close(signalled)
+
+
+def test_a_worker_outlives_a_job_that_is_too_large_for_its_gpu(db, data, monkeypatch):
+    members = []
+
+    def run_out(engine, _):
+        if engine.problem.layers[0].outputs == 9:
+            raise torch.OutOfMemoryError
+        members.append(engine.problem.members)
+
+    before_steps(monkeypatch, run_out)
+    sweep = post(db, data, {UNITS: [9, 4], **RATES}, ON_GPU)
+    work(db)
+    assert (statuses(db, sweep), set(members)) == (["failed"] * 3 + ["succeeded"] * 3, {3})
+    assert read(db, jobs.get, read(db, sweeps.get, sweep).trials[0].job).error.code == "out_of_memory"
+
+
+def test_a_worker_whose_gpu_does_not_work_still_trains_on_the_cpu(db, data, monkeypatch, caplog):
+    monkeypatch.setattr(tenancy, "checked", lambda _: torch.zeros(1, device="cuda:99"))
+    sweep = post(db, data, RATES, ON_CPU)
+    work(db)
+    assert (statuses(db, sweep), "cuda:0 cannot train" in caplog.text) == (["succeeded"] * 3, True)
+
+
+def test_one_of_them_can_be_pruned(db, data):
+    sweep = post(db, data, {UNITS: [4, 8], RATE: [0.03, 0.04, 1e-6]}, ON_GPU)
+    assert drain(db) == [3, 3]
+    assert statuses(db, sweep) == ["succeeded"] * 5 + ["pruned"]
+
+
+def test_cancelling_one_trial_leaves_the_others(db, data, monkeypatch):
+    monkeypatch.setattr(recorder, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(recorder, "_MOST_REPORTS_A_SECOND", 1e9)
+    sweep = post(db, data, RATES, ON_GPU)
+    taken = take(db)
+    before_steps(monkeypatch, lambda _, step: step == 1 and write(db, jobs.cancel, taken[1].job, LOCAL))
+    company.run(db, taken, GPU, Controls())
+    assert statuses(db, sweep) == ["succeeded", "cancelled", "succeeded"]
+    assert [len(read(db, history.read, claim.job)) for claim in taken] == [3, 0, 3]
+
+
+def test_a_stopped_worker_hands_each_back_to_resume_alone(db, data, monkeypatch):
+    sweep, steps = post(db, data, RATES, ON_GPU), [0]
+    before_steps(monkeypatch, lambda _, step: steps.append(step))
+    company.run(db, take(db), GPU, Controls(stopping=lambda: steps[-1] > 1))
+    assert statuses(db, sweep) == ["queued"] * 3
+    steps.clear()
+    assert drain(db) == [1, 1, 1]
+    assert 0 not in steps
+    values = [
+        [one.value for one in ended.trials] for ended in (read(db, sweeps.get, sweep), swept(db, data, RATES, ON_CPU))
+    ]
+    assert values[0] == pytest.approx(values[1], rel=1e-4)
+
+
+def test_trials_too_large_together_train_one_by_one(db, data, monkeypatch):
+    def run_out(engine, _):
+        if engine.problem.members > 1:
+            raise torch.OutOfMemoryError
+
+    before_steps(monkeypatch, run_out)
+    sweep = post(db, data, RATES, ON_GPU)
+    assert (drain(db), statuses(db, sweep)) == ([3, 1, 1, 1], ["succeeded"] * 3)
+
+
+def test_leases_last_while_trials_wait_for_their_turn(db, data, monkeypatch):
+    sweep, expired = post(db, data, RATES, ON_GPU), []
+    taken = take(db)
+    write(db, queue.renew, taken, 0)
+    renewals, renew = [], queue.renew
+    monkeypatch.setattr(company, "_RENEWALS_A_LEASE", 500)
+    monkeypatch.setattr(queue, "renew", lambda *arguments: renewals.append(renew(*arguments)))
+
+    def look(_, step):
+        while len(renewals) < 2:
+            time.sleep(0.01)
+        expired.extend(write(db, queue.expire))
+
+    before_steps(monkeypatch, look)
+    company.run(db, taken, GPU, Controls())
+    assert (expired, statuses(db, sweep)) == ([], ["succeeded"] * 3)

@@ -1,0 +1,50 @@
+"""A process's use of its GPU: checked once, and left clean by every job."""
+
+import gc
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+
+import torch
+
+from fitd.errors import JobFailure
+from fitd.ml.rows import Rows
+from fitd_workers.gradient.engine import Pulse
+from fitd_workers.gradient.gpu.cuda import Gpu
+from fitd_workers.gradient.gpu.engine import GpuEngine
+from fitd_workers.gradient.gpu.self_check import capture_agrees
+from fitd_workers.gradient.problem import Problem
+
+# Torch's own allocator raises OutOfMemoryError; the CUDA runtime and cuBLAS only say so.
+_NO_MEMORY = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
+
+
+@cache
+def checked(device: str) -> tuple[Gpu, bool]:
+    """The GPU, and whether steps may be captured on it."""
+    gpu = Gpu(device)
+    return gpu, capture_agrees(gpu)
+
+
+@contextmanager
+def engine_on(device: str, problem: Problem, validation: Rows | None, pulse: Pulse) -> Iterator[GpuEngine]:
+    gpu = None
+    try:
+        gpu, captures = checked(device)
+        with closing(GpuEngine(problem, pulse, gpu, validation, captures=captures)) as engine:
+            yield engine
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _NO_MEMORY):
+            traceback.clear_frames(error.__traceback__)
+            gc.collect()
+            advice = 'use fewer units, a smaller batch_size or ensemble, or device "cpu"'
+            raise JobFailure(f"The GPU {device} ran out of memory; {advice}.", code="out_of_memory") from None
+        if isinstance(error, torch.AcceleratorError):
+            # It may fail every later call of this process. The supervisor starts another, and the job is tried again.
+            gpu = None
+            raise SystemExit(f"The worker ends, since {device} failed: {error}") from error
+        raise
+    finally:
+        if gpu is not None:
+            gpu.release()
