@@ -129,3 +129,15 @@ def test_blocks_may_end_anywhere(upload, small_batches, line_end, encoding):
 def test_refusals_name_the_cause(upload, content, options, cause):
     with pytest.raises(InvalidInput, match=cause):
         upload(content, **options)
+
+
+@pytest.mark.parametrize("sensors", [1, 2, 5, 6, 7, 20])
+@pytest.mark.parametrize("station", ["North field", "1234"])
+def test_a_loggers_title_and_units_are_skipped_at_any_width(upload, sensors, station):
+    title = f'"TOA5","{station}","CR1000","1234","CR1000.Std.32","CPU:met.CR1","5678","Hourly"\n'
+    header = "TIMESTAMP,RECORD" + "".join(f",T{at}_Avg" for at in range(sensors)) + "\n"
+    units = "TS,RN" + ",Deg C" * sensors + '\n"",""' + ",Avg" * sensors + "\n"
+    body = "".join(f'"2024-03-01 0{at}:00:00",{at}' + f",{at}.5" * sensors + "\n" for at in range(9))
+    clean = upload(header + body)
+    assert upload(title + header + units + body).cells == clean.cells
+    assert upload(title + header + units + body, like=clean).cells == clean.cells

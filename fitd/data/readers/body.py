@@ -13,7 +13,8 @@ from fitd.data.words import BOOLEANS, is_missing, tidy
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 9, 40
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[%‰$€£°].{0,3}|[kmcµunMG]?(?:m|g|s|l|L|W|Wh|V|A|Pa|Hz|J|N|mol|bar)[²³23]?(?:/.{1,8})?|USD|EUR|GBP|CHF"
-    r"|units?|pcs|min|h|K|deg.*|ft|in|lbs?|ppm|rpm|mph|(?:year|month|day|hour|second)s?|count|[yYmMdD/.-]{6,}"
+    r"|units?|pcs|min|h|K|[dD]eg.*|ft|in|lbs?|ppm|rpm|mph|(?:year|month|day|hour|second)s?|count|[yYmMdD/.-]{6,}"
+    r"|TS|RN|[vV]olts"  # as data loggers write them
 )
 _RULE = re.compile(r"\s*:?[-=+]{3,}:?\s*")
 _SURVEY_HEADINGS = {"Response", "Open-Ended Response"}  # SurveyMonkey's second row
@@ -32,6 +33,11 @@ def kind_of(cell: str) -> str | None:
     if numeral(text):
         return "number"
     return "datetime" if moments(text) else "boolean" if text.lower() in BOOLEANS else "word"
+
+
+def are_names(cells: Sequence[str]) -> bool:
+    """Several words, all different."""
+    return len(set(cells)) == len(cells) > 1 and all(kind_of(cell) == "word" for cell in cells[:_SAMPLED_COLUMNS])
 
 
 class Body:
@@ -55,6 +61,8 @@ class Body:
         for at, row in enumerate(rows if self.kinds else ()):
             if not self.is_full(row) or (best is not None and _share_of_units(row) > 0.5):
                 continue
+            if best is None and not data_rows and at + 2 < len(rows) and self._is_banner(row, rows[at + 1]):
+                continue
             fits, clashes = self.count(row)
             filled = self._filled(row)
             rank = (len(filled), len(set(filled)))
@@ -72,6 +80,15 @@ class Body:
             if data_rows > (0 if best is not None and len(self._used) > 3 else 3):
                 break
         return best
+
+    def _is_banner(self, row: Row, below: Row) -> bool:
+        """A logger's first line can be as wide as the header or wider, and holds serial numbers among its words."""
+        names = self._filled(below)
+        if not are_names(names) or len(names) < len(self._used) or _share_of_units(below) > 0.5:
+            return False
+        has_numbers = "number" in map(kind_of, row.cells[:_SAMPLED_COLUMNS])
+        is_wider = len(self._filled(row)) > len(below.cells) + (not has_numbers)
+        return (is_wider or (has_numbers and self.count(row)[1] > 0)) and not self._is_series(row)
 
     def _is_title(self, row: Row, clashes_below: int) -> bool:
         """Above a narrow table, a title or a comment can be as full as the header."""
@@ -106,7 +123,11 @@ class Body:
         """The first of the rows below the header that hold units, questions or a rule. After one, others are likely."""
         if not below or not self._is_subheading(below[0]):
             return []
-        return [below[0], *takewhile(lambda row: self.count(row)[0] == 0 and self.count(row)[1] > 1, below[1:])]
+        return [below[0], *takewhile(self._is_further_subheading, below[1:])]
+
+    def _is_further_subheading(self, row: Row) -> bool:
+        fits, clashes = self.count(row)
+        return not fits and clashes > bool(row.cells[0])
 
     def _is_subheading(self, row: Row) -> bool:
         fits, clashes = self.count(row)
