@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fitd.data.names import folded
 from fitd.data.readers.body import Body, Row, kind_of
+from fitd.data.readers.levels import joined_header
 from fitd.specs.dataset import DatasetOptions
 
 HEAD_ROWS = 300
@@ -19,6 +20,7 @@ class Layout:
     kinds: dict[int, str]  # of some columns that hold numbers, dates or booleans
     above: list[Row]  # skipped, as titles
     units: list[Row]  # skipped, below the header
+    has_levels: bool = False  # whether `header` was joined from several rows
 
 
 def find_layout(rows: Sequence[Row], options: DatasetOptions, known: Collection[str]) -> Layout:
@@ -27,6 +29,8 @@ def find_layout(rows: Sequence[Row], options: DatasetOptions, known: Collection[
     candidates = rows if options.skip_rows is None else rows[:1]
     at = None
     if options.header is not False:
+        if joined := joined_header(rows, body):
+            return Layout(joined, joined.line + 1, body.kinds, [], [], has_levels=True)
         at = _row_naming(candidates, known)
         at = body.find_header(candidates) if at is None else at
     if at is None:
