@@ -63,7 +63,11 @@ class Evidence:
         self._remember(filter(None, first))
         if self.few is not None:
             self._remember(cells.distinct[1][: FEW + 1].to_pylist())
-        if self.few is not None or (self._date_format and any(map(self._is_compact_date, filter(None, first)))):
+        # A wide table has few rows, so few distinct cells, though they are measurements.
+        is_measured = self.few is not None and 10 <= len(text) < 2 * len(self.few) and cells.floats is not None
+        if (self.few is not None and not is_measured) or (
+            self._date_format and any(map(self._is_compact_date, filter(None, first)))
+        ):
             self._add_each(*cells.distinct)
         elif cells.floats is not None and self._add_floats(text, cells.floats, first):
             if not np.isfinite(cells.floats).all():
