@@ -102,6 +102,8 @@ class DatasetOptions(Request):
     """Whether the first row that is read holds the column names. Without one they are `column_1`, `column_2`, …"""
     skip_rows: int | None = Field(None, ge=0, le=100_000)
     """How many lines, empty ones included, lie above the table."""
+    last_line: int | None = Field(None, ge=1, le=4_000_000_000)
+    """The line, from 1, in which the table ends. With it, no line is taken for the start of a second table."""
     sheet: str | int | None = None
     """A workbook's sheet, by name or by position from 0. Default: the first visible one that holds a table."""
     date_format: str | None = Field(None, max_length=100, pattern="%")

@@ -1,11 +1,13 @@
 """Finding the table in a text file."""
 
 import gzip
+import io
 
+import pandas as pd
 import pytest
 
 from fitd.errors import InvalidInput
-from tests.data.files import zipped
+from tests.data.files import workbook, zipped
 
 TABLE = {"name": ["Ann", "Bob", "Cy"], "size": [1.5, 2, 30], "count": [4, 5, 6]}
 HEADER, BODY = "name,size,count\n", "Ann,1.5,4\nBob,2,5\nCy,30,6\n"
@@ -89,6 +91,7 @@ def test_the_encoding_is_found_from_one_late_cell(upload, encoding, word):
         ("a,b\n1\n2,3\n", {"a": [1, 2], "b": [None, 3]}),
         ("q,x\nGood,1\nAverage,2\n", {"q": ["Good", "Average"], "x": [1, 2]}),
         ("land,x,y\nChad,1,2\nZambia,,\n", {"land": ["Chad", "Zambia"], "x": [1, None], "y": [2, None]}),
+        (",x,y\nA,1,2\nB,,\nC,3,4\n", {"column_1": ["A", "B", "C"], "x": [1, None, 3], "y": [2, None, 4]}),
         ("q,x\na,oops\nb,2\nc,3\n", {"q": ["a", "b", "c"], "x": [None, 2, 3]}),
     ],
 )
@@ -141,3 +144,76 @@ def test_a_loggers_title_and_units_are_skipped_at_any_width(upload, sensors, sta
     clean = upload(header + body)
     assert upload(title + header + units + body).cells == clean.cells
     assert upload(title + header + units + body, like=clean).cells == clean.cells
+
+
+def _lines(header, row, count):
+    return [header, *(row.format(at) for at in range(count))]
+
+
+@pytest.mark.parametrize(("first_rows", "second_rows"), [(3, 3), (4, 40), (40, 3), (400, 5)])
+@pytest.mark.parametrize(
+    ("between", "header", "row"),
+    [
+        ([], "item,price,stock", "i{0},{0}.25,7"),
+        ([], "name,count,size", "i{0},7,{0}.25"),
+        ([""], "item,price,stock", "i{0},{0}.25,7"),
+        (["", "Table 2"], "item,price", "i{0},{0}.25"),
+        ([""], "year,item,shop,price,stock", "19{0}0,i{0},s,{0}.25,7"),
+    ],
+)
+def test_a_second_table_is_refused_until_options_choose_one(upload, first_rows, second_rows, between, header, row):
+    first, second = _lines("name,size,count", "n{0},{0}.5,4", first_rows), _lines(header, row, second_rows)
+    lines, above = [*first, *between, *second], len(first) + len(between)
+    for content in ("\n".join(lines), workbook(a=[line.split(",") for line in lines])):
+        with pytest.raises(InvalidInput, match=f"Line {above + 1} .* second table .*`last_line`"):
+            upload(content)
+        assert upload(content, last_line=len(first)).cells == upload("\n".join(first)).cells
+        assert upload(content, skip_rows=above).cells == upload("\n".join(second)).cells
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        (CLEAN, "\n" + CLEAN),
+        (CLEAN, HEADER.upper() + BODY),
+        ("\ufeff" + CLEAN, "\ufeff" + CLEAN),
+        (CLEAN, '\ufeff"name","size","count"\n' + BODY),
+        ("Sales in May\n\n" + CLEAN, "Sales in June\n\n" + CLEAN),
+        (f"TOA5,hut,CR1000,12,Std.32\n{HEADER},kg,pcs\n,Avg,Tot\n{BODY}",) * 2,
+    ],
+)
+def test_joined_files_are_one_table(upload, parts):
+    read = upload("".join(parts))
+    assert read.cells == {name: cells * 2 for name, cells in TABLE.items()}
+    assert "repeated_header" in read.notes
+
+
+def test_rows_of_words_are_not_always_a_second_header(upload):
+    assert upload(CLEAN + "Di,absent,sick\nEd,absent,sick\n" + BODY * 20).profile.rows == 65
+    assert upload(CLEAN + "Di,absent,sick\n" + BODY * 20, last_line=65).profile.rows == 64
+    assert upload("name,town\nAnn,Ulm\n\nBob,Rom\nname,town\nCy,Pau\n").cells["name"] == TABLE["name"]
+
+
+SALES = pd.DataFrame(
+    {"city": list("aabbccdd"), "shop": list("xyxyxyxy"), "year": [2019, 2020] * 4, "price": [1.5, 2, 3, 4, 5, 6, 7, 9]}
+).assign(units=range(8))
+
+
+@pytest.mark.parametrize(
+    ("table", "formats"),
+    [
+        (SALES.groupby("city").agg({"price": ["mean", "max"], "units": "sum"}), ("csv", "excel")),
+        (SALES.groupby("city").agg({"price": ["mean"], "units": ["sum"]}), ("csv", "excel")),
+        (SALES.groupby(["city", "shop"]).agg({"price": ["mean", "max"]}), ("csv",)),
+        (SALES.pivot_table(["price", "units"], "city", "year"), ("csv", "excel")),
+        (SALES.pivot_table(["price", "units"], "city", "shop"), ("csv", "excel")),
+        (SALES.pivot_table(["price"], "city", ["shop", "year"]), ("csv",)),
+    ],
+)
+def test_the_levels_of_a_pandas_header_are_joined(upload, table, formats):
+    flat = table.set_axis(["_".join(map(str, parts)) for parts in table.columns], axis=1).reset_index()
+    for kind in formats:
+        getattr(table, f"to_{kind}")(file := io.BytesIO())
+        read = upload(file.getvalue())
+        assert read.cells == flat.to_dict("list")
+        assert "header_levels" in read.notes

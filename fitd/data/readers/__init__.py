@@ -34,7 +34,7 @@ _FOREIGN = {
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"BZh91AY": "compressed with bzip2",
 }
-_FORMAT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows", "sheet", "image_size")
+_FORMAT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows", "last_line", "sheet", "image_size")
 
 
 @contextmanager

@@ -35,11 +35,11 @@ class Block:
         others = np.delete(np.arange(len(self.lines)), rows)
         return Block([cells.take(others) for cells in self.columns], self.lines[others], self.short, self.long)
 
-    def texts(self, row: int) -> list[str]:
-        return [written(cells.at(row)).strip() for cells in self.columns]
+    def texts(self, row: int, most: int | None = None) -> list[str]:
+        return [written(cells.at(row)).strip() for cells in self.columns[:most]]
 
     def rows_equal_to(self, wanted: Sequence[str]) -> Array:
-        """Spaces apart. Each column is compared only in the rows that are still in question."""
+        """Spaces and case apart. Each column is compared only in the rows that are still in question."""
         rows = np.flatnonzero(~np.isin(self.lines, list(self.long))) if self.long else np.arange(len(self.lines))
         for cells, text in zip(self.columns, map(str.strip, wanted), strict=True):
             if not len(rows):
@@ -47,6 +47,9 @@ class Block:
             cells = cells if len(rows) == len(cells) else cells.take(rows)
             same = np.full(len(rows), not text)
             if cells.text is not None:
-                same = pc.equal(pc.utf8_trim_whitespace(cells.text), text).fill_null(not text).to_numpy(False)
+                own = pc.utf8_trim_whitespace(cells.text)
+                if text:  # Where files were joined, a BOM keeps the first name's quotes from being read as such.
+                    own, text = (pc.ascii_lower(pc.utf8_trim(one, '\ufeff"')) for one in (own, text))
+                same = pc.equal(own, text).fill_null(bool(same[0])).to_numpy(False)
             rows = rows[same if cells.numbers is None else same & np.isnan(cells.numbers)]
         return rows

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
+from statistics import median
 from typing import NamedTuple
 
 from fitd.data.dates import moments
@@ -45,6 +46,9 @@ class Body:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         later = rows[len(rows) // 2 :]
+        width = median(len(row.cells) for row in later)
+        # Where files were joined, a wide title comes again.
+        later = [row for row in later if len(row.cells) <= width or row.cells[0] != rows[0].cells[0]]
         self._rows = rows
         self._sample = [row.cells for row in later[:: max(1, len(later) // _SAMPLED_ROWS)]]
         self._used = {at for cells in self._sample for at, cell in enumerate(cells) if cell.strip()}
@@ -61,6 +65,8 @@ class Body:
         for at, row in enumerate(rows if self.kinds else ()):
             if not self.is_full(row) or (best is not None and _share_of_units(row) > 0.5):
                 continue
+            if best is not None and data_rows and rows[best].cells in (one.cells for one in rows[at : at + 2]):
+                break  # The next of several files that were joined.
             if best is None and not data_rows and at + 2 < len(rows) and self._is_banner(row, rows[at + 1]):
                 continue
             fits, clashes = self.count(row)

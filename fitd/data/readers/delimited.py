@@ -27,14 +27,14 @@ _BLOCK_BYTES, _WIDE_BLOCK_BYTES = 4 << 20, 32 << 20
 
 
 class DelimitedText(Grid):
-    options = ("delimiter", "encoding", "header", "skip_rows")
+    options = ("delimiter", "encoding", "header", "skip_rows", "last_line")
 
     def __init__(self, text: TextFile, options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
         self._text = text
         self.is_plain_utf8 = text.encoding in ("utf-8", "ascii")
         skipped = options.skip_rows or 0
         with text.open() as stream:
-            lines = _head(islice(lines_of(stream), skipped, None))
+            lines = _head(islice(lines_of(stream), skipped, options.last_line))
             self._has_line_feeds = stream.newlines in (None, "\n", "\r\n", ("\n", "\r\n"))
         _check_is_table(lines)
         own_delimiter = declared(lines[0]) if lines else None

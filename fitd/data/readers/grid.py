@@ -14,6 +14,7 @@ from fitd.data.readers.body import Row
 from fitd.data.readers.footer import FOOTER_ROWS, footer_start
 from fitd.data.readers.layout import find_layout
 from fitd.data.readers.source import Batch, Source, batch_rows
+from fitd.data.readers.stacked import check_one_table, check_titles, repeated_headings
 from fitd.errors import InvalidInput, listed
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
@@ -44,10 +45,14 @@ class Grid(Source):
     is_ragged = False  # whether a row's length means nothing, as in a sheet
 
     def __init__(self, head: Sequence[Row], options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
+        self._end = options.last_line
+        head = [row for row in head if not self._end or row.line <= self._end]
         if not head:
             raise InvalidInput("The file is empty.", code="no_rows")
         limits.check_count("columns", max(len(row.cells) for row in head), limits.COLUMNS)
         self.layout = find_layout(head, options, [schema.name for schema in like])
+        if self.layout.header and not self._end:
+            check_titles(self.layout.above, self.layout.header)
         self._header = self._complete_header([row.cells for row in head if row.line >= self.layout.first_line])
         self.names, self._name_notes = unique_names(self._header)
         self.unnamed = {name for name, given in zip(self.names, self._header, strict=True) if not given.strip()}
@@ -66,7 +71,7 @@ class Grid(Source):
         self._start_afresh()
         rows = 0
         held: list[Block] = []  # until it is certain that they hold no footer
-        for block in filter(None, map(self._without_gaps, self.blocks())):
+        for block in filter(None, map(self._without_gaps, self._chosen_blocks())):
             held.append(block)
             while sum(len(later.lines) for later in held[1:]) >= FOOTER_ROWS:
                 yield (batch := self._batch(held.pop(0), rows))
@@ -81,6 +86,14 @@ class Grid(Source):
         for block in held:
             yield (batch := self._batch(block, rows))
             rows += batch.rows
+
+    def _chosen_blocks(self) -> Iterator[Block]:
+        for block in self.blocks():
+            if self._end and block.lines[-1] > self._end:
+                if block.lines[0] <= self._end:
+                    yield block.without(np.flatnonzero(block.lines > self._end))
+                return
+            yield block
 
     def blocks_of(self, rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[Block]:
         """Rows of any length, each with its line, as blocks of the table's width."""
@@ -101,6 +114,8 @@ class Grid(Source):
         layout, found = self.layout, {}
         if layout.header is None:
             found["no_header"] = "Found no header, so the columns are `column_1`, `column_2`, …; `header` overrides it."
+        if layout.has_levels:
+            found["header_levels"] = f"Joined the header's levels, above line {layout.first_line}, into one name each."
         if layout.above:
             titles = listed((" ".join(row.cells).strip() for row in layout.above), 3)
             found["title_rows"] = f"Skipped what stands above the table: {titles}; `skip_rows` overrides it."
@@ -136,15 +151,18 @@ class Grid(Source):
         rows = block.rows_equal_to([""] * len(self.names))
         if len(rows):
             self._first_empty_line = min(self._first_empty_line, int(block.lines[rows[0]]))
-        if self.layout.header and (self.layout.kinds or len(self.names) > 2):
-            repeats = block.rows_equal_to(self._header)
-            self._odd["repeated_header"].add(block.lines[repeats].tolist())
-            rows = np.union1d(rows, repeats)
         if len(rows) == len(block.lines):
             return None
-        return block.without(rows) if len(rows) else block
+        block = block.without(rows) if len(rows) else block
+        if not self.layout.header or not (self.layout.kinds or len(self.names) > 1):
+            return block
+        rows = repeated_headings(block, self._header, self.layout)
+        self._odd["repeated_header"].add(block.lines[rows].tolist())
+        return None if len(rows) == len(block.lines) else block.without(rows) if len(rows) else block
 
     def _batch(self, block: Block, first_row: int) -> Batch:
+        if not self._end:
+            check_one_table(block, self.layout.kinds)
         lines = set(block.lines.tolist()) if block.short or block.long else set()
         long = sorted(block.long.keys() & lines)
         if self.is_ragged:

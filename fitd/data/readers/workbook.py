@@ -29,7 +29,7 @@ warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensi
 
 
 class Sheet(Grid):
-    options = ("sheet", "header", "skip_rows")
+    options = ("sheet", "header", "skip_rows", "last_line")
     is_ragged = True
 
     def __init__(

@@ -7,6 +7,7 @@ const OPTIONS = [
   ["decimal", "Decimal mark", String],
   ["encoding", "Encoding", String],
   ["skip_rows", "Lines above the table", numberOrText],
+  ["last_line", "Last line of the table", numberOrText],
   ["date_format", "Date format", String],
   ["sheet", "Sheet name", String],
 ];
