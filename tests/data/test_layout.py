@@ -39,6 +39,7 @@ CLEAN = HEADER + BODY
         ("Sales report\n\n" + CLEAN, "title_rows"),
         ("Sales report,,\n,,\n" + CLEAN, "title_rows"),
         ("Exported by,Ann\nDate,2024-01-05\nRows,3\n" + CLEAN, "title_rows"),
+        ("Station,Ulm\nLatitude,48.4\nLongitude,10\nHeight,478\n\n" + CLEAN, "title_rows"),
         ("# made by a, b, c\n" + CLEAN, "title_rows"),
         (",Measured,\n" + CLEAN, "title_rows"),
         (HEADER + ",kg,pcs\n" + BODY, "units_row"),
@@ -217,3 +218,15 @@ def test_the_levels_of_a_pandas_header_are_joined(upload, table, formats):
         read = upload(file.getvalue())
         assert read.cells == flat.to_dict("list")
         assert "header_levels" in read.notes
+
+
+@pytest.mark.parametrize("second", ["land,2019,2020\nChad,1,2\nPeru,3,4\n", "1.5,x\n2.5,y\n"])
+def test_a_second_table_need_not_have_words_for_a_header(upload, second):
+    with pytest.raises(InvalidInput, match=r"Line 33 .* second table"):
+        upload(HEADER + BODY * 10 + "\n" + second)
+
+
+@pytest.mark.parametrize(("town", "line_end"), [("Ulm", "\n\n"), ('"Ulm\nWest"', "\n")])
+def test_a_gap_that_is_no_empty_line_between_tables_starts_none(upload, town, line_end):
+    rows = [f"Ann,{town},{age}" for age in (*range(12), "unclear", *range(12))]
+    assert upload(line_end.join(["name,town,age", *rows])).profile.rows == 25

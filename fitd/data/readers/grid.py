@@ -162,7 +162,7 @@ class Grid(Source):
 
     def _batch(self, block: Block, first_row: int) -> Batch:
         if not self._end:
-            check_one_table(block, self.layout.kinds)
+            check_one_table(block, self.layout.kinds, is_ragged=self.is_ragged)
         lines = set(block.lines.tolist()) if block.short or block.long else set()
         long = sorted(block.long.keys() & lines)
         if self.is_ragged:

@@ -1,5 +1,6 @@
 """Tables that stand one below the other: files that were joined, and unrelated tables, which are refused."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -16,6 +17,8 @@ from fitd.errors import InvalidInput, listed
 _JUDGED_ROWS = 30  # of each sort, in a block
 _JUDGED_COLUMNS = 40
 _FEWEST_ROWS = 3  # below a header, to be a table and not a few facts about one
+_FEWEST_PAIRS = 10  # the same for a word beside a number, which is how such facts are listed
+_YEAR = re.compile("(?:19|20)[0-9]{2}")
 
 
 def repeated_headings(block: Block, header: Sequence[str], layout: Layout) -> Array:
@@ -40,37 +43,53 @@ def repeated_headings(block: Block, header: Sequence[str], layout: Layout) -> Ar
 
 def check_titles(above: Sequence[Row], header: Row) -> None:
     """What stands above the header must not be a table itself."""
-    for at, row in enumerate(above[:-_FEWEST_ROWS]):
+    for at, row in enumerate(above):
+        names = _filled(row.cells)
         below = above[at + 1 : at + 1 + _FEWEST_ROWS]
-        if are_names(_filled(row.cells)) and (body := Body(below)).kinds and body.count(row)[1]:
-            is_wide = len(_filled(row.cells)) > 2 or not any(body.count(one)[1] for one in above[at + 1 : -1])
-            if is_wide and all(body.count(one)[0] and not body.count(one)[1] for one in below):
+        if len(below) == _FEWEST_ROWS and are_names(names) and (body := Body(below)).count(row)[1]:
+            count = _FEWEST_ROWS if len(names) > 2 or len(body.kinds) > 1 else _FEWEST_PAIRS
+            counts = [body.count(one) for one in above[at + 1 : at + 1 + count]]
+            if len(counts) == count and all(fits and not clashes for fits, clashes in counts):
                 raise _second_table(header.line, header.cells)
 
 
-def check_one_table(block: Block, kinds: Mapping[int, str]) -> None:
+def check_one_table(block: Block, kinds: Mapping[int, str], *, is_ragged: bool) -> None:
     """Refuses another header: below an empty line, or with several names where numbers or dates belong."""
-    apart = np.flatnonzero(np.diff(block.lines) > 1)[:_JUDGED_ROWS] + 1
+    apart, first_short = _rows_apart(block), set(sorted(block.short)[:3])
     numbers = sorted((at for at in kinds if at < len(block.columns)), key=lambda at: kinds[at] != "number")[:3]
     lettered = np.flatnonzero(sum(_starts_with_letter(block.columns[at]) for at in numbers) > np.ones(1))
-    suspects = np.union1d([*apart, *(apart + 1)], lettered[:_JUDGED_ROWS]).astype(int)
-    for row in suspects[suspects < len(block.lines) - 1].tolist():
-        if not are_names(_filled(cells := block.texts(row, _JUDGED_COLUMNS))):
-            continue
-        below = block.texts(row + 1, _JUDGED_COLUMNS)
-        clashes = sum(_is_unique(block.columns[at], cells[at]) for at in kinds if at < len(cells))
-        is_retyped = row > 0 and any(
-            name and kind_of(upper) == "word" and kind_of(lower) in ("number", "datetime")
-            for upper, name, lower in zip(block.texts(row - 1, _JUDGED_COLUMNS), cells, below, strict=True)
-        )
-        is_titled = row - 1 in apart and len(_filled(block.texts(row - 1, _JUDGED_COLUMNS))) == 1
-        if clashes > 1 or ((row in apart or is_titled) and (clashes or (is_retyped and not kinds))):
-            raise _second_table(int(block.lines[row]), cells)
+    for row in sorted({*apart, *(row + 1 for row in apart), *lettered[:_JUDGED_ROWS].tolist()}):
+        if row + 1 >= len(block.lines):
+            break
+        upper, cells, lower = (block.texts(at, _JUDGED_COLUMNS) for at in (max(row - 1, 0), row, row + 1))
+        line, next_line = block.lines[row : row + 2].tolist()
+        has_names = are_names(_filled(cells))
+        clashes = has_names and sum(_is_unique(block.columns[at], cells[at]) for at in kinds if at < len(cells))
+        is_second = clashes > 1
+        if row in apart or (row - 1 in apart and len(_filled(upper)) == 1):  # It may have a title.
+            is_narrower = not is_ragged and len(_filled(cells)) > 1 and {line, next_line} <= first_short
+            gains_numbers = has_names and not kinds and "number" in set(map(kind_of, lower)) - set(map(kind_of, upper))
+            has_years = _counts_years(cells) and not any(map(_YEAR.fullmatch, upper + lower))
+            is_second = clashes > 0 or is_narrower or gains_numbers or has_years
+        if is_second:
+            raise _second_table(line, cells)
+
+
+def _rows_apart(block: Block) -> list[int]:
+    """Those below an empty line, unless most are. A cell with line breaks leaves a gap too."""
+    rows = np.flatnonzero(np.diff(block.lines) > 1) + 1
+    some = rows[:_JUDGED_ROWS].tolist() if 2 * len(rows) < len(block.lines) else []
+    return [row for row in some if "\n" not in "".join(block.texts(row - 1, _JUDGED_COLUMNS))]
+
+
+def _counts_years(cells: Sequence[str]) -> bool:
+    years = {int(cell) for cell in cells if _YEAR.fullmatch(cell)}
+    return any(year + 1 in years for year in years)
 
 
 def _second_table(line: int, header: Sequence[str]) -> InvalidInput:
     return InvalidInput(
-        f"Line {line} looks like the header of a second table ({listed(_filled(header), 3)}); choose the lines to read "
+        f"Line {line} looks like the start of a second table ({listed(_filled(header), 3)}); choose the lines to read "
         "with the options `skip_rows` and `last_line`.",
         code="second_table",
     )
