@@ -17,5 +17,10 @@ def die(_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def abort(_):
+    """As pyarrow does on some damaged Parquet files."""
+    os.abort()
+
+
 def refuse(_):
     raise NotFound("No.", code="own_code", loc=["field"])

@@ -10,7 +10,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from fitd.errors import NotFound, Unavailable
+from fitd.errors import InvalidInput, NotFound, Unavailable
 from fitd.settings import Settings
 from fitd_app.lookups import Lookup, settle
 from fitd_app.pool import Pool
@@ -98,6 +98,8 @@ def test_a_death_in_the_pool_fails_its_own_task_alone(tmp_path):
         survivor = asyncio.ensure_future(pool.run(tasks.pid_once_exists, tmp_path / "go"))
         with pytest.raises(Unavailable, match="killed"):
             await pool.run(tasks.die)
+        with pytest.raises(InvalidInput, match="may be damaged"):
+            await pool.run(tasks.abort)
         (tmp_path / "go").touch()
         assert await survivor != os.getpid()
         with pytest.raises(NotFound) as refusal:
