@@ -61,12 +61,13 @@ def check_one_table(block: Block, kinds: Mapping[int, str], *, is_ragged: bool) 
     for row in sorted({*apart, *(row + 1 for row in apart), *lettered[:_JUDGED_ROWS].tolist()}):
         if row + 1 >= len(block.lines):
             break
-        upper, cells, lower = (block.texts(at, _JUDGED_COLUMNS) for at in (max(row - 1, 0), row, row + 1))
+        cells = block.texts(row, _JUDGED_COLUMNS)
         line, next_line = block.lines[row : row + 2].tolist()
         has_names = are_names(_filled(cells))
         clashes = has_names and sum(_is_unique(block.columns[at], cells[at]) for at in kinds if at < len(cells))
         is_second = clashes > 1
-        if row in apart or (row - 1 in apart and len(_filled(upper)) == 1):  # It may have a title.
+        if row in apart or (row - 1 in apart and len(_filled(block.texts(row - 1))) == 1):  # It may have a title.
+            upper, lower = block.texts(row - 1, _JUDGED_COLUMNS), block.texts(row + 1, _JUDGED_COLUMNS)
             is_narrower = not is_ragged and len(_filled(cells)) > 1 and {line, next_line} <= first_short
             gains_numbers = has_names and not kinds and "number" in set(map(kind_of, lower)) - set(map(kind_of, upper))
             has_years = _counts_years(cells) and not any(map(_YEAR.fullmatch, upper + lower))
