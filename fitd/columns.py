@@ -50,7 +50,7 @@ def gaps(values: Values) -> NDArray[np.bool_]:
     """Which rows lack a value, or part of one."""
     if isinstance(values, Coded):
         return values.codes < 0
-    return np.isnan(values).any(axis=tuple(range(1, values.ndim)))  # type: ignore[no-any-return]
+    return np.asarray(np.isnan(values).any(axis=tuple(range(1, values.ndim))))
 
 
 def row_count(columns: Columns) -> int:
