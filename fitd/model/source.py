@@ -25,11 +25,12 @@ class Source:
         """Any column of the dataset, in its own type."""
         return self.table.read([column for column in self.profile.columns if column.name == name])[name]
 
-    def features(self) -> Iterator[tuple[ColumnSchema, Values]]:
+    def features(self, *, arrays: bool = True) -> Iterator[tuple[ColumnSchema, Values]]:
         """Each feature with all its rows."""
         step = len(self.schemas) if self._held else max(1, _HELD_CELLS // self.profile.rows)
-        for start in range(0, len(self.schemas), step):
-            schemas = self.schemas[start : start + step]
+        wanted = [schema for schema in self.schemas if arrays or schema.type != "array"]
+        for start in range(0, len(wanted), step):
+            schemas = wanted[start : start + step]
             columns = self._held or self.table.read(schemas)
             for schema in schemas:
                 self.pulse()

@@ -19,6 +19,7 @@ WarningCode = Literal[
     "class_not_in_training",
     "few_held_out_rows",
     "class_weight_shifts_probabilities",
+    "bfloat16_on_cpu",
     "no_better_than_baseline",
     "dominant_row",
     "collinear",

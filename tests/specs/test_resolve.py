@@ -1,4 +1,6 @@
 from contextlib import suppress
+from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from pydantic import ValidationError
 
 from fitd.errors import InvalidInput
 from fitd.specs.memory import needed_bytes
+from fitd.specs.warnings import WarningCode
 from tests.in_process import NO_SPLIT, Local
 
 LINEAR, MLP = {"type": "linear_regression"}, {"type": "mlp", "layers": [{"units": 4}]}
@@ -201,3 +204,14 @@ def test_a_resolved_spec_resolves_to_itself(shop, target, spec):
         first = shop.resolve(target, **spec)[0].document()
     if first is not None:
         assert shop.resolve(**first)[0].document() == first
+
+
+@pytest.mark.parametrize(("device", "warned"), [("auto", True), ("cuda", False)])
+def test_bfloat16_draws_a_warning_where_it_may_be_slower(shop, device, warned):
+    _, warnings = shop.resolve(hyperparameters={"precision": "bfloat16"}, device=device)
+    assert ("bfloat16_on_cpu" in {one.code for one in warnings}) == warned
+
+
+def test_every_warning_code_is_documented():
+    page = (Path(__file__).parents[2] / "docs/jobs.md").read_text()
+    assert [code for code in get_args(WarningCode) if f"`{code}`" not in page] == []

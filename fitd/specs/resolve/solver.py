@@ -45,6 +45,9 @@ def resolve_solver(spec: JobSpec, warnings: list[Notice]) -> JobSpec:
             "to keep probabilities true and still find more of a rare class, lower the threshold instead."
         )
         warnings.append(warning("class_weight_shifts_probabilities", message, spec.targets[0]))
+    if options.precision == "bfloat16" and spec.device != "cuda":
+        message = "On a CPU, bfloat16 runs on the torch engine, which is usually slower than the float32 kernel."
+        warnings.append(warning("bfloat16_on_cpu", message))
     return spec.changed(hyperparameters=options)
 
 

@@ -66,9 +66,7 @@ def _about_leaks(problem: Problem, encoded: Encoded) -> Iterator[Notice]:
     actuals = [np.searchsorted(np.sort(one), one).astype(float) for one in amounts] or [sample.actual]
     telling: list[str] = []
     addends: dict[str, Array] = {}
-    for schema, column in problem.source.features():
-        if schema.type == "array":
-            continue
+    for schema, column in problem.source.features(arrays=False):
         values = column[sample.positions]
         values = coded(values) if is_categorical(schema, spec) else values
         if any(leaks.tells_target(values, actual) for actual in actuals):

@@ -26,7 +26,7 @@ def guided(
     encodings = list(encoder.encodings)
     sample = train.sample(min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // len(encodings))), spec.seed)
     targets = _targets(target, sample)
-    columns = {one.name: values[sample.positions] for one, values in source.features() if one.type != "array"}
+    columns = {one.name: values[sample.positions] for one, values in source.features(arrays=False)}
     features: dict[int, Array] = {}
     for index, encoding in enumerate(encodings):
         if isinstance(encoding, Category):
