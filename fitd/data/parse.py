@@ -1,8 +1,9 @@
 """A prediction request's rows or columns, as typed columns."""
 
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, compress, starmap
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from fitd.specs.dataset import ColumnSchema
 
 Read = TypeVar("Read")
 _TEXT_TYPES = frozenset({str, type(None)})
+_MANY_ROWS = 16  # from which packing them repays its NumPy calls
 _FIRST_LEVEL, _NO_LEVEL = np.zeros(1, np.int32), np.full(1, -1, np.int32)
 _FIRST_LEVEL.flags.writeable = _NO_LEVEL.flags.writeable = False  # shared by all one-row requests
 
@@ -31,11 +33,10 @@ class RowParser:
         ]
         numbers = set(self._numbers)
         self._others = [(name, reader) for name, reader in self._readers.items() if name not in numbers]
+        self.only_numbers = not self._others
+        self._pack_numbers = struct.Struct(f"{len(numbers)}d").pack
         self._takes_bare_arrays = len(schemas) == 1 and schemas[0].type == "array"
-        # With one key, itemgetter gives no tuple.
-        self._pick_numbers: Callable[[Any], Sequence[Any]] = (
-            itemgetter(*self._numbers) if len(numbers) > 1 else lambda row: [row[name] for name in numbers]
-        )
+        self._pick_numbers = _picker(self._numbers)
 
     def parse(self, rows: list[Any], first_row: int = 0) -> Columns:
         """`first_row` is the position of `rows[0]` in the whole request."""
@@ -54,6 +55,14 @@ class RowParser:
             raise InvalidInput(f"Every column needs the same number of values, but {sizes[0]} and {sizes[1]}.")
         return {name: _from_sequence(reader, given[name]) for name, reader in self._readers.items()}
 
+    def parse_matrix(self, values: Array) -> Columns | None:
+        """[rows, features] in one conversion; None unless all features are numbers and no cell needs parsing."""
+        is_plain = self.only_numbers and values.shape[1:] == (len(self._numbers),) and values.dtype.kind in "fiu"
+        return self._by_name(values) if is_plain and not np.count_nonzero(np.isinf(values)) else None
+
+    def _by_name(self, numbers: Array) -> Columns:
+        return dict(zip(self._numbers, numbers.T.astype(np.float64, copy=False), strict=False))
+
     def _parse(self, rows: list[Any], first_row: int) -> Columns:
         columns = self._parse_numbers(rows, first_row) if self._numbers else {}
         for name, reader in self._others:
@@ -62,14 +71,30 @@ class RowParser:
 
     def _parse_numbers(self, rows: list[Any], first_row: int) -> Columns:
         """All number columns in one conversion, when none of their cells needs parsing."""
+        if len(rows) >= _MANY_ROWS and (packed := self._packed(rows)) is not None:
+            return self._by_name(packed)
         count = len(self._numbers)
         cells = list(chain.from_iterable(map(self._pick_numbers, rows)))
         numbers = _as_numbers(cells)
         if numbers is not None:
-            by_column = np.ascontiguousarray(numbers.reshape(-1, count).T)
-            return dict(zip(self._numbers, by_column, strict=False))
+            return self._by_name(numbers.reshape(-1, count))
         readers = enumerate(self._numbers)
         return {name: read_cells(self._readers[name], cells[at::count], first_row) for at, name in readers}
+
+    def _packed(self, rows: list[Any]) -> Array | None:
+        """[rows, numbers], or None for a null or a cell that needs parsing."""
+        keys = {key: key for key in rows[0]}  # Parsed rows share these objects, which are found without comparing text.
+        pick = _picker([keys[name] for name in self._numbers])
+        try:
+            content = b"".join(starmap(self._pack_numbers, map(pick, rows)))
+        except struct.error:
+            return None
+        numbers = np.frombuffer(content).reshape(len(rows), -1)
+        # Of what JSON holds, only true and false pack without being numbers, and they become 1 and 0.
+        doubtful = np.zeros(len(rows), bool)
+        doubtful[np.flatnonzero((numbers == 0) | (numbers == 1)) // numbers.shape[1]] = True
+        cells = chain.from_iterable(map(pick, compress(rows, doubtful.tolist())))
+        return None if bool in map(type, cells) or np.count_nonzero(np.isinf(numbers)) else numbers
 
     def _complete(self, row: Any, at: int) -> dict[str, Any]:
         if not isinstance(row, dict):
@@ -82,6 +107,11 @@ class RowParser:
         if lacking := [name for name in self._readers if name not in cells]:
             raise absent(f"Row {at + 1}", lacking, cells.keys() - self._readers.keys(), ("rows", at, lacking[0]))
         return cells
+
+
+def _picker(names: list[str]) -> Callable[[Any], Sequence[Any]]:
+    """With one key, itemgetter gives no tuple."""
+    return itemgetter(*names) if len(names) > 1 else lambda row: [row[name] for name in names]
 
 
 def read_cells(reader: CellReader, cells: Sequence[Any], first_row: int = 0) -> Values:

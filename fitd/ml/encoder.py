@@ -95,14 +95,16 @@ class _Numbers:
             [date_part(numbers(columns[name]), part) if part else columns[name] for name, part in self.sources]
         ).T
         missing = np.isnan(raw)
-        if missing.any():
+        if np.count_nonzero(missing):
             raw = np.where(missing, self.fill, raw)
             x[:, self.flag_positions] = missing[:, self.flag_sources]
-        if surprises is not None and (far := (raw < self.low) | (raw > self.high)).any():
+        if surprises is not None and np.count_nonzero(far := (raw < self.low) | (raw > self.high)):
             for index in np.flatnonzero(far.any(axis=0)):
                 name = self.sources[index][0]
                 surprises.far_out.setdefault(name, float(numbers(columns[name])[far[:, index].argmax()]))
-        x[:, self.positions] = _soften((raw - self.centre) / self.scale, self.clip)
+        scaled = raw - self.centre
+        scaled /= self.scale
+        x[:, self.positions] = _soften(scaled, self.clip)
         if len(self.bin_sources):
             climbed = raw[:, self.bin_sources]
             climbed -= self.bin_starts

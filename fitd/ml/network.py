@@ -23,6 +23,7 @@ ACTIVATIONS: dict[Activation, Callable[[Array], Array]] = {
     "gelu": lambda z: 0.5 * z * (1 + erf(z * math.sqrt(0.5))),
     "silu": lambda z: z * expit(z),
 }
+_MANY_CELLS = 4096  # from which `clip`, slow to start but vectorized, beats `maximum` with a scalar
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,10 @@ def forward(network: Network, x: Array) -> Array:
     for layer in network:
         x = x @ layer.weight.T
         x += layer.bias
-        x = ACTIVATIONS[layer.activation](x)
+        if layer.activation == "relu" and x.size >= _MANY_CELLS:
+            x.clip(0, np.inf, out=x)
+        else:
+            x = ACTIVATIONS[layer.activation](x)
     return x
 
 
@@ -55,7 +59,15 @@ def combine(outputs: list[Array] | Array, head: Head) -> Array:
     if head == "sigmoid":
         z = expit(z)
     elif head == "softmax":
-        z = np.exp(z - z.max(axis=2, keepdims=True))
-        z /= z.sum(axis=2, keepdims=True)
+        z = _softmax(z)
     mean: Array = z[0] if len(outputs) == 1 else z.mean(axis=0)
     return mean
+
+
+def _softmax(z: Array) -> Array:
+    """Over the last axis, and it may overwrite `z`. NumPy is slow along a short axis, so a few classes go first."""
+    by_class = np.ascontiguousarray(z.T) if z.shape[-1] < 8 else z.T
+    by_class -= np.maximum.reduce(by_class)
+    np.exp(by_class, out=by_class)
+    by_class /= np.add.reduce(by_class)
+    return np.ascontiguousarray(by_class.T)

@@ -62,6 +62,11 @@ class TrainedModel:
     def chunk_rows(self) -> int:
         return chunk_rows(max(max(layer.weight.shape) for layer in self.networks[0]))
 
+    @cached_property
+    def _labels(self) -> Array:
+        target = self.description.target
+        return np.array(target.labels if isinstance(target, Classes) else [], object)
+
     @property
     def dtype(self) -> type[np.floating]:
         return np.float64 if self.networks[0][0].weight.dtype == np.float64 else np.float32
@@ -103,8 +108,8 @@ class TrainedModel:
         if isinstance(target, Amounts):
             return self._amounts(target, answers, interval, warnings)
         probabilities = target.decode(answers)
-        labels: list[Label | None] = [target.labels[at] for at in target.decide(probabilities, threshold).tolist()]
-        for row in np.flatnonzero(np.isnan(answers[:, 0])):
+        labels: list[Label | None] = self._labels.take(target.decide(probabilities, threshold)).tolist()
+        for row in np.isnan(answers[:, 0]).nonzero()[0].tolist():
             labels[row] = None
         return Prediction(labels, warnings, target.labels, probabilities)
 

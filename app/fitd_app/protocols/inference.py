@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from fitd.columns import Array
+from fitd.columns import Array, Columns
 from fitd.data.labels import as_text
 from fitd.data.limits import JSON_BYTES, check_bytes
 from fitd.errors import InvalidInput, NotFound, UnsupportedFile, quoted, suggestion
@@ -74,7 +74,7 @@ class Infer:
         document, binary = self._split(body if self.encoding == "identity" else self._unpacked(body))
         request, model = validated(InferenceRequest, load_request(document)), loaded.model
         options = request.parameters or _NO_PARAMETERS
-        columns = model.parser.parse_columns(_named(model, read_tensors(request.inputs, binary)))
+        columns = _columns(model, read_tensors(request.inputs, binary))
         prediction = model.predict(columns, threshold=options.threshold, interval=options.interval)
 
         reply: dict[str, Any] = {"model_name": self.ref, "model_version": loaded.id}
@@ -113,20 +113,20 @@ class Infer:
         return body[: int(given)], memoryview(body)[int(given) :]
 
 
-def _named(model: TrainedModel, tensors: Mapping[str, Array]) -> Mapping[str, Array]:
+def _columns(model: TrainedModel, tensors: Mapping[str, Array]) -> Columns:
     """A lone matrix holds all the features, unless it is one feature's own column."""
     if len(tensors) != 1:
-        return tensors
+        return model.parser.parse_columns(tensors)
     ((name, values),) = tensors.items()
     if values.ndim == 1 or any(one.name == name and (one.shape or values.shape[1] == 1) for one in model.schemas):
-        return tensors
-    return by_position(model.schemas, values)
+        return model.parser.parse_columns(tensors)
+    return model.parser.parse_matrix(values) or model.parser.parse_columns(by_position(model.schemas, values))
 
 
 def _outputs(prediction: Prediction) -> dict[str, Array]:
     values = prediction.predictions
     if isinstance(values, list):
-        if None in values:
+        if not all(values) and None in values:  # The first test is the quicker.
             raise InvalidInput(f"Row {values.index(None) + 1} has numbers too large for the model to choose a class.")
         classes = prediction.classes or []
         typed = label_array(classes)
