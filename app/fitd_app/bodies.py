@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,9 +76,18 @@ class Body:
         path = folder / "body"
         with path.open("wb") as file:
             file.write(start)
-            while not self.ended:
-                await asyncio.to_thread(file.write, await self.read())
+            await self.pour(file.write)
         return path
+
+    async def pour(self, write: Callable[[bytes], object]) -> None:
+        """Call `write` in a thread with each piece of the rest, while the next piece arrives."""
+        piece = await self.read()
+        while piece:
+            writing = asyncio.get_running_loop().run_in_executor(None, write, piece)
+            try:
+                piece = await self.read()
+            finally:
+                await writing
 
 
 async def save_form(request: Request, folder: Path, limit: int, fields: Collection[str] = ()) -> Upload:
@@ -100,8 +109,7 @@ async def save_form(request: Request, folder: Path, limit: int, fields: Collecti
                 "MAX_FIELD_SIZE": MAX_FIELD_BYTES,
             },
         )
-        while not body.ended:
-            await asyncio.to_thread(parser.write, await body.read())
+        await body.pour(parser.write)
     except FormParserError as error:
         if isinstance(error.__context__, OSError):
             raise error.__context__ from None
