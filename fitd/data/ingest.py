@@ -1,8 +1,8 @@
 """An upload to a stored table and its profile."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -17,6 +17,7 @@ from fitd.data.readers.json import JsonRows
 from fitd.data.readers.source import Source
 from fitd.data.storage import open_table, write_table
 from fitd.data.typed import TypedFile
+from fitd.data.values import CODED_TYPES
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Column, ColumnSchema, DatasetOptions, DatasetRequest, Profile
@@ -25,14 +26,25 @@ _THREADED_ROWS = 100_000  # In shorter columns Python takes the time, and two th
 
 
 def ingest(
-    source: Path, filename: str, destination: Path, options: DatasetOptions, like: Sequence[ColumnSchema] | None = None
+    source: Path,
+    filename: str,
+    destination: Path,
+    options: DatasetOptions,
+    like: Sequence[ColumnSchema] | None = None,
+    *,
+    once_written: Callable[[], None] = lambda: None,
 ) -> Profile:
-    """Writes the one file that is stored as the dataset. `like` holds the columns that `options.like` names."""
-    with open_source(source, filename, options, like or (), scratch=destination.parent) as opened:
-        return _store(opened, destination, options, like or ())
+    """Writes the one file that is stored as the dataset. `like` holds the columns that `options.like` names.
+
+    `once_written` is called when that file is whole and `source` is closed. A long table may be profiled meanwhile.
+    """
+    opening = open_source(source, filename, options, like or (), scratch=destination.parent)
+    return _store(opening, destination, options, like or (), once_written)
 
 
-def ingest_request(body: Path, destination: Path) -> tuple[str | None, Profile]:
+def ingest_request(
+    body: Path, destination: Path, *, once_written: Callable[[], None] = lambda: None
+) -> tuple[str | None, Profile]:
     """The same for a JSON body, whose name it returns too."""
     limits.check_bytes("The body", body.stat().st_size, limits.JSON_BYTES)
     document = load_json(body.read_bytes())
@@ -46,26 +58,38 @@ def ingest_request(body: Path, destination: Path) -> tuple[str | None, Profile]:
         raise InvalidInput(
             f"In {quoted(first['loc'][0]) if first['loc'] else 'the body'}: {why}.", loc=first["loc"]
         ) from None
-    return name, _store(JsonRows(lambda: document["rows"]), destination, DatasetOptions(), ())
+    rows = nullcontext(JsonRows(lambda: document["rows"]))
+    return name, _store(rows, destination, DatasetOptions(), (), once_written)
 
 
-def _store(source: Source, destination: Path, options: DatasetOptions, like: Sequence[ColumnSchema]) -> Profile:
-    typed = TypedFile(source, options, like)
+def _store(
+    opening: AbstractContextManager[Source],
+    destination: Path,
+    options: DatasetOptions,
+    like: Sequence[ColumnSchema],
+    once_written: Callable[[], None],
+) -> Profile:
     try:
-        typed.feed(lambda batches: write_table(destination, (columns for _, columns in batches)))
+        with opening as source:
+            typed = TypedFile(source, options, like)
+            typed.feed(lambda batches: write_table(destination, (columns for _, columns in batches)))
+            notes = source.notes()
         _check_held_types(typed, options, like)
-        columns = _profile(typed, source, destination, {*options.types, *source.types, *(one.name for one in like)})
+        fixed = {*options.types, *source.types, *(one.name for one in like)}
+        columns = _profile(typed, source, destination, fixed, once_written)
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
-    notes = [*source.notes(), *column_notes(typed, columns)]
+    notes = [*notes, *column_notes(typed, columns)]
     names = {column.name for _, column in columns}
     if lacking := [schema.name for schema in like if schema.name not in names]:
         notes.append(Notice(code="missing_column", message=f"The file lacks the earlier dataset's {listed(lacking)}."))
     return Profile(rows=typed.rows, columns=[column for _, column in columns], notes=notes)
 
 
-def _profile(typed: TypedFile, source: Source, table: Path, fixed: set[str]) -> list[tuple[str, Column]]:
+def _profile(
+    typed: TypedFile, source: Source, table: Path, fixed: set[str], meanwhile: Callable[[], None]
+) -> list[tuple[str, Column]]:
     schemas = list(typed.plan.schemas.items())
 
     def describe(positions: range) -> list[Column]:
@@ -85,9 +109,14 @@ def _profile(typed: TypedFile, source: Source, table: Path, fixed: set[str]) -> 
     halves = range(len(schemas) // 2), range(len(schemas) // 2, len(schemas))
     if typed.rows >= _THREADED_ROWS:
         with ThreadPoolExecutor(2) as pool:
-            described = list(chain.from_iterable(pool.map(describe, halves)))
+            coming = [pool.submit(describe, half) for half in halves]
+            if any(schema.type in CODED_TYPES and typed.evidence[name].few is None for name, schema in schemas):
+                wait(coming)  # Counting many levels holds the GIL, which would draw out the caller's transactions.
+            meanwhile()
+            described = [column for half in coming for column in half.result()]
     else:
         described = describe(range(len(schemas)))
+        meanwhile()
     columns = []
     for name, column in zip(typed.plan.schemas, described, strict=True):
         if name == source.split_column:

@@ -44,7 +44,7 @@ def plain_floats(text: Strings) -> Array | None:
     offsets, data = bytes_of(text)
     if not len(data):
         return None
-    ends_in_digit = is_digit(data[offsets[1:] - 1]) & (offsets[1:] > offsets[:-1])
+    ends_in_digit = is_digit(data.take(offsets[1:] - 1)) & (offsets[1:] > offsets[:-1])
     count = np.count_nonzero(ends_in_digit)
     if not count:
         return None

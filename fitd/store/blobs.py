@@ -51,7 +51,7 @@ def staged(db: Database, source: Path | bytes) -> Iterator[Staged]:
         with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
             chunk = stream.read(CHUNK_BYTES)
             while following := stream.read(CHUNK_BYTES):
-                with db.write() as connection:
+                with db.write(durable=False) as connection:  # The publishing commit syncs the log up to itself.
                     if not written:
                         connection.execute(insert(blobs).values(id=blob, size=0, expires_at=NOW + _ABANDONED_SECONDS))
                     _change_staged(connection, blob, expires_at=NOW + _ABANDONED_SECONDS)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from fitd.model import archive
 from fitd.specs.dataset import DatasetOptions, Profile
 from fitd.store import blobs, cache, datasets, idempotency, models
+from fitd.store.database import Database
 from fitd.store.idempotency import Key
 from fitd.store.ownership import Caller
 from fitd_app.library import Library
@@ -45,19 +46,18 @@ def dataset_from_file(
         if name is not None:
             datasets.check_name(connection, name, new.caller, replace=new.replace)
         like = None if options.like is None else datasets.get(connection, options.like).columns
-    table = source.with_name("table")
-    profile = ingest(source, filename, table, options, like)
-    source.unlink()
-    return _store(library, dataclasses.replace(new, key=key), table, profile, name)
+    with _Table(library.db, source) as table:
+        profile = ingest(source, filename, table.path, options, like, once_written=table.stage)
+        return table.publish(dataclasses.replace(new, key=key), profile, name)
 
 
 def dataset_from_json(library: Library, new: NewDataset, body: Path) -> str:
     from fitd.data.ingest import ingest_request
 
     key = _fingerprinted(new.key, body, new.replace)
-    table = body.with_name("table")
-    name, profile = ingest_request(body, table)
-    return _store(library, dataclasses.replace(new, key=key), table, profile, name)
+    with _Table(library.db, body) as table:
+        name, profile = ingest_request(body, table.path, once_written=table.stage)
+        return table.publish(dataclasses.replace(new, key=key), profile, name)
 
 
 def model_from_file(library: Library, source: Path, caller: Caller, key: Key | None) -> str:
@@ -71,18 +71,29 @@ def model_from_file(library: Library, source: Path, caller: Caller, key: Key | N
         )
 
 
-def _store(library: Library, new: NewDataset, table: Path, profile: Profile, name: str | None) -> str:
-    made = []
+class _Table(ExitStack):
+    """A table's file on its way into the database. What is staged and not published is freed on leaving."""
 
-    def create() -> str:
-        made.append(datasets.create(connection, blob, profile, new.caller, name=name, replace=new.replace).id)
-        return made[0]
+    def __init__(self, db: Database, source: Path) -> None:
+        super().__init__()
+        self._db, self._source, self.path = db, source, source.with_name("table")
 
-    with blobs.staged(library.db, table) as blob, library.db.write() as connection:
-        dataset_id = idempotency.once(connection, new.key, create)
-    if made:
-        cache.keep(library.db, dataset_id, table)
-    return dataset_id
+    def stage(self) -> None:
+        self._source.unlink()  # to make room
+        self._blob = self.enter_context(blobs.staged(self._db, self.path))
+
+    def publish(self, new: NewDataset, profile: Profile, name: str | None) -> str:
+        made = []
+
+        def create() -> str:
+            made.append(datasets.create(connection, self._blob, profile, new.caller, name=name, replace=new.replace).id)
+            return made[0]
+
+        with self._db.write() as connection:
+            dataset_id = idempotency.once(connection, new.key, create)
+        if made:
+            cache.keep(self._db, dataset_id, self.path)
+        return dataset_id
 
 
 def _fingerprinted(key: Key | None, content: Path, *fields: object) -> Key | None:
