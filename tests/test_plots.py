@@ -8,7 +8,8 @@ import pytest
 from fitd.specs.history import Curves, Epoch, Pairs
 from fitd_app import plots
 
-pytestmark = pytest.mark.filterwarnings("error")
+# Sockets that other tests left to the collector say nothing about a plot.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 TYPED = ["$5 to $9", "<script>a()</script>", "_a & b", r"$\frac{$", "価格"]
 
 
