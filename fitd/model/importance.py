@@ -18,7 +18,7 @@ from fitd.specs.model import FeatureImportance, Importance
 
 _SHUFFLES = 5
 _MOST_ROWS, _LEAST_ROWS = 5_000, 200
-_MOST_MULTIPLICATIONS = 10**12  # Wide tables and large ensembles get fewer rows, to keep within seconds.
+_MOST_MULTIPLICATIONS = 2 * 10**11  # Wide tables and large ensembles get fewer rows, to keep within seconds.
 
 
 @np.errstate(all="ignore")

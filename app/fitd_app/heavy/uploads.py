@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import zlib
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,7 +101,10 @@ def _fingerprinted(key: Key | None, content: Path, *fields: object) -> Key | Non
     """Of the file and fields rather than the body, whose multipart boundary differs in each retry."""
     if key is None:
         return None
+    # It only catches a caller's own slip, so a checksum will do, and takes a quarter of SHA-256's time.
+    checksum = 0
     with content.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
-    digest.update(ascii(fields).encode())
-    return dataclasses.replace(key, fingerprint=digest.hexdigest())
+        while piece := file.read(2**18):
+            checksum = zlib.crc32(piece, checksum)
+    described = ascii((checksum, content.stat().st_size, fields))
+    return dataclasses.replace(key, fingerprint=hashlib.sha256(described.encode()).hexdigest())
