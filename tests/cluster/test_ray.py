@@ -152,7 +152,7 @@ def test_the_autoscaler_sees_jobs_that_stay_in_the_queue(nodes, service, dataset
     for job in (plain, on_gpu):
         cancel(service, job)
     eventually(lambda: not nodes.wanted())
-    assert nodes.used("CPU") == 2
+    eventually(lambda: nodes.used("CPU") == 2, 90)  # Ray counts a killed node until it has missed its heartbeats.
     for job in (running[1], urgent):
         cancel(service, job)
     eventually(lambda: nodes.used("CPU") == 0)
