@@ -74,7 +74,7 @@ def measure(run: Run) -> Iterator[Row]:
             ),
         }
         for name, (ours, raw) in pairs.items():
-            times = fastest({"ours": partial(seconds, ours), "raw": partial(seconds, raw)}, run.pick(2, 1))
+            times = fastest({"ours": partial(seconds, ours), "raw": partial(seconds, raw)}, run.pick(5, 1))
             verdict = at_most(times["ours"] / times["raw"], 1.2, "x raw")
             yield Row(f"{name}, {len(frame):,} rows", "s", times["ours"], {"raw HTTP": times["raw"]}, [verdict])
             for made in {one.id for one in client.datasets.list()} - earlier:
