@@ -53,6 +53,13 @@ def gaps(values: Values) -> NDArray[np.bool_]:
     return np.asarray(np.isnan(values).any(axis=tuple(range(1, values.ndim))))
 
 
+def median(values: Array) -> float:
+    """Reorders the values. `np.median` parts them at several places, which is several times slower than at one."""
+    middle = len(values) // 2
+    values.partition(middle)
+    return float(values[middle] if len(values) % 2 else values[:middle].max() / 2 + values[middle] / 2)
+
+
 def row_count(columns: Columns) -> int:
     return len(next(iter(columns.values())))
 

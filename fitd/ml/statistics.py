@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitd.columns import Array, Coded
+from fitd.columns import Array, Coded, median
 from fitd.ml.calendar import DatePart, date_part, useful_parts
 from fitd.ml.features import Category, Elements, Number
 from fitd.specs.preprocessing import Preprocessing
 
 _NORMAL_QUARTILE_RANGE = 1.349  # so that `robust` and `standard` agree on normal data
 _BLOCK_CELLS = 2**21
+_BYTE_ROWS = 256  # Their sums fit 16 bits.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def fit_number(name: str, values: Array, coding: Coding, part: DatePart | None =
     if not len(known):
         return Number(name=name, part=part, fill=0, centre=0, scale=1, low=0, high=0)
     is_cycle = part not in (None, "days")
-    fill = float(known.mean() if is_cycle else np.median(known))
+    fill = float(known.mean() if is_cycle else median(known))
     method = "none" if is_cycle else "standard" if part and options.scale == "pixel" else options.scale
     centre, scale = location_and_spread(np.nan_to_num(values, nan=fill) if has_gaps else values, method, coding)
     return Number(
@@ -70,9 +71,12 @@ def fit_elements(name: str, column: Array, rows: Array, coding: Coding) -> Eleme
     """`column` is the whole column, as a copy of its training `rows` would double the memory."""
     flat = column.reshape(len(column), -1)
     method = coding.preprocessing.scale
-    step = max(1, _BLOCK_CELLS // len(rows))
-    blocks = [_element_block(flat[rows, at : at + step], method, coding) for at in range(0, flat.shape[1], step)]
-    fill, centre, scale, low, high = (np.concatenate(figures) for figures in zip(*blocks, strict=True))
+    if column.dtype == np.uint8 and method != "robust":
+        fill, centre, scale, low, high = _byte_figures(flat, rows, method, coding)
+    else:
+        step = max(1, _BLOCK_CELLS // len(rows))
+        blocks = [_element_block(flat[rows, at : at + step], method, coding) for at in range(0, flat.shape[1], step)]
+        fill, centre, scale, low, high = (np.concatenate(figures) for figures in zip(*blocks, strict=True))
     if method == "auto" and (column.ndim > 2 or column.dtype == np.uint8):
         # Scaled one by one, pixels that are nearly always blank would be amplified into noise.
         variance = np.mean(np.where(low < high, scale, 0) ** 2) + centre.var()
@@ -97,6 +101,26 @@ def _element_block(block: Array, method: str, coding: Coding) -> tuple[Array, ..
         fill = block.mean(axis=0, dtype=np.float64)  # Only requests can have gaps, and a median is slow.
     low, high = block.min(axis=0).astype(np.float64), block.max(axis=0).astype(np.float64)
     return fill, *location_and_spread(block, method, coding), low, high
+
+
+def _byte_figures(flat: Array, rows: Array, method: str, coding: Coding) -> tuple[Array, ...]:
+    """As `_element_block`, in one pass over whole rows, since sums of bytes and of their squares are exact."""
+    low, high = flat[rows[0]].astype(np.float64), flat[rows[0]].astype(np.float64)
+    sums, squares = np.zeros((2, flat.shape[1]))
+    is_scaled = method not in ("none", "pixel")
+    for at in range(0, len(rows), _BYTE_ROWS):
+        block = flat[rows[at : at + _BYTE_ROWS]]
+        low, high = np.minimum(low, block.min(axis=0)), np.maximum(high, block.max(axis=0))
+        sums += block.sum(axis=0, dtype=np.uint16)
+        if is_scaled:
+            squares += np.square(block, dtype=np.uint16).sum(axis=0, dtype=np.uint32)
+    mean = sums / len(rows)
+    if not is_scaled:
+        return mean, *location_and_spread(flat[:1], method, coding), low, high
+    centre = mean * coding.intercept
+    whole = np.rint(centre)  # The squares about it are exact too, and little cancels in the variance.
+    spread = np.sqrt((squares - whole * (2 * sums - whole * len(rows))) / len(rows) - (centre - whole) ** 2)
+    return mean, centre, np.where(spread > 0, spread, 1), low, high
 
 
 def location_and_spread(values: Array, method: str, coding: Coding) -> tuple[Array, Array]:

@@ -53,6 +53,18 @@ def test_an_image_gets_one_mean_and_deviation():
     np.testing.assert_allclose(x, (images.reshape(30, -1) - images.mean()) / images.std())
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("scale", ["auto", "standard", "robust", "pixel", "none"])
+def test_bytes_get_the_figures_of_the_same_numbers_as_floats(scale, intercept):
+    random = np.random.default_rng(0)
+    images = random.integers(0, 256, (1500, 3, 2), np.uint8)
+    images[:, 0], images[:, 1, 0] = [0, 255], 255 - (np.arange(1500) == 700)
+    rows, options = np.flatnonzero(np.arange(1500) % 3), Coding(Preprocessing(scale=scale), intercept)
+    ours, expected = (fit_elements("x", one, rows, options) for one in (images, images.astype(float)))
+    for figure in ("fill", "centre", "scale", "low", "high"):
+        np.testing.assert_allclose(getattr(ours, figure), getattr(expected, figure), rtol=1e-13)
+
+
 def test_bins_climb_between_their_edges_and_the_flag_marks_gaps():
     encoding = fit_number("a", np.array([0, 1, 2, 6, 10, np.nan]), coding(scale="none", bins=2, missing="indicate"))
     assert [one.name for one in encoding.inputs()] == ["a", "a:bin 1", "a:bin 2", "a:missing"]

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -16,7 +15,7 @@ from fitd.specs.job import JobSpec
 from fitd.specs.memory import MOST_LEAST_SQUARES_INPUTS, MOST_NEWTON_COEFFICIENTS
 from fitd_workers.exact.least_squares import fit_least_squares
 from fitd_workers.exact.logistic import fit_logistic
-from fitd_workers.exact.passes import MOST_THREADS, Passes
+from fitd_workers.exact.passes import Passes
 from fitd_workers.exact.problem import Problem
 from fitd_workers.exact.solution import ExactFit
 from fitd_workers.monitor import Monitor
@@ -40,12 +39,8 @@ def fit_exact(
     deadline = time.monotonic() + (spec.max_seconds or math.inf)
     options = spec.hyperparameters
     # The threads share out chunks. BLAS's own would make the last bits depend on their number.
-    with (
-        _thread_pools().limit(limits=1, user_api="blas"),
-        ThreadPoolExecutor(MOST_THREADS) as pool,
-        np.errstate(all="ignore"),
-    ):
-        passes = Passes(blocks, len(inputs), outputs, monitor, pool, deadline)
+    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        passes = Passes(blocks, len(inputs), outputs, monitor, deadline)
         try:
             fit = _solve(Problem(passes, head, inputs, outputs, reference, spec.model.bias, options.l1, options.l2))
             if np.isfinite(fit.coefficients).all():

@@ -2,9 +2,7 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -13,8 +11,8 @@ import numpy as np
 from fitd.columns import Array
 from fitd.ml.rows import Rows
 from fitd_workers.monitor import Monitor
+from fitd_workers.threads import in_threads
 
-MOST_THREADS = 8
 _CHUNK_CELLS = 2**18
 _MOST_CHUNK_ROWS = 2**15
 _CELLS_IN_FLIGHT = 2**25  # in the threads' square results together
@@ -32,7 +30,6 @@ class Passes:
     inputs: int
     outputs: int
     monitor: Monitor
-    pool: Executor
     deadline: float = math.inf  # on time.monotonic()
 
     def out_of_time(self) -> bool:
@@ -47,20 +44,7 @@ class Passes:
         size = max(
             min(_CHUNK_CELLS // max(self.inputs, self.outputs, square), _MOST_CHUNK_ROWS), min(4 * square, 2048), 128
         )
-        most = min(MOST_THREADS, _CELLS_IN_FLIGHT // (square * square + 1))
-        running: deque[Future[Result]] = deque()
-        for at, chunk in enumerate(self._chunks(size)):
-            self.monitor.pulse()
-            # Most fits have one small chunk, and need no thread.
-            threads = min(self.monitor.threads(), most) if at or len(chunk) == size else 1
-            while len(running) >= max(threads, 1):
-                yield running.popleft().result()
-            if threads > 1:
-                running.append(self.pool.submit(np.errstate(all="ignore")(work), chunk))
-            else:
-                yield work(chunk)
-        for future in running:
-            yield future.result()
+        return in_threads(work, self._chunks(size), self.monitor, _CELLS_IN_FLIGHT // (square * square + 1))
 
     def total(self, work: Sums, square: int = 0) -> list[Any]:
         """The sum over all chunks of each thing that `work` returns."""

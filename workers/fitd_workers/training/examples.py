@@ -1,20 +1,24 @@
 """Labelled rows as a trainer takes them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from fitd.columns import Array
+from fitd.columns import Array, Columns, row_count
 from fitd.ml.encoder import Encoder
 from fitd.ml.gates import Gates
 from fitd.ml.rows import Rows
 from fitd.ml.target import Amounts, Classes
+from fitd.model.evaluation import answers_for
 from fitd.model.labelled import Labelled
 from fitd.model.source import Source
-from fitd.model.trained import chunk_rows
+from fitd.model.trained import TrainedModel, chunk_rows
 from fitd.specs.memory import HELD_BYTES
 from fitd_workers.monitor import Monitor
+from fitd_workers.threads import Result, in_threads
+
+_CELLS_IN_FLIGHT = 2**23  # in all threads together
 
 
 class Examples:
@@ -47,10 +51,8 @@ class Examples:
 
     def whole(self, monitor: Monitor) -> Rows:
         if self._whole is None:
-            x, filled = np.empty((len(self.labelled), self._encoder.width), self._dtype), 0
-            for block in self._read(monitor):
-                x[filled : filled + len(block)] = block
-                filled += len(block)
+            x = np.empty((len(self.labelled), self._encoder.width), self._dtype)
+            self._map(lambda rows, block: np.copyto(x[rows], block), monitor)
             self._whole = self._rows(x, slice(None))
         return self._whole
 
@@ -62,33 +64,34 @@ class Examples:
         if self._whole is not None:
             yield self._whole
             return
+        for rows, columns in self._chunks():
+            monitor.pulse()
+            yield self._rows(self._encode(columns), rows)
+
+    def answers(self, model: TrainedModel, monitor: Monitor) -> Array:
+        if self._whole is not None:
+            step = chunk_rows(self._encoder.width)
+            self._blocks = [self._whole.x[at : at + step] for at in range(0, len(self._whole), step)]
+        elif self._blocks is None and self.keeps_blocks and self.nbytes <= HELD_BYTES:
+            self._blocks = self._map(lambda _, x: x, monitor)
+        if self._blocks is None:
+            return np.concatenate(self._map(lambda _, x: answers_for(model, [x]), monitor))
+        return np.concatenate(list(in_threads(lambda x: answers_for(model, [x]), self._blocks, monitor)))
+
+    def _map(self, work: Callable[[slice, Array], Result], monitor: Monitor) -> list[Result]:
+        """Encode the rows on the job's cores. `work` is given each block, and which rows those are."""
+        most = _CELLS_IN_FLIGHT // (chunk_rows(self._encoder.width) * self._encoder.width)
+        return list(in_threads(lambda chunk: work(chunk[0], self._encode(chunk[1])), self._chunks(), monitor, most))
+
+    def _chunks(self) -> Iterator[tuple[slice, Columns]]:
+        """A few rows at a time: which they are, and their features."""
         done = 0
-        for x in self.inputs(monitor):
-            yield self._rows(x, slice(done, done + len(x)))
-            done += len(x)
+        for columns in self._source.chunks(self.labelled.positions, chunk_rows(self._encoder.width)):
+            yield slice(done, done := done + row_count(columns)), columns
 
-    def inputs(self, monitor: Monitor) -> Iterator[Array]:
-        """A few at a time, with a pulse for each."""
-        if not self.keeps_blocks or self._whole is not None or self.nbytes > HELD_BYTES:
-            yield from self._read(monitor)
-            return
-        self._blocks = self._blocks or list(self._read(monitor))
-        for x in self._blocks:
-            monitor.pulse()
-            yield x
-
-    def _read(self, monitor: Monitor) -> Iterator[Array]:
-        step = chunk_rows(self._encoder.width)
-        if self._whole is None:
-            chunks = self._source.chunks(self.labelled.positions, step)
-            blocks = (self._encoder.encode(columns, self._dtype) for columns in chunks)
-            if self._gates is not None:
-                blocks = (self._gates.apply(x) for x in blocks)
-        else:
-            blocks = (self._whole.x[at : at + step] for at in range(0, len(self._whole), step))
-        for x in blocks:
-            monitor.pulse()
-            yield x
+    def _encode(self, columns: Columns) -> Array:
+        x = self._encoder.encode(columns, self._dtype)
+        return x if self._gates is None else self._gates.apply(x)
 
     def _rows(self, x: Array, rows: slice) -> Rows:
         weight = self.labelled.weight

@@ -12,7 +12,6 @@ from fitd.ml.metrics import best_f1_threshold
 from fitd.ml.network import Network
 from fitd.ml.target import Classes
 from fitd.model.description import Description
-from fitd.model.evaluation import answers_for
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Notice
 from fitd.specs.history import TraceStep
@@ -121,7 +120,7 @@ def _model(problem: Problem, encoded: Encoded, networks: list[Network], monitor:
     model = TrainedModel(description, networks, np.empty((0, len(networks[0][-1].bias))))
     validation = encoded.parts.get("validation")
     if spec.threshold == "best_f1" and validation is not None and isinstance(target, Classes):
-        probabilities = target.decode(answers_for(model, validation.inputs(monitor)))
+        probabilities = target.decode(validation.answers(model, monitor))
         best = best_f1_threshold(validation.labelled.actual == target.positive, probabilities[:, target.positive])
         return described(model, target=target.model_copy(update={"threshold": best}))
     return model

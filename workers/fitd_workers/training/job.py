@@ -10,7 +10,7 @@ from fitd.ml.blend import Blend
 from fitd.ml.splits import Parts
 from fitd.ml.target import Classes
 from fitd.model import archive
-from fitd.model.evaluation import answers_for, score
+from fitd.model.evaluation import score
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Notice
 from fitd.specs.history import Epoch, Trace, TraceStep
@@ -118,7 +118,7 @@ class _Run:
                 )
             encoded = self.data.encode(parts, self.spec)
             model, held = self._fit(encoded, self.spec).model, encoded.parts["test"]
-            self.record.folds.append(score(model, answers_for(model, held.inputs(self.monitor)), held.labelled))
+            self.record.folds.append(score(model, held.answers(model, self.monitor), held.labelled))
             del encoded, held  # The next fold's rows need the room.
 
     def _refit(self, scored: TrainedModel, first: Scored) -> tuple[TrainedModel, list[Notice]]:

@@ -8,7 +8,7 @@ from fitd.columns import Array
 from fitd.ml.curves import predicted_vs_actual, roc
 from fitd.ml.intervals import calibrate
 from fitd.ml.target import Amounts, Classes
-from fitd.model.evaluation import answers_for, score
+from fitd.model.evaluation import score
 from fitd.model.labelled import Labelled
 from fitd.model.trained import TrainedModel
 from fitd.specs.history import Curves
@@ -31,7 +31,7 @@ class Report:
 def report(model: TrainedModel, encoded: Encoded, monitor: Monitor) -> Report:
     target = model.description.target
     labelled = {name: examples.labelled for name, examples in encoded.parts.items()}
-    answers = {name: answers_for(model, examples.inputs(monitor)) for name, examples in encoded.parts.items()}
+    answers = {name: examples.answers(model, monitor) for name, examples in encoded.parts.items()}
     scores: dict[str, Scores] = {name: score(model, answers[name], labelled[name]) for name in answers}
     *_, shown = answers
     guesses = np.broadcast_to(_constant_guess(target, labelled["train"]), answers[shown].shape)
