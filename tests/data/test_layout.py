@@ -40,6 +40,11 @@ CLEAN = HEADER + BODY
         ("Sales report,,\n,,\n" + CLEAN, "title_rows"),
         ("Exported by,Ann\nDate,2024-01-05\nRows,3\n" + CLEAN, "title_rows"),
         ("Station,Ulm\nLatitude,48.4\nLongitude,10\nHeight,478\n\n" + CLEAN, "title_rows"),
+        ("latitude,longitude,zone\n48.4,10,GMT\n\n" + CLEAN, "title_rows"),
+        ("Parameter,Value\nalpha,3\nbeta,4\n\n" + CLEAN, "title_rows"),
+        ("Survey,Towns\nAuthor,Ann\nLand,Chad\n\n" + CLEAN, "title_rows"),
+        ("Bank,Giro\nKunde,Ann\nZeitraum,Mai bis Juni 2024\n\n" + CLEAN, "title_rows"),
+        ("Kunde,Ann\nSaldo,12\nStand,2024-01-05\n\n" + CLEAN, "title_rows"),
         ("# made by a, b, c\n" + CLEAN, "title_rows"),
         (",Measured,\n" + CLEAN, "title_rows"),
         (HEADER + ",kg,pcs\n" + BODY, "units_row"),
@@ -67,13 +72,25 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(upload, content, note):
         ("cp1251", "Москва"),
         ("cp1252", "Málaga España"),
         ("cp1252", "£12"),
-        ("cp1250", "Łódź"),
+        *(("cp1252", word) for word in ("Zürich", "São Paulo", "€", "Tromsø", "Perú", "¥100", "Thái Nguyên")),
+        ("cp1252", "España Sancti Spíritus San José Hawái Nepalés"),
+        ("cp1250", "Wrocław"),
+        ("cp1254", "Ağrı Muğla Şanlıurfa"),
         ("cp932", "東京 大阪"),
     ],
 )
 def test_the_encoding_is_found_from_one_late_cell(upload, encoding, word):
     content = "place,n\n" + "plain,1\n" * 20_000 + f"{word},2\n"
     assert upload(content.encode(encoding)).table.rows(20_000, 1) == [{"place": word, "n": 2}]
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("cp1250", "Łódź"), ("cp1252", "µg/m³"), ("cp1252", "però")])
+def test_a_word_that_fits_two_encodings_alike_is_refused_until_one_is_named(upload, encoding, word):
+    content = f"word,n\nplain,1\n{word},2\n".encode(encoding)
+    with pytest.raises(InvalidInput, match=r"could be in .*`encoding`") as refusal:
+        upload(content)
+    assert f"{encoding}, with '{word}'" in refusal.value.detail
+    assert upload(content, encoding=encoding).cells["word"] == ["plain", word]
 
 
 @pytest.mark.parametrize(
@@ -170,6 +187,57 @@ def test_a_second_table_is_refused_until_options_choose_one(upload, first_rows, 
             upload(content)
         assert upload(content, last_line=len(first)).cells == upload("\n".join(first)).cells
         assert upload(content, skip_rows=above).cells == upload("\n".join(second)).cells
+
+
+PEOPLE = ["Name,Town", "Ann,Ulm", "Bob,Rom", "Cy,Pau"]
+GOODS = ["Product,Wood", "Chair,Oak", "Desk,Ash", "Bed,Oak"]
+STOCK = _lines("item,price,stock", "i{0},{0}.25,7", 40)
+
+
+def _numbered(lines):
+    return [f"{at or ''},{line}" for at, line in enumerate(lines)]
+
+
+@pytest.mark.parametrize("between", [[""], ["", "Table 2"]])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (PEOPLE, GOODS),
+        (PEOPLE + PEOPLE[1:] * 200, GOODS[:2]),
+        (PEOPLE[:2], GOODS + GOODS[1:] * 20),
+        (_numbered(PEOPLE), _numbered(GOODS)),
+        (PEOPLE[:3], STOCK),
+        (["Region,Sales", "North,10", "South,20"], STOCK),
+        (["name,size,count", "Ann,1.5,4", "Bob,2,5"], STOCK),
+        (["a,b", "1,2"], STOCK),
+    ],
+)
+def test_tables_of_words_and_short_tables_count_too(upload, first, between, second):
+    lines, above = [*first, *between, *second], len(first) + len(between)
+    for content in ("\n".join(lines), workbook(a=[line.split(",") for line in lines])):
+        with pytest.raises(InvalidInput, match=f"Line {above + 1} .* second table"):
+            upload(content)
+        assert upload(content, last_line=len(first)).cells == upload("\n".join(first)).cells
+        assert upload(content, skip_rows=above).cells == upload("\n".join(second)).cells
+
+
+def test_a_wider_table_of_words_is_no_footer(upload):
+    with pytest.raises(InvalidInput, match=r"Line 6 .* second table"):
+        upload("\n".join([*PEOPLE, "", "product,wood,shop", "Chair,Oak,x", "Desk,Ash,y"]))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["Ann,red", "Bob,blue", "Cy,red", "", "Di,blue", "Ed,red"],
+        ["Ann,red", "Bob,red", "Cy,red", "", "Di,blue", "Ed,blue", "Flo,blue"],
+        ["Ann, red", "Bob, blue", "Cy, red", "", "Di, blue", "Ed, red"],
+        ["Ann,ann@example.org", "Bob,bob@example.org", "", "Cy,cy@example.org", "Di,di@example.org"],
+        ["Ann,K-204", "Bob,K-371", "", "Cy,L-118", "Di,M-950"],
+    ],
+)
+def test_an_empty_line_among_rows_of_words_starts_no_table(upload, rows):
+    assert upload("\n".join(["Name,Mark", *rows])).profile.rows == len(rows) - 1
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,14 @@ def footer_start(block: Block, kinds: Mapping[int, str], first: int) -> int:
             break
         if is_footer:  # Rows in doubt go with a sure one above them.
             start = row
-    return start
+    return end if any(_begins_wider_table(block, row) for row in range(start, end)) else start
+
+
+def _begins_wider_table(block: Block, row: int) -> bool:
+    """Commas in notes make rows too long as well, but not three in a row by as much."""
+    line = int(block.lines[row])
+    is_even = line in block.long and block.long[line] == block.long.get(line + 1) == block.long.get(line + 2)
+    return is_even and not _REMARK.match(block.texts(row, 1)[0])
 
 
 def _judge(block: Block, row: int, kinds: Mapping[int, str]) -> bool | None:

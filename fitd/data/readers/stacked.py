@@ -9,16 +9,16 @@ import pyarrow.compute as pc
 from fitd.columns import Array
 from fitd.data.cells import Cells
 from fitd.data.readers.block import Block
-from fitd.data.readers.body import Body, Row, are_names, kind_of
+from fitd.data.readers.body import Row, are_names, kind_of
 from fitd.data.readers.layout import Layout
+from fitd.data.readers.titles import hold_table
 from fitd.data.strings import bytes_of
 from fitd.errors import InvalidInput, listed
 
 _JUDGED_ROWS = 30  # of each sort, in a block
 _JUDGED_COLUMNS = 40
-_FEWEST_ROWS = 3  # below a header, to be a table and not a few facts about one
-_FEWEST_PAIRS = 10  # the same for a word beside a number, which is how such facts are listed
 _YEAR = re.compile("(?:19|20)[0-9]{2}")
+_SIGNS_OF_DATA = [re.compile(sign) for sign in ("@", "[0-9].*[0-9]", r"(?:\S+ ){4}")]  # addresses, codes, sentences
 
 
 def repeated_headings(block: Block, header: Sequence[str], layout: Layout) -> Array:
@@ -43,14 +43,8 @@ def repeated_headings(block: Block, header: Sequence[str], layout: Layout) -> Ar
 
 def check_titles(above: Sequence[Row], header: Row) -> None:
     """What stands above the header must not be a table itself."""
-    for at, row in enumerate(above):
-        names = _filled(row.cells)
-        below = above[at + 1 : at + 1 + _FEWEST_ROWS]
-        if len(below) == _FEWEST_ROWS and are_names(names) and (body := Body(below)).count(row)[1]:
-            count = _FEWEST_ROWS if len(names) > 2 or len(body.kinds) > 1 else _FEWEST_PAIRS
-            counts = [body.count(one) for one in above[at + 1 : at + 1 + count]]
-            if len(counts) == count and all(fits and not clashes for fits, clashes in counts):
-                raise _second_table(header.line, header.cells)
+    if hold_table(above, header):
+        raise _second_table(header.line, header.cells)
 
 
 def check_one_table(block: Block, kinds: Mapping[int, str], *, is_ragged: bool) -> None:
@@ -69,9 +63,12 @@ def check_one_table(block: Block, kinds: Mapping[int, str], *, is_ragged: bool) 
         if row in apart or (row - 1 in apart and len(_filled(block.texts(row - 1))) == 1):  # It may have a title.
             upper, lower = block.texts(row - 1, _JUDGED_COLUMNS), block.texts(row + 1, _JUDGED_COLUMNS)
             is_narrower = not is_ragged and len(_filled(cells)) > 1 and {line, next_line} <= first_short
+            is_wider = not is_ragged and line in block.long and block.long[line] == block.long.get(next_line)
             gains_numbers = has_names and not kinds and "number" in set(map(kind_of, lower)) - set(map(kind_of, upper))
             has_years = _counts_years(cells) and not any(map(_YEAR.fullmatch, upper + lower))
-            is_second = clashes > 0 or is_narrower or gains_numbers or has_years
+            end = next((later for later in apart if later > row), len(block.lines))
+            is_new = has_names and not _goes_on(block, row, end)
+            is_second = clashes > 0 or is_narrower or is_wider or gains_numbers or has_years or is_new
         if is_second:
             raise _second_table(line, cells)
 
@@ -81,6 +78,17 @@ def _rows_apart(block: Block) -> list[int]:
     rows = np.flatnonzero(np.diff(block.lines) > 1) + 1
     some = rows[:_JUDGED_ROWS].tolist() if 2 * len(rows) < len(block.lines) else []
     return [row for row in some if "\n" not in "".join(block.texts(row - 1, _JUDGED_COLUMNS))]
+
+
+def _goes_on(block: Block, row: int, end: int) -> bool:
+    """Whether a row of words is data: one of them recurs in its column before `end`, or is built as the first is."""
+    cells, firsts = block.texts(row, _JUDGED_COLUMNS), block.texts(0, _JUDGED_COLUMNS)
+    return any(
+        not _is_unique(Cells(pc.utf8_trim_whitespace(column.text)[:end]), cell)
+        or any(sign.search(cell) and sign.search(first) for sign in _SIGNS_OF_DATA)
+        for column, cell, first in zip(block.columns, cells, firsts, strict=False)
+        if cell
+    )
 
 
 def _counts_years(cells: Sequence[str]) -> bool:

@@ -22,6 +22,9 @@ _ENCODINGS = (
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "koi8-r"),
     *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )
+# chardet takes each to be as likely as the next, but most tables that are not in Unicode are in Windows-1252.
+_WESTERN_WEIGHT, _WESTERN_START = 1.7, 0.004
+_CLEAR_LEAD = 1.25  # times the next score
 
 
 class Reader(Protocol[AnyStr_co]):
@@ -88,8 +91,20 @@ def lines_of(stream: Reader[AnyStr]) -> Iterator[AnyStr]:
 
 
 def _detect(path: Path) -> str:
-    found = chardet.detect(_sample(path), include_encodings=_ENCODINGS, compat_names=False, max_bytes=_SAMPLE_BYTES)
-    return found["encoding"] or "utf-8"
+    sample = _sample(path)
+    ranking = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False)
+    scores = {one["encoding"] or "utf-8": one["confidence"] for one in ranking}
+    scores["cp1252"] = _WESTERN_WEIGHT * scores.get("cp1252", 0) + _WESTERN_START
+    best = max(scores, key=scores.__getitem__)
+    for other in (other for other, score in scores.items() if other != best and score * _CLEAR_LEAD > scores[best]):
+        for word in sample.split():
+            if (own := word.decode(best, "replace")) != (rival := word.decode(other, "replace")):
+                raise InvalidInput(
+                    f"The file could be in {best}, with {quoted(own)}, or in {other}, with {quoted(rival)}; set the "
+                    "option `encoding`, or save it as UTF-8.",
+                    code="ambiguous_encoding",
+                )
+    return best
 
 
 def _sample(path: Path) -> bytes:
