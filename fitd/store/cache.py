@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
+from fitd.errors import Unavailable
 from fitd.store import blobs, datasets, tables
 from fitd.store.database import Database
 from fitd.store.ownership import Caller
@@ -19,18 +20,24 @@ _ABANDONED_SECONDS = 3600
 _IN_USE_SECONDS = 600  # A request opens the file more than once.
 
 
+class Unwritable(Unavailable):
+    """This machine cannot hold the dataset, though another may."""
+
+
 def table(db: Database, dataset_id: str) -> Path:
     if not is_id(dataset_id, "ds"):
         raise datasets.not_found(dataset_id)
     path = db.cache_folder / dataset_id
-    try:
+    with suppress(OSError):
         os.utime(path)  # Its time of last use.
-    except FileNotFoundError:
+    if not os.access(path, os.R_OK):
         try:
             with db.read() as connection, becoming(path) as partial, partial.open("wb") as file:
                 file.writelines(blobs.stream(connection, dataset_id, "table"))
         except blobs.Missing:
             raise datasets.not_found(dataset_id) from None
+        except OSError as error:
+            raise Unwritable(f"The cache in FITD_DATA_DIR cannot be written: {error.strerror}.") from error
     return path
 
 
@@ -47,7 +54,8 @@ def delete_dataset(db: Database, ref: str, caller: Caller) -> None:
 
 
 def drop(db: Database, dataset_id: str) -> None:
-    (db.cache_folder / dataset_id).unlink(missing_ok=True)
+    with suppress(OSError):  # `sweep` tries again.
+        (db.cache_folder / dataset_id).unlink()
 
 
 def sweep(db: Database) -> None:

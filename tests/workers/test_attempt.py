@@ -1,11 +1,14 @@
 """One attempt in this process, on a real database, with a script in place of training."""
 
+import errno
+import os
+import shutil
 from contextlib import contextmanager
 
 import pytest
 
 from fitd.errors import JobFailure, StorageFull
-from fitd.store import blobs, history, jobs, models, queue
+from fitd.store import blobs, cache, history, jobs, models, queue
 from fitd.store.ownership import LOCAL
 from fitd_workers import attempt, recorder
 from fitd_workers.recorder import Controls
@@ -94,6 +97,34 @@ def test_a_checkpoint_that_cannot_be_read_means_starting_over(db, run):
         return train(monitor, 1, 3)
 
     assert (run(script).status, read(db, history.read, made.id)) == ("succeeded", points(1, 3))
+
+
+def test_a_cache_that_is_deleted_costs_neither_the_job_nor_its_checkpoint(db, run):
+    made, held = job(db), claim(db)
+    progress(db, held, 1, 2, checkpoint=b"at 2")
+    write(db, queue.hand_back, held)
+
+    def script(assignment, monitor):
+        assert (assignment.table.read_bytes(), assignment.checkpoint) == (b"table", b"at 2")
+        return train(monitor, 3, 4)
+
+    for _ in range(queue.MOST_CRASHES):
+        assert run(lambda *given: shutil.rmtree(db.cache_folder) or script(*given)).status == "queued"
+    assert (run(script).status, read(db, history.read, made.id)) == ("succeeded", points(1, 4))
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS, errno.EACCES, errno.EIO])
+def test_a_worker_that_cannot_fetch_the_dataset_hands_the_job_on_and_rests(db, run, monkeypatch, caplog, code):
+    made = job(db)
+
+    def refuse(_):
+        raise OSError(code, os.strerror(code))
+
+    with monkeypatch.context() as broken:
+        broken.setattr(cache.os, "fsync", refuse)
+        assert not attempt.run(db, claim(db))
+    assert (read(db, jobs.get, made.id).status, "disk failed it" in caplog.text) == ("queued", True)
+    assert run(lambda _, monitor: train(monitor, 1, 2)).status == "succeeded"
 
 
 def test_cancel_stops_training_at_the_next_pulse(db, run):

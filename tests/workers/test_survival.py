@@ -1,5 +1,6 @@
 """Real servers and workers, killed, paused and restarted."""
 
+import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from tests.service import FITD, Service, eventually, is_running, reply
+from tests.service import FITD, Service, eventually, is_running, problem, reply
 from tests.workers import samples
 
 QUICKLY = {"FITD_LEASE_SECONDS": "1.5", "FITD_CHECKPOINT_SECONDS": "0.05"}
@@ -125,3 +126,16 @@ def test_a_backup_of_a_running_service_restores_its_models_and_resumes_its_jobs(
         assert samples.result(restored, done) == expected
         eventually(lambda: state(restored, running)["attempt"] == 2, 120)
         assert restored.history(running)[0] == first
+
+
+@on_sqlite
+def test_a_job_outlasts_a_cache_that_cannot_be_written(own, tmp_path):
+    dataset = own.upload(samples.table(100))
+    (folder,) = tmp_path.rglob("datasets-sqlite")
+    shutil.rmtree(folder)
+    folder.touch()
+    job = own.submit(dataset, "y", model={"type": "linear_regression"})
+    eventually(lambda: (now := state(own, job))["attempt"] and now["status"] == "queued", 120)
+    assert "cache" in problem(own.http.get(f"/v1/datasets/{dataset['id']}/rows"), 503)
+    folder.unlink()
+    assert own.wait(job)["status"] == "succeeded"

@@ -1,5 +1,6 @@
 """One attempt at a claimed job, from reading what it needs to storing how it ended."""
 
+import errno
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from fitd.errors import FitdError, NotFound
+from fitd.errors import FitdError, NotFound, StorageFull
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
 from fitd.store import aliases, blobs, cache, datasets, given_weights, history, models, queue, results, sweep_queue
@@ -27,20 +28,30 @@ log = logging.getLogger("fitd.worker")
 Result = TypeVar("Result")
 _ARTIFACTS: tuple[blobs.Kind, ...] = ("trace", "curves")
 _RETRY_SECONDS = (0.1, 2.0)  # the first wait and the longest
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
+REST_SECONDS = 3.0  # of a worker whose disk has failed it, in which another can take the job
 thread_pools = cached(ThreadpoolController)  # Finding the libraries takes milliseconds.
 
 
-def run(db: Database, claim: Claim, device: str = "cpu", controls: Controls | None = None) -> None:
-    """Train until the job has ended, was handed back, or is no longer ours. `device` is the worker's."""
+class _DiskFault(Exception):
+    """The machine is to blame and not the job, so it goes back to the queue."""
+
+
+def run(db: Database, claim: Claim, device: str = "cpu", controls: Controls | None = None) -> bool:
+    """Train until the job has ended, was handed back, or is no longer ours. `device` is the worker's.
+
+    False if the worker should rest before it claims again.
+    """
     log.info("%s starts attempt %d", claim.job, claim.attempt)
     try:
-        _Attempt(db, claim, device, controls or Controls()).run()
+        return _Attempt(db, claim, device, controls or Controls()).run()
     except ClaimLost:
         log.info("%s was cancelled or taken over", claim.job)
     except Stopping:
         with suppress(ClaimLost, *OUTAGES), db.write() as connection:
             queue.hand_back(connection, claim)
         log.info("%s is handed back", claim.job)
+    return True
 
 
 class _Attempt:
@@ -53,17 +64,22 @@ class _Attempt:
         self.sweep: str | None = None
         self.pruner: Pruner | None = None
 
-    def run(self) -> None:
+    def run(self) -> bool:
         try:
             outcome = self._train(self._patiently(self._assignment))
             self._patiently(lambda: self._succeed(outcome))
         except (ClaimLost, Stopping):
             raise
+        except _DiskFault as fault:
+            log.error("%s is handed back, as this machine's disk failed it: %s", self.claim.job, fault.__cause__)
+            self._patiently(self._hand_back)
+            return False
         except Pruned:
             self._patiently(self._prune)
         except Exception as error:
             reason = self._reason(error)
             self._patiently(lambda: self._fail(reason))
+        return True
 
     def _assignment(self) -> Assignment:
         with self.db.read() as connection:
@@ -84,10 +100,14 @@ class _Attempt:
             device = "cpu"
             with self.db.write() as connection:
                 results.place(connection, self.claim, device)
+        try:
+            table = cache.table(self.db, dataset.id)
+        except (cache.Unwritable, StorageFull) as error:
+            raise _DiskFault from error
         return Assignment(
             spec,
             dataset,
-            cache.table(self.db, dataset.id),
+            table,
             device=device,
             parent=parent,
             incumbent=incumbent,
@@ -103,12 +123,14 @@ class _Attempt:
         self.recorder = Recorder(self.db, self.claim, self.controls, epoch=epoch, epochs=epochs)
         self.pruner = self._patiently(lambda: self._pruner(epochs))
         try:
-            # The gradient engines bring their own threads, which BLAS's would only spin against.
-            with thread_pools().limit(limits=self.controls.threads() if _is_exact(spec) else 1, user_api="blas"):
+            # The trainers bring their own threads, which BLAS's would only spin against.
+            with thread_pools().limit(limits=1, user_api="blas"):
                 return training.run(assignment, self.pruner or self.recorder)
         except (ClaimLost, Stopping):
             raise
         except Exception as error:
+            if isinstance(error, OSError) and (error.errno in _DISK_FAULTS or error.filename == str(assignment.table)):
+                raise _DiskFault from error
             if assignment.checkpoint is None or self.recorder.has_trained:
                 raise
             log.warning("%s starts over, as it cannot resume from its checkpoint: %r", self.claim.job, error)
@@ -128,6 +150,10 @@ class _Attempt:
         with self._staged() as artifacts, self.db.write() as connection:
             results.prune(connection, self.claim, self.recorder.unstored, artifacts)
         log.info("%s was pruned", self.claim.job)
+
+    def _hand_back(self) -> None:
+        with self.db.write() as connection:
+            queue.hand_back(connection, self.claim)
 
     def _start_over(self) -> None:
         with self.db.write() as connection:

@@ -4,6 +4,7 @@ import gc
 import logging
 from collections.abc import Callable
 from contextlib import closing
+from multiprocessing.connection import wait
 
 from fitd import machine
 from fitd.store import queue
@@ -49,8 +50,10 @@ def work(
                     company.run(db, [claim, *others], device, controls)
                 else:
                     roster.post(seat, claim)
-                    attempt.run(db, claim, device, controls)
+                    is_fit = attempt.run(db, claim, device, controls)
                     roster.post(seat, None)
+                    if not is_fit:
+                        wait([interrupt], attempt.REST_SECONDS)
                 listener.wait(0, interrupt)  # What was announced meanwhile is found by the next look.
             else:
                 when_idle()

@@ -60,8 +60,10 @@ def take_jobs(orders: Orders) -> Iterator[Worker | Claim | None]:
             if not (claim := claims.next_claim(db, sweeper, orders.worker, orders.device)):
                 return
             yield claim
-            attempt.run(db, claim, orders.device, controls)
+            is_fit = attempt.run(db, claim, orders.device, controls)
             yield None
+            if not is_fit:
+                stop.wait(attempt.REST_SECONDS)
 
 
 @cached
