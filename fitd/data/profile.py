@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from fitd.columns import Array, Coded, Values
+from fitd.columns import Array, Coded, Values, median
 from fitd.data.dates import iso
 from fitd.data.labels import as_label
 from fitd.data.roles import number_role, text_role
@@ -108,14 +108,8 @@ def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> boo
         column.values = _commonest(column, counts)
     if column.type == "number":
         column.min, column.max, column.whole = low, high, bool(whole)
-        column.median = _median(sample[0] if len(sample) == 1 else np.concatenate(sample))
+        column.median = median(sample[0] if len(sample) == 1 else np.concatenate(sample))
     return bool(counts_up) and present == rows
-
-
-def _median(values: Array) -> float:
-    middle = len(values) // 2
-    values.partition(middle)
-    return float(values[middle] if len(values) % 2 else values[:middle].max() / 2 + values[middle] / 2)
 
 
 def _describe_levels(column: Column, slabs: Iterator[Values], rows: int, is_fixed: bool) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import Connection, Row, func, select
 
-from fitd.errors import Conflict, NotFound, quoted
+from fitd.errors import Conflict
 from fitd.specs.base import Notice, Page
 from fitd.specs.job import Job, JobSpec, Status
 from fitd.specs.network import ContinuedInit
@@ -25,13 +25,14 @@ from fitd.store import (
     workers,
 )
 from fitd.store import tags as tag_index
+from fitd.store.by_id import ById
 from fitd.store.dialects import NOW
 from fitd.store.needs import UNFINISHED as UNFINISHED
 from fitd.store.ownership import Caller
 from fitd.store.tables import jobs, sweeps
 
 _ADD = sa.insert(jobs).values(created_at=NOW, status="queued").returning(jobs)
-_GET = select(jobs).where(jobs.c.id == bindparam("job"))
+_JOB = ById(jobs, "job")
 
 
 def create(
@@ -69,7 +70,7 @@ def create(
 
 
 def get(connection: Connection, job_id: str) -> Job:
-    return _shown(_one(connection, _GET, job_id))
+    return _shown(_JOB.get(connection, job_id))
 
 
 def page(
@@ -96,17 +97,17 @@ def counts(connection: Connection) -> dict[Status, int]:
 
 def with_alias(connection: Connection, job_id: str) -> tuple[Job, str | None]:
     """The job, and the alias that its success moves."""
-    row = _one(connection, _GET, job_id)
+    row = _JOB.get(connection, job_id)
     return _shown(row), row.alias
 
 
 def artifact(connection: Connection, job_id: str, kind: Literal["trace", "curves"]) -> bytes | None:
-    _one(connection, _GET, job_id)
+    _JOB.get(connection, job_id)
     return blobs.read(connection, job_id, kind)
 
 
 def cancel(connection: Connection, job_id: str, caller: Caller) -> Job:
-    row = _lock_own(connection, job_id, caller)  # So a job that finishes now keeps its result.
+    row = _JOB.own(connection, job_id, caller, lock=True)  # So a job that finishes now keeps its result.
     if row.status in UNFINISHED:
         endings.end(connection, job_id, "cancelled", {})
     elif row.status != "cancelled":
@@ -115,7 +116,7 @@ def cancel(connection: Connection, job_id: str, caller: Caller) -> Job:
 
 
 def delete(connection: Connection, job_id: str, caller: Caller) -> None:
-    row = _lock_own(connection, job_id, caller)
+    row = _JOB.own(connection, job_id, caller, lock=True)
     if row.status in UNFINISHED:
         raise Conflict(f"The job {job_id} is still {row.status}; cancel it first.", code="job_unfinished")
     if row.sweep:
@@ -124,19 +125,6 @@ def delete(connection: Connection, job_id: str, caller: Caller) -> None:
     history.cut(connection, job_id, after=-1)
     tag_index.remove(connection, jobs, row.seq, row.spec.get("tags"))
     blobs.discard(connection, job_id)
-
-
-def _lock_own(connection: Connection, job_id: str, caller: Caller) -> Row[Any]:
-    row = _one(connection, _GET.with_for_update(), job_id)
-    caller.must_own(row.created_by, "job", job_id)
-    return row
-
-
-def _one(connection: Connection, query: sa.Executable, job_id: str) -> Row[Any]:
-    row = connection.execute(query, {"job": job_id}).first()
-    if row is None:
-        raise NotFound(f"There is no job {quoted(job_id)}.")
-    return row
 
 
 def _shown(row: Row[Any]) -> Job:

@@ -8,18 +8,19 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection, Row, bindparam, func, select
 
-from fitd.errors import Conflict, NotFound, quoted
+from fitd.errors import Conflict, NotFound
 from fitd.search.plan import Plan, Proposal
 from fitd.specs.base import Notice, Page
 from fitd.specs.network import ContinuedInit
 from fitd.specs.sweep import Sweep, SweepSummary
 from fitd.store import aliases, datasets, endings, jobs, models, paging, refs, sweep_queue, tables, workers
+from fitd.store.by_id import ById
 from fitd.store.dialects import NOW
 from fitd.store.ownership import Caller
 from fitd.store.tables import sweeps, trials
 from fitd.store.trials import finish
 
-_GET = select(sweeps).where(sweeps.c.id == bindparam("sweep"))
+_SWEEP = ById(sweeps, "sweep")
 _TRIALS = (
     select(trials.c.number, trials.c.job, trials.c.params, trials.c.value, trials.c.model)
     .add_columns(func.coalesce(trials.c.status, tables.jobs.c.status).label("status"))
@@ -57,7 +58,7 @@ def create(connection: Connection, plan: Plan, first: Proposal, warnings: Sequen
 
 def get(connection: Connection, sweep_id: str) -> Sweep:
     # The sweep is read first, so one that shows as ended has no trial that shows as running.
-    summary = _shown(connection, _one(connection, _GET, sweep_id))
+    summary = _shown(connection, _SWEEP.get(connection, sweep_id))
     made = [row._asdict() for row in connection.execute(_TRIALS, {"sweep": sweep_id})]
     return Sweep.model_validate({**dict(summary), "trials": made})
 
@@ -70,7 +71,7 @@ def cancel(connection: Connection, sweep_id: str, caller: Caller) -> Sweep:
     sweep_queue.take_turn(connection, sweep_id)
     unfinished = _JOBS.where(tables.jobs.c.status.in_(jobs.UNFINISHED)).with_for_update()
     stopping = connection.scalars(unfinished, {"sweep": sweep_id}).all()
-    row = _lock_own(connection, sweep_id, caller)
+    row = _SWEEP.own(connection, sweep_id, caller, lock=True)
     if row.status == "running":
         finish(connection, sweep_id, {"status": "cancelled"})
         for job_id in stopping:
@@ -82,8 +83,7 @@ def cancel(connection: Connection, sweep_id: str, caller: Caller) -> Sweep:
 
 def delete(connection: Connection, sweep_id: str, caller: Caller, *, with_models: bool = False) -> None:
     """Its jobs go with it. The best model always stays, as does any that something else needs."""
-    row = _one(connection, _GET, sweep_id)
-    caller.must_own(row.created_by, "sweep", sweep_id)
+    row = _SWEEP.own(connection, sweep_id, caller, lock=False)
     if row.status == "running":
         raise Conflict(f"The sweep {sweep_id} has not ended; cancel it first.", code="sweep_unfinished")
     connection.execute(sa.delete(sweeps).where(sweeps.c.id == sweep_id))
@@ -93,19 +93,6 @@ def delete(connection: Connection, sweep_id: str, caller: Caller, *, with_models
         if with_models and trial.model and trial.number != row.best:
             with suppress(NotFound, Conflict):
                 models.delete(connection, trial.model, caller)
-
-
-def _lock_own(connection: Connection, sweep_id: str, caller: Caller) -> Row[Any]:
-    row = _one(connection, _GET.with_for_update(), sweep_id)
-    caller.must_own(row.created_by, "sweep", sweep_id)
-    return row
-
-
-def _one(connection: Connection, query: sa.Executable, sweep_id: str) -> Row[Any]:
-    row = connection.execute(query, {"sweep": sweep_id}).first()
-    if row is None:
-        raise NotFound(f"There is no sweep {quoted(sweep_id)}.")
-    return row
 
 
 def _shown(connection: Connection, row: Row[Any]) -> SweepSummary:
