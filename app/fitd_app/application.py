@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from threadpoolctl import threadpool_limits
 
 from fitd import logs
+from fitd.data.limits import MIB
 from fitd.settings import Settings
 from fitd.store.watcher import Watcher
 from fitd_app import dashboard, openapi
@@ -57,6 +58,8 @@ def create_app() -> Gateway:
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # What it would log, the client is told.
     exit_with_parent()
     threadpool_limits(1, "blas")  # A second thread gains little on a few rows, and spins against the workers.
+    # glibc hands large blocks back to the system, to be faulted in by each request, until it has freed a larger one.
+    bytes(16 * MIB)
     return Gateway(create_api())
 
 

@@ -20,6 +20,7 @@ from fitd.store.watcher import Watcher
 from fitd_app.library import Library, Loaded
 from fitd_app.lookups import Lookup
 from fitd_app.pool import Pool
+from fitd_app.together import Together
 
 LIGHT_PROFILE_BYTES = 200_000  # about 20 ms of work
 THREADS = 40
@@ -35,6 +36,7 @@ class Backend:
         self.stopping = False
         self.model_id = Lookup(self._model_id)
         self.token = Lookup(self._token)
+        self.together = Together()
         self._loading: dict[str, asyncio.Future[Loaded]] = {}
         self._scratch = scratch
         self._threads = ThreadPoolExecutor(THREADS, "request")

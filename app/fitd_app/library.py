@@ -14,6 +14,7 @@ from fitd.store.database import Database
 
 MAX_CACHED_BYTES = 1 << 30
 BYTES_BESIDE_WEIGHTS = 100_000  # a model's Python objects, so that tiny models are bounded too
+WORK_BESIDE_WEIGHTS = 150_000  # reading a row and writing its answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class Loaded:
     id: str
     model: TrainedModel
     nbytes: int
+    work: int  # for one row, in bytes of weights
     cells: int  # in one row of a request
 
 
@@ -46,7 +48,8 @@ class Library:
         with self.db.read() as connection:
             model = archive.load(models.archive(connection, model_id))
         cells = sum(prod(schema.shape or ()) for schema in model.schemas)
-        loaded = Loaded(model_id, model, model.nbytes + BYTES_BESIDE_WEIGHTS, max(cells, 1))
+        nbytes, work = model.nbytes + BYTES_BESIDE_WEIGHTS, model.weight_bytes + WORK_BESIDE_WEIGHTS
+        loaded = Loaded(model_id, model, nbytes, work, max(cells, 1))
         with self._lock:
             if self._loaded.setdefault(model_id, loaded) is loaded:
                 self._bytes += loaded.nbytes

@@ -4,11 +4,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from fitd.data.limits import JSON_BYTES, MIB
+from fitd_app import together
 from fitd_app.backend import backend_of
 from fitd_app.bodies import Body, file_response
 from fitd_app.heavy import scoring
 from fitd_app.library import Loaded
-from fitd_app.skins import Skin
+from fitd_app.skins import OwnJson, Skin
 
 # Within both bounds a prediction holds up the event loop for some tens of milliseconds at most.
 MAX_INLINE_BYTES = 2 * MIB
@@ -21,7 +22,10 @@ async def predict(request: Request, ref: str, skin: Skin, *, packed: bool = Fals
     loaded = await backend.model(ref)
     start = await body.read(MAX_INLINE_BYTES)
     if body.ended and not packed and _is_light(loaded, len(start)):
-        content, headers = skin(loaded, start)
+        if isinstance(skin, OwnJson) and len(start) <= together.MAX_BODY_BYTES:
+            content, headers = await backend.together.answer(loaded, skin, start)
+        else:
+            content, headers = skin(loaded, start)
         return Response(content, headers=headers)
     async with backend.workspace() as folder:
         saved, answer = await body.save(folder, start), folder / "answer"
@@ -30,4 +34,4 @@ async def predict(request: Request, ref: str, skin: Skin, *, packed: bool = Fals
 
 def _is_light(loaded: Loaded, body_bytes: int) -> bool:
     most_rows = body_bytes / (2 * loaded.cells)  # A cell takes at least a digit and a comma.
-    return most_rows * loaded.nbytes <= MAX_INLINE_WORK
+    return most_rows * loaded.work <= MAX_INLINE_WORK

@@ -1,23 +1,21 @@
 """A protocol's skin turns a request's body into a model's answer. This is the shape of one, and fitd's own."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import orjson
 
 from fitd.data.documents import load_json
-from fitd.data.limits import MIB
 from fitd.errors import InvalidInput, quoted, suggestion
-from fitd.model.prediction import Prediction
+from fitd.model.prediction import EVERY_ROW, Prediction
 from fitd_app.library import Loaded
 
-Skin = Callable[[Loaded, bytes], tuple[bytes, dict[str, str]]]
-"""Gives the reply's body and headers. It may be sent to the pool, so it is a module's function or a partial of one."""
+Reply = tuple[bytes, dict[str, str]]  # its body and headers
+Skin = Callable[[Loaded, bytes], Reply]
+"""It may be sent to the pool, so it is a module's function or an instance of a module's class."""
 
 JSON = {"content-type": "application/json"}
-_QUICK_BYTES = range(4096, 2 * MIB)  # orjson reserves many times a body's size.
 
 
 def request_rows(body: bytes) -> list[Any]:
@@ -32,27 +30,34 @@ def request_rows(body: bytes) -> list[Any]:
     raise InvalidInput('The body must hold a list named `rows`, as in {"rows": [{"column": value}]}.', loc=["rows"])
 
 
-def own_json(
-    loaded: Loaded, body: bytes, threshold: float | None = None, interval: float | None = None
-) -> tuple[bytes, dict[str, str]]:
-    model = loaded.model
-    rows = _flat_rows(body) if model.parser.only_numbers and len(body) in _QUICK_BYTES else None
-    return json_reply(loaded, model.predict_rows(rows or request_rows(body), threshold=threshold, interval=interval))
+@dataclass(frozen=True, slots=True, eq=False)
+class OwnJson:
+    threshold: float | None
+    interval: float | None
+
+    def __call__(self, loaded: Loaded, body: bytes) -> Reply:
+        model = loaded.model
+        rows = model.flat_rows.decode(body)
+        columns = model.flat_rows.columns(rows) if rows else model.parser.parse(request_rows(body))
+        return json_reply(loaded, model.predict(columns, threshold=self.threshold, interval=self.interval))
+
+    def answer_lone_rows(self, loaded: Loaded, bodies: list[bytes]) -> list[Reply | None]:
+        """Replies for the bodies of one row, from a single prediction. None leaves a body to be answered by itself."""
+        model = loaded.model
+        replies: list[Reply | None] = [None] * len(bodies)
+        lone = {at: rows[0] for at, rows in enumerate(map(model.flat_rows.decode, bodies)) if len(rows) == 1}
+        if not lone:
+            return replies
+        try:
+            columns = model.flat_rows.columns(list(lone.values()))
+            prediction = model.predict(columns, threshold=self.threshold, interval=self.interval, apart=True)
+        except Exception:  # Whichever body caused it will raise it again.
+            return replies
+        if len(lone) == 1 or not prediction.warnings:  # They do not tell which row they are about.
+            for row, at in enumerate(lone):
+                replies[at] = json_reply(loaded, prediction, slice(row, row + 1))
+        return replies
 
 
-def _flat_rows(body: bytes) -> list[Any] | None:
-    """`request_rows` for number columns alone, as orjson is quicker but rounds an integer past 64 bits to a float.
-
-    None leaves the rest to that function: a fault, a bare NaN, and nesting, of which orjson allows more.
-    """
-    with suppress(orjson.JSONDecodeError):
-        match orjson.loads(body):
-            case {"rows": list(rows), **others} if not others and set(map(type, rows)) == {dict}:
-                text = np.frombuffer(body, np.uint8)
-                if np.count_nonzero(text == ord("{")) + np.count_nonzero(text == ord("[")) == len(rows) + 2:
-                    return rows
-    return None
-
-
-def json_reply(loaded: Loaded, prediction: Prediction) -> tuple[bytes, dict[str, str]]:
-    return orjson.dumps(prediction.reply(loaded.id), option=orjson.OPT_SERIALIZE_NUMPY), JSON
+def json_reply(loaded: Loaded, prediction: Prediction, rows: slice = EVERY_ROW) -> Reply:
+    return orjson.dumps(prediction.reply(loaded.id, rows), option=orjson.OPT_SERIALIZE_NUMPY), JSON

@@ -10,6 +10,7 @@ from fitd.specs.dataset import DateOrder, Reading
 ORDER_NAMES: dict[DateOrder, str] = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
 FIRST_MOMENT, LAST_MOMENT = -62_135_596_800, 253_402_300_799  # the years 1 to 9999
 _EPOCH = datetime(1970, 1, 1)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.000)?)?Z?)?", re.ASCII)  # the usual, read sooner
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?", re.ASCII)  # 1927 to 2173
 _SERIAL_EPOCH = 25_569  # 1970 as spreadsheets count days
 _MONTH_NAMES = (
@@ -100,6 +101,9 @@ def _time_of_day(found: re.Match[str]) -> float:
 
 
 def read_date(text: str, reading: Reading) -> float:
+    if not reading.date_format and _ISO.fullmatch(text):
+        with suppress(ValueError):
+            return (datetime.fromisoformat(text.removesuffix("Z")) - _EPOCH).total_seconds()
     meanings = moments(text, reading.date_format)
     if not meanings and reading.serial_dates and _SERIAL.fullmatch(text):
         return round((float(text.replace(",", ".")) - _SERIAL_EPOCH) * 86400, 3)

@@ -27,6 +27,7 @@ _NUMBER = re.compile(
     # A dash in the place of the cents, as in 12,- and Rs. 500/-, is no minus.
     rf"(?:(?<=[.,])--?|/-|(?P<minus>-))?(?P<after>{_UNIT})?(?P<close>\))?"
 )
+_PLAIN = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
 _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- +({_CURRENCY})")
 _DEBITS = {"Dr": "Cr", "DR": "CR", "Dr.": "Cr."}  # On a statement, a debit is a negative credit.
 is_currency = re.compile(_CURRENCY).fullmatch
@@ -95,6 +96,8 @@ def numeral(text: str) -> Numeral | None:
 
 
 def read_number(text: str, reading: Reading) -> float:
+    if reading.decimal == "." and _PLAIN.fullmatch(text):
+        return float(text)
     found = numeral(text)
     if found is None:
         raise Unreadable("is not a number")

@@ -1,9 +1,10 @@
 """A prediction request's rows or columns, as typed columns."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, compress, starmap
+from itertools import chain, compress, count, starmap
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ from fitd.errors import InvalidInput, quoted
 from fitd.specs.dataset import ColumnSchema
 
 Read = TypeVar("Read")
-_TEXT_TYPES = frozenset({str, type(None)})
+_EQUAL_TYPES = frozenset({bool, int, float})  # True, 1 and 1.0 are one dictionary key
 _MANY_ROWS = 16  # from which packing them repays its NumPy calls
 _FIRST_LEVEL, _NO_LEVEL = np.zeros(1, np.int32), np.full(1, -1, np.int32)
 _FIRST_LEVEL.flags.writeable = _NO_LEVEL.flags.writeable = False  # shared by all one-row requests
@@ -28,12 +29,9 @@ class RowParser:
 
     def __init__(self, schemas: Sequence[ColumnSchema]) -> None:
         self._readers = {schema.name: CellReader(schema) for schema in schemas}
-        self._numbers = [
-            name for name, one in self._readers.items() if one.schema.type == "number" and not one.missing_numbers
-        ]
+        self._numbers = [name for name, reader in self._readers.items() if reader.takes_floats]
         numbers = set(self._numbers)
         self._others = [(name, reader) for name, reader in self._readers.items() if name not in numbers]
-        self.only_numbers = not self._others
         self._pack_numbers = struct.Struct(f"{len(numbers)}d").pack
         self._takes_bare_arrays = len(schemas) == 1 and schemas[0].type == "array"
         self._pick_numbers = _picker(self._numbers)
@@ -57,7 +55,7 @@ class RowParser:
 
     def parse_matrix(self, values: Array) -> Columns | None:
         """[rows, features] in one conversion; None unless all features are numbers and no cell needs parsing."""
-        is_plain = self.only_numbers and values.shape[1:] == (len(self._numbers),) and values.dtype.kind in "fiu"
+        is_plain = not self._others and values.shape[1:] == (len(self._numbers),) and values.dtype.kind in "fiu"
         return self._by_name(values) if is_plain and not np.count_nonzero(np.isinf(values)) else None
 
     def _by_name(self, numbers: Array) -> Columns:
@@ -73,13 +71,13 @@ class RowParser:
         """All number columns in one conversion, when none of their cells needs parsing."""
         if len(rows) >= _MANY_ROWS and (packed := self._packed(rows)) is not None:
             return self._by_name(packed)
-        count = len(self._numbers)
+        width = len(self._numbers)
         cells = list(chain.from_iterable(map(self._pick_numbers, rows)))
         numbers = _as_numbers(cells)
         if numbers is not None:
-            return self._by_name(numbers.reshape(-1, count))
+            return self._by_name(numbers.reshape(-1, width))
         readers = enumerate(self._numbers)
-        return {name: read_cells(self._readers[name], cells[at::count], first_row) for at, name in readers}
+        return {name: read_cells(self._readers[name], cells[at::width], first_row) for at, name in readers}
 
     def _packed(self, rows: list[Any]) -> Array | None:
         """[rows, numbers], or None for a null or a cell that needs parsing."""
@@ -128,7 +126,7 @@ def read_cells(reader: CellReader, cells: Sequence[Any], first_row: int = 0) -> 
                 return reader.arrays(together)
         arrays = _each_distinct(reader, reader.array, cells, first_row)
         return np.array(arrays[1]).reshape(-1, *reader.schema.shape or ())[arrays[0]]
-    if kind == "number" and not reader.missing_numbers and (numbers := _as_numbers(cells)) is not None:
+    if reader.takes_floats and (numbers := _as_numbers(cells)) is not None:
         return numbers
     if kind == "boolean" and set(map(type, cells)) == {bool}:
         return np.array(cells, np.float64)
@@ -149,13 +147,8 @@ def _as_numbers(cells: Sequence[Any]) -> Array | None:
 def _each_distinct(
     reader: CellReader, read: Callable[[object], Read], cells: Sequence[Any], first_row: int
 ) -> tuple[Array, list[Read]]:
-    """Each cell's position among the results. Only text is pooled, since True, 1 and 1.0 are one dictionary key."""
-    if len(cells) > 1 and _TEXT_TYPES.issuperset(map(type, cells)):
-        index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-        distinct: Sequence[Any] = list(index)
-        codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
-    else:
-        distinct, codes = cells, np.arange(len(cells))
+    """Each cell's position among the results."""
+    codes, distinct = _pooled(cells) or (np.arange(len(cells)), cells)
     results: list[Read] = []
     try:
         results.extend(map(read, distinct))
@@ -163,6 +156,19 @@ def _each_distinct(
         at, name = first_row + int(np.argmax(codes == len(results))), reader.schema.name
         raise bad_cell(f"row {at + 1}", name, distinct[len(results)], why, ("rows", at, name)) from None
     return codes, results
+
+
+def _pooled(cells: Sequence[Any]) -> tuple[Array, Sequence[Any]] | None:
+    if len(cells) < 2:
+        return None
+    index: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = itemgetter(*cells)(index)
+    except TypeError:  # a list or an object
+        return None
+    if not _EQUAL_TYPES.isdisjoint(map(type, index)) and len(_EQUAL_TYPES.intersection(map(type, cells))) > 1:
+        return None
+    return np.frombuffer(struct.pack(f"{len(codes)}n", *codes), np.intp), list(index)
 
 
 def _from_sequence(reader: CellReader, cells: Array | Sequence[Any]) -> Values:
@@ -173,8 +179,7 @@ def _from_sequence(reader: CellReader, cells: Array | Sequence[Any]) -> Values:
         if kind == "array" and cells.dtype.kind in "fiub":
             with suppress(Unreadable):
                 return reader.arrays(cells)
-        is_plain = kind == "number" and cells.ndim == 1 and cells.dtype.kind in "fiu" and not reader.missing_numbers
-        if is_plain and not np.isinf(cells).any():
+        if reader.takes_floats and cells.ndim == 1 and cells.dtype.kind in "fiu" and not np.isinf(cells).any():
             return cells.astype(np.float64)
         cells = (np.datetime_as_string(cells, "us") if cells.dtype.kind == "M" else cells).tolist()
     if bytes in set(map(type, cells)):

@@ -34,6 +34,7 @@ class CellReader:
         for spelling in reading.missing or ():
             with suppress(Unreadable):
                 self.missing_numbers.append(read_number(spelling, reading))
+        self.takes_floats = schema.type == "number" and not self.missing_numbers  # as they are, if finite
 
     def number(self, cell: object) -> float:
         """For number, boolean and datetime columns. NaN is missing."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -36,10 +37,25 @@ class Layer:
 Network = list[Layer]
 
 
+def stacked(networks: list[Network]) -> Network:
+    """All of them as one, whose `forward` takes [rows, 1, inputs] to [networks, rows, 1, outputs].
+
+    Each row is then multiplied by itself, so no bit of its answer depends on the rows that come with it.
+    """
+
+    def joined(arrays: list[Array]) -> Array:
+        return (np.array(arrays) if len(arrays) > 1 else arrays[0][None])[:, None]
+
+    return [
+        Layer(joined([one.weight for one in peers]), joined([one.bias[None] for one in peers]), peers[0].activation)
+        for peers in zip(*networks, strict=True)
+    ]
+
+
 def forward(network: Network, x: Array) -> Array:
     """The last layer's outputs, [rows, outputs], for inputs [rows, inputs]."""
     for layer in network:
-        x = x @ layer.weight.T
+        x = x @ layer.weight.mT
         x += layer.bias
         if layer.activation == "relu" and x.size >= _MANY_CELLS:
             x.clip(0, np.inf, out=x)
@@ -60,7 +76,8 @@ def combine(outputs: list[Array] | Array, head: Head) -> Array:
         z = expit(z)
     elif head == "softmax":
         z = _softmax(z)
-    mean: Array = z[0] if len(outputs) == 1 else z.mean(axis=0)
+    # Added in order: `mean` chooses an order by the array's shape.
+    mean: Array = z[0] if len(z) == 1 else reduce(np.add, z) / len(z)
     return mean
 
 

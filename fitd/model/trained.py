@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array, Columns, row_count, take
+from fitd.data.flat_rows import FlatRows
 from fitd.data.labels import as_value
 from fitd.data.parse import RowParser
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.ml.encoder import MOST_UNSEEN, Encoder, Surprises
 from fitd.ml.intervals import half_width
-from fitd.ml.network import Network, answer
+from fitd.ml.network import Network, answer, combine, forward, stacked
 from fitd.ml.target import Amounts, Classes
 from fitd.model.description import Description
 from fitd.model.example import example_row
@@ -59,6 +60,14 @@ class TrainedModel:
         return RowParser(self.schemas)
 
     @cached_property
+    def flat_rows(self) -> FlatRows:
+        return FlatRows(self.schemas)
+
+    @cached_property
+    def _stacked(self) -> Network:
+        return stacked(self.networks)
+
+    @cached_property
     def chunk_rows(self) -> int:
         return chunk_rows(max(max(layer.weight.shape) for layer in self.networks[0]))
 
@@ -72,11 +81,15 @@ class TrainedModel:
         return np.float64 if self.networks[0][0].weight.dtype == np.float64 else np.float32
 
     @property
+    def weight_bytes(self) -> int:
+        return sum(layer.weight.nbytes for network in self.networks for layer in network)
+
+    @property
     def nbytes(self) -> int:
         """Roughly, for a cache."""
-        weights = sum(layer.weight.nbytes for network in self.networks for layer in network)
+        copies = min(len(self.networks), 2)  # An ensemble is kept stacked too.
         described = 2_000 * len(self.schemas) + 200 * self.encoder.width + len(self.coefficients_json or b"")
-        return weights + described + self.calibration.nbytes
+        return copies * self.weight_bytes + described + self.calibration.nbytes
 
     def predict_rows(
         self, rows: list[Any], *, threshold: float | None = None, interval: float | None = None
@@ -91,19 +104,24 @@ class TrainedModel:
         threshold: float | None = None,
         interval: float | None = None,
         surprises: Surprises | None = None,
+        apart: bool = False,
     ) -> Prediction:
-        """Given the same `surprises` for each batch of a file, the last batch's warnings cover them all."""
+        """Given the same `surprises` for each batch of a file, the last batch's warnings cover them all.
+
+        With `apart`, each row gets the very numbers that it would get alone, which is slower for many rows.
+        """
         target, surprises = self.description.target, surprises or Surprises()
         if threshold is not None and not (isinstance(target, Classes) and target.positive is not None):
             raise InvalidInput("threshold applies to a model of two classes, which this is not.", loc=["threshold"])
         if interval is not None and isinstance(target, Classes):
             raise InvalidInput("interval applies to a regression, and this model predicts classes.", loc=["interval"])
         rows, step = row_count(columns), self.chunk_rows
+        run = self._answer_apart if apart or rows == 1 else self.answer
         if rows <= step:
-            answers = self.answer(self.encoder.encode(columns, self.dtype, surprises))
+            answers = run(self.encoder.encode(columns, self.dtype, surprises))
         else:
             chunks = (take(columns, slice(start, start + step)) for start in range(0, rows, step))
-            answers = np.concatenate([self.answer(self.encoder.encode(one, self.dtype, surprises)) for one in chunks])
+            answers = np.concatenate([run(self.encoder.encode(one, self.dtype, surprises)) for one in chunks])
         warnings = self._warnings(surprises) if surprises.unseen or surprises.far_out else []
         if isinstance(target, Amounts):
             return self._amounts(target, answers, interval, warnings)
@@ -116,6 +134,9 @@ class TrainedModel:
     def answer(self, x: Array) -> Array:
         """For encoded rows, in the networks' own units."""
         return answer(self.networks, self.description.target.head, x)
+
+    def _answer_apart(self, x: Array) -> Array:
+        return combine(forward(self._stacked, x[:, None])[:, :, 0], self.description.target.head)
 
     def _amounts(self, target: Amounts, answers: Array, interval: float | None, warnings: list[Notice]) -> Prediction:
         shape = (len(answers),) if isinstance(self.spec.target, str) else answers.shape

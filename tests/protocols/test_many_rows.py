@@ -42,5 +42,5 @@ def test_a_row_is_refused_alike_among_many(fitd, served, row, before):
 
 def test_a_long_body_is_refused_for_an_unknown_field_or_endless_nesting(fitd, served):
     assert "give it in the URL" in problem(post(fitd, served, [PLAIN] * COUNT, ', "interval": 0.9'))
-    deep = with_size(f'1, "other": {"[" * 500}{"]" * 500}')
+    deep = with_size(f'1, "other": {"[" * 5000}{"]" * 5000}')
     assert "not valid JSON" in problem(post(fitd, served, [PLAIN] * COUNT + [deep]))

@@ -46,7 +46,7 @@ def _with_array(given: Any) -> dict[str, Any]:
 
 
 def _fields(given: Any, names: set[str]) -> dict[str, Any]:
-    return {name: _plain(given[name]) for name in names if name in given}
+    return {name: _plain(given[name]) for name in names.intersection(given)}  # A failed look-up throws in C++.
 
 
 def _plain(value: Any) -> Any:

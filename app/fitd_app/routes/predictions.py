@@ -1,7 +1,7 @@
 """`/v1/models/{ref}/predict`."""
 
 import csv
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import Depends, Query, Request, Response
@@ -19,7 +19,7 @@ from fitd_app.bodies import Body, file_response, holds_file, save_form
 from fitd_app.heavy import scoring
 from fitd_app.parameters import ModelRef, download, table_format
 from fitd_app.routing import allow, new_router
-from fitd_app.skins import own_json
+from fitd_app.skins import OwnJson
 from fitd_app.validation import refuse_unknown_parameters, validated
 
 router = new_router("/v1/models", "models")
@@ -43,20 +43,21 @@ def _parameters(ref: ModelRef, options: Annotated[PredictionOptions, Query()]) -
 @allow("predict", direct=True)
 async def predict(request: Request) -> Response:
     """Predict for rows given as JSON, or for a whole file. A table answer's warning codes are in `Fitd-Warnings`."""
-    ref, options = request.scope["path_params"]["ref"], _options(request.scope["query_string"])
+    ref, (options, skin) = request.scope["path_params"]["ref"], _options(request.scope["query_string"])
     table = table_format(request, options.format)
     if holds_file(request) or table or options.keep:
         wanted = Wanted(table or "json", _names(options.keep or ""), options.threshold, options.interval)
         return await _answer_by_file(request, ref, wanted, table)
-    skin = partial(own_json, threshold=options.threshold, interval=options.interval)
     return await serving.predict(request, ref, skin)
 
 
 @lru_cache(maxsize=64)
-def _options(query: bytes) -> PredictionOptions:
+def _options(query: bytes) -> tuple[PredictionOptions, OwnJson]:
+    """Requests that get the same skin can be answered together."""
     given = QueryParams(query)
     refuse_unknown_parameters(given, PredictionOptions.model_fields)
-    return validated(PredictionOptions, {**given, "keep": ",".join(given.getlist("keep"))})
+    options = validated(PredictionOptions, {**given, "keep": ",".join(given.getlist("keep"))})
+    return options, OwnJson(options.threshold, options.interval)
 
 
 async def _answer_by_file(request: Request, ref: str, wanted: Wanted, table: TableFormat | None) -> Response:
