@@ -50,7 +50,8 @@ def epochs(shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers) -> Iterato
         steps_per_execution=STEPS_AN_EXECUTION,
         jit_compile=True,
     )
-    stopwatch = _Stopwatch()
+    stopwatch, chance = _Stopwatch(), np.random.default_rng(0)
     while True:
-        model.fit(x, y, batch_size=shape.batch, callbacks=[stopwatch], verbose=0)
+        rows = chance.permutation(len(x))  # Every `fit` would start with the same order, and so learn it by heart.
+        model.fit(x[rows], y[rows], batch_size=shape.batch, callbacks=[stopwatch], verbose=0)
         yield stopwatch.seconds, stopwatch.loss
