@@ -72,11 +72,10 @@ async def _idempotency_key(
         ),
     ] = None,
 ) -> Key | None:
-    """Where the route reads its own body, it also replaces the fingerprint."""
+    """A route with a body replaces the fingerprint."""
     if not idempotency_key:
         return None
-    body = await request.body() if request.scope["route"].body_field else b""
-    return Key(ascii((caller.name, request.scope["path"])), idempotency_key, hashlib.sha256(body).hexdigest())
+    return Key(ascii((caller.name, request.scope["path"])), idempotency_key, hashlib.sha256().hexdigest())
 
 
 Paged = Annotated[Paging, Depends(_paging)]

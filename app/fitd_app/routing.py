@@ -16,6 +16,7 @@ from fitd_app.problems import ErrorShape, as_problem_json
 from fitd_app.validation import parse_storable_json, refuse_unknown_parameters
 
 MAX_SPEC_BYTES = 32 * MIB  # Room for over a million given weights.
+MAX_PARSED_BYTES = MIB  # of a body that FastAPI reads, which holds up all other requests
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
@@ -67,7 +68,7 @@ class _Route(APIRoute):
         async def check_and_handle(request: Request) -> Response:
             refuse_unknown_parameters(request.query_params, known)
             if self.body_field is not None:
-                request = _ParsedRequest(request, await Body(request, MAX_SPEC_BYTES).read_all())
+                request = _ParsedRequest(request, await Body(request, MAX_PARSED_BYTES).read_all())
             return await handle(request)
 
         return check_and_handle

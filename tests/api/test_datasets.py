@@ -132,6 +132,7 @@ def test_a_body_past_the_limit_is_refused_unread(fitd, media_type, length):
 
 def test_a_body_of_undeclared_length_has_the_limit_too(fitd):
     assert "32 MiB" in problem(fitd.http.post("/v1/jobs", content=(b" " * 2**20 for _ in range(34))), 413)
+    assert "1 MiB" in problem(fitd.http.put("/v1/aliases/a", content=(b" " * 2**20 for _ in range(2))), 413)
 
 
 def test_an_upload_with_no_room_is_a_507(fitd):

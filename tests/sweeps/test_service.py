@@ -45,7 +45,7 @@ def test_from_posting_to_deleting(api):
 
 
 def test_a_wrong_sweep_is_refused_at_once(fitd):
-    dataset = upload(fitd)
+    dataset, many_weights = upload(fitd), {"weight": [[0.123456] * 1000] * 200, "bias": [0] * 200}
     for body, words in [
         (request(SPACE, dataset="nowhere"), "no dataset 'nowhere'"),
         (request({RATE: {"loguniform": [0.1, 1]}}, dataset=dataset), "did you mean 'log_uniform'"),
@@ -53,6 +53,7 @@ def test_a_wrong_sweep_is_refused_at_once(fitd):
         (request(SPACE, dataset=dataset, max_trials=1001), "max_trials"),
         (request({UNITS: {"int_uniform": [0, 500]}}, dataset=dataset, search="grid"), "0 is refused"),
         (request({}, dataset=dataset), "space"),
+        (request(SPACE, {"model": {"init": {"layers": [many_weights]}}}, dataset), "may take 1 MiB"),
     ]:
         assert words in problem(fitd.http.post("/v1/sweeps", json=body))
 

@@ -1,5 +1,8 @@
 """Checking a sweep resolves a job spec for each of its values and grid points, a millisecond or more each."""
 
+import hashlib
+from dataclasses import replace
+
 from fitd.search import planning
 from fitd.search import space as spaces
 from fitd.search.plan import Proposer
@@ -9,6 +12,7 @@ from fitd.store import idempotency, sweeps, workers
 from fitd.store.ownership import Caller
 from fitd_app.library import Library
 from fitd_app.submission import look_up
+from fitd_app.validation import parse_storable_json, validated
 
 LIGHT_BODY_BYTES = 20_000
 _LIGHT_SPECS = 100
@@ -19,8 +23,14 @@ def is_large(spec: SweepSpec) -> bool:
     return values + (spaces.grid_size(spec.space) if spec.search in (None, "grid") else 0) > _LIGHT_SPECS
 
 
-def submit_sweep(library: Library, spec: SweepSpec, caller: Caller, key: idempotency.Key | None) -> Sweep:
+def parsed(body: bytes) -> SweepSpec:
+    return validated(SweepSpec, parse_storable_json(body))
+
+
+def submit_sweep(library: Library, body: bytes, caller: Caller, key: idempotency.Key | None) -> Sweep:
+    spec = parsed(body)
     if key is not None:
+        key = replace(key, fingerprint=hashlib.sha256(body).hexdigest())
         with library.db.read() as connection:
             if earlier := idempotency.find(connection, key):
                 return sweeps.get(connection, earlier)

@@ -3,18 +3,19 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import Body, Path, Query, Request
+from fastapi import Path, Query, Request
 
 from fitd.specs.base import Page
 from fitd.specs.sweep import Sweep, SweepSpec, SweepSummary
 from fitd.store import sweeps
-from fitd_app import following
+from fitd_app import following, openapi
 from fitd_app.access import Who
 from fitd_app.backend import Backend, Fitd
-from fitd_app.heavy.sweeps import LIGHT_BODY_BYTES, is_large, submit_sweep
+from fitd_app.bodies import Body
+from fitd_app.heavy.sweeps import LIGHT_BODY_BYTES, is_large, parsed, submit_sweep
 from fitd_app.lookups import settle
 from fitd_app.parameters import Once, Paged, Wait, example
-from fitd_app.routing import allow, new_router
+from fitd_app.routing import MAX_SPEC_BYTES, allow, new_router
 
 router = new_router("/v1/sweeps", "sweeps")
 
@@ -34,19 +35,13 @@ EXAMPLE = {
 }
 
 
-@router.post("", status_code=202)
+@router.post("", status_code=202, openapi_extra=openapi.own_body(openapi.json_content(SweepSpec, EXAMPLE)))
 @allow("train")
-async def create_sweep(
-    spec: Annotated[SweepSpec, Body(openapi_examples=example(EXAMPLE))],
-    request: Request,
-    backend: Fitd,
-    caller: Who,
-    key: Once,
-    wait: Wait = 0,
-) -> Sweep:
+async def create_sweep(request: Request, backend: Fitd, caller: Who, key: Once, wait: Wait = 0) -> Sweep:
     """Search a space of options for the best model. Each trial is a job; what is wrong with one is refused now."""
-    heavy = is_large(spec) or len(await request.body()) > LIGHT_BODY_BYTES or await backend.is_wide(spec.base.dataset)
-    sweep = await backend.compute(heavy, submit_sweep, spec, caller, key)
+    body = await Body(request, MAX_SPEC_BYTES).read_all()
+    heavy = len(body) > LIGHT_BODY_BYTES or is_large(spec := parsed(body)) or await backend.is_wide(spec.base.dataset)
+    sweep = await backend.compute(heavy, submit_sweep, body, caller, key)
     return await following.until_ended(request, _current, sweep.id, wait, known=sweep) if wait else sweep
 
 
