@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from fitd.ml import network
 from fitd_workers.gradient import dropout
+from fitd_workers.gradient.kernel.chunks import shards_and_chunk
 from tests.gradient.cases import ACTIVATIONS, OPTIMIZERS, Reference, case, flattened
 
 ENGINES = ["kernel", "torch"]
@@ -100,6 +101,16 @@ def test_one_neuron_learning_row_by_row_matches_torch(optimizer, head, inputs, b
 def test_mostly_zero_inputs_match_torch(inputs, units, batch):
     options = {"model": {"layers": [{"units": units}]}, "data": {"density": 0.1}, "epochs": 2, "trace_steps": 4}
     assert_steps_match_torch(case(rows=batch + 19, inputs=inputs, batch_size=batch, **options))
+
+
+@pytest.mark.parametrize("clipping", [{}, {"clip_norm": 0.05}])
+@pytest.mark.parametrize(("batch", "shards"), [(300, 2), (1700, 4), (9000, 8)])
+def test_a_batch_summed_in_shards_matches_torch(batch, shards, clipping):
+    model = {"layers": [{"units": 70, "activation": "tanh", "dropout": 0.3}]}
+    options = {"batch_size": batch, "l1": 0.01, "l2": 0.1, "epochs": 2, "trace_steps": 4, **clipping}
+    one = case(rows=batch + 19, inputs=40, model=model, data={"weighted": True}, **options)
+    assert shards_and_chunk(one.problem)[0] == shards
+    assert_steps_match_torch(one)
 
 
 @settings(max_examples=60)

@@ -25,11 +25,20 @@ RECIPES = {
     "sparse": {"inputs": 200, "data": {"density": 0.05}},
     "per sample": {"head": "values", "outputs": 1, "model": {}, "optimizer": "sgd", "batch_size": 1, "rows": 20},
 }
+WIDE = [{"units": 384, "dropout": 0.2}, {"units": 400, "activation": "tanh"}, {"units": 20}, {"units": 128}]
+WAYS_OF_SHARING = {
+    "columns": {"model": {"layers": WIDE}, "batch_size": 50, "l2": 0.1},
+    "relay": {"model": {"layers": WIDE}, "batch_size": 3, "rows": 20, "outputs": 130},
+    "columns in chunks": {"model": {"layers": WIDE}, "batch_size": 290, "clip_norm": 0.1},
+    "sparse columns": {"model": {"layers": WIDE[:1]}, "inputs": 200, "data": {"density": 0.05}},
+    "shards": {"rows": 2700, "batch_size": 2500, "l1": 0.01, "data": {"weighted": True}},
+    "clipped shards": {"model": {"layers": LAYERS, "ensemble": 3}, "batch_size": 256, "clip_norm": 0.1},
+}
 
 
 def recipe(engine, name):
     usual = {"head": "softmax", "outputs": 3, "rows": 300, "inputs": 20, "model": {"layers": LAYERS}}
-    return case(engine, held_out=90, learning_rate=0.03, **usual | RECIPES[name])
+    return case(engine, held_out=90, learning_rate=0.03, **usual | (RECIPES | WAYS_OF_SHARING)[name])
 
 
 def outcome(descent, history):
@@ -54,8 +63,7 @@ class Checkpointing(Unwatched):
             self.checkpoints.append((snapshot(), len(self.history)))
 
 
-@pytest.mark.parametrize("engine", ["kernel", "torch"])
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize(("engine", "name"), [*itertools.product(["kernel", "torch"], RECIPES), ("kernel", "shards")])
 def test_a_resumed_run_equals_an_unbroken_one(monkeypatch, engine, name):
     one, monitor, trace = recipe(engine, name), Checkpointing(), []
     expected = outcome(*one.train(trace=trace))
@@ -69,11 +77,12 @@ def test_a_resumed_run_equals_an_unbroken_one(monkeypatch, engine, name):
         assert resumed_trace == trace
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", RECIPES | WAYS_OF_SHARING)
 def test_threads_change_nothing(monkeypatch, name):
     one, threads_before = recipe("kernel", name), threading.active_count()
     expected = outcome(*one.train())
     monkeypatch.setattr(kernel, "THREAD_PRODUCTS", 1)
+    monkeypatch.setattr(kernel, "CALL_PRODUCTS", 1)
     force_slices(monkeypatch, [1, 3, 2], [2, 3, 1, 7, 2])
     assert outcome(*one.train()) == expected
     assert threading.active_count() == threads_before
@@ -90,12 +99,12 @@ def test_max_seconds_counts_earlier_attempts():
 
 
 def test_long_steps_and_validation_pulse(monkeypatch):
-    one = case(rows=2000, held_out=2000, batch_size="full", epochs=1)
+    one = case(rows=4000, held_out=2000, batch_size="full", epochs=1)
     expected, monitor = one.train(), Checkpointing()
     monkeypatch.setattr(kernel, "CALL_PRODUCTS", 1)
     monkeypatch.setattr(loop, "BLOCK_NUMBERS", 500)
     descent, history = one.train(monitor)
-    assert monitor.pulses >= 2000 // 256 + 2000 // 100
+    assert monitor.pulses >= 4000 // 512 + 2000 // 100
     assert outcome(descent, []) == outcome(expected[0], [])
     assert history[0].validation_loss == pytest.approx(expected[1][0].validation_loss, rel=1e-12)
 

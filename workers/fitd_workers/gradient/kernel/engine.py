@@ -8,14 +8,14 @@ import numpy as np
 from fitd.columns import Array
 from fitd_workers.gradient.engine import Pulse
 from fitd_workers.gradient.kernel import steps
+from fitd_workers.gradient.kernel.chunks import THREAD_PRODUCTS
 from fitd_workers.gradient.kernel.compiling import machine_code
 from fitd_workers.gradient.kernel.layout import Layout
-from fitd_workers.gradient.kernel.memory import aligned_zeros, place_of
+from fitd_workers.gradient.kernel.memory import LINE, aligned_zeros, place_of
 from fitd_workers.gradient.problem import Problem
 from fitd_workers.gradient.state import State
 
 CALL_PRODUCTS = 2**30  # multiplications of the forward pass between two pulses of a long step
-THREAD_PRODUCTS = 2**16  # the fewest in a chunk that make another thread worth its two meetings
 UPDATE_ROWS = 8  # updating the parameters takes about as long as this many rows
 MOST_THREADS = 256
 
@@ -34,6 +34,7 @@ class KernelEngine:
             "x": np.require(rows.x, np.float32, ["C", "A"]),
             "y": np.require(rows.y, np.int32 if problem.head == "softmax" else np.float32, ["C", "A"]),
             "weight": None if rows.weight is None else np.require(rows.weight, np.float32, ["C", "A"]),
+            "shard_losses": aligned_zeros(problem.members * layout.shards, LINE),
         }
         self._order: Array | None = None
         self._networks = aligned_zeros(problem.members * layout.copies, layout.size)
@@ -43,8 +44,10 @@ class KernelEngine:
         self._spaces: list[int] = []
         self._helpers = ThreadPoolExecutor(MOST_THREADS, "kernel")
         products = problem.size * max(layout.chunk, UPDATE_ROWS)
-        self._largest_team = 1 if layout.per_sample else max(1, products // THREAD_PRODUCTS)
-        self._call_rows = layout.chunk * max(1, CALL_PRODUCTS // (problem.members * layout.size * layout.chunk))
+        team = 1 if layout.per_sample else max(1, products // THREAD_PRODUCTS)
+        self._largest_team = team if layout.shards == 1 else layout.shards
+        dealt = layout.chunk * layout.shards
+        self._call_rows = dealt * max(1, CALL_PRODUCTS // (problem.members * layout.size * dealt))
 
     def restore(self, state: State) -> None:
         average = [] if state.average is None else [state.average]

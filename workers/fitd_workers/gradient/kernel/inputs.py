@@ -16,7 +16,9 @@ from fitd_workers.gradient.kernel.memory import (
     store_packed,
     transpose,
 )
+from fitd_workers.gradient.kernel.processor import Team, share
 from fitd_workers.gradient.kernel.records import SOFTMAX, layer_at
+from fitd_workers.gradient.kernel.teams import input_space, part_of
 from fitd_workers.gradient.kernel.vectors import LANES, lane_numbers
 
 
@@ -41,12 +43,14 @@ def copy_row(to: int, source: int, count: int) -> None:
 
 
 @compiled
-def gather(plan: Any, space: int, first: int, last: int, order: int) -> None:
-    """Copy the rows that `order` names, with their targets and weights."""
-    bottom = layer_at(plan.layers, 0)
-    x, inputs, source, stride = plan.x, plan.inputs, space + bottom.source, bottom.source_stride
+def gather(plan: Any, team: Team, rows: int, order: int) -> None:
+    """Copy this thread's part of the rows that `order` names, with their targets and weights."""
+    bottom, space = layer_at(plan.layers, 0), team[0]
+    x, inputs, source, stride = plan.x, plan.inputs, input_space(plan, team) + bottom.source, bottom.source_stride
+    first, last = part_of(plan, 0, team, rows)[0]
     for row in range(first, last):
         copy_row(source + row * stride, x + get_int(order + row) * inputs, inputs)
+    first, last = share(rows, team[2], team[3])
     labels, count = plan.head == SOFTMAX, plan.target_count
     for target in range(count):
         y, targets = plan.y + target, space + plan.targets + target * plan.target_stride

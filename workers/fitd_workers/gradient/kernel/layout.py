@@ -11,13 +11,13 @@ import numpy as np
 from fitd.columns import Array
 from fitd_workers.gradient import dropout
 from fitd_workers.gradient.kernel import records
+from fitd_workers.gradient.kernel.chunks import shards_and_chunk
 from fitd_workers.gradient.kernel.memory import LINE, place_of
 from fitd_workers.gradient.kernel.products import PANEL
 from fitd_workers.gradient.kernel.vectors import LANES
 from fitd_workers.gradient.problem import LayerShape, Problem
 
-CHUNK_ROWS = 256  # the most rows of a batch that go through the network together
-CHUNK_INPUTS = 2**17  # fewer go, down to a quarter, to keep their inputs within this
+RELAY_OUTPUTS = 8  # for each row of a chunk; with fewer, the sums would be more to move than the weights
 SPARSE_TERM_COST = 3  # what a product that skips zeros spends on a term, against a dense one
 LISTING_CYCLES = 1 if LANES == 16 else 8  # for each input of a row; only AVX-512 packs lanes in one instruction
 
@@ -36,8 +36,7 @@ class _Room:
 class Layout:
     def __init__(self, problem: Problem) -> None:
         self._problem, settings, shapes = problem, problem.settings, problem.layers
-        fitting = min(CHUNK_ROWS, max(CHUNK_ROWS // 4, CHUNK_INPUTS // (shapes[0].inputs + 1) // LINE * LINE))
-        self.chunk = problem.batch if problem.batch <= CHUNK_ROWS else fitting
+        self.shards, self.chunk = shards_and_chunk(problem)
         one_neuron = len(shapes) == shapes[0].outputs == 1 and problem.head != "softmax"
         self.per_sample = one_neuron and problem.batch == 1 and settings.clip_norm is None
         # Prediction wants a few tiles of rows whatever the batch, and transposing reads whole squares past the last.
@@ -48,12 +47,12 @@ class Layout:
         self._layers: list[Fields] = []
         for shape in shapes:
             self._layers.append(self._next_layer(shape))
-        self._pieces = [piece for layer in self._layers for piece in self._pieces_of(layer)]
+        self._pieces = [piece for index in range(len(shapes)) for piece in self._pieces_of(index)]
         self._buffers = self._other_buffers()
 
         self._keeps_gradient = problem.batch > self.chunk or settings.clip_norm is not None or settings.trace_steps > 0
-        # A member holds its parameters, each moment, perhaps their average, and perhaps its gradient.
-        self.copies = 1 + problem.moments + problem.averaged + self._keeps_gradient
+        # A member holds its parameters, each moment, perhaps their average, and perhaps each shard's gradient.
+        self.copies = 1 + problem.moments + problem.averaged + self._keeps_gradient * self.shards
         self.size, self.workspace_size = _stride(self._network.used), self._workspace.used
 
     def plan(self, **data: Array | None) -> Array:
@@ -81,7 +80,8 @@ class Layout:
             "batch": problem.batch,
             "chunk": self.chunk,
             "per_sample": self.per_sample,
-            "fetches_per_block": -(-self.chunk // max(blocks, 1)),
+            "shards": self.shards,
+            "blocks": blocks,
             "size": self.size,
             "member_size": self.size * self.copies,
             "keeps_gradient": self._keeps_gradient,
@@ -107,6 +107,7 @@ class Layout:
         # Few outputs would leave most lanes idle. This compares the cycles that one row takes either way.
         few = shape.outputs < LANES and shape.outputs * (inputs // LANES + 4) < shape.inputs / 2
         narrow = few or self.per_sample
+        relayed = self._layers and shape.outputs >= RELAY_OUTPUTS * self.chunk
         return {
             "inputs": shape.inputs,
             "outputs": shape.outputs,
@@ -124,6 +125,7 @@ class Layout:
             "values": take(self._rows * _stride(outputs)),
             "deltas": take(self._rows * _stride(outputs)),
             "stride": _stride(outputs),
+            "relay": take(self.chunk * _padded(inputs, PANEL)) if relayed else 0,
         }
 
     def _skipping_zeros_pays(self, shape: LayerShape) -> bool:
@@ -135,20 +137,22 @@ class Layout:
         saved_cycles = shape.outputs / LANES * (1 - SPARSE_TERM_COST * np.count_nonzero(sample) / sample.size)
         return bool(saved_cycles > LISTING_CYCLES)
 
-    def _pieces_of(self, layer: Fields) -> Iterator[tuple[int, ...]]:
+    def _pieces_of(self, index: int) -> Iterator[tuple[int, ...]]:
         """In the order of PIECE's fields."""
+        layer = self._layers[index]
         source, source_stride = layer["source"], layer["source_stride"]
         deltas, stride, depth = layer["deltas"], layer["stride"], layer["padded_inputs"]
         for output in range(layer["outputs"] if layer["narrow"] else 0):
             for column, width in _panels(depth):
-                where = layer["weight"] + output * depth + column, 1, width
+                where = layer["weight"] + output * depth + column, 1, width, index - 1, column
                 yield *where, True, False, deltas + output, 0, stride, source + column, source_stride
         for column, width in _panels(layer["padded_outputs"]):
             if not layer["narrow"]:
-                where = layer["weight"] + column * depth, layer["inputs"], width
+                where = layer["weight"] + column * depth, layer["inputs"], width, index, column
                 yield *where, True, layer["sparse"], source, 1, source_stride, deltas + column, stride
             if self._problem.bias:
-                yield layer["bias"] + column, 1, width, False, False, self.ones, 0, 0, deltas + column, stride
+                where = layer["bias"] + column, 1, width, index, column
+                yield *where, False, False, self.ones, 0, 0, deltas + column, stride
 
     def _other_buffers(self) -> Fields:
         take, rows, bottom = self._workspace.take, self._rows, self._layers[0]

@@ -1,7 +1,4 @@
-"""Rows through the network and back. Each row is independent of the others, so threads take separate rows.
-
-`space` is the place of the workspace that a team shares, and `rows` bounds one thread's rows in it.
-"""
+"""A chunk of rows through the network and back. Each thread computes its part of each layer, as `teams.py` says."""
 
 from typing import Any
 
@@ -10,8 +7,10 @@ from fitd_workers.gradient.kernel.compiling import compiled, inlined
 from fitd_workers.gradient.kernel.functions import activation
 from fitd_workers.gradient.kernel.inputs import list_by_row
 from fitd_workers.gradient.kernel.memory import get, get_int, load, put, store, transpose
-from fitd_workers.gradient.kernel.products import DENSE, PANEL, dot, product
+from fitd_workers.gradient.kernel.processor import Team, meet
+from fitd_workers.gradient.kernel.products import DENSE, PANEL, Matrix, dot, product
 from fitd_workers.gradient.kernel.records import layer_at
+from fitd_workers.gradient.kernel.teams import Bounds, input_space, is_divided, is_relayed, part_of, trades_below
 from fitd_workers.gradient.kernel.vectors import LANES, ints, lane_numbers, where
 
 draw = inlined(dropout.draw)
@@ -20,18 +19,22 @@ Masks = tuple[int, int, int]  # the place of the dropout keys, the step, and the
 
 
 @compiled
-def forward(plan: Any, network: int, space: int, rows: tuple[int, int], training: bool, masks: Masks) -> None:
+def forward(plan: Any, network: int, team: Team, count: int, training: bool, masks: Masks) -> None:
     """In training, the last layer's activation is left to the loss."""
-    first, last = rows
-    lists = (space + plan.row_lists + first * plan.row_list_stride, plan.row_list_stride)
-    if layer_at(plan.layers, 0).sparse:
-        list_by_row(plan, space, first, last)
+    space = team[0]
     for index in range(plan.depth):
-        layer = layer_at(plan.layers, index)
+        layer, below = layer_at(plan.layers, index), space if index else input_space(plan, team)
+        rows, columns = part_of(plan, index, team, count)
+        first, last = rows
+        if index and trades_below(plan, index, team):
+            meet(plan, team)
+        lists = (below + plan.row_lists + first * plan.row_list_stride, plan.row_list_stride)
+        if layer.sparse:
+            list_by_row(plan, below, first, last)
         weight, bias, depth = network + layer.weight, network + layer.bias, layer.padded_inputs
-        source, source_stride = space + layer.source + first * layer.source_stride, layer.source_stride
+        source, source_stride = below + layer.source + first * layer.source_stride, layer.source_stride
         values, stride = space + layer.values + first * layer.stride, layer.stride
-        for column in range(0, layer.padded_outputs, PANEL):
+        for column in range(columns[0], columns[1], PANEL):
             width = min(PANEL, layer.padded_outputs - column)
             if layer.narrow:
                 for row in range(last - first):
@@ -45,6 +48,8 @@ def forward(plan: Any, network: int, space: int, rows: tuple[int, int], training
             if not training or index < plan.depth - 1:
                 threshold, layer_masks = layer.threshold if training else 0, (masks[0] + index, masks[1], masks[2])
                 _activate(layer, space, rows, (column, column + width), threshold, layer_masks)
+    if is_divided(plan, plan.depth - 1, team[3]):
+        meet(plan, team)
 
 
 @inlined
@@ -69,23 +74,44 @@ def _activate(
 
 
 @inlined
-def backward(plan: Any, network: int, space: int, rows: tuple[int, int], scratch: int) -> None:
-    """From the last layer's deltas to every other layer's."""
-    (first, last), zeros = rows, (space + plan.zeros, 0)
+def backward(plan: Any, network: int, team: Team, rows: int) -> None:
+    """From the last layer's deltas to every other layer's.
+
+    In a relay, each thread adds the terms of its own weights to a panel's sums, and hands them on to the next thread.
+    """
+    space, own_space, rank, size = team
     for index in range(plan.depth - 1, 0, -1):
         layer, below = layer_at(plan.layers, index), layer_at(plan.layers, index - 1)
-        weight, depth = network + layer.weight, layer.padded_inputs
-        deltas = (space + layer.deltas + first * layer.stride, layer.stride, 1)
-        for column in range(0, depth, PANEL):
-            width = min(PANEL, depth - column)
-            by_output = (weight + column, depth)
-            if not layer.narrow:
-                by_output = (scratch, width)
-                for output in range(0, layer.padded_outputs, LANES):
-                    panel = output - output % PANEL
-                    panel_width = min(PANEL, layer.padded_outputs - panel)
-                    for at in range(0, width, LANES):
-                        square = weight + panel * depth + (column + at) * panel_width + output - panel
-                        transpose(scratch + output * width + at, width, square, panel_width, LANES)
-            result = (space + below.deltas + first * below.stride + column, below.stride)
-            product(result, zeros, deltas, by_output, (last - first, width, layer.outputs), DENSE, 1)
+        (first, last), columns = part_of(plan, index - 1, team, rows)
+        outputs, before, after, relay = (0, layer.padded_outputs), 0, 0, is_relayed(plan, index, size)
+        if relay:
+            (first, last), outputs = part_of(plan, index, team, rows)
+            columns, before, after = (0, layer.padded_inputs), rank, size - 1 - rank
+        if trades_below(plan, index, team):
+            meet(plan, team)
+        deltas = (space + layer.deltas + first * layer.stride + outputs[0], layer.stride, 1)
+        for column in range(columns[0] - before * PANEL, columns[1] + after * PANEL, PANEL):
+            if columns[0] <= column < columns[1]:
+                width, handed = min(PANEL, columns[1] - column), (space + layer.relay + column * rows, PANEL)
+                weights = _by_output(layer, network + layer.weight, outputs, column, width, own_space + plan.scratch)
+                result = (space + below.deltas + first * below.stride + column, below.stride)
+                start = handed if before else (own_space + plan.zeros, 0)
+                shape = (last - first, width, min(outputs[1], layer.outputs) - outputs[0])
+                product(handed if after else result, start, deltas, weights, shape, DENSE, int(not after))
+            if relay:
+                meet(plan, team)
+
+
+@inlined
+def _by_output(layer: Any, weight: int, outputs: Bounds, column: int, width: int, scratch: int) -> Matrix:
+    """The weights from `width` inputs to these outputs, with a row for each output."""
+    depth = layer.padded_inputs
+    if layer.narrow:
+        return weight + column, depth
+    for output in range(outputs[0], outputs[1], LANES):
+        panel = output - output % PANEL
+        panel_width = min(PANEL, layer.padded_outputs - panel)
+        for at in range(0, width, LANES):
+            square = weight + panel * depth + (column + at) * panel_width + output - panel
+            transpose(scratch + (output - outputs[0]) * width + at, width, square, panel_width, LANES)
+    return scratch, width

@@ -37,11 +37,13 @@ LAYER = _record(
     "weight bias",  # within a network
     "source source_stride",  # its inputs, within a workspace
     "values deltas stride",  # its outputs, and the loss's gradient before the activation, within a workspace
+    "relay",  # room for the sums that threads hand on, within a workspace; 0 where that does not pay
     floats="kept_scale",
 )
 # Some of a network's parameters, whose gradient is the product of two matrices in the workspace.
 PIECE = _record(
     "offset rows width",
+    "layer column",  # whose panel `right` is, with -1 for the inputs: where that layer is divided, its owner's piece
     "penalised sparse",
     "left left_row left_step",  # [rows, the chunk's rows]
     "right right_stride",  # [the chunk's rows, width]
@@ -53,9 +55,10 @@ PLAN = _record(
     "head loss optimizer nesterov bias batch",
     "chunk",  # the rows of a batch that go through the network together
     "per_sample",  # whether `per_sample.py` makes the steps
-    "fetches_per_block",  # rows of the next chunk to prefetch
+    "shards shard_losses",  # their number, and the place of a float64 for each of every member, a line apart
+    "blocks",  # of all the pieces
     "size member_size",  # a member starts with `size` parameters, and as many for each moment
-    "keeps_gradient gradient",  # it is kept whole when summed over chunks, clipped or traced
+    "keeps_gradient gradient",  # it is kept whole when summed over chunks, clipped or traced; other shards' lie below
     # The rest lie within a workspace.
     "barrier zeros ones scratch row_weights row_losses",
     "targets target_stride",  # [targets, rows]
