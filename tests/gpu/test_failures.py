@@ -1,5 +1,8 @@
 """What goes wrong on a GPU: capture that cannot be trusted, too little memory, and a broken context."""
 
+import os
+import subprocess
+import sys
 import weakref
 
 import pytest
@@ -89,7 +92,25 @@ def test_after_really_running_out_the_next_job_trains(device):
     assert_close(recipe("adam").train(device=device), before)
 
 
-def test_any_other_fault_of_the_device_ends_the_worker(device, monkeypatch):
-    monkeypatch.setattr(torch_engine, "as_array", raising(torch.AcceleratorError("an illegal memory access")))
-    with pytest.raises(SystemExit, match="illegal memory access"):
+@pytest.mark.parametrize(
+    "error", [torch.AcceleratorError("an illegal access"), RuntimeError("CUDA error: CUBLAS_STATUS_EXECUTION_FAILED")]
+)
+def test_any_other_fault_of_the_device_ends_the_worker(device, monkeypatch, error):
+    monkeypatch.setattr(torch_engine, "as_array", raising(error))
+    with pytest.raises(SystemExit, match=str(error)):
         recipe("adam").train(device=device)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
+def test_a_real_fault_of_cuda_ends_the_process():
+    """A class that the network lacks fails an assertion on the device, and so every later call."""
+    program = """if True:
+        from tests.gpu.recipes import recipe
+        one = recipe("nesterov")
+        one.rows.y[20] = 99
+        one.train(device="cuda:0")
+    """
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "The worker ends, since cuda:0 failed" in done.stderr

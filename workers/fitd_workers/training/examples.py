@@ -52,7 +52,7 @@ class Examples:
     def whole(self, monitor: Monitor) -> Rows:
         if self._whole is None:
             x = np.empty((len(self.labelled), self._encoder.width), self._dtype)
-            self._map(lambda rows, block: np.copyto(x[rows], block), monitor)
+            list(self._map(lambda rows, block: np.copyto(x[rows], block), monitor))
             self._whole = self._rows(x, slice(None))
         return self._whole
 
@@ -68,20 +68,25 @@ class Examples:
             monitor.pulse()
             yield self._rows(self._encode(columns), rows)
 
-    def answers(self, model: TrainedModel, monitor: Monitor) -> Array:
+    def answers(self, model: TrainedModel, monitor: Monitor, device: str = "cpu") -> Array:
         if self._whole is not None:
             step = chunk_rows(self._encoder.width)
             self._blocks = [self._whole.x[at : at + step] for at in range(0, len(self._whole), step)]
         elif self._blocks is None and self.keeps_blocks and self.nbytes <= HELD_BYTES:
-            self._blocks = self._map(lambda _, x: x, monitor)
+            self._blocks = list(self._map(lambda _, x: x, monitor))
+        if device != "cpu":
+            from fitd_workers.gradient.gpu.answers import answers_on
+
+            blocks = self._blocks or self._map(lambda _, x: x, monitor)
+            return answers_on(device, model.networks, self._target.head, blocks, monitor.pulse)
         if self._blocks is None:
-            return np.concatenate(self._map(lambda _, x: answers_for(model, [x]), monitor))
+            return np.concatenate(list(self._map(lambda _, x: answers_for(model, [x]), monitor)))
         return np.concatenate(list(in_threads(lambda x: answers_for(model, [x]), self._blocks, monitor)))
 
-    def _map(self, work: Callable[[slice, Array], Result], monitor: Monitor) -> list[Result]:
+    def _map(self, work: Callable[[slice, Array], Result], monitor: Monitor) -> Iterator[Result]:
         """Encode the rows on the job's cores. `work` is given each block, and which rows those are."""
         most = _CELLS_IN_FLIGHT // (chunk_rows(self._encoder.width) * self._encoder.width)
-        return list(in_threads(lambda chunk: work(chunk[0], self._encode(chunk[1])), self._chunks(), monitor, most))
+        return in_threads(lambda chunk: work(chunk[0], self._encode(chunk[1])), self._chunks(), monitor, most)
 
     def _chunks(self) -> Iterator[tuple[slice, Columns]]:
         """A few rows at a time: which they are, and their features."""

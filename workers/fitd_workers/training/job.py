@@ -81,7 +81,7 @@ class _Run:
         self._heed(warnings)
         self.record.trace.clear()  # The epoch loop restores it from its own state.
         fit = self._fit(encoded, self.spec, self.record.trace)
-        found = report(fit.model, encoded, self.monitor)
+        found = report(fit.model, encoded, self.monitor, self.assignment.device)
         metrics = found.metrics
         if fit.engine == "exact":
             held = metrics.validation.loss if metrics.validation else None
@@ -118,8 +118,9 @@ class _Run:
                 )
             encoded = self.data.encode(parts, self.spec)
             model, held = self._fit(encoded, self.spec).model, encoded.parts["test"]
-            self.record.folds.append(score(model, held.answers(model, self.monitor), held.labelled))
-            del encoded, held  # The next fold's rows need the room.
+            answers = held.answers(model, self.monitor, self.assignment.device)
+            self.record.folds.append(score(model, answers, held.labelled))
+            del encoded, held, answers  # The next fold's rows need the room.
 
     def _refit(self, scored: TrainedModel, first: Scored) -> tuple[TrainedModel, list[Notice]]:
         """On all rows, for as many epochs as served the scored model, whose metrics, threshold and errors it keeps."""

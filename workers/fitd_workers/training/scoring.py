@@ -28,10 +28,10 @@ class Report:
 
 
 @np.errstate(all="ignore")
-def report(model: TrainedModel, encoded: Encoded, monitor: Monitor) -> Report:
+def report(model: TrainedModel, encoded: Encoded, monitor: Monitor, device: str) -> Report:
     target = model.description.target
     labelled = {name: examples.labelled for name, examples in encoded.parts.items()}
-    answers = {name: examples.answers(model, monitor) for name, examples in encoded.parts.items()}
+    answers = {name: examples.answers(model, monitor, device) for name, examples in encoded.parts.items()}
     scores: dict[str, Scores] = {name: score(model, answers[name], labelled[name]) for name in answers}
     *_, shown = answers
     guesses = np.broadcast_to(_constant_guess(target, labelled["train"]), answers[shown].shape)

@@ -48,6 +48,12 @@ def train_together(device: str, tasks: Sequence[Callable[[], object]], disband: 
             group = _Group(device, alike, disband)
 
 
+def on_device_thread(work: Callable[[], Result]) -> Result:
+    """cuBLAS keeps a workspace for each thread that has called it."""
+    place = PLACE.get()
+    return place[0].ask(work) if place else work()
+
+
 class _Group:
     """Its seats are always at the same step. One that has left is carried along at the rate 0."""
 
