@@ -68,8 +68,11 @@ def test_an_alias_is_set_moved_rolled_back_and_removed(page, fitd):
     press(page, "Delete")
     expect(page.get_by_role("alert")).to_contain_text("live rents")
 
+    page.goto(f"{fitd.url}/#/models/live%20rents?tab=deploy")
+    expect(page.get_by_role("alert")).to_have_count(0)
     press(page, "Roll back live rents")
     expect(page.get_by_role("table", name="Aliases")).to_have_count(0)
+    expect(page.get_by_role("figure", name="curl")).to_contain_text(f"/{second}/predict")
     assert fitd.get("/v1/aliases/live rents")["model"] == first
     follow(page, "Models")
     press(page, "Remove live rents")

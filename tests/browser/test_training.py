@@ -121,6 +121,18 @@ def test_the_form_posts_what_was_typed_and_the_trace_shows_it(page, fitd):
     assert train(page, fitd)["spec"] == job["spec"] | {"seed": 5}
 
 
+def test_an_earlier_spec_is_edited_past_the_options_that_the_form_does_not_show(page, fitd):
+    dataset = fitd.upload(flats())
+    earlier = fitd.train(dataset, "rent", features=["area"], model={"ensemble": 1, "blend": True})
+    page.goto(f"{fitd.url}/#/datasets/{dataset['id']}?from={earlier['id']}")
+    choose(page, "Target", "district")
+    choose(page.get_by_role("group", name="Layer 1"), "Activation", "tanh")
+    press(page, "Train")
+    press(page, "Leave out model.blend")
+    spec = train(page, fitd)["spec"]
+    assert (spec["task"], spec["model"]["layers"][0]["activation"]) == ("classification", "tanh")
+
+
 def test_a_running_job_is_watched_and_cancelled_while_another_queues(page, fitd):
     dataset = fitd.upload(flats(3000))
     running = fitd.submit(dataset, "rent", **network(64, epochs=1_000_000, batch_size=1), max_seconds=120)

@@ -3,10 +3,10 @@
 import { refused, token } from "./session.js";
 
 export class ApiError extends Error {
-  /** `status` is 0 when no answer came. */
-  constructor(message, status, code) {
+  /** `status` is 0 when no answer came. `loc` leads to the first field at fault. */
+  constructor(message, status, { code, errors } = {}) {
     super(message);
-    Object.assign(this, { status, code, passing: [0, 502, 503, 504].includes(status) });
+    Object.assign(this, { status, code, loc: errors?.[0]?.loc, passing: [0, 502, 503, 504].includes(status) });
   }
 }
 
@@ -32,11 +32,7 @@ export async function request(path, { method = "GET", body, signal, secret = tok
   });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  const error = new ApiError(
-    problem.detail ?? `The server answered ${response.status}.`,
-    response.status,
-    problem.code,
-  );
+  const error = new ApiError(problem.detail ?? `The server answered ${response.status}.`, response.status, problem);
   if (error.status === 401 && secret === token()) refused(error);
   throw error;
 }

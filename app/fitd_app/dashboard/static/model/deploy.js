@@ -36,10 +36,10 @@ function Exports({ model }) {
   `;
 }
 
-/** `name` is the id or alias by which the page was opened. */
+/** `name` is the id or alias by which the page was opened. An alias may have moved since. */
 export function Deploy({ model, name, mayRead, aliases, onChange }) {
   const own = aliases.filter((alias) => alias.model === model.id).map((alias) => alias.name);
-  const ref = name === model.id ? (own[0] ?? name) : name;
+  const ref = own.includes(name) || !mayRead ? name : (own[0] ?? model.id);
   const filename = takesPictures(model) ? "picture.png" : takesArrays(model) ? "rows.npz" : "rows.csv";
   const { curl, python } = snippets({ ref, rows: model.example.rows, filename, needsToken: token() !== null });
   return html`

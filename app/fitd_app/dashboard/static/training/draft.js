@@ -10,11 +10,21 @@ export function firstDraft({ id, columns }) {
   return { dataset: id, target: target?.name };
 }
 
+/** An earlier job's spec has these filled in, and they hold only for its kind of target. */
+export const OF_THE_TASK = [
+  "positive_class",
+  "threshold",
+  "model.output_activation",
+  "hyperparameters.loss",
+  "hyperparameters.class_weight",
+  "preprocessing.scale_target",
+  "preprocessing.target_transform",
+];
+
 export function withTarget(spec, target) {
   const others = (names) =>
     names?.some((name) => name !== target) ? names.filter((name) => name !== target) : undefined;
-  const ofOldTarget = ["task", "positive_class", "threshold", "hyperparameters.loss", "hyperparameters.class_weight"];
-  const cleared = Object.fromEntries(ofOldTarget.map((path) => [path, undefined]));
+  const cleared = Object.fromEntries(["task", ...OF_THE_TASK].map((path) => [path, undefined]));
   return withValues(spec, { ...cleared, target, features: others(spec.features), exclude: others(spec.exclude) });
 }
 

@@ -6,7 +6,7 @@ import { words } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { useAction } from "../lib/loading.js";
 import { go } from "../lib/router.js";
-import { targetText, withValues } from "../lib/specs.js";
+import { targetText, valueAt, withValue, withValues } from "../lib/specs.js";
 import { CHOICES } from "./choices.js";
 import { canBeTarget, withModelType, withTarget } from "./draft.js";
 import { Layers } from "./layers.js";
@@ -59,6 +59,14 @@ function Controls({ dataset, spec, setSpec }) {
   `;
 }
 
+/** The option at fault may come from an earlier job's spec, and have no control here. */
+function LeaveOut({ error, spec, setSpec }) {
+  const path = error?.loc?.join(".");
+  if (!path || /^(dataset|target)$|\.\d/.test(path) || valueAt(spec, path) === undefined) return null;
+  const leaveOut = () => setSpec(withValue(spec, path, undefined));
+  return html`<button type="button" onClick=${leaveOut}>Leave out ${path}</button>`;
+}
+
 /** While `json` is not null, that text is the spec, and the controls are put away. */
 export function TrainingForm({ dataset, spec, setSpec, json, setJson }) {
   const form = useRef();
@@ -96,6 +104,7 @@ export function TrainingForm({ dataset, spec, setSpec, json, setJson }) {
               `
         }
         <${Problem} error=${train.error} />
+        ${json === null && html`<${LeaveOut} error=${train.error} spec=${spec} setSpec=${setSpec} />`}
         <button class="primary" aria-busy=${train.busy}>Train</button>
       </form>
     <//>

@@ -2,6 +2,7 @@
 
 import { html } from "../lib/html.js";
 import { CHOICES } from "./choices.js";
+import { OF_THE_TASK } from "./draft.js";
 import { Choice, Field } from "./fields.js";
 
 export function Hyperparameters({ draft }) {
@@ -47,7 +48,14 @@ export function MoreOptions({ draft }) {
     <details>
       <summary>More options</summary>
       <div class="fields">
-        <${Choice} draft=${draft} path="task" label="Task" hint="detect" choices=${CHOICES["JobSpec.task"]} />
+        <${Choice}
+          draft=${draft}
+          path="task"
+          label="Task"
+          hint="detect"
+          choices=${CHOICES["JobSpec.task"]}
+          resets=${OF_THE_TASK}
+        />
         <${Choice} draft=${draft} path="device" label="Device" choices=${CHOICES["JobSpec.device"]} />
         <${Field} draft=${draft} path="split.validation" label="Validation share" />
         <${Field} draft=${draft} path="split.test" label="Test share" />
