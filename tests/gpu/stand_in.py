@@ -40,6 +40,9 @@ class StandIn:
             step()
         return recording.replay
 
+    def fused(self, function):
+        return function
+
     def keep_close(self):
         pass
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 
+from fitd_workers.gradient import dropout
 from fitd_workers.gradient.gpu import engine
 from fitd_workers.gradient.gpu.engine import GpuEngine
+from fitd_workers.gradient.torch_networks import dropout_factor
 from fitd_workers.monitor import Unwatched
 from tests.gpu.recipes import RECIPES, recipe
 from tests.gradient.cases import Reference, flattened
@@ -96,3 +99,12 @@ def test_rows_that_do_not_fit_stream(gpu, device, monkeypatch, name, batch):
     sent = [shape[0] // problem.members for shape in staged if shape[1:] == (5,)]
     assert sum(sent) == 2 * 45
     assert max(sent) <= 25
+
+
+def test_the_fused_dropout_draws_what_numpy_does(gpu):
+    random = np.random.default_rng(0)
+    values = random.integers(-(2**31), 2**31, (7, 100_000), np.int32)
+    values[5] &= dropout.DRAWS - 1  # the thresholds
+    got = gpu.fused(dropout_factor)(*torch.as_tensor(values, device=gpu.device))
+    np.testing.assert_array_equal(got.cpu().numpy(), dropout_factor(*values))
+    assert 0.49 < (got != 0).float().mean() < 0.51

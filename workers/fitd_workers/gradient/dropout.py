@@ -1,7 +1,7 @@
 """Dropout masks as a hash of (seed, member, layer, step, row, unit), so that they need no state.
 
-`draw` uses operators alone, on int32 values that wrap: torch runs it on tensors and the kernel
-compiles it for its vectors, so both engines drop the same units.
+`draw` uses operators alone, on int32 values that wrap: torch runs it on tensors, and the kernel
+and a GPU compile it, so all of them drop the same units.
 """
 
 from typing import Any

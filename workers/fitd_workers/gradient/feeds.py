@@ -21,15 +21,16 @@ def columns(problem: Problem) -> list[Tensor]:
 class Feed:
     """All rows lie on the device."""
 
-    def __init__(self, tables: list[Tensor], order: Tensor) -> None:
+    def __init__(self, tables: list[Tensor], order: Tensor, batch: int) -> None:
         self._tables, self._order = tables, order  # The order is int32 [members, rows].
         self.capacity = order.shape[1]
         self._position = torch.zeros((), dtype=torch.int32, device=order.device)
+        self._offsets = torch.arange(min(batch, self.capacity), dtype=torch.int32, device=order.device)
 
     @classmethod
     def whole(cls, problem: Problem, device: torch.device) -> "Feed":
         order = torch.zeros(problem.members, len(problem.rows), dtype=torch.int32, device=device)
-        return Feed([one.to(device) for one in columns(problem)], order)
+        return Feed([one.to(device) for one in columns(problem)], order, problem.batch)
 
     def reorder(self, order: Array) -> None:
         self._order.copy_(torch.as_tensor(order))
@@ -43,8 +44,7 @@ class Feed:
 
     def take(self, rows: int) -> list[Tensor]:
         """Each member's next rows of each column, [members, rows, ...]."""
-        places = torch.arange(rows, dtype=torch.int32, device=self._order.device) + self._position
-        chosen = self._order.index_select(1, places)
+        chosen = self._order.index_select(1, self._offsets[:rows] + self._position)
         self._position += rows
         return [one.index_select(0, chosen.flatten()).view(*chosen.shape, *one.shape[1:]) for one in self._tables]
 
@@ -58,7 +58,7 @@ class StreamedFeed(Feed):
         windows = [one.new_zeros(places, *one.shape[1:], device=device) for one in self._sources]
         # Members take turns, so that fewer rows than the capacity fill a window's beginning.
         order = torch.arange(places, dtype=torch.int32, device=device).view(capacity, -1).T.contiguous()
-        super().__init__(windows, order)
+        super().__init__(windows, order, problem.batch)
 
     def reorder(self, order: Array) -> None:
         self._epoch_order = torch.as_tensor(order)

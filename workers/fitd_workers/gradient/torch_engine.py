@@ -115,18 +115,17 @@ class TorchEngine:
         self._update(gradient)
 
     def _differentiate(self, first: int, rows: int, batch: int) -> Tensor:
-        """What the next rows, from a batch's row `first` on, add to its gradient. The penalty goes with row 0."""
-        networks, settings = self.networks, self.problem.settings
+        """What the next rows, from a batch's row `first` on, add to its gradient."""
+        networks = self.networks
         x, y, *weight = self.feed.take(rows)
         losses = networks.row_losses(networks(x, self.steps_made, first), y)
-        sums = (losses * weight[0] if weight else losses).sum(dim=1)
-        self.losses += sums.detach()
-        objective = sums.sum() / batch
-        if first == 0 and (settings.l1 or settings.l2):
-            objective = objective + networks.penalty()
-        return torch.autograd.grad(objective, networks.flat)[0].contiguous()
+        if weight:
+            losses = losses * weight[0]
+        self.losses += losses.detach().sum(dim=1)
+        return torch.autograd.grad(losses, networks.flat, torch.full_like(losses, 1 / batch))[0].contiguous()
 
     def _update(self, gradient: Tensor) -> None:
+        self.networks.penalise(gradient)
         if most := self.problem.settings.clip_norm:
             # As `clip_grad_norm_`, but for each member by itself.
             gradient *= (most / (gradient.norm(dim=1, keepdim=True) + 1e-6)).clamp(max=1)

@@ -18,6 +18,8 @@ MOMENTS = {
     "adagrad": ["sum"],
     "rmsprop": ["square_avg"],
 }
+# On a GPU, fused Adam gives each 65,536 numbers of a tensor to one processor. It takes up to 36 tensors in one launch.
+ADAM_PIECES, PIECE_MULTIPLE = 32, 512
 
 
 class Updates:
@@ -27,17 +29,22 @@ class Updates:
         self._settings, self._parameters = problem.settings, parameters.detach()
         self._move = torch.zeros_like(self._parameters)
         self._decay = by_member(problem, parameters.device, lambda trial: -trial.settings.weight_decay)
+        in_pieces = problem.settings.optimizer in ("adam", "adamw") and not parameters.is_cpu
+        self._piece = PIECE_MULTIPLE * -(-parameters.numel() // (PIECE_MULTIPLE * (ADAM_PIECES if in_pieces else 1)))
+        self._moves = self._pieces(self._move)
         self._optimizer = self._make_optimizer()
         named = {name: torch.zeros_like(self._move) for name in MOMENTS[problem.settings.optimizer][: problem.moments]}
         self.moments = list(named.values())
         # Adagrad reads its count on the host, but only for `lr_decay`, which is 0.
-        self._count = torch.zeros((), device="cpu" if problem.settings.optimizer == "adagrad" else parameters.device)
-        self._optimizer.state[self._move] = {**named, "step": self._count}
+        counted_on = "cpu" if problem.settings.optimizer == "adagrad" else parameters.device
+        self._counts = torch.zeros(len(self._moves), device=counted_on)
+        for move, count, *moments in zip(self._moves, self._counts, *map(self._pieces, self.moments), strict=True):
+            self._optimizer.state[move] = dict(zip(named, moments, strict=True), step=count)
 
     def restore(self, moments: list[Array], step: int) -> None:
         for index, moment in enumerate(self.moments):
             moment.copy_(torch.as_tensor(moments[index] if moments else 0))
-        self._count.fill_(step)
+        self._counts.fill_(step)
 
     def apply(self, gradient: Tensor, rate: Tensor) -> None:
         """The rate is each member's, [members, 1]."""
@@ -48,13 +55,17 @@ class Updates:
             self._move.zero_()
         if decay and not decoupled:
             gradient = gradient.addcmul(self._parameters, self._decay, value=-1)
-        self._move.grad = gradient
+        for move, piece in zip(self._moves, self._pieces(gradient), strict=True):
+            move.grad = piece
         self._optimizer.step()
         self._parameters.addcmul_(self._move, rate)
 
+    def _pieces(self, whole: Tensor) -> tuple[Tensor, ...]:
+        return torch.split(whole.view(-1), self._piece)
+
     def _make_optimizer(self) -> torch.optim.Optimizer:
         """Without `foreach`, whose Nesterov update overwrites the gradient."""
-        settings, move, capturable = self._settings, [self._move], not self._move.is_cpu
+        settings, move, capturable = self._settings, self._moves, not self._move.is_cpu
         match settings.optimizer:
             case "sgd":
                 return torch.optim.SGD(move, 1.0, settings.momentum, nesterov=settings.nesterov, foreach=False)

@@ -5,6 +5,9 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.cuda import jiterator
+
+from fitd_workers.gradient.gpu.fusion import as_cpp
 
 WARM_UP_STEPS = 3
 
@@ -15,6 +18,8 @@ class Gpu:
     def __init__(self, name: str) -> None:
         self.device = torch.device(name)
         torch.cuda.set_device(self.device)
+        # Plain cuBLAS takes ten times as long over some small products, such as 128 x 128 x 128 on an H100.
+        torch.backends.cuda.preferred_blas_library("cublaslt")
         self._side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
         self._last_mark: torch.cuda.Event | None = None
         warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
@@ -34,6 +39,10 @@ class Gpu:
         finally:
             torch.cuda.current_stream().wait_stream(self._side)
         return graph.replay
+
+    def fused(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """One kernel for a function of int32 tensors. NVRTC, which comes with torch, compiles it once a process."""
+        return jiterator._create_jit_fn(as_cpp(function))
 
     def keep_close(self) -> None:
         """Wait for what was queued before the previous call. The device still has what was queued since."""

@@ -31,8 +31,7 @@ class GpuEngine(TorchEngine):
         part, rows, members = part_rows(problem, PART_NUMBERS), len(problem.rows), problem.members
         room = DATA_SHARE * (gpu.free_bytes() - 4 * COPIES_OF_PARAMETERS * members * problem.size)
         data_bytes = sum(one.nbytes for one in columns(problem))
-        dropouts = sum(layer.dropout > 0 for layer in problem.layers)
-        step = Step(members, problem.size, problem.batch, len(problem.layers), dropouts)
+        step = Step(members, problem.size, problem.batch, len(problem.layers))
         self.slice_steps = min(QUEUED_STEPS, max(1, int(SLICE_SECONDS / step.gpu_seconds)))
         if (whole_bytes := data_bytes + 4 * members * rows) <= room:
             feed, room = Feed.whole(problem, gpu.device), room - whole_bytes
@@ -46,6 +45,8 @@ class GpuEngine(TorchEngine):
             pulse()
 
         super().__init__(problem, pulse_between_parts, gpu.device, feed, part)
+        if captures:  # The self-check has then compared this kernel with the plain operators.
+            self.networks.dropout_factor = gpu.fused(self.networks.dropout_factor)
         held_out = torch.as_tensor(problem.rows.x[:0] if validation is None else validation.x)
         self._validation = held_out.to(gpu.device) if held_out.nbytes <= room else held_out
         self._replays: dict[int, Callable[[], None]] = {}  # by the batch's rows
