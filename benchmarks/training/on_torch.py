@@ -28,9 +28,7 @@ OPTIMIZERS = {
 }
 
 
-def epochs(shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers) -> Iterator[tuple[float, float]]:
-    torch.manual_seed(0)
-    torch.set_flush_denormal(True)
+def network_of(shape: Shape, start: Layers) -> nn.Sequential:
     network = nn.Sequential()
     for weight, bias in start:
         if len(network):
@@ -39,6 +37,13 @@ def epochs(shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers) -> Iterato
                 network.append(nn.Dropout(shape.dropout))
         network.append(nn.Linear(*weight.shape[::-1]))
         network[-1].load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+    return network
+
+
+def epochs(shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers) -> Iterator[tuple[float, float]]:
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)
+    network = network_of(shape, start)
     optimizer = OPTIMIZERS[shape.optimizer](network.parameters(), shape.learning_rate)
     criterion = nn.functional.mse_loss if shape.is_regression else nn.functional.cross_entropy
     inputs, targets = torch.tensor(x), torch.tensor(y)

@@ -1,6 +1,7 @@
 """Run the GPU tests and then the GPU benchmark, from a checkout in which fitd need not be installed."""
 
 import argparse
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -30,28 +31,25 @@ def main() -> int:
 def benchmark(*, on_cpu: bool) -> bool:
     """Whether a target was missed."""
     sys.path.insert(0, str(ROOT / "workers"))
-    from benchmarks import gpu
+    from benchmarks import report
+    from benchmarks.gpu.section import measure
+    from benchmarks.run import Run
     from fitd_workers.gradient.gpu import tenancy
     from tests.gpu.stand_in import StandIn
 
+    run = Run(quick=on_cpu, seed=random.randrange(10_000), data=None)
     if on_cpu:
         tenancy.checked = lambda _: (StandIn(), True)
-        print("On a CPU, so these figures say nothing about a GPU.")
-        comparisons = gpu.measure("stand-in", "cpu", gpu.TINY)
+        devices, conditions = ("stand-in", "cpu"), ""
     else:
         steps = "captured" if tenancy.checked("cuda:0")[1] else "EAGER, as the self-check failed"
-        print(f"{torch.cuda.get_device_name(0)}, torch {torch.__version__}. Steps are {steps}.")
-        comparisons = gpu.measure("cuda:0", "cuda:0", gpu.FULL)
-    missed = False
-    for one in comparisons:
-        verdict = "not judged" if on_cpu else "met" if one.times >= one.target else "MISSED"
-        missed |= verdict == "MISSED"
-        print(
-            f"{one.work}: fitd {one.rates[0]:,.1f}, {one.peer} {one.rates[1]:,.1f}; {one.times:.2f}x, "
-            f"target {one.target}x {verdict}; validation loss {one.losses[0]:.3f} and {one.losses[1]:.3f}",
-            flush=True,
-        )
-    return missed
+        devices, conditions = ("cuda:0", "cuda:0"), f"{torch.cuda.get_device_name(0)}; steps are {steps}. "
+    rows = []
+    for row in measure(run, *devices):
+        rows.append(row)
+        print(report.table([row]).splitlines()[-1], file=sys.stderr)
+    print(f"\n{report.table(rows)}\n\n{conditions}{report.conditions(run, ['torch', 'jax'])}")
+    return not on_cpu and not all(verdict.met for row in rows for verdict in row.verdicts if verdict.target)
 
 
 if __name__ == "__main__":

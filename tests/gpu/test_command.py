@@ -23,4 +23,6 @@ def test_the_command_runs_on_a_cpu_without_the_libraries_of_the_service(tmp_path
     done = command("--on-cpu", "-k", "divergence", PYTHONPATH=str(tmp_path), PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     assert done.returncode == 0, done.stdout + done.stderr
     assert " passed" in done.stdout
-    assert done.stdout.count("not judged") == 3
+    assert "| a step of 6-8-8-3, batch 16 |" in done.stdout
+    assert "| 3 trials of 2 epochs |" in done.stdout
+    assert "unequal" not in done.stdout

@@ -5,9 +5,6 @@ from pathlib import Path
 import pytest
 import torch
 
-pytest.importorskip("httpx")
-pytest.importorskip("psutil")
-
 from tests.api.samples import ENDLESS, FEATURES, ROW, houses, network
 from tests.service import FITD, Service, eventually, reply
 

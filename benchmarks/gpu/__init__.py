@@ -1,0 +1,1 @@
+"""Training on a GPU beside torch and JAX. `python -m tests.gpu` runs it."""

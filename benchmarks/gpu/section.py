@@ -1,0 +1,142 @@
+"""An epoch of each shape, and a sweep. The engine is timed by itself, so that fitd need not be installed."""
+
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from benchmarks.gpu import on_torch
+from benchmarks.rows import NOT_INSTALLED, Row, advantage, against, at_least, unequal
+from benchmarks.run import Run, finished, serve
+from benchmarks.timing import in_turns, seconds
+from benchmarks.training.shapes import Layers, Shape, examples
+from fitd.ml.network import Layer
+from fitd.ml.rows import Rows
+from fitd.specs.history import Epoch
+from fitd.specs.job import JobSpec
+from fitd_workers.gradient.gpu.cohort import train_together
+from fitd_workers.gradient.initial import initial_parameters
+from fitd_workers.gradient.loop import train
+from fitd_workers.gradient.problem import Problem
+from fitd_workers.monitor import Unwatched
+from tests.service import FITD
+
+SHAPES = [
+    Shape((100, 128, 128, 10), 128, 51_200),
+    Shape((100, 128, 128, 10), 128, 51_200, dropout=0.1),
+    Shape((784, 256, 128, 10), 128, 51_200),
+    Shape((256, 1024, 1024, 10), 512, 102_400),
+]
+QUICK = Shape((6, 8, 8, 3), 16, 64)
+TORCH_PEERS = {"eager": ("eager", 3), "torch.compile": ("compiled", 1.5), "captured by hand": ("captured", None)}
+JAX = "JAX scan"
+LOSS_TOLERANCE = 0.1
+
+
+class Work:
+    """One shape's rows and starting weights, which all sides share. An eighth as many rows again can validate."""
+
+    def __init__(self, shape: Shape, seed: int) -> None:
+        _, self.all_x, self.all_y = examples(replace(shape, rows=shape.rows * 9 // 8), seed)
+        self.shape, self.x, self.y = shape, self.all_x[: shape.rows], self.all_y[: shape.rows]
+        self.rows = Rows(self.x, self.y.astype(np.int32))
+        self.held_out = Rows(self.all_x[shape.rows :], self.all_y[shape.rows :].astype(np.int32))
+        problem = Problem.of(
+            JobSpec(dataset="made", target="y", **self.spec(1)), "softmax", shape.widths[-1], self.rows
+        )
+        self.network: list[Layer] = problem.network(initial_parameters(problem, None, None)[0])
+        self.start: Layers = [(layer.weight, layer.bias) for layer in self.network]
+
+    def spec(self, epochs: int, rate: float | None = None) -> dict:
+        shape = self.shape
+        layers = [{"units": units, "activation": "relu", "dropout": shape.dropout} for units in shape.widths[1:-1]]
+        options = {"loss": "cross_entropy", "learning_rate": rate or shape.learning_rate, "batch_size": shape.batch}
+        return {"model": {"type": "mlp", "layers": layers}, "hyperparameters": options | {"epochs": epochs}}
+
+    def on_fitd(self, device: str, epochs: int, rate: float | None = None, held_out: Rows | None = None) -> list[Epoch]:
+        spec, monitor = JobSpec(dataset="made", target="y", **self.spec(epochs, rate)), Unwatched()
+        train(spec, "softmax", self.shape.widths[-1], self.rows, held_out, monitor, device=device, start=[self.network])
+        return monitor.history
+
+
+def measure(run: Run, device: str, torch_device: str) -> Iterator[Row]:
+    for shape in run.pick(SHAPES, [QUICK]):
+        yield _one_network(run, Work(shape, run.seed), device, torch_device)
+    yield from _sweep(run, Work(run.pick(SHAPES[0], QUICK), run.seed), device, torch_device)
+
+
+def _one_network(run: Run, work: Work, device: str, torch_device: str) -> Row:
+    given = work.shape, work.x, work.y, work.start
+    training = {peer: on_torch.epochs(*given, torch_device, way) for peer, (way, _) in TORCH_PEERS.items()}
+    if not run.quick and _jax_has_a_gpu():
+        from benchmarks.training import on_jax
+
+        training[JAX] = on_jax.epochs(*given)
+    sides = {peer: partial(next, epochs) for peer, epochs in training.items()}
+    in_turns(sides, 1)  # They compile.
+    results = in_turns({"fitd": partial(work.on_fitd, device, 1 + run.rounds)} | sides, run.rounds)
+    histories, micros = results.pop("fitd"), 1e6 * work.shape.batch / work.shape.rows
+    ours, loss = micros * min(point.seconds for one in histories for point in one), histories[-1][-1].train_loss
+    peers = {peer: micros * min(spent for spent, _ in epochs) for peer, epochs in results.items()}
+    targets = {peer: target for peer, (_, target) in TORCH_PEERS.items()} | {JAX: None}
+    verdicts = [at_least(advantage("µs", ours, {peer: peers[peer]}), targets[peer]) for peer in peers]
+    losses = [epochs[-1][1] for epochs in results.values()]
+    note = f"loss {loss:.3f}, peers {min(losses):.3f} to {max(losses):.3f}"
+    row = Row(f"a step of {work.shape.name}", "µs", ours, peers | {JAX: peers.get(JAX, NOT_INSTALLED)}, verdicts, note)
+    return _judged(row, loss, losses)
+
+
+def _jax_has_a_gpu() -> bool:
+    if not find_spec("jax"):
+        return False
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+
+    jax.config.update("jax_default_matmul_precision", "highest")  # By default it rounds a product's inputs to 10 bits.
+    return jax.default_backend() == "gpu"
+
+
+def _sweep(run: Run, work: Work, device: str, torch_device: str) -> Iterator[Row]:
+    """Everything is timed, also capturing. fitd validates after each epoch, and the peer does not."""
+    epochs, rates = run.pick(8, 2), np.geomspace(1e-4, 1e-2, run.pick(64, 3)).tolist()
+    ours, began = [], perf_counter()
+    loop = partial(on_torch.epochs, work.shape, work.x, work.y, work.start, torch_device, "eager")
+    theirs = min(list(islice(loop(rate), epochs))[-1][1] for rate in rates)
+    peers = {"eager": len(rates) / (perf_counter() - began)}
+
+    def row(name: str, spent: float, loss: float) -> Row:
+        note = f"least loss {loss:.3f}, peer {theirs:.3f}"
+        made = against(f"{len(rates)} trials of {epochs} epochs{name}", "trials/s", len(rates) / spent, peers, 20, note)
+        return _judged(made, loss, [theirs])
+
+    tasks = [lambda rate=rate: ours.append(work.on_fitd(device, epochs, rate, work.held_out)) for rate in rates]
+    yield row("", seconds(train_together, device, tasks, MemoryError), min(one[-1].train_loss for one in ours))
+    if not run.quick and Path(FITD).exists():
+        yield row(", over HTTP, each scored and stored", *_sweep_over_http(work, epochs, rates))
+
+
+def _sweep_over_http(work: Work, epochs: int, rates: list[float]) -> tuple[float, float]:
+    parts = np.repeat(["train", "validation"], [len(work.rows), len(work.held_out)])
+    np.savez(file := io.BytesIO(), x=work.all_x, y=work.all_y, part=parts)
+    with serve("--workers", "1") as service:
+        dataset = service.upload(file.getvalue(), "sweep.npz")
+        options = {"task": "classification", "device": "cuda", "split": {"column": "part"}}
+        finished(service, dataset, **options, **work.spec(1))
+        base = {"dataset": dataset["id"], "target": "y", **options, **work.spec(epochs)}
+        request = {"base": base, "space": {"hyperparameters.learning_rate": {"choice": rates}}, "prune": False}
+        began = perf_counter()
+        sweep = service.http.post("/v1/sweeps", params={"wait": 600}, json=request | {"search": "grid"}).json()
+        spent = perf_counter() - began
+        assert [trial["status"] for trial in sweep["trials"]] == ["succeeded"] * len(rates), sweep
+        return spent, min(service.history({"id": trial["job"]})[-1]["train_loss"] for trial in sweep["trials"])
+
+
+def _judged(row: Row, loss: float, others: list[float]) -> Row:
+    return row if all(abs(other / loss - 1) <= LOSS_TOLERANCE for other in others) else unequal(row)
