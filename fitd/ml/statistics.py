@@ -1,6 +1,6 @@
 """Fit a column's encoding on the training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from fitd.specs.preprocessing import Preprocessing
 
 _NORMAL_QUARTILE_RANGE = 1.349  # so that `robust` and `standard` agree on normal data
 _BLOCK_CELLS = 2**21
-_BYTE_ROWS = 256  # Their sums fit 16 bits.
+BYTE_ROWS = 256  # the most in a chunk of bytes, so that their sums fit 16 bits.
 
 
 @dataclass(frozen=True)
@@ -71,19 +71,43 @@ def fit_elements(name: str, column: Array, rows: Array, coding: Coding) -> Eleme
     """`column` is the whole column, as a copy of its training `rows` would double the memory."""
     flat = column.reshape(len(column), -1)
     method = coding.preprocessing.scale
-    if column.dtype == np.uint8 and method != "robust":
-        fill, centre, scale, low, high = _byte_figures(flat, rows, method, coding)
-    else:
-        step = max(1, _BLOCK_CELLS // len(rows))
-        blocks = [_element_block(flat[rows, at : at + step], method, coding) for at in range(0, flat.shape[1], step)]
-        fill, centre, scale, low, high = (np.concatenate(figures) for figures in zip(*blocks, strict=True))
-    if method == "auto" and (column.ndim > 2 or column.dtype == np.uint8):
+    step = max(1, _BLOCK_CELLS // len(rows))
+    blocks = [_element_block(flat[rows, at : at + step], method, coding) for at in range(0, flat.shape[1], step)]
+    return _elements(name, column, method, *(np.concatenate(figures) for figures in zip(*blocks, strict=True)))
+
+
+def fit_bytes(name: str, chunks: Iterable[Array], coding: Coding) -> Elements | None:
+    """As `fit_elements`, from chunks of up to BYTE_ROWS training rows. None unless they are bytes, whose sums are exact."""
+    method = coding.preprocessing.scale
+    is_scaled = method not in ("none", "pixel")
+    rows, (sums, squares, high, low) = 0, np.array([[0.0], [0], [0], [255]])
+    for chunk in chunks:
+        if chunk.dtype != np.uint8 or method == "robust":
+            return None
+        block, rows = chunk.reshape(len(chunk), -1), rows + len(chunk)
+        low, high = np.minimum(low, block.min(axis=0)), np.maximum(high, block.max(axis=0))
+        sums = sums + block.sum(axis=0, dtype=np.uint16)
+        if is_scaled:
+            squares = squares + np.square(block, dtype=np.uint16).sum(axis=0, dtype=np.uint32)
+    mean = sums / rows
+    if not is_scaled:
+        return _elements(name, chunk, method, mean, *location_and_spread(block, method, coding), low, high)
+    centre = mean * coding.intercept
+    whole = np.rint(centre)  # The squares about it are exact too, and little cancels in the variance.
+    spread = np.sqrt((squares - whole * (2 * sums - whole * rows)) / rows - (centre - whole) ** 2)
+    return _elements(name, chunk, method, mean, centre, np.where(spread > 0, spread, 1), low, high)
+
+
+def _elements(
+    name: str, like: Array, method: str, fill: Array, centre: Array, scale: Array, low: Array, high: Array
+) -> Elements:
+    if method == "auto" and (like.ndim > 2 or like.dtype == np.uint8):
         # Scaled one by one, pixels that are nearly always blank would be amplified into noise.
         variance = np.mean(np.where(low < high, scale, 0) ** 2) + centre.var()
         centre, scale = centre.mean(keepdims=True), np.array([np.sqrt(variance) or 1.0])
     return Elements(
         name=name,
-        shape=list(column.shape[1:]),
+        shape=list(like.shape[1:]),
         fill=_shortened(fill),
         centre=_shortened(centre),
         scale=_shortened(scale),
@@ -101,26 +125,6 @@ def _element_block(block: Array, method: str, coding: Coding) -> tuple[Array, ..
         fill = block.mean(axis=0, dtype=np.float64)  # Only requests can have gaps, and a median is slow.
     low, high = block.min(axis=0).astype(np.float64), block.max(axis=0).astype(np.float64)
     return fill, *location_and_spread(block, method, coding), low, high
-
-
-def _byte_figures(flat: Array, rows: Array, method: str, coding: Coding) -> tuple[Array, ...]:
-    """As `_element_block`, in one pass over whole rows, since sums of bytes and of their squares are exact."""
-    low, high = flat[rows[0]].astype(np.float64), flat[rows[0]].astype(np.float64)
-    sums, squares = np.zeros((2, flat.shape[1]))
-    is_scaled = method not in ("none", "pixel")
-    for at in range(0, len(rows), _BYTE_ROWS):
-        block = flat[rows[at : at + _BYTE_ROWS]]
-        low, high = np.minimum(low, block.min(axis=0)), np.maximum(high, block.max(axis=0))
-        sums += block.sum(axis=0, dtype=np.uint16)
-        if is_scaled:
-            squares += np.square(block, dtype=np.uint16).sum(axis=0, dtype=np.uint32)
-    mean = sums / len(rows)
-    if not is_scaled:
-        return mean, *location_and_spread(flat[:1], method, coding), low, high
-    centre = mean * coding.intercept
-    whole = np.rint(centre)  # The squares about it are exact too, and little cancels in the variance.
-    spread = np.sqrt((squares - whole * (2 * sums - whole * len(rows))) / len(rows) - (centre - whole) ** 2)
-    return mean, centre, np.where(spread > 0, spread, 1), low, high
 
 
 def location_and_spread(values: Array, method: str, coding: Coding) -> tuple[Array, Array]:

@@ -36,10 +36,11 @@ class Source:
                 self.pulse()
                 yield schema, columns[schema.name]
 
-    def chunks(self, positions: Array, most: int) -> Iterator[Columns]:
+    def chunks(self, positions: Array, most: int, only: ColumnSchema | None = None) -> Iterator[Columns]:
         """The features of the rows at these ascending positions, up to `most` rows at a time."""
-        first = 0
-        for batch in [self._held] if self._held else self.table.batches(self.schemas):
+        first, schemas = 0, [only] if only else self.schemas
+        held = self._held and {schema.name: self._held[schema.name] for schema in schemas}
+        for batch in [held] if held else self.table.batches(schemas):
             start, stop = np.searchsorted(positions, [first, first + row_count(batch)])
             for at in range(start, stop, most):
                 yield take(batch, positions[at : min(at + most, stop)] - first)

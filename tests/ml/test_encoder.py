@@ -9,7 +9,7 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from fitd.columns import Coded, take
 from fitd.ml.encoder import Encoder, Surprises
-from fitd.ml.statistics import Coding, fit_category, fit_date, fit_elements, fit_number
+from fitd.ml.statistics import BYTE_ROWS, Coding, fit_bytes, fit_category, fit_date, fit_elements, fit_number
 from fitd.specs.preprocessing import Preprocessing
 
 
@@ -54,13 +54,15 @@ def test_an_image_gets_one_mean_and_deviation():
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("scale", ["auto", "standard", "robust", "pixel", "none"])
+@pytest.mark.parametrize("scale", ["auto", "standard", "pixel", "none"])
 def test_bytes_get_the_figures_of_the_same_numbers_as_floats(scale, intercept):
     random = np.random.default_rng(0)
     images = random.integers(0, 256, (1500, 3, 2), np.uint8)
     images[:, 0], images[:, 1, 0] = [0, 255], 255 - (np.arange(1500) == 700)
     rows, options = np.flatnonzero(np.arange(1500) % 3), Coding(Preprocessing(scale=scale), intercept)
-    ours, expected = (fit_elements("x", one, rows, options) for one in (images, images.astype(float)))
+    ours = fit_bytes("x", np.split(images[rows], range(BYTE_ROWS, len(rows), BYTE_ROWS)), options)
+    expected = fit_elements("x", images.astype(float), rows, options)
+    assert fit_bytes("x", [images[:9], images[:9] / 2], options) is None
     for figure in ("fill", "centre", "scale", "low", "high"):
         np.testing.assert_allclose(getattr(ours, figure), getattr(expected, figure), rtol=1e-13)
 

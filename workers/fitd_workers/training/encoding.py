@@ -2,11 +2,20 @@
 
 import numpy as np
 
-from fitd.columns import Array, Values, coded, numbers
+from fitd.columns import Array, coded, numbers
 from fitd.data.labels import as_label
 from fitd.errors import JobFailure, listed, quoted
-from fitd.ml.features import Encoding
-from fitd.ml.statistics import Coding, fit_category, fit_date, fit_elements, fit_number, location_and_spread
+from fitd.ml.features import Elements, Encoding
+from fitd.ml.statistics import (
+    BYTE_ROWS,
+    Coding,
+    fit_bytes,
+    fit_category,
+    fit_date,
+    fit_elements,
+    fit_number,
+    location_and_spread,
+)
 from fitd.ml.target import Amounts, Classes, transformed
 from fitd.model.description import Description
 from fitd.model.labelled import Labelled
@@ -19,24 +28,31 @@ from fitd.specs.sizes import is_categorical
 def fit_encodings(spec: JobSpec, source: Source, positions: Array) -> list[Encoding]:
     coding = Coding(spec.preprocessing, spec.model.bias)
     encodings: list[Encoding] = []
-    for schema, values in source.features():
+    plain = source.features(arrays=False)
+    for schema in source.schemas:
+        if schema.type == "array":
+            encodings.append(_fit_array(schema, source, positions, coding))
+            continue
+        _, values = next(plain)
         if is_categorical(schema, spec):
             # Without an intercept, the first category column stands in for it, as in R.
             has_intercept = spec.model.bias or any(one.kind == "category" for one in encodings)
             reference = spec.model.type != "mlp" and has_intercept
             most = spec.preprocessing.max_categories
             encodings.append(fit_category(schema.name, coded(values[positions]), most, reference=reference))
+        elif schema.type == "datetime":
+            encodings += fit_date(schema.name, numbers(values)[positions], coding)
         else:
-            encodings += _fit_numbers(schema, values, positions, coding)
+            encodings.append(fit_number(schema.name, numbers(values)[positions], coding))
     return encodings
 
 
-def _fit_numbers(schema: ColumnSchema, values: Values, positions: Array, coding: Coding) -> list[Encoding]:
-    if schema.type == "array":
-        return [fit_elements(schema.name, numbers(values), positions, coding)]
-    if schema.type == "datetime":
-        return [*fit_date(schema.name, numbers(values)[positions], coding)]
-    return [fit_number(schema.name, numbers(values)[positions], coding)]
+def _fit_array(schema: ColumnSchema, source: Source, positions: Array, coding: Coding) -> Elements:
+    """Pictures are never read whole."""
+    source.pulse()
+    name = schema.name
+    chunks = (numbers(chunk[name]) for chunk in source.chunks(positions, BYTE_ROWS, schema))
+    return fit_bytes(name, chunks, coding) or fit_elements(name, numbers(source.column(name)), positions, coding)
 
 
 def fit_target(spec: JobSpec, targets: list[ColumnSchema], train: Labelled) -> Amounts | Classes:
