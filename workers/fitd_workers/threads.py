@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from itertools import chain, islice
+from time import monotonic
 from typing import TypeVar
 
 from fitd_workers.monitor import Monitor
 
 MOST_THREADS = 8
+_SECONDS_A_THREAD = 0.005  # Beyond two, threads join one by one, since a short task would spend its time starting them.
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -22,11 +24,13 @@ def in_threads(
     pieces = iter(pieces)
     ahead = deque(islice(pieces, 2))
     most = min(most, MOST_THREADS) if len(ahead) > 1 else 1  # Most jobs have one small piece, and need no thread.
-    running: deque[Future[Result]] = deque()
+    running, began = deque[Future[Result]](), monotonic()
     with ThreadPoolExecutor(MOST_THREADS) as pool:
         for piece in chain((ahead.popleft() for _ in range(len(ahead))), pieces):
             monitor.pulse()
-            threads = min(monitor.threads(), most) if most > 1 else 1
+            threads = (
+                min(monitor.threads(), most, 2 + int((monotonic() - began) / _SECONDS_A_THREAD)) if most > 1 else 1
+            )
             while len(running) >= threads:
                 yield running.popleft().result()
             if threads > 1:

@@ -34,6 +34,7 @@ def fit_exact(
     monitor: Monitor,
     *,
     reference: int = 0,
+    least_gain: float = 1e-9,
 ) -> ExactFit:
     """`blocks()` gives the float64 rows anew for each pass. `reference` is softmax's reference class."""
     deadline = time.monotonic() + (spec.max_seconds or math.inf)
@@ -42,7 +43,9 @@ def fit_exact(
     with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
         passes = Passes(blocks, len(inputs), outputs, monitor, deadline)
         try:
-            fit = _solve(Problem(passes, head, inputs, outputs, reference, spec.model.bias, options.l1, options.l2))
+            fit = _solve(
+                Problem(passes, head, inputs, outputs, reference, spec.model.bias, options.l1, options.l2, least_gain)
+            )
             if np.isfinite(fit.coefficients).all():
                 return fit
         except FloatingPointError:

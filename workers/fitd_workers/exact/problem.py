@@ -20,6 +20,7 @@ class Problem:
     bias: bool
     l1: float
     l2: float
+    least_gain: float  # A wide fit ends once some steps gain less than this share of the loss at the start.
 
     @property
     def penalised(self) -> bool:

@@ -16,7 +16,6 @@ from fitd_workers.exact.sparse import sparse_passes
 
 _MOST_INPUTS_TO_WHITEN = 4_000
 _ROUNDS = (10, 20, 30, 40, 100, 200, 400, 800, 1600)  # steps; each round starts from the curvature where it stands
-_LEAST_GAIN = 1e-9  # as a share of the loss at the start
 # Beside a weak prior the last digits take hundreds of steps, and chance alone gains 0.5 for each coefficient.
 _LEAST_LIKELIHOOD_GAIN = 1e-3  # in the summed log likelihood, for each coefficient or for every ten rows
 
@@ -60,7 +59,7 @@ def _minimise(problem: Problem, rows: int, spread: Spread, l2: Array) -> ExactFi
 
     coefficients = np.zeros((1 + len(l2), problem.outputs))
     if problem.penalised or problem.head == "values":
-        least_gain = _LEAST_GAIN * objective(coefficients)[0]
+        least_gain = problem.least_gain * objective(coefficients)[0]
     else:
         least_gain = _LEAST_LIKELIHOOD_GAIN * min(coefficients.size / rows, 0.1)
     for steps in _ROUNDS:

@@ -14,6 +14,7 @@ from fitd_workers.training.problem import Encoded
 
 _MOST_OUTPUTS = 32  # Each widens every layer by two units; beyond this the networks are only calibrated.
 _MOST_CELLS = 2**23
+_LEAST_GAIN = 1e-4  # The last digits of a wide fit take most of its steps, and a blend has no use for them.
 _NEWTON_WORK, _LEAST_ROWS = 2e9, 3_000  # rows × coefficients², for one step
 
 
@@ -48,7 +49,9 @@ def _ridge(encoded: Encoded, spec: JobSpec, monitor: Monitor) -> Layer:
     l2 = (200 * (len(used) / rows) ** 2 if head == "values" else 1) / rows
     inputs = encoder.inputs()
     ridge = spec.without("max_seconds").changed(hyperparameters=spec.hyperparameters.changed(l1=0.0, l2=l2))
-    (layer,) = fit_exact(ridge, head, lambda: iter(blocks), [inputs[index] for index in used], outputs, monitor).network
+    (layer,) = fit_exact(
+        ridge, head, lambda: iter(blocks), [inputs[index] for index in used], outputs, monitor, least_gain=_LEAST_GAIN
+    ).network
     weight = np.zeros((outputs, encoder.width))
     weight[:, used] = layer.weight
     return Layer(weight, layer.bias, "identity")
