@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fitd.columns import Array
 from fitd.specs.base import Label
 
@@ -13,9 +15,15 @@ class Rows:
     y: Array
     # [rows] in x's dtype, positive, with a mean of 1 over the whole part. A batch's loss is mean(weight * loss).
     weight: Array | None = None
+    # Only the kernel takes pictures as they are stored. Then x is uint8, and an input is (x - centre) * factor.
+    scaling: tuple[float, float] | None = None
 
     def __len__(self) -> int:
         return len(self.x)
+
+    def inputs(self, which: slice | Array) -> Array:
+        x = self.x[which]
+        return x if self.scaling is None else ((x - self.scaling[0]) * self.scaling[1]).astype(np.float32)
 
 
 @dataclass(frozen=True, slots=True)

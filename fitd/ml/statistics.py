@@ -77,7 +77,7 @@ def fit_elements(name: str, column: Array, rows: Array, coding: Coding) -> Eleme
 
 
 def fit_bytes(name: str, chunks: Iterable[Array], coding: Coding) -> Elements | None:
-    """As `fit_elements`, from chunks of up to BYTE_ROWS training rows. None unless they are bytes, whose sums are exact."""
+    """As `fit_elements`, from chunks of the training rows. None unless they are bytes, whose sums are exact."""
     method = coding.preprocessing.scale
     is_scaled = method not in ("none", "pixel")
     rows, (sums, squares, high, low) = 0, np.array([[0.0], [0], [0], [255]])

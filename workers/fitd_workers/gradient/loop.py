@@ -85,6 +85,10 @@ def train(
     return Descent([problem.network(flat) for flat in parameters], name, stopped_by, run.clock(), epochs)
 
 
+def uses_kernel(spec: JobSpec, device: str) -> bool:
+    return device == "cpu" and spec.engine != "torch" and spec.hyperparameters.precision != "bfloat16"
+
+
 def _choose_engine(
     spec: JobSpec, problem: Problem, validation: Rows | None, monitor: Monitor, device: str
 ) -> tuple[EngineName, Callable[[], AbstractContextManager[Engine]]]:
@@ -96,7 +100,7 @@ def _choose_engine(
         if place := cohort.PLACE.get():
             return "torch", lambda: closing(cohort.Seat(place, shape_of(spec), problem, validation))
         return "torch", lambda: engine_on(device, problem, validation, monitor.pulse)
-    if spec.engine == "torch" or problem.settings.precision == "bfloat16":
+    if not uses_kernel(spec, device):
         from fitd_workers.gradient.torch_engine import TorchEngine
 
         return "torch", lambda: closing(TorchEngine.on_cpu(problem, monitor.pulse))
@@ -200,7 +204,7 @@ class _Run:
     def _traced_step(self, first: int) -> None:
         problem, counters = self.problem, self.counters
         rows = self.order.rows[0, (counters.step - first) * problem.batch :][: problem.batch]
-        outputs = [self.engine.outputs(problem.rows.x[rows[block]], 1)[:1] for block in self._blocks(len(rows))]
+        outputs = [self.engine.outputs(problem.rows.inputs(rows[block]), 1)[:1] for block in self._blocks(len(rows))]
         losses = np.zeros_like(self.losses)
         self.engine.run(counters.step, self.rates.of_steps(counters.step, 1), losses, 1)
         if self.queue:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitd.columns import Array, Columns, row_count
+from fitd.columns import Array, Columns, numbers, row_count
 from fitd.ml.encoder import Encoder
 from fitd.ml.gates import Gates
 from fitd.ml.rows import Rows
@@ -34,6 +34,7 @@ class Examples:
         self._gates = gates
         self.labelled, self._source, self._encoder, self._target, self._dtype = labelled, source, encoder, target, dtype
         self._whole: Rows | None = None
+        self._bytes: Rows | None = None
         # For rows that are scored again and again. Blocks keep their bounds, on which a product's last bits depend.
         self.keeps_blocks = False
         self._blocks: list[Array] | None = None
@@ -55,6 +56,21 @@ class Examples:
             list(self._map(lambda rows, block: np.copyto(x[rows], block), monitor))
             self._whole = self._rows(x, slice(None))
         return self._whole
+
+    def as_bytes(self, monitor: Monitor) -> Rows | None:
+        """In a quarter of the memory, if they are pictures with one scale for all pixels. Gates leave those alone."""
+        only, *others = self._encoder.encodings
+        if others or only.kind != "array" or len(only.centre + only.scale) > 2 or self._encoder.clip is not None:
+            return None
+        if self._bytes is None:
+            x = np.empty((len(self.labelled), self._encoder.width), np.uint8)
+            for rows, columns in self._chunks():
+                monitor.pulse()
+                if (pixels := numbers(columns[only.name])).dtype != np.uint8:
+                    return None
+                x[rows] = pixels.reshape(len(pixels), -1)
+            self._bytes = replace(self._rows(x, slice(None)), scaling=(only.centre[0], 1 / only.scale[0]))
+        return self._bytes
 
     def hold_if_small(self, monitor: Monitor) -> None:
         if self.nbytes <= HELD_BYTES:

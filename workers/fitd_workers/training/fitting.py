@@ -21,7 +21,7 @@ from fitd.specs.network import GivenInit
 from fitd.specs.warnings import warning
 from fitd_workers.exact.fit import fit_exact
 from fitd_workers.exact.inference import Inference
-from fitd_workers.gradient.loop import train
+from fitd_workers.gradient.loop import train, uses_kernel
 from fitd_workers.monitor import Monitor
 from fitd_workers.training.blending import blend_with_linear
 from fitd_workers.training.coefficients import coefficient_table
@@ -56,12 +56,12 @@ def fit_by_descent(
             f"model.init.layers.0.weight must have a column for each of the {encoded.encoder.width} inputs: {inputs}.",
             code="invalid_spec",
         )
-    validation = encoded.taught.get("validation")
+    examples, validation = encoded.taught["train"], encoded.taught.get("validation")
     descent = train(
         spec,
         encoded.target.head,
         len(encoded.target.outputs()),
-        encoded.taught["train"].whole(monitor),
+        (uses_kernel(spec, device) and examples.as_bytes(monitor)) or examples.whole(monitor),
         None if validation is None else validation.whole(monitor),
         monitor,
         device=device,

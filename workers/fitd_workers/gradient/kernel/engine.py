@@ -31,7 +31,7 @@ class KernelEngine:
         self._layout = layout = Layout(problem)
         rows = problem.rows
         self._data = {
-            "x": np.require(rows.x, np.float32, ["C", "A"]),
+            "x": np.require(rows.x, np.uint8 if rows.scaling else np.float32, ["C", "A"]),
             "y": np.require(rows.y, np.int32 if problem.head == "softmax" else np.float32, ["C", "A"]),
             "weight": None if rows.weight is None else np.require(rows.weight, np.float32, ["C", "A"]),
             "shard_losses": aligned_zeros(problem.members * layout.shards, LINE),

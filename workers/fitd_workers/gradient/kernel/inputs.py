@@ -8,6 +8,7 @@ from fitd_workers.gradient.kernel.memory import (
     get,
     get_int,
     load,
+    load_bytes,
     load_some,
     prefetch,
     put,
@@ -24,8 +25,8 @@ from fitd_workers.gradient.kernel.vectors import LANES, lane_numbers
 
 @inlined
 def prefetch_row(plan: Any, index: int) -> None:
-    row = plan.x + index * plan.inputs
-    for at in range(row - row % LINE, row + plan.inputs, LINE):
+    row, end = plan.x + index * plan.row_bytes // 4, plan.x + ((index + 1) * plan.row_bytes + 3) // 4
+    for at in range(row - row % LINE, end, LINE):
         prefetch(at)
     prefetch(plan.y + index * plan.target_count)
     if plan.weight:
@@ -42,14 +43,28 @@ def copy_row(to: int, source: int, count: int) -> None:
         store(to + whole, load_some(source + whole, lane_numbers() < count - whole))
 
 
+@inlined
+def fetch_row(plan: Any, to: int, index: int) -> None:
+    """One row of the data, as `copy_row` leaves it."""
+    count, centre, factor = plan.inputs, plan.centre, plan.factor
+    if plan.row_bytes > count:
+        copy_row(to, plan.x + index * count, count)
+        return
+    whole, row = count - count % LANES, plan.x * 4 + index * count
+    for at in range(0, whole, LANES):
+        store(to + at, load_bytes(row + at, lane_numbers() < LANES, centre, factor))
+    if whole < count:
+        store(to + whole, load_bytes(row + whole, lane_numbers() < count - whole, centre, factor))
+
+
 @compiled
 def gather(plan: Any, team: Team, rows: int, order: int) -> None:
     """Copy this thread's part of the rows that `order` names, with their targets and weights."""
     bottom, space = layer_at(plan.layers, 0), team[0]
-    x, inputs, source, stride = plan.x, plan.inputs, input_space(plan, team) + bottom.source, bottom.source_stride
+    source, stride = input_space(plan, team) + bottom.source, bottom.source_stride
     first, last = part_of(plan, 0, team, rows)[0]
     for row in range(first, last):
-        copy_row(source + row * stride, x + get_int(order + row) * inputs, inputs)
+        fetch_row(plan, source + row * stride, get_int(order + row))
     first, last = share(rows, team[2], team[3])
     labels, count = plan.head == SOFTMAX, plan.target_count
     for target in range(count):

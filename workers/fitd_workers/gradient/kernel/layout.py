@@ -72,6 +72,8 @@ class Layout:
             "piece_count": len(self._pieces),
             "row_count": len(problem.rows),
             "inputs": problem.layers[0].inputs,
+            "row_bytes": problem.layers[0].inputs * (1 if problem.rows.scaling else 4),
+            **dict(zip(("centre", "factor"), problem.rows.scaling or (0, 1), strict=True)),
             "head": records.HEADS.index(problem.head),
             "loss": records.CROSS_ENTROPY if problem.cross_entropy else records.LOSSES.index(settings.loss),
             "optimizer": records.OPTIMIZERS.index(settings.optimizer),
@@ -132,8 +134,8 @@ class Layout:
         """As it does for one-hot inputs and pictures on a black ground, given enough uses of each list."""
         if shape.outputs <= LANES or min(self.chunk, shape.inputs) < 32:
             return False
-        x = self._problem.rows.x
-        sample = x[:: len(x) // 64 + 1]
+        rows = self._problem.rows
+        sample = rows.inputs(slice(None, None, len(rows) // 64 + 1))
         saved_cycles = shape.outputs / LANES * (1 - SPARSE_TERM_COST * np.count_nonzero(sample) / sample.size)
         return bool(saved_cycles > LISTING_CYCLES)
 

@@ -23,6 +23,7 @@ from fitd_workers.gradient.kernel.vectors import (
     Code,
     call,
     instruction,
+    repeated,
 )
 
 LINE = 16  # floats in a cache line
@@ -75,6 +76,16 @@ def load_some(builder: Code, place: Code, lanes: Code) -> Code:
     """The other lanes are zero, and their memory is not touched."""
     values = pointer(builder, place, FLOATS.code), INT32(4), lanes, FLOATS.code(None)
     return call(builder, f"llvm.masked.load.v{LANES}f32.p0", FLOATS.code, *values)
+
+
+@instruction(FLOATS, types.int64, MASK, types.float64, types.float64)
+def load_bytes(builder: Code, address: Code, lanes: Code, centre: Code, factor: Code) -> Code:
+    """As `load_some`, from an address, of (byte - centre) * factor, computed in float64 as the encoder does."""
+    kind, doubles = ir.VectorType(ir.IntType(8), LANES), ir.VectorType(ir.DoubleType(), LANES)
+    values = builder.inttoptr(address, kind.as_pointer()), INT32(1), lanes, kind(None)
+    loaded = builder.uitofp(call(builder, f"llvm.masked.load.v{LANES}i8.p0", kind, *values), doubles)
+    scaled = builder.fmul(builder.fsub(loaded, repeated(builder, centre)), repeated(builder, factor))
+    return builder.select(lanes, builder.fptrunc(scaled, FLOATS.code), FLOATS.code(None))
 
 
 @instruction(types.void, PLACE, MASK, FLOATS)

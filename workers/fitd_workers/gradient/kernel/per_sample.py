@@ -3,7 +3,7 @@
 from typing import Any
 
 from fitd_workers.gradient.kernel.compiling import compiled
-from fitd_workers.gradient.kernel.inputs import copy_row, prefetch_row
+from fitd_workers.gradient.kernel.inputs import fetch_row, prefetch_row
 from fitd_workers.gradient.kernel.losses import output_loss
 from fitd_workers.gradient.kernel.memory import get, get_double, get_int, load, store
 from fitd_workers.gradient.kernel.optimizers import penalise, rule_of, update
@@ -25,7 +25,7 @@ def descend_by_rows(
     for position in range(begin, end):
         prefetch_row(plan, get_int(order + min(position + ROWS_AHEAD, end - 1)))
         index, made = get_int(order + position), position - begin
-        copy_row(row, plan.x + index * plan.inputs, plan.inputs)
+        fetch_row(plan, row, index)
         z = floats(dot(row, network, width) + get(network + bias))
         one, slope = output_loss(plan, layer.activation, z, floats(get(plan.y + index)))
         if plan.weight:

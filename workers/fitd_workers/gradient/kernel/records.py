@@ -52,6 +52,7 @@ PLAN = _record(
     "layers depth pieces piece_count",  # the places and lengths of those tables
     "x y weight order keys",  # the places of the data, the row order and the dropout keys; 0 for none
     "row_count inputs target_count",
+    "row_bytes",  # of x: four for each input, or one where `centre` and `factor` scale them
     "head loss optimizer nesterov bias batch",
     "chunk",  # the rows of a batch that go through the network together
     "per_sample",  # whether `per_sample.py` makes the steps
@@ -63,6 +64,6 @@ PLAN = _record(
     "barrier zeros ones scratch row_weights row_losses",
     "targets target_stride",  # [targets, rows]
     "row_lists row_list_stride input_lists input_list_stride",  # where a sparse layer's inputs are not zero
-    floats="momentum weight_decay l1 l2 clip_norm",
+    floats="momentum weight_decay l1 l2 clip_norm centre factor",
 )
 layer_at, piece_at, plan_at = table(LAYER), table(PIECE), table(PLAN)
