@@ -31,6 +31,12 @@ class Upload:
         return validated(DatasetOptions, given, under="options")
 
 
+def header(request: Request, name: bytes) -> bytes:
+    """Empty if absent. For the prediction path, as `request.headers` copies and searches a list."""
+    headers: dict[bytes, bytes] = request.scope["headers_by_name"]
+    return headers.get(name, b"")
+
+
 def is_labelled_json(label: str) -> bool:
     """`curl -d` and `fetch` label JSON as something else."""
     return "json" in label or not label or label.startswith(("application/x-www-form-urlencoded", "text/plain"))
@@ -38,7 +44,7 @@ def is_labelled_json(label: str) -> bool:
 
 def holds_file(request: Request) -> bool:
     """True for a multipart form and False for JSON."""
-    label = request.headers.get("content-type", "").lower()
+    label = header(request, b"content-type").decode("latin-1").lower()
     if label.startswith("multipart/form-data"):
         return True
     if is_labelled_json(label):
@@ -53,7 +59,7 @@ class Body:
 
     def __init__(self, request: Request, limit: int) -> None:
         self._receive, self._limit, self._received, self.ended = request.receive, limit, 0, False
-        check_bytes("The request", int(request.headers.get("content-length", 0)), limit)
+        check_bytes("The request", int(header(request, b"content-length") or 0), limit)
 
     async def read(self, least: int = MIB) -> bytes:
         """The next `least` bytes or a few more; fewer only at the end."""

@@ -66,7 +66,7 @@ class Gateway:
         if scope["type"] != "http":
             return await self._api(scope, receive, send)
         began, status = perf_counter(), 0
-        headers = dict(scope["headers"])
+        headers = scope["headers_by_name"] = dict(scope["headers"])
         given = headers.get(b"x-request-id")
         request_id = given.decode() if given and GIVEN_ID.fullmatch(given) else next(self._ids)
 

@@ -9,6 +9,7 @@ from python_multipart.multipart import parse_options_header
 from fitd.data.writers import MEDIA_TYPES, TableFormat
 from fitd.store.idempotency import Key
 from fitd_app.access import Who
+from fitd_app.bodies import header
 
 JSON = "application/json"
 _FORMATS: dict[str, TableFormat | None] = {media_type: table for table, media_type in MEDIA_TYPES.items()}
@@ -87,7 +88,7 @@ def table_format(request: Request, asked: Literal["json", "csv", "xlsx"] | None)
     """The table that the query or else the `Accept` header asks for; None for JSON."""
     if asked is not None:
         return None if asked == "json" else asked
-    accept = request.headers.get("accept", "").lower()
+    accept = header(request, b"accept").decode("latin-1").lower()
     if "csv" not in accept and "sheet" not in accept:
         return None
     ranges = [parse_options_header(one) for one in accept.split(",")]
