@@ -1,9 +1,11 @@
 """A few spawned processes for work that would hold the GIL, or could crash, in the one that answers requests."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -23,6 +25,8 @@ from fitd_app.library import Library
 SIZE = 4
 CACHED_BYTES = 128 << 20  # of models, in each process
 SPARE_AFTER = 1.0  # seconds that every process may be busy before one more is started
+_OBJECTS_A_COLLECTION = 100_000  # A wide table makes millions that stay, and each collection would walk them all.
+_GIL_SECONDS = 0.001  # A thread that holds the database's write lock must not wait long between its statements.
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -43,6 +47,9 @@ def _work(connection: Connection, settings: Settings) -> None:
     exit_with_parent()
     warm_up()
     threadpool_limits(1, "blas")
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    sys.setswitchinterval(_GIL_SECONDS)
     library = Library(settings, CACHED_BYTES)
     connection.send(None)  # ready
     while True:

@@ -1,7 +1,7 @@
 """An upload to a stored table and its profile."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from fitd.data.readers.json import JsonRows
 from fitd.data.readers.source import Source
 from fitd.data.storage import open_table, write_table
 from fitd.data.typed import TypedFile
-from fitd.data.values import CODED_TYPES
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Column, ColumnSchema, DatasetOptions, DatasetRequest, Profile
@@ -32,18 +31,18 @@ def ingest(
     options: DatasetOptions,
     like: Sequence[ColumnSchema] | None = None,
     *,
-    once_written: Callable[[], None] = lambda: None,
+    on_growth: Callable[[int], None] = lambda _: None,
 ) -> Profile:
     """Writes the one file that is stored as the dataset. `like` holds the columns that `options.like` names.
 
-    `once_written` is called when that file is whole and `source` is closed. A long table may be profiled meanwhile.
+    `on_growth` is told how many of that file's bytes stand, so that storing can begin. At 0 the file starts afresh.
     """
     opening = open_source(source, filename, options, like or (), scratch=destination.parent)
-    return _store(opening, destination, options, like or (), once_written)
+    return _store(opening, destination, options, like or (), on_growth)
 
 
 def ingest_request(
-    body: Path, destination: Path, *, once_written: Callable[[], None] = lambda: None
+    body: Path, destination: Path, *, on_growth: Callable[[int], None] = lambda _: None
 ) -> tuple[str | None, Profile]:
     """The same for a JSON body, whose name it returns too."""
     limits.check_bytes("The body", body.stat().st_size, limits.JSON_BYTES)
@@ -59,7 +58,7 @@ def ingest_request(
             f"In {quoted(first['loc'][0]) if first['loc'] else 'the body'}: {why}.", loc=first["loc"]
         ) from None
     rows = nullcontext(JsonRows(lambda: document["rows"]))
-    return name, _store(rows, destination, DatasetOptions(), (), once_written)
+    return name, _store(rows, destination, DatasetOptions(), (), on_growth)
 
 
 def _store(
@@ -67,16 +66,16 @@ def _store(
     destination: Path,
     options: DatasetOptions,
     like: Sequence[ColumnSchema],
-    once_written: Callable[[], None],
+    on_growth: Callable[[int], None],
 ) -> Profile:
     try:
         with opening as source:
             typed = TypedFile(source, options, like)
-            typed.feed(lambda batches: write_table(destination, (columns for _, columns in batches)))
+            typed.feed(lambda batches: write_table(destination, (columns for _, columns in batches), on_growth))
             notes = source.notes()
         _check_held_types(typed, options, like)
         fixed = {*options.types, *source.types, *(one.name for one in like)}
-        columns = _profile(typed, source, destination, fixed, once_written)
+        columns = _profile(typed, source, destination, fixed)
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
@@ -87,9 +86,7 @@ def _store(
     return Profile(rows=typed.rows, columns=[column for _, column in columns], notes=notes)
 
 
-def _profile(
-    typed: TypedFile, source: Source, table: Path, fixed: set[str], meanwhile: Callable[[], None]
-) -> list[tuple[str, Column]]:
+def _profile(typed: TypedFile, source: Source, table: Path, fixed: set[str]) -> list[tuple[str, Column]]:
     schemas = list(typed.plan.schemas.items())
 
     def describe(positions: range) -> list[Column]:
@@ -107,16 +104,9 @@ def _profile(
             ]
 
     halves = range(len(schemas) // 2), range(len(schemas) // 2, len(schemas))
-    if typed.rows >= _THREADED_ROWS:
-        with ThreadPoolExecutor(2) as pool:
-            coming = [pool.submit(describe, half) for half in halves]
-            if any(schema.type in CODED_TYPES and typed.evidence[name].few is None for name, schema in schemas):
-                wait(coming)  # Counting many levels holds the GIL, which would draw out the caller's transactions.
-            meanwhile()
-            described = [column for half in coming for column in half.result()]
-    else:
-        described = describe(range(len(schemas)))
-        meanwhile()
+    with ThreadPoolExecutor(2) as pool:
+        each = pool.map if typed.rows >= _THREADED_ROWS else map
+        described = [column for half in each(describe, halves) for column in half]
     columns = []
     for name, column in zip(typed.plan.schemas, described, strict=True):
         if name == source.split_column:

@@ -8,7 +8,7 @@ its levels. Values are little-endian, and levels are a JSON list that follows th
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -29,8 +29,9 @@ _POWERS = np.array([float(10**power) for power in range(10)])
 _DTYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f2", "<f4", "<f8")]
 
 
-def write_table(path: Path, groups: Iterator[Columns]) -> None:
-    """Every group has the same columns."""
+def write_table(path: Path, groups: Iterator[Columns], on_growth: Callable[[int], None] = lambda _: None) -> None:
+    """Every group has the same columns. `on_growth` gets 0 before the file is touched, then its size after each."""
+    on_growth(0)
     names, entries, sizes = [], [], []
     with path.open("wb") as file:
         offset = file.write(MAGIC)
@@ -43,6 +44,8 @@ def write_table(path: Path, groups: Iterator[Columns]) -> None:
                 offset += file.write(np.ascontiguousarray(packed).data) + file.write(levels)
             entries.append(np.array(entry, "<i8"))
             sizes.append(len(columns[names[0]]))
+            file.flush()
+            on_growth(offset)
         file.writelines(entry.data for entry in entries)
         footer = orjson.dumps({"version": VERSION, "names": names, "rows": sizes, "index": offset})
         file.write(footer + len(footer).to_bytes(8, "little"))

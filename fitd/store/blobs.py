@@ -2,10 +2,9 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
@@ -43,25 +42,40 @@ class Staged:
     last_chunk: bytes  # It goes in with the publishing commit, so a small blob costs no transaction of its own.
 
 
+class Draft:
+    """A blob that nobody sees yet. Publish it before closing, or it is freed."""
+
+    def __init__(self, db: Database) -> None:
+        self._db, self._id, self._written = db, new_id("blob"), 0
+
+    def catch_up(self, source: BinaryIO, size: int) -> None:
+        """Store whole chunks of the first `size` bytes, but not the last of those bytes."""
+        source.seek(self._written)
+        while size - self._written > CHUNK_BYTES:
+            chunk = {"blob": self._id, "start": self._written, "data": source.read(CHUNK_BYTES)}
+            with self._db.write(durable=False) as connection:  # The publishing commit syncs the log up to itself.
+                if self._written:
+                    _change_staged(connection, self._id, expires_at=NOW + _ABANDONED_SECONDS)
+                else:
+                    connection.execute(insert(blobs).values(id=self._id, size=0, expires_at=NOW + _ABANDONED_SECONDS))
+                connection.execute(_ADD_CHUNK, chunk)
+            self._written += CHUNK_BYTES
+
+    def finish(self, source: BinaryIO) -> Staged:
+        self.catch_up(source, source.seek(0, io.SEEK_END))
+        return Staged(self._id, self._written, source.read())
+
+    def close(self) -> None:
+        if self._written:
+            with suppress(*OUTAGES), self._db.write() as connection:  # Else it expires.
+                _change_staged(connection, self._id, expires_at=CONDEMNED)
+
+
 @contextmanager
-def staged(db: Database, source: Path | bytes) -> Iterator[Staged]:
-    """Write a blob that nobody sees yet. Publish it inside this block, or it is freed."""
-    blob, written = new_id("blob"), 0
-    try:
-        with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as stream:
-            chunk = stream.read(CHUNK_BYTES)
-            while following := stream.read(CHUNK_BYTES):
-                with db.write(durable=False) as connection:  # The publishing commit syncs the log up to itself.
-                    if not written:
-                        connection.execute(insert(blobs).values(id=blob, size=0, expires_at=NOW + _ABANDONED_SECONDS))
-                    _change_staged(connection, blob, expires_at=NOW + _ABANDONED_SECONDS)
-                    connection.execute(_ADD_CHUNK, {"blob": blob, "start": written, "data": chunk})
-                written, chunk = written + len(chunk), following
-        yield Staged(blob, written, chunk)
-    finally:
-        if written:
-            with suppress(*OUTAGES), db.write() as connection:  # Else it expires.
-                _change_staged(connection, blob, expires_at=CONDEMNED)
+def staged(db: Database, content: bytes) -> Iterator[Staged]:
+    """Publish it inside this block, or it is freed."""
+    with closing(Draft(db)) as draft:
+        yield draft.finish(io.BytesIO(content))
 
 
 def publish(connection: Connection, blob: Staged, owner: str, kind: Kind) -> None:

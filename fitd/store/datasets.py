@@ -34,9 +34,10 @@ def create(
         check_name(connection, name, caller, replace=replace)
         connection.execute(sa.update(datasets).where(datasets.c.name == name).values(name=None))
     new = {"id": refs.new_id("ds"), "name": name, "profile": profile, "created_at": NOW, "created_by": caller.name}
-    row = connection.execute(sa.insert(datasets).values(new).returning(datasets)).one()
+    heads = (column for column in datasets.c if column is not datasets.c.profile)  # A profile can be many MB.
+    row = connection.execute(sa.insert(datasets).values(new).returning(*heads)).one()
     blobs.publish(connection, blob, row.id, "table")
-    return _shown(row)
+    return Dataset.model_validate({**row._asdict(), **dict(profile)})
 
 
 def check_name(connection: Connection, name: str, caller: Caller, *, replace: bool) -> None:

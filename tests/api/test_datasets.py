@@ -23,6 +23,18 @@ def begin_upload(service, length, media_type="multipart/form-data; boundary=b", 
     return connection
 
 
+def test_a_table_that_is_stored_as_it_grows_is_whole_though_its_last_row_retypes_it(api):
+    rows = 120_000
+    content = "zip,word\n" + "".join(f"{10_000 + at % 9},w{at:0100}\n" for at in range(rows)) + "00501,last\n"
+    path = f"/v1/datasets/{api.upload(content)['id']}"
+    (kept,) = api.data_dir.glob(f"cache/*/{path.rpartition('/')[2]}")
+    written = kept.read_bytes()
+    kept.unlink()
+    assert api.get(f"{path}/rows", offset=rows)["rows"] == [{"zip": "00501", "word": "last"}]
+    assert kept.read_bytes() == written
+    api.http.delete(path).raise_for_status()
+
+
 def test_a_file_is_read_with_its_name_and_options(api):
     name = f"{fresh_name()} ёж"
     dataset = api.upload(CSV, name=name, types={"zip": "category"})

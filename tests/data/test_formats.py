@@ -10,9 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from fitd.data.ingest import ingest, ingest_request
+from fitd.data.ingest import ingest_request
 from fitd.errors import InvalidInput, TooLarge, UnsupportedFile
-from fitd.specs.dataset import DatasetOptions
 from tests.data.files import filled, npz, parquet, picture, saved, workbook, zipped
 
 
@@ -194,17 +193,3 @@ def test_limits(upload, monkeypatch, limit, value, content):
 def test_a_small_file_cannot_stand_for_a_vast_empty_table(upload):
     with pytest.raises(TooLarge, match="1 in 1,000"):
         upload([{f"key {at}": 1} for at in range(5000)])
-
-
-@pytest.mark.parametrize("rows", [3, 100_000])
-def test_the_table_is_whole_and_the_source_unneeded_once_it_is_announced(tmp_path, rows):
-    source, table, seen = tmp_path / "source", tmp_path / "table", []
-    source.write_text("x,y\n" + "1.5,a\n" * (rows - 1) + "2.5,b\n")
-
-    def once_written():
-        source.unlink()
-        seen.append(table.read_bytes())
-
-    profile = ingest(source, "data.csv", table, DatasetOptions(), once_written=once_written)
-    assert seen == [table.read_bytes()]
-    assert (profile.rows, profile.columns[0].max) == (rows, 2.5)

@@ -3,7 +3,8 @@
 import dataclasses
 import hashlib
 import zlib
-from contextlib import ExitStack, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -48,7 +49,7 @@ def dataset_from_file(
             datasets.check_name(connection, name, new.caller, replace=new.replace)
         like = None if options.like is None else datasets.get(connection, options.like).columns
     with _Table(library.db, source) as table:
-        profile = ingest(source, filename, table.path, options, like, once_written=table.stage)
+        profile = ingest(source, filename, table.path, options, like, on_growth=table.follow)
         return table.publish(dataclasses.replace(new, key=key), profile, name)
 
 
@@ -57,7 +58,7 @@ def dataset_from_json(library: Library, new: NewDataset, body: Path) -> str:
 
     key = _fingerprinted(new.key, body, new.replace)
     with _Table(library.db, body) as table:
-        name, profile = ingest_request(body, table.path, once_written=table.stage)
+        name, profile = ingest_request(body, table.path, on_growth=table.follow)
         return table.publish(dataclasses.replace(new, key=key), profile, name)
 
 
@@ -79,15 +80,32 @@ class _Table(ExitStack):
         super().__init__()
         self._db, self._source, self.path = db, source, source.with_name("table")
 
-    def stage(self) -> None:
-        self._source.unlink()  # to make room
-        self._blob = self.enter_context(blobs.staged(self._db, self.path))
+    def follow(self, size: int) -> None:
+        """Stores the file's chunks in another thread while it is written."""
+        if not size:
+            self.close()
+            self._draft = self.enter_context(closing(blobs.Draft(self._db)))
+            self._thread, self._storing = ThreadPoolExecutor(1), list[Future[None]]()
+            self.callback(self._thread.shutdown, cancel_futures=True)
+        elif size > blobs.CHUNK_BYTES:
+            while self._storing and self._storing[0].done():
+                self._storing.pop(0).result()  # A full disk ends the upload at once.
+            self._storing.append(self._thread.submit(self._catch_up, size))
+
+    def _catch_up(self, size: int) -> None:
+        with self.path.open("rb") as file:
+            self._draft.catch_up(file, size)
 
     def publish(self, new: NewDataset, profile: Profile, name: str | None) -> str:
+        self._source.unlink()  # to make room
+        for storing in self._storing:
+            storing.result()
+        with self.path.open("rb") as file:
+            blob = self._draft.finish(file)
         made = []
 
         def create() -> str:
-            made.append(datasets.create(connection, self._blob, profile, new.caller, name=name, replace=new.replace).id)
+            made.append(datasets.create(connection, blob, profile, new.caller, name=name, replace=new.replace).id)
             return made[0]
 
         with self._db.write() as connection:
