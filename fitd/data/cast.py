@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitd.columns import Array, Coded, Values
@@ -15,7 +14,7 @@ from fitd.data.cells import Cells
 from fitd.data.patterns import read_numbers
 from fitd.data.strings import Strings, bytes_of
 from fitd.data.values import CODED_TYPES, CellReader, recoded
-from fitd.data.words import Unreadable
+from fitd.data.words import Unreadable, tidy
 
 
 @dataclass
@@ -68,15 +67,16 @@ def _shortcut(cells: Cells, reader: CellReader) -> Array:
 
 
 def _are_levels(cells: Strings, reader: CellReader) -> bool:
-    """Whether many distinct cells are each their own level: printable ASCII with nothing to trim, pad or leave out."""
+    """Whether many distinct cells are each their own level, with nothing to tidy, pad or leave out."""
     if len(cells) < 1000 or reader.schema.reading.width:
         return False
     offsets, data = bytes_of(cells)
-    if data.min() < ord(" ") or data.max() > ord("~"):
+    is_short = np.diff(offsets) <= max(len(spelling.encode()) for spelling in reader.missing)
+    if not reader.missing.isdisjoint(cells.filter(is_short).to_pylist()):
         return False
-    is_padded = (data[offsets[:-1]] == ord(" ")).any() or (data[offsets[1:] - 1] == ord(" ")).any()
-    short = cells.filter(np.diff(offsets) <= max(map(len, reader.missing)))
-    return not is_padded and not pc.any(pc.is_in(short, pa.array(reader.missing, pa.string()))).as_py()
+    # If they are tidy in one piece then so is each, but for the spaces around it.
+    joined = str(data.data, "utf-8")
+    return tidy(joined) == joined and len(bytes_of(pc.utf8_trim_whitespace(cells))[1]) == len(data)
 
 
 def _is_filled(cells: Cells) -> Array:

@@ -14,6 +14,7 @@ from fitd.specs.dataset import LISTED_VALUES, ColumnSchema, ColumnType, DatasetO
 
 STRAY_SHARE = 0.05
 _MULTIPLIERS = {"k", "m", "b", "mn", "bn", "mio", "mrd", "thousand", "million", "billion", "lakh", "cr", "crore"}
+_COUNT = re.compile("0|[1-9][0-9]{0,14}")
 _REGIONS = {"EMEA", "APAC", "LATAM", "APJ", "EU"}
 
 
@@ -86,10 +87,13 @@ def decide_schema(
 
 def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
     """Adds what it takes to write values as they came, which has no bearing on how they are read."""
-    reader, spellings = CellReader(schema), {}
+    spellings = {}
     are_measurements = seen.has_fractions and len(seen.few or ()) >= max(seen.kinds["number"], 3)
-    if schema.type not in (*CODED_TYPES, "array") and not are_measurements:
-        for text in sorted(cell for cell in seen.few or () if isinstance(cell, str)):
+    texts = [] if are_measurements else sorted(cell for cell in seen.few or () if isinstance(cell, str))
+    are_usual = schema.type == "number" and all(map(_COUNT.fullmatch, texts))
+    if schema.type not in (*CODED_TYPES, "array") and texts and not are_usual:
+        reader = CellReader(schema)
+        for text in texts:
             with suppress(Unreadable):
                 if (value := reader.number(text)) == value:
                     spellings[as_text(as_value(schema, value))] = tidy(text)
@@ -97,6 +101,8 @@ def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
         "spellings": {usual: text for usual, text in spellings.items() if usual != text} or None,
         "quoted": next(iter(seen.quoted)) if len(seen.quoted) == 1 else None,
     }
+    if all(getattr(schema.reading, field) == value for field, value in changes.items()):
+        return schema
     return schema.model_copy(update={"reading": schema.reading.model_copy(update=changes)})
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,6 +19,8 @@ FEW = 32
 _MOST_WORDS = 500
 # A failed sum is no value, but it is no sign of a category either.
 _FAULT = re.compile(r"[+-]?(?:inf|infinity|∞)|#[A-ZА-Я/0_]+[!?]|#{3,}", re.IGNORECASE)
+_SHORT = 8
+_numeral = lru_cache(maxsize=1000)(numeral)  # Thousands of columns may hold the same few short numbers.
 
 
 class Evidence:
@@ -61,7 +64,7 @@ class Evidence:
         """Each cell could go to `_add_each`; the other ways are quicker for many distinct cells of one kind."""
         first = text[: FEW + 8].to_pylist()
         self._remember(filter(None, first))
-        if self.few is not None:
+        if self.few is not None and len(text) > len(first):
             self._remember(cells.distinct[1][: FEW + 1].to_pylist())
         # A wide table has few rows, so few distinct cells, though they are measurements.
         is_measured = self.few is not None and 10 <= len(text) < 2 * len(self.few) and cells.floats is not None
@@ -131,7 +134,7 @@ class Evidence:
             if text in self._missing or is_missing(text):
                 if text and len(self.gaps) < FEW:
                     self.gaps.add(text)
-            elif (found := numeral(text)) and not self._is_compact_date(text):
+            elif (found := _numeral(text) if len(text) < _SHORT else numeral(text)) and not self._is_compact_date(text):
                 if found.is_ambiguous:
                     self.ambiguous_numbers.setdefault(found.marks, text)
                 self._add_numeral(found, count)

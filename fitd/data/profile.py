@@ -19,9 +19,9 @@ from fitd.specs.base import Label
 from fitd.specs.dataset import LISTED_TEXT, LISTED_VALUES, Column, ColumnSchema, ValueCount
 
 _SLAB_CELLS = 1 << 20
+_SHORT_ROWS = 300  # Up to here, counting each value is sooner than the calls that a sketch takes.
 _MEDIAN_ROWS = 12_000_000  # Beyond this, the median is that of evenly spaced rows.
-_COUNTED_LEVELS = 50_000  # Beyond this, the counts of the commonest values are lower bounds.
-_SKETCH = 1 << 14
+_SKETCH = 1 << 14  # Beyond so many levels, the counts of the commonest are lower bounds too.
 
 
 class DistinctCount:
@@ -92,12 +92,15 @@ def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> boo
         low, high = min(low, float(values.min())), max(high, float(values.max()))
         scale = 1.0 if max(-low, high) < 1e290 else float(rows)  # so that the sum cannot overflow
         shares.append(float((values if scale == 1 else values / scale).sum()) / rows * scale)
-        sketch.add((values + 0.0).view(np.uint64))  # -0.0 becomes 0.0
-        if sketch.count(rows) <= LISTED_VALUES:
-            counts.update(dict(zip(*(part.tolist() for part in np.unique(values, return_counts=True)), strict=True)))
+        if rows <= _SHORT_ROWS:
+            counts.update(values.tolist())
+        else:
+            sketch.add((values + 0.0).view(np.uint64))  # -0.0 becomes 0.0
+            if sketch.count(rows) <= LISTED_VALUES:
+                counts.update(dict(zip(*(one.tolist() for one in np.unique(values, return_counts=True)), strict=True)))
         sample.append(values if rows <= _MEDIAN_ROWS else values[:: math.ceil(rows / _MEDIAN_ROWS)].copy())
     present = rows - column.missing
-    column.distinct = sketch.count(present)
+    column.distinct = len(counts) if rows <= _SHORT_ROWS else sketch.count(present)
     if not present:
         return False
     if column.type == "datetime":
@@ -105,7 +108,7 @@ def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> boo
         return False
     column.mean = min(max(sum(shares) * (rows / present), low), high)
     if column.distinct <= LISTED_VALUES and (whole or column.distinct < max(present, 3)):
-        column.values = _commonest(column, counts)
+        column.values = _commonest(column, Counter(dict(sorted(counts.items()))))
     if column.type == "number":
         column.min, column.max, column.whole = low, high, bool(whole)
         column.median = median(sample[0] if len(sample) == 1 else np.concatenate(sample))
@@ -119,12 +122,12 @@ def _describe_levels(column: Column, slabs: Iterator[Values], rows: int, is_fixe
         column.missing += int(np.count_nonzero(values.codes < 0))
         levels, used = cast("Sequence[str]", values.levels), uses(values.codes, len(values.levels))
         sketch.add(np.fromiter(map(zlib.crc32, map(str.encode, levels)), np.uint64, len(levels)))
-        is_exact &= len(counts) + len(levels) < _COUNTED_LEVELS and max(map(len, levels), default=0) <= LISTED_TEXT
+        is_exact = is_exact and sketch.count(rows) < _SKETCH and max(map(len, levels), default=0) <= LISTED_TEXT
         chosen = np.arange(len(levels)) if is_exact else np.argsort(-used, kind="stable")[:1000]
         for at, count in zip(chosen.tolist(), used[chosen].tolist(), strict=True):
             counts[levels[at][:LISTED_TEXT]] += count
-        if len(counts) > 2 * _COUNTED_LEVELS:
-            counts = Counter(dict(counts.most_common(_COUNTED_LEVELS)))
+        if len(counts) > 2 * _SKETCH:
+            counts = Counter(dict(counts.most_common(_SKETCH)))
     present = rows - column.missing
     column.distinct = len(counts) if is_exact else sketch.count(present)
     column.values = _commonest(column, counts)

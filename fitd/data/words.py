@@ -29,7 +29,7 @@ BOOLEANS = {"true": 1.0, "false": 0.0}
 _YES_OR_NO = (
     BOOLEANS | dict.fromkeys(("1", "1.0", "yes", "y", "t"), 1.0) | dict.fromkeys(("0", "0.0", "no", "n", "f"), 0.0)
 )
-_INVISIBLE = str.maketrans({"\0": None, "\ufeff": None, "\u200b": None, "\xa0": " ", "\u202f": " ", "\u2009": " "})
+_INVISIBLE = {"\0": "", "\ufeff": "", "\u200b": "", "\xa0": " ", "\u202f": " ", "\u2009": " "}
 
 
 class Unreadable(ValueError):
@@ -40,7 +40,9 @@ def tidy(text: str) -> str:
     """Without the differences that nobody can see."""
     if text.isascii() and "\0" not in text:
         return text.strip()
-    return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
+    for invisible, plain in _INVISIBLE.items():  # many times sooner than `str.translate`
+        text = text.replace(invisible, plain)
+    return unicodedata.normalize("NFC", text).strip()
 
 
 def is_missing(text: str) -> bool:

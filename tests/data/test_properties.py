@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 from fitd.data.cast import cast
 from fitd.data.cells import from_strings
+from fitd.data.readers.delimiter import split
+from fitd.data.readers.regular import split_regular
 from fitd.data.storage import open_table, write_table
 from fitd.data.values import CellReader
 from fitd.data.words import Unreadable
@@ -62,6 +64,31 @@ def test_a_table_written_in_any_dialect_reads_back(
     writer = csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator=line_end)
     writer.writerows([*title, cells, *zip(*cells.values(), strict=True), *footer])
     assert upload(text.getvalue().encode(encoding)).cells == truth
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(["a,b\n", '"x\ny",z\r\n', '"p\r\nq","r, ""s"""\n', *'a ,"\n', '"",\n']), max_size=8))
+def test_the_quick_split_agrees_with_the_csv_module_or_declines(pieces):
+    text = "".join(pieces) + "a,b\n"
+    if found := split_regular(f"{text}\n".encode(), ",", 2, 10):
+        (block, last), rows = found, split(io.StringIO(text, newline=None), ",")
+        expected = [(rows.line_num, [cell.strip() for cell in cells] or ["", ""]) for cells in rows]
+        assert [block.texts(row) for row in range(len(block.lines))] == [cells for _, cells in expected]
+        assert [*block.lines.tolist(), last + 1] == [11, *(11 + end for end, _ in expected)]
+    else:
+        assert any(len(piece) == 1 for piece in pieces)
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(st.sampled_from([*"ae é\u0301\xa0\u200b\u3000\0\n\x1f", "NA", "н/д"]), min_size=1, max_size=4).map("".join)
+)
+def test_the_shortcut_for_many_levels_agrees_with_the_parser(odd):
+    reader = CellReader(ColumnSchema(name="v", type="text", reading=Reading(missing=["NA", "н/д"])))
+    cells = [f"café {at}" for at in range(1000)]
+    cells.insert(500, "".join(odd))
+    coded, _ = cast(from_strings(cells), reader)
+    assert [None if code < 0 else coded.levels[code] for code in coded.codes] == list(map(reader.level, cells))
 
 
 def one_by_one(reader, cell):

@@ -7,16 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TextIO
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-
-from fitd.data.cells import Cells
 from fitd.data.readers.block import Block
 from fitd.data.readers.body import Row
 from fitd.data.readers.delimiter import NO_DELIMITER, declared, find_delimiter, split
 from fitd.data.readers.grid import Grid
 from fitd.data.readers.layout import HEAD_ROWS
+from fitd.data.readers.regular import count_of, split_regular
 from fitd.data.readers.text import Reader, TextFile, lines_of
 from fitd.errors import InvalidInput, UnsupportedFile, quoted
 from fitd.specs.base import Notice
@@ -24,6 +20,7 @@ from fitd.specs.dataset import ColumnSchema, DatasetOptions
 
 _HEAD_CHARACTERS = 200_000
 _BLOCK_BYTES, _WIDE_BLOCK_BYTES = 4 << 20, 32 << 20
+_NEAR_BYTES = 16 << 10
 
 
 class DelimitedText(Grid):
@@ -68,46 +65,18 @@ class DelimitedText(Grid):
         with self._text.open_utf8(has_line_feeds=self._has_line_feeds) as stream:
             line = sum(1 for _ in islice(lines_of(stream), self._lines_above))
             while chunk := stream.read(size):
-                rest = next(lines_of(stream), b"")
+                rest = _rest_of_row(chunk, stream)
                 if not rest.endswith(b"\n"):  # At its end, a file may lack a line end, and one from DOS has a mark.
                     chunk, rest = (chunk + rest).removesuffix(b"\x1a").removesuffix(b"\n"), b"\n"
                 # The added empty line is a row of its own only if no quote is left open.
                 data = b"".join((chunk, rest, b"\n"))
-                if block := self._split_regular(data, line):
+                if found := split_regular(data, self._mark, len(self.names), line):
+                    block, line = found
                     yield block
-                    line += len(block.lines)
                 else:
                     rows = _Records(data[:-1], stream, self._mark, line)
                     yield from self.blocks_of(rows)
                     line = rows.line
-
-    def _split_regular(self, data: bytes, line: int) -> Block | None:
-        """The quick way, for text in which each line is a row of the right length."""
-        lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-        is_padded = (
-            b'"' in data and b' "' in data and (f"{self._mark} ".encode() in data or b"\n " in data or data[:1] == b" ")
-        )
-        if self._mark == " " or not self._mark.isascii() or is_padded or lines * len(self.names) > 4 * len(data):
-            return None
-        names = list(map(str, range(len(self.names))))
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-                pyarrow.csv.ParseOptions(delimiter=self._mark, newlines_in_values=True, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=not data.isascii(),
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        if table.num_rows != lines:
-            return None
-        (rows,) = table.combine_chunks().slice(0, lines - 1).to_batches()
-        return Block([Cells(column) for column in rows.columns], np.arange(line + 1, line + lines))
 
 
 class _Records:
@@ -134,6 +103,16 @@ class _Records:
     def _past_end(self) -> Iterator[str]:
         self._is_past_end = True
         yield "\n"
+
+
+def _rest_of_row(chunk: bytes, stream: Reader[bytes]) -> bytes:
+    """To the end of the line, and on to where quotes are in pairs again if that is near."""
+    quotes, rest = count_of(chunk, '"') if b'"' in chunk else 0, b""
+    for line in lines_of(stream):
+        quotes, rest = quotes + line.count(b'"'), rest + line
+        if quotes % 2 == 0 or len(rest) > _NEAR_BYTES:
+            break
+    return rest
 
 
 def _decoded(data: bytes) -> TextIO:

@@ -77,7 +77,7 @@ def _rows_apart(block: Block) -> list[int]:
     """Those below an empty line, unless most are. A cell with line breaks leaves a gap too."""
     rows = np.flatnonzero(np.diff(block.lines) > 1) + 1
     some = rows[:_JUDGED_ROWS].tolist() if 2 * len(rows) < len(block.lines) else []
-    return [row for row in some if "\n" not in "".join(block.texts(row - 1, _JUDGED_COLUMNS))]
+    return [row for row in some if not any("\n" in str(cells.at(row - 1)) for cells in block.columns[:1000])]
 
 
 def _goes_on(block: Block, row: int, end: int) -> bool:

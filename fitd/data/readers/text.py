@@ -92,7 +92,9 @@ def lines_of(stream: Reader[AnyStr]) -> Iterator[AnyStr]:
 
 def _detect(path: Path) -> str:
     sample = _sample(path)
-    ranking = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False)
+    ranking = chardet.detect_all(
+        sample, max_bytes=_SAMPLE_BYTES, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
+    )
     scores = {one["encoding"] or "utf-8": one["confidence"] for one in ranking}
     scores["cp1252"] = _WESTERN_WEIGHT * scores.get("cp1252", 0) + _WESTERN_START
     best = max(scores, key=scores.__getitem__)
