@@ -29,7 +29,7 @@ def _shards(problem: Problem) -> int:
     batch, size = problem.batch, problem.size
     work = batch * (size + ROW_PRODUCTS + INPUT_PRODUCTS * problem.layers[0].inputs)
     wanted = max(count for count in SHARDS if count == 1 or work >= THREAD_PRODUCTS * count**3)
-    rows = max(SHARD_ROWS, 2 * size / sum(layer.inputs + layer.outputs for layer in problem.layers))
+    rows = max(SHARD_ROWS, 1.5 * size / sum(layer.inputs + layer.outputs for layer in problem.layers))
     most = min(batch / rows, SHARD_FLOATS / (problem.members * size))
     # Fewer than half would leave cores idle that a team could use.
     return next((count for count in (wanted, wanted // 2) if 1 <= count <= most), 1)

@@ -20,11 +20,13 @@ NORM_BLOCK = 1024  # squares are summed in float32 within a block, and in float6
 def _rows_of(plan: Any, piece: Any, index: int, team: Team) -> Bounds:
     """This thread's part of a piece."""
     rank, size, blocks = team[2], team[3], -(-piece.rows // BLOCK_ROWS)
+    if size == 1:
+        return 0, piece.rows
     if is_divided(plan, piece.layer, size):
         first, last = part_of(plan, piece.layer, team, 0)[1]
         return 0, piece.rows if first <= piece.column < last else 0
     # Threads take turns at a short piece's odd block. Sparse pieces do not, so that they can share one set of lists.
-    first, last = share(blocks, rank if piece.sparse or size == 1 or blocks > 8 * size else (rank + index) % size, size)
+    first, last = share(blocks, rank if piece.sparse or blocks > 8 * size else (rank + index) % size, size)
     return first * BLOCK_ROWS, min(last * BLOCK_ROWS, piece.rows)
 
 
@@ -38,7 +40,7 @@ def learn(
     """
     space, own_space, inputs = team[0], team[1], input_space(plan, team)
     fetched, listed = coming[0], False
-    fetches = -(-(coming[1] - coming[0]) * team[3] // plan.blocks)
+    fetches = plan.fetches_per_block * (team[3] if is_divided(plan, 0, team[3]) else 1)
     for index in range(plan.piece_count):
         piece = piece_at(plan.pieces, index)
         width, right = piece.width, (space + piece.right, piece.right_stride)

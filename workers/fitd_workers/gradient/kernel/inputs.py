@@ -25,8 +25,8 @@ from fitd_workers.gradient.kernel.vectors import LANES, lane_numbers
 
 @inlined
 def prefetch_row(plan: Any, index: int) -> None:
-    row, end = plan.x + index * plan.row_bytes // 4, plan.x + ((index + 1) * plan.row_bytes + 3) // 4
-    for at in range(row - row % LINE, end, LINE):
+    row = plan.x + (index * plan.row_bytes >> 2)
+    for at in range(row & -LINE, row + (plan.row_bytes >> 2) + 1, LINE):
         prefetch(at)
     prefetch(plan.y + index * plan.target_count)
     if plan.weight:

@@ -83,7 +83,7 @@ class Layout:
             "chunk": self.chunk,
             "per_sample": self.per_sample,
             "shards": self.shards,
-            "blocks": blocks,
+            "fetches_per_block": -(-self.chunk // max(blocks, 1)),
             "size": self.size,
             "member_size": self.size * self.copies,
             "keeps_gradient": self._keeps_gradient,

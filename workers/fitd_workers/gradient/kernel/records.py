@@ -57,7 +57,7 @@ PLAN = _record(
     "chunk",  # the rows of a batch that go through the network together
     "per_sample",  # whether `per_sample.py` makes the steps
     "shards shard_losses",  # their number, and the place of a float64 for each of every member, a line apart
-    "blocks",  # of all the pieces
+    "fetches_per_block",  # rows of the next chunk to prefetch
     "size member_size",  # a member starts with `size` parameters, and as many for each moment
     "keeps_gradient gradient",  # it is kept whole when summed over chunks, clipped or traced; other shards' lie below
     # The rest lie within a workspace.
