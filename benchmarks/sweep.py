@@ -3,6 +3,9 @@
 Both sides search one space with TPE and no pruning, train each trial for the same epochs on the same rows, and are
 timed after a short warm-up sweep. fitd is timed from the POST to the answer and stores every trial's model, history
 and metrics. The peer keeps its study in memory, scales the data once, and has a single-threaded process on each core.
+
+Afterwards every trial is scored on the same fresh rows, and each side's best is compared: the best of 64 losses on
+100 validation rows is mostly luck, and so is which trial has it.
 """
 
 import warnings
@@ -22,6 +25,7 @@ from tests.service import Service
 
 WARM_UP_TRIALS = 4
 TOLERANCE = 0.1  # between the best log losses
+FRESH_ROWS = 20_000
 HELD_OUT = 0.1  # each of validation and test
 UNITS = [32, 64, 128]  # of the first hidden layer; the second has 64
 RATES = (1e-4, 1e-1)
@@ -47,12 +51,13 @@ def measure(run: Run) -> Iterator[Row]:
             yield row if abs(our_best / their_best - 1) <= TOLERANCE else unequal(row)
 
 
-def _data(rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """16 numbers, and two classes that a small random network decides, with noise."""
+def _data(rows: int, *, fresh: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """16 numbers, and two classes that a small random network decides, with noise. `fresh`: others of their kind."""
     random = np.random.default_rng(0)
-    x = random.normal(size=(rows, 16))
-    score = np.tanh(x @ random.normal(size=(16, 8)) / 2) @ random.normal(size=8)
-    return x, score + random.normal(size=rows) / 2 > 0
+    x, hidden, output = (random.normal(size=shape) for shape in ((rows, 16), (16, 8), 8))
+    if fresh:
+        x = (random := np.random.default_rng(1)).normal(size=(FRESH_ROWS, 16))
+    return x, np.tanh(x @ hidden / 2) @ output + random.normal(size=len(x)) / 2 > 0
 
 
 def on_fitd(service: Service, workload: Workload) -> tuple[float, float]:
@@ -72,7 +77,10 @@ def on_fitd(service: Service, workload: Workload) -> tuple[float, float]:
         sweep = service.http.post("/v1/sweeps", params={"wait": 600}, json=request).raise_for_status().json()
         seconds = perf_counter() - began
         assert [trial["status"] for trial in sweep["trials"]] == ["succeeded"] * trials, sweep
-    return workload.trials / seconds, sweep["best"]["value"]
+    x, y = _data(workload.rows, fresh=True)
+    fresh = {"dataset": service.upload(files.as_npz(x=x, y=y), "fresh.npz")["id"]}
+    scores = [service.http.post(f"/v1/models/{trial['model']}/evaluate", json=fresh) for trial in sweep["trials"]]
+    return workload.trials / seconds, min(one.raise_for_status().json()["log_loss"] for one in scores)
 
 
 def on_optuna(workload: Workload) -> tuple[float, float]:
@@ -80,11 +88,13 @@ def on_optuna(workload: Workload) -> tuple[float, float]:
     with ProcessPoolExecutor(cores, get_context("spawn"), _prepare_peer, (workload.rows,)) as pool:
         _study(pool, cores, WARM_UP_TRIALS, workload.epochs)
         began = perf_counter()
-        best = _study(pool, cores, workload.trials, workload.epochs)
-        return workload.trials / (perf_counter() - began), best
+        tried = _study(pool, cores, workload.trials, workload.epochs)
+        pace = workload.trials / (perf_counter() - began)
+        again = [pool.submit(_peer_trial, **params, epochs=workload.epochs, fresh=True) for params in tried]
+        return pace, min(one.result() for one in again)
 
 
-def _study(pool: ProcessPoolExecutor, cores: int, trials: int, epochs: int) -> float:
+def _study(pool: ProcessPoolExecutor, cores: int, trials: int, epochs: int) -> list[dict]:
     """Ask and tell around processes, since the threads of Optuna's own `n_jobs` would share one GIL."""
     import optuna
 
@@ -98,10 +108,10 @@ def _study(pool: ProcessPoolExecutor, cores: int, trials: int, epochs: int) -> f
             running[pool.submit(_peer_trial, rate, units, epochs)] = trial
         for done in wait(running, return_when=FIRST_COMPLETED).done:
             study.tell(running.pop(done), done.result())
-    return study.best_value
+    return [trial.params for trial in study.trials]
 
 
-_peer_rows: list[np.ndarray] = []
+_peer_rows: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
 
 def _prepare_peer(rows: int) -> None:
@@ -114,15 +124,17 @@ def _prepare_peer(rows: int) -> None:
     x, y = _data(rows)
     held = round(HELD_OUT * rows)
     train, validation = slice(2 * held, None), slice(held)
-    x = ((x - x[train].mean(axis=0)) / x[train].std(axis=0)).astype(np.float32)
-    _peer_rows[:] = x[train], y[train], x[validation], y[validation]
+    fresh_x, fresh_y = _data(rows, fresh=True)
+    mean, deviation = x[train].mean(axis=0), x[train].std(axis=0)
+    x, fresh_x = (((one - mean) / deviation).astype(np.float32) for one in (x, fresh_x))
+    _peer_rows.update(train=(x[train], y[train]), validation=(x[validation], y[validation]), fresh=(fresh_x, fresh_y))
 
 
-def _peer_trial(rate: float, units: int, epochs: int) -> float:
+def _peer_trial(rate: float, units: int, epochs: int, *, fresh: bool = False) -> float:
     from sklearn.metrics import log_loss
     from sklearn.neural_network import MLPClassifier
 
-    x, y, held_x, held_y = _peer_rows
+    (x, y), (held_x, held_y) = _peer_rows["train"], _peer_rows["fresh" if fresh else "validation"]
     model = MLPClassifier(
         (units, 64),
         alpha=0,
