@@ -1,6 +1,7 @@
 """torch on a GPU: the data lies there and is shuffled there once an epoch, Adam is fused, and no step reads a value."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import perf_counter
 from typing import Literal
 
@@ -42,14 +43,27 @@ def epochs(
 
     inputs, targets = torch.as_tensor(x, device=device), torch.as_tensor(y, device=device)
     if captured:
-        step = _as_graph(step, inputs[: shape.batch].clone(), targets[: shape.batch].clone())
+        with _default_blas():
+            step = _as_graph(step, inputs[: shape.batch].clone(), targets[: shape.batch].clone())
     while True:
         began, order = perf_counter(), torch.randperm(shape.rows, device=device)
         total.zero_()
-        for batch in zip(inputs[order].split(shape.batch), targets[order].split(shape.batch), strict=True):
-            step(*batch)
+        with _default_blas():
+            for batch in zip(inputs[order].split(shape.batch), targets[order].split(shape.batch), strict=True):
+                step(*batch)
         loss = total.item() * shape.batch / shape.rows
         yield perf_counter() - began, loss
+
+
+@contextmanager
+def _default_blas() -> Iterator[None]:
+    """fitd's engine chooses cuBLASLt for the whole process, which may cost an eager loop time on the host."""
+    chosen = torch.backends.cuda.preferred_blas_library()
+    torch.backends.cuda.preferred_blas_library("cublas")
+    try:
+        yield
+    finally:
+        torch.backends.cuda.preferred_blas_library(chosen)
 
 
 def _as_graph(step: Step, held_x: Tensor, held_y: Tensor) -> Step:

@@ -8,6 +8,7 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from time import perf_counter
 
 import numpy as np
@@ -38,6 +39,7 @@ QUICK = Shape((6, 8, 8, 3), 16, 64)
 TORCH_PEERS = {"eager": ("eager", 3), "torch.compile": ("compiled", 1.5), "captured by hand": ("captured", None)}
 JAX = "JAX scan"
 LOSS_TOLERANCE = 0.1
+PEER_TRIALS = slice(None, None, 8)  # All trials cost the same, and the eager loop needs minutes for 64.
 
 
 class Work:
@@ -108,21 +110,22 @@ def _sweep(run: Run, work: Work, device: str, torch_device: str) -> Iterator[Row
     epochs, rates = run.pick(8, 2), np.geomspace(1e-4, 1e-2, run.pick(64, 3)).tolist()
     ours, began = [], perf_counter()
     loop = partial(on_torch.epochs, work.shape, work.x, work.y, work.start, torch_device, "eager")
-    theirs = min(list(islice(loop(rate), epochs))[-1][1] for rate in rates)
-    peers = {"eager": len(rates) / (perf_counter() - began)}
+    losses = [list(islice(loop(rate), epochs))[-1][1] for rate in rates[PEER_TRIALS]]
+    peers, theirs = {"eager": len(losses) / (perf_counter() - began)}, fmean(losses)
 
-    def row(name: str, spent: float, loss: float) -> Row:
-        note = f"least loss {loss:.3f}, peer {theirs:.3f}"
+    def row(name: str, spent: float, last_losses: list[float]) -> Row:
+        loss = fmean(last_losses[PEER_TRIALS])
+        note = f"mean loss {loss:.3f}, peer {theirs:.3f}"
         made = against(f"{len(rates)} trials of {epochs} epochs{name}", "trials/s", len(rates) / spent, peers, 20, note)
         return _judged(made, loss, [theirs])
 
     tasks = [lambda rate=rate: ours.append(work.on_fitd(device, epochs, rate, work.held_out)) for rate in rates]
-    yield row("", seconds(train_together, device, tasks, MemoryError), min(one[-1].train_loss for one in ours))
+    yield row("", seconds(train_together, device, tasks, MemoryError), [one[-1].train_loss for one in ours])
     if not run.quick and Path(FITD).exists():
         yield row(", over HTTP, each scored and stored", *_sweep_over_http(work, epochs, rates))
 
 
-def _sweep_over_http(work: Work, epochs: int, rates: list[float]) -> tuple[float, float]:
+def _sweep_over_http(work: Work, epochs: int, rates: list[float]) -> tuple[float, list[float]]:
     parts = np.repeat(["train", "validation"], [len(work.rows), len(work.held_out)])
     np.savez(file := io.BytesIO(), x=work.all_x, y=work.all_y, part=parts)
     with serve("--workers", "1") as service:
@@ -135,7 +138,7 @@ def _sweep_over_http(work: Work, epochs: int, rates: list[float]) -> tuple[float
         sweep = service.http.post("/v1/sweeps", params={"wait": 600}, json=request | {"search": "grid"}).json()
         spent = perf_counter() - began
         assert [trial["status"] for trial in sweep["trials"]] == ["succeeded"] * len(rates), sweep
-        return spent, min(service.history({"id": trial["job"]})[-1]["train_loss"] for trial in sweep["trials"])
+        return spent, [service.history({"id": trial["job"]})[-1]["train_loss"] for trial in sweep["trials"]]
 
 
 def _judged(row: Row, loss: float, others: list[float]) -> Row:
