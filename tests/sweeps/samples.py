@@ -55,7 +55,7 @@ def variants(dataset, space, base=(), **options):
 
 
 def stored(db, local):
-    with blobs.staged(db, local.table) as blob:
+    with blobs.staged(db, local.table.read_bytes()) as blob:
         return write(db, datasets.create, blob, Profile.model_validate(dict(local.dataset)), LOCAL)
 
 

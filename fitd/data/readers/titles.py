@@ -11,7 +11,8 @@ _SURE_PAIRS = 10  # the same for a word beside a number, which is how facts are 
 _FACT = re.compile(
     r"\b(?:lat|latitude|lon|longitude|elevation|altitude|station|site|device|model|serial|version|operator|rows|records"
     r"|samples|points|channels|interval|rate|frequency|gain|offset|date|year|created|start|end|number|count|source"
-    r"|author|by|title|report|account|file|units?|description|notes?|comments?)\b|\(",
+    r"|author|by|title|report|account|file|units?|description|notes?|comments?|dataset|company|department|project"
+    r"|period|currency|status|filters?)\b|\(",
     re.IGNORECASE,
 )
 _HEADINGS_OF_FACTS = {"parameter", "setting", "property", "attribute", "field", "key"}
