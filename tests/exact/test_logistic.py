@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fitd.ml.network import Layer
 from fitd.ml.rows import Input
+from fitd_workers.exact.likelihood import Likelihood
 from fitd_workers.exact.warm_start import MANY_ROWS
 from fitd_workers.training.coefficients import coefficient_table
 from tests.exact.fitting import assert_table_equals, classes_from, fitted
@@ -43,6 +44,21 @@ def test_softmax_regression_equals_statsmodels_against_any_reference(seed, class
     found = fitted(x + 100, y, "softmax", reference=reference, scale=scale)
     assert_table_equals(found, newton(sm.MNLogit(np.where(y == reference, -1, y), sm.add_constant(x + 100))), 1e-5)
     assert [one.class_ for one in found.table[::4]] == [label for label in range(classes) if label != reference]
+
+
+def test_nearly_separable_classes_get_their_exact_fit_in_few_passes(monkeypatch):
+    rng, passes, sums = np.random.default_rng(0), [], Likelihood._sums
+    x = rng.normal(size=(MANY_ROWS, 2))
+    y = x @ [1, -1] + 0.005 * rng.logistic(size=len(x)) > 0
+    monkeypatch.setattr(
+        Likelihood,
+        "_sums",
+        lambda one, *rest: passes.append(len(next(one.problem.passes.blocks()))) or sums(one, *rest),
+    )
+    found, near = fitted(x, y, "sigmoid"), np.abs(x @ [1, -1]) < 0.5  # The others' odds are beyond e^100.
+    assert_table_equals(found, newton(sm.Logit(y[near], sm.add_constant(x[near]))), 1e-4)
+    assert not found.warnings
+    assert passes.count(MANY_ROWS) < 12
 
 
 def test_many_rows_start_from_a_sample_and_end_at_the_same_place():

@@ -8,10 +8,11 @@ import numpy as np
 from fitd.columns import Array
 from fitd.ml.network import Head
 from fitd.ml.rows import Rows
-from fitd_workers.exact.passes import affine, gram, pulled_back, root_weighted, weights
+from fitd_workers.exact.passes import affine, gram, pulled_back, root_weighted, some_rows, weights
 from fitd_workers.exact.problem import Problem
 
 _LEAST_DOUBT = 1e-6
+_CERTAIN = 100.0  # log odds, beyond which a row adds nothing to any sum
 
 
 def loss_and_slopes(head: Head, z: Array, rows: Rows) -> tuple[float, Array, Array]:
@@ -34,7 +35,7 @@ def loss_and_slopes(head: Head, z: Array, rows: Rows) -> tuple[float, Array, Arr
         own = np.arange(len(z)), rows.y
         z = z - z.max(axis=1, keepdims=True)
         # Tinier probabilities change nothing, and their products would be denormal, which is slow.
-        answer = np.exp(np.maximum(z, -100))
+        answer = np.exp(np.maximum(z, -_CERTAIN))
         total = answer.sum(axis=1, keepdims=True)
         each = np.log(total[:, 0]) - z[own]
         answer /= total
@@ -84,7 +85,11 @@ class Likelihood:
 
         def work(chunk: Rows) -> tuple[Any, ...]:
             x = affine(chunk.x, self.basis) if self.delicate else chunk.x
-            loss, slopes, answer = loss_and_slopes(head, affine(x, coefficients), chunk)
+            z = affine(x, coefficients)
+            if head == "sigmoid" and z.max() > _CERTAIN:  # Where classes are nearly separable, most rows are certain.
+                others = np.flatnonzero(~(z * (2 * chunk.y - 1) > _CERTAIN))
+                x, z, chunk = x[others], z[others], some_rows(chunk, others)
+            loss, slopes, answer = loss_and_slopes(head, z, chunk)
             if square == "doubt":
                 answer[answer < _LEAST_DOUBT] = 0
                 answer /= answer.sum(axis=1, keepdims=True) if head == "softmax" else 1
@@ -131,7 +136,8 @@ def _softmax_hessian(x: Array, probabilities: Array) -> Array:
 
 
 def _crossed(by_output: Array, x: Array) -> Array:
-    return np.asarray(np.einsum("ik,ij->ikj", by_output, x, order="C")).reshape(len(x), -1)
+    width = by_output.shape[1] * x.shape[1]
+    return np.asarray(np.einsum("ik,ij->ikj", by_output, x, order="C")).reshape(len(x), width)
 
 
 def _with_ones(x: Array) -> Array:

@@ -14,6 +14,7 @@ from fitd_workers.exact.passes import some_rows
 MANY_ROWS = 200_000
 _SAMPLE_ROWS = 30_000
 _ROWS_PER_COEFFICIENT = 200
+_SMALL_LOSS = 0.05  # as a share of the loss at zero
 
 
 def warm_start(likelihood: Likelihood, rows: int, least_step: float) -> Array:
@@ -24,12 +25,13 @@ def warm_start(likelihood: Likelihood, rows: int, least_step: float) -> Array:
     stride = rows // _SAMPLE_ROWS
     parts = [_copied(some_rows(block, slice(None, None, stride))) for block in passes.blocks()]
     problem = replace(likelihood.problem, passes=replace(passes, blocks=lambda: iter(parts)))
-    sample = minimise(
-        replace(likelihood, problem=problem), best, passes.out_of_time, least_step=rows**0.5 / 20, most_steps=10
-    )
-    if sample.state != "solved":
-        return best
+    sampled = replace(likelihood, problem=problem)
+    sample = minimise(sampled, best, passes.out_of_time, least_step=rows**0.5 / 20, most_steps=10)
     point, least_loss, last_distance = sample.point, rows * np.log(max(2, problem.outputs)), np.inf
+    if sample.state != "solved":  # Nearly separable classes take many steps, of which these were the first.
+        promised = stride * sampled.without_hessian(point)[0]
+        is_kept = promised < _SMALL_LOSS * least_loss and likelihood.without_hessian(point)[0] < 1.5 * promised
+        return point if is_kept else best
     while True:
         loss, gradient = likelihood.without_hessian(point)
         if not loss < least_loss:
