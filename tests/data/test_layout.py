@@ -41,6 +41,19 @@ CLEAN = HEADER + BODY
         ("Exported by,Ann\nDate,2024-01-05\nRows,3\n" + CLEAN, "title_rows"),
         ("Station,Ulm\nLatitude,48.4\nLongitude,10\nHeight,478\n\n" + CLEAN, "title_rows"),
         ("latitude,longitude,zone\n48.4,10,GMT\n\n" + CLEAN, "title_rows"),
+        *(
+            (facts.replace("|", "\n") + "\n\n" + CLEAN, "title_rows")
+            for facts in (
+                "School,Lincoln High|Teacher,Mrs Green|Subject,Biology",
+                "Name,Ann Lee|Age,34|Height,170",
+                "Description,,Summary Amt.|Beginning balance,,1200.00|Total credits,,500.00",
+                "Customer,Acme Ltd|Haulier,Speedy|Driver,Bob",
+                "Symbol,AAPL|Bid,187.2|Ask,187.4",
+                "Teacher,Green,Room,North|Subject,Biology,Term,Autumn|School,Lincoln,Level,Advanced",
+                "From,To|2024-01-01,2024-01-31",
+                "Société,Acme|Ville,Lyon|Responsable,Anne",
+            )
+        ),
         ("Parameter,Value\nalpha,3\nbeta,4\n\n" + CLEAN, "title_rows"),
         ("Survey,Towns\nAuthor,Ann\nLand,Chad\n\n" + CLEAN, "title_rows"),
         ("Bank,Giro\nKunde,Ann\nZeitraum,Mai bis Juni 2024\n\n" + CLEAN, "title_rows"),
@@ -209,6 +222,7 @@ def _numbered(lines):
         (PEOPLE[:3], STOCK),
         (["Region,Sales", "North,10", "South,20"], STOCK),
         (["name,size,count", "Ann,1.5,4", "Bob,2,5"], STOCK),
+        (["Department,Budget", "Sales,10", "Legal,20"], STOCK),
         (["a,b", "1,2"], STOCK),
     ],
 )
@@ -219,6 +233,12 @@ def test_tables_of_words_and_short_tables_count_too(upload, first, between, seco
             upload(content)
         assert upload(content, last_line=len(first)).cells == upload("\n".join(first)).cells
         assert upload(content, skip_rows=above).cells == upload("\n".join(second)).cells
+
+
+@pytest.mark.parametrize("row", ["Di,Oslo,,", "Team B,Coach Ray,,"])
+def test_a_row_below_an_empty_line_may_lack_its_numbers(upload, row):
+    above, below = "name,town,age,score\nAnn,Ulm,31,2.5\nBob,Rom,45,3.5\n", f"{row}\nEd,Bern,33,4.5\nFlo,Graz,29,3\n"
+    assert upload(above + "\n" + below).cells == upload(above + below).cells
 
 
 def test_a_wider_table_of_words_is_no_footer(upload):
@@ -233,11 +253,13 @@ def test_a_wider_table_of_words_is_no_footer(upload):
         ["Ann,red", "Bob,red", "Cy,red", "", "Di,blue", "Ed,blue", "Flo,blue"],
         ["Ann, red", "Bob, blue", "Cy, red", "", "Di, blue", "Ed, red"],
         ["Ann,ann@example.org", "Bob,bob@example.org", "", "Cy,cy@example.org", "Di,di@example.org"],
+        ["Ann,red", "Bob,red", "Cy,blue", "", "Di,green", "Ed,red"],
+        ["Ann,red", "Bob,red", "Cy,red", "", "Di,blue", "", "Ed,blue", "Flo,blue", "Gus,blue"],
         ["Ann,K-204", "Bob,K-371", "", "Cy,L-118", "Di,M-950"],
     ],
 )
 def test_an_empty_line_among_rows_of_words_starts_no_table(upload, rows):
-    assert upload("\n".join(["Name,Mark", *rows])).profile.rows == len(rows) - 1
+    assert upload("\n".join(["Name,Mark", *rows])).profile.rows == len(rows) - rows.count("")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from fitd.data.readers.block import Block
 from fitd.data.readers.body import Row, are_names, kind_of
 from fitd.data.readers.layout import Layout
 from fitd.data.readers.titles import hold_table
-from fitd.data.strings import bytes_of
+from fitd.data.strings import Strings, bytes_of
 from fitd.errors import InvalidInput, listed
 
 _JUDGED_ROWS = 30  # of each sort, in a block
@@ -67,7 +67,7 @@ def check_one_table(block: Block, kinds: Mapping[int, str], *, is_ragged: bool) 
             gains_numbers = has_names and not kinds and "number" in set(map(kind_of, lower)) - set(map(kind_of, upper))
             has_years = _counts_years(cells) and not any(map(_YEAR.fullmatch, upper + lower))
             end = next((later for later in apart if later > row), len(block.lines))
-            is_new = has_names and not _goes_on(block, row, end)
+            is_new = has_names and not (_only_lacks_values(cells, lower, kinds) or _goes_on(block, row, end))
             is_second = clashes > 0 or is_narrower or is_wider or gains_numbers or has_years or is_new
         if is_second:
             raise _second_table(line, cells)
@@ -81,14 +81,27 @@ def _rows_apart(block: Block) -> list[int]:
 
 
 def _goes_on(block: Block, row: int, end: int) -> bool:
-    """Whether a row of words is data: one of them recurs in its column before `end`, or is built as the first is."""
+    """Whether a row of words is data, and heads none of the rows up to `end`."""
     cells, firsts = block.texts(row, _JUDGED_COLUMNS), block.texts(0, _JUDGED_COLUMNS)
-    return any(
-        not _is_unique(Cells(pc.utf8_trim_whitespace(column.text)[:end]), cell)
-        or any(sign.search(cell) and sign.search(first) for sign in _SIGNS_OF_DATA)
-        for column, cell, first in zip(block.columns, cells, firsts, strict=False)
-        if cell
-    )
+    for column, cell, first in zip(block.columns, cells, firsts, strict=False):
+        if cell:
+            text = pc.utf8_trim_whitespace(column.text)[:end]
+            is_built_alike = any(sign.search(cell) and sign.search(first) for sign in _SIGNS_OF_DATA)
+            if is_built_alike or not _is_unique(Cells(text), cell) or _share_a_category(text[:row], text[row:]):
+                return True
+    return end == row + 1
+
+
+def _share_a_category(above: Strings, below: Strings) -> bool:
+    """Whether a word that recurs above comes again below."""
+    shared = pc.value_counts(above.filter(pc.is_in(above, below, skip_nulls=True)))
+    recurring = shared.field("values").filter(pc.greater(shared.field("counts"), 1))
+    return "word" in map(kind_of, recurring[:_JUDGED_ROWS].to_pylist())
+
+
+def _only_lacks_values(cells: Sequence[str], lower: Sequence[str], kinds: Mapping[int, str]) -> bool:
+    """Whether the next row has a number or date where this has nothing. A header is blank only above row numbers."""
+    return any(not cells[at] and kind_of(lower[at]) == kind for at, kind in kinds.items() if 0 < at < len(cells))
 
 
 def _counts_years(cells: Sequence[str]) -> bool:

@@ -5,16 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from fitd.data.readers.body import Body, Row, are_names, kind_of
+from fitd.data.readers.captions import describes_place_or_query, is_caption
 
 _SURE_ROWS = 3  # below a header, to be a table whatever stands around them
 _SURE_PAIRS = 10  # the same for a word beside a number, which is how facts are listed
-_FACT = re.compile(
-    r"\b(?:lat|latitude|lon|longitude|elevation|altitude|station|site|device|model|serial|version|operator|rows|records"
-    r"|samples|points|channels|interval|rate|frequency|gain|offset|date|year|created|start|end|number|count|source"
-    r"|author|by|title|report|account|file|units?|description|notes?|comments?|dataset|company|department|project"
-    r"|period|currency|status|filters?)\b|\(",
-    re.IGNORECASE,
-)
 _HEADINGS_OF_FACTS = {"parameter", "setting", "property", "attribute", "field", "key"}
 
 
@@ -49,11 +43,22 @@ def _is_short_table(rows: Sequence[Row], *, is_apart: bool) -> bool:
         return False
     are_words, are_pairs = set().union(*kinds) <= {"word"}, len(columns) == 2 and kinds[0] == {"word"}
     if len(rows) == 2:  # as a station or a query is described
-        return is_apart and not (are_words or are_pairs or _FACT.search(" ".join(names).replace("_", " ")))
-    if are_pairs and (leads[0].lower() in _HEADINGS_OF_FACTS or any(map(_FACT.search, leads[1:]))):
+        return is_apart and not (are_words or are_pairs or describes_place_or_query(" ".join(names)))
+    if _lists_facts(names, leads) if are_pairs else are_words and all(map(is_caption, leads)):
         return False
     # Words right above the header may be its upper rows, and words with digits are spans of time or serial numbers.
     return not are_words or (is_apart and not (are_pairs and re.search("[0-9]", "".join(columns[1]))))
+
+
+def _lists_facts(first: Sequence[str], leads: Sequence[str]) -> bool:
+    """Of pairs. A table has its captions in the first row, and facts have theirs in the first column."""
+    if leads[0].lower() in _HEADINGS_OF_FACTS or any(map(describes_place_or_query, leads[1:])):
+        return True
+    captions = list(filter(is_caption, leads[1:]))
+    if is_caption(first[1]):  # `Sales` may be one of a table's departments.
+        return 2 * len(captions) > len(leads[1:])
+    is_value = " " in first[1] or first[1].isupper()  # a proper name or a code
+    return bool(captions or (is_value and is_caption(first[0])))
 
 
 def _filled(row: Row) -> list[str]:
