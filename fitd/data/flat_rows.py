@@ -18,10 +18,13 @@ _ESCAPED = re.compile(r'["\\\x00-\x1f]')  # It takes no name that JSON must esca
 
 
 class FlatRows:
-    """What it reads, it reads as `RowParser` does. Any other body, sound or not, is left to that."""
+    """What it reads, it reads as `RowParser` does. Any other body, sound or not, is left to that.
+
+    A column that the model does not use is only skipped, so no depth or length of number is too much there.
+    """
 
     def __init__(self, schemas: Sequence[ColumnSchema]) -> None:
-        self._readers = [CellReader(schema) for schema in schemas]
+        self._readers = sorted(map(CellReader, schemas), key=lambda one: not one.takes_floats)  # as faults are found
         self._decoder = None
         if len(schemas) <= _MOST_COLUMNS and not any(one.shape or _ESCAPED.search(one.name) for one in schemas):
             fields: list[Any] = [
@@ -35,6 +38,8 @@ class FlatRows:
     def decode(self, body: bytes) -> list[msgspec.Struct]:
         """Empty unless the body has this form."""
         try:
+            if not body.isascii():
+                body.decode()  # msgspec does not check the text that it skips.
             return self._decoder.decode(body).rows if self._decoder else []
         except (ValueError, RecursionError):
             return []

@@ -36,6 +36,15 @@ def outcome(read, *arguments):
         return "refused"
 
 
+def test_of_two_faults_the_same_is_named():
+    schemas, row = SCHEMAS[::-1], {one.name: "seven" for one in SCHEMAS}
+    flat = FlatRows(schemas)
+    with pytest.raises(InvalidInput, match="größe"):
+        RowParser(schemas).parse([row])
+    with pytest.raises(InvalidInput, match="größe"):
+        flat.columns(flat.decode(json.dumps({"rows": [row]}).encode()))
+
+
 @given(st.data())
 def test_rows_are_read_as_the_general_parser_reads_each_alone(data):
     row = st.fixed_dictionaries({one.name: st.sampled_from(cells) for one, cells in zip(SCHEMAS, GOOD, strict=True)})
@@ -60,9 +69,10 @@ def test_rows_are_read_as_the_general_parser_reads_each_alone(data):
         b"[]",
         b"\xff",
         b'{"rows": [{"x": "\xff"}]}',
+        b'{"rows": [{"x": 1, "y": "\xff"}]}',
         b'{"rows": [{"x": 1, "y": %s}]}' % (b"[" * 100_000 + b"]" * 100_000),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_any_other_body_is_left_to_the_general_parser(body):
     assert FlatRows([ColumnSchema(name="x", type="number")]).decode(body) == []
