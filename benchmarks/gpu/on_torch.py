@@ -14,10 +14,18 @@ from benchmarks.training.shapes import Layers, Shape
 
 Way = Literal["eager", "compiled", "captured"]
 Step = Callable[[Tensor, Tensor], None]
+BLAS = ("cublas", "cublaslt")  # The first is torch's default. The second is fitd's, and faster on some small products.
 
 
 def epochs(
-    shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers, device: str, way: Way, rate: float | None = None
+    shape: Shape,
+    x: np.ndarray,
+    y: np.ndarray,
+    start: Layers,
+    device: str,
+    way: Way,
+    blas: str,
+    rate: float | None = None,
 ) -> Iterator[tuple[float, float]]:
     torch.manual_seed(0)
     network, total = network_of(shape, start).to(device), torch.zeros((), device=device)
@@ -43,12 +51,12 @@ def epochs(
 
     inputs, targets = torch.as_tensor(x, device=device), torch.as_tensor(y, device=device)
     if captured:
-        with _default_blas():
+        with _using(blas):
             step = _as_graph(step, inputs[: shape.batch].clone(), targets[: shape.batch].clone())
     while True:
         began, order = perf_counter(), torch.randperm(shape.rows, device=device)
         total.zero_()
-        with _default_blas():
+        with _using(blas):
             for batch in zip(inputs[order].split(shape.batch), targets[order].split(shape.batch), strict=True):
                 step(*batch)
         loss = total.item() * shape.batch / shape.rows
@@ -56,10 +64,10 @@ def epochs(
 
 
 @contextmanager
-def _default_blas() -> Iterator[None]:
-    """fitd's engine chooses cuBLASLt for the whole process, which may cost an eager loop time on the host."""
+def _using(blas: str) -> Iterator[None]:
+    """The choice holds for the whole process, and fitd's engine has made its own."""
     chosen = torch.backends.cuda.preferred_blas_library()
-    torch.backends.cuda.preferred_blas_library("cublas")
+    torch.backends.cuda.preferred_blas_library(blas)
     try:
         yield
     finally:

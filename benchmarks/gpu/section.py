@@ -75,24 +75,36 @@ def measure(run: Run, device: str, torch_device: str) -> Iterator[Row]:
 
 
 def _one_network(run: Run, work: Work, device: str, torch_device: str) -> Row:
-    given = work.shape, work.x, work.y, work.start
-    training = {peer: on_torch.epochs(*given, torch_device, way) for peer, (way, _) in TORCH_PEERS.items()}
-    if not run.quick and _jax_has_a_gpu():
-        from benchmarks.training import on_jax
-
-        training[JAX] = on_jax.epochs(*given)
-    sides = {peer: partial(next, epochs) for peer, epochs in training.items()}
-    in_turns(sides, 1)  # They compile.
-    results = in_turns({"fitd": partial(work.on_fitd, device, 1 + run.rounds)} | sides, run.rounds)
-    histories, micros = results.pop("fitd"), 1e6 * work.shape.batch / work.shape.rows
-    ours, loss = micros * min(point.seconds for one in histories for point in one), histories[-1][-1].train_loss
-    peers = {peer: micros * min(spent for spent, _ in epochs) for peer, epochs in results.items()}
+    """Each peer is tried with either BLAS, and every side keeps the best of as many epochs."""
+    races = [_race(run, work, device, torch_device, blas) for blas in run.pick(on_torch.BLAS, on_torch.BLAS[:1])]
+    results = {side: [epoch for race in races for epoch in race[side]] for side in races[0]}
+    micros = 1e6 * work.shape.batch / work.shape.rows
+    peers = {side: micros * min(spent for spent, _ in epochs) for side, epochs in results.items()}
+    ours, loss = peers.pop("fitd"), results.pop("fitd")[-1][1]
     targets = {peer: target for peer, (_, target) in TORCH_PEERS.items()} | {JAX: None}
     verdicts = [at_least(advantage("µs", ours, {peer: peers[peer]}), targets[peer]) for peer in peers]
     losses = [epochs[-1][1] for epochs in results.values()]
     note = f"loss {loss:.3f}, peers {min(losses):.3f} to {max(losses):.3f}"
     row = Row(f"a step of {work.shape.name}", "µs", ours, peers | {JAX: peers.get(JAX, NOT_INSTALLED)}, verdicts, note)
     return _judged(row, loss, losses)
+
+
+def _race(run: Run, work: Work, device: str, torch_device: str, blas: str) -> dict[str, list[tuple[float, float]]]:
+    """The seconds and the loss of an epoch, for each side and round."""
+
+    def on_fitd() -> tuple[float, float]:
+        last = work.on_fitd(device, 1 + run.rounds)[-1]
+        return last.seconds, last.train_loss
+
+    given = work.shape, work.x, work.y, work.start
+    training = {peer: on_torch.epochs(*given, torch_device, way, blas) for peer, (way, _) in TORCH_PEERS.items()}
+    if not run.quick and _jax_has_a_gpu():
+        from benchmarks.training import on_jax
+
+        training[JAX] = on_jax.epochs(*given)
+    sides = {peer: partial(next, epochs) for peer, epochs in training.items()}
+    in_turns(sides, 1)  # They compile.
+    return in_turns({"fitd": on_fitd} | sides, run.rounds)
 
 
 def _jax_has_a_gpu() -> bool:
@@ -109,7 +121,7 @@ def _sweep(run: Run, work: Work, device: str, torch_device: str) -> Iterator[Row
     """Everything is timed, also capturing. fitd validates after each epoch, and the peer does not."""
     epochs, rates = run.pick(8, 2), np.geomspace(1e-4, 1e-2, run.pick(64, 3)).tolist()
     ours, began = [], perf_counter()
-    loop = partial(on_torch.epochs, work.shape, work.x, work.y, work.start, torch_device, "eager")
+    loop = partial(on_torch.epochs, work.shape, work.x, work.y, work.start, torch_device, "eager", on_torch.BLAS[0])
     losses = [list(islice(loop(rate), epochs))[-1][1] for rate in rates[PEER_TRIALS]]
     peers, theirs = {"eager": len(losses) / (perf_counter() - began)}, fmean(losses)
 
