@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from benchmarks.report import PAGE, read_section
+from benchmarks.rows import UNEQUAL
 
 PICTURE = PAGE.parent / "images/speed.svg"
 PANELS = {
@@ -16,8 +17,12 @@ _RATIO = re.compile(r"([\d.,]+)x(?:;|$)")  # A ratio to anything but the peers g
 
 
 def ratios(page: str, section: str) -> dict[str, float]:
-    found = ((row["work"], _RATIO.match(row.get("ratio", ""))) for row in read_section(page, section))
+    found = ((_label(row), _RATIO.match(row.get("ratio", ""))) for row in read_section(page, section))
     return {work: float(ratio[1].replace(",", "")) for work, ratio in found if ratio}
+
+
+def _label(row: dict[str, str]) -> str:
+    return row["work"] + f" ({UNEQUAL})" * (UNEQUAL in row.get("note", ""))
 
 
 def draw(page: str, picture: Path) -> None:

@@ -100,7 +100,9 @@ def _mnist(run: Run, service: Service) -> Row:
         dataset = service.upload(path.read_bytes(), path.name)
         job = finished(service, dataset, **MNIST | {"hyperparameters": MNIST["hyperparameters"] | {"epochs": epochs}})
         service.predict(job, [image])
-        return perf_counter() - began, job["metrics"]["test"]["accuracy"]
+        spent = perf_counter() - began
+        assert not job["metrics"].get("validation"), "The script trains on all the training rows."
+        return spent, job["metrics"]["test"]["accuracy"]
 
     scripts = {threads: partial(_script, path, epochs, threads) for threads in {1, machine.cores()}}
     best = {name: min(each) for name, each in in_turns({"fitd": on_fitd} | scripts, run.pick(2, 1)).items()}

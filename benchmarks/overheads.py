@@ -43,7 +43,7 @@ def _jobs(run: Run, service: Service, shape: Shape) -> Jobs:
 
 def _starting(run: Run, jobs: Jobs) -> Iterator[Row]:
     service, ready, first_job = jobs.service, [], []
-    for _ in range(run.pick(2, 1)):
+    for _ in range(run.rounds):
         service.stop()
         began = perf_counter()
         service.start().get("/ready")
@@ -83,7 +83,7 @@ def _sharing(run: Run, jobs: Jobs) -> Iterator[Row]:
             "a lone job": lambda: jobs.train(epochs)[0],
             f"each of {many} jobs sent together": lambda: seconds(together) / many,
         }
-        times = fastest(sides, run.pick(2, 1))
+        times = fastest(sides, run.rounds)
     alone = times.pop("one core")
     for work, taken in times.items():
         verdict = at_least(alone / taken, SCALING * cores, "x one core")

@@ -145,6 +145,8 @@ def _row(work: str, unit: str, losses: np.ndarray, most: float | None) -> Row:
 
 def measure_time(run: Run) -> Iterator[Row]:
     """From the POST to the finished job."""
+    import catboost  # noqa: F401  Or its first fit would be charged for loading it.
+
     with serve() as service:
         for file, rows, limit in [("german_credit.csv", 1_000, 3), ("diamonds.csv.gz", run.pick(50_000, 500), 30)]:
             table = next(table for table in TABLES if table.file == file)

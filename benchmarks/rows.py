@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 Figure = float | str  # A peer without a figure has the reason in its place.
 NOT_INSTALLED = "not installed"
+UNEQUAL = "unequal results"
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def within(work: str, unit: str, fitd: float, limit: float, note: str = "") -> R
 def unequal(row: Row) -> Row:
     """The row of sides that did not reach the same result, which therefore meets no target."""
     verdicts = [replace(verdict, met=verdict.met and None) for verdict in row.verdicts]
-    return replace(row, verdicts=verdicts, note=f"**unequal results**: {row.note}")
+    return replace(row, verdicts=verdicts, note=f"**{UNEQUAL}**: {row.note}")
 
 
 def number(value: float) -> str:

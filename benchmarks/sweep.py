@@ -77,6 +77,7 @@ def on_fitd(service: Service, workload: Workload) -> tuple[float, float]:
         sweep = service.http.post("/v1/sweeps", params={"wait": 600}, json=request).raise_for_status().json()
         seconds = perf_counter() - began
         assert [trial["status"] for trial in sweep["trials"]] == ["succeeded"] * trials, sweep
+    assert {len(service.history({"id": trial["job"]})) for trial in sweep["trials"]} == {workload.epochs}
     x, y = _data(workload.rows, fresh=True)
     fresh = {"dataset": service.upload(files.as_npz(x=x, y=y), "fresh.npz")["id"]}
     scores = [service.http.post(f"/v1/models/{trial['model']}/evaluate", json=fresh) for trial in sweep["trials"]]

@@ -42,11 +42,16 @@ def begin(peers: list[str], shape: Shape, seed: int, start: Layers) -> list[str]
     return [peer for peer in peers if next(_training[peer], None)]
 
 
-def epoch(peer: str) -> tuple[float, float]:
-    return next(_training[peer])
+def epochs(peer: str, least_seconds: float) -> list[tuple[float, float]]:
+    """One after another, as fitd's are timed: a short epoch alone would find the caches cold and its threads asleep."""
+    made, spent = [], 0.0
+    while spent < least_seconds:
+        made.append(next(_training[peer]))
+        spent += made[-1][0]
+    return made
 
 
 def sgemm_peak(side: int) -> float:
     """Floating-point operations a second of NumPy's BLAS, on large square matrices."""
     left, right, product = np.random.default_rng(0).random((3, side, side), np.float32)
-    return 2 * side**3 / min(seconds(np.matmul, left, right, product) for _ in range(5))
+    return 2 * side**3 / min(seconds(np.matmul, left, right, product) for _ in range(2))

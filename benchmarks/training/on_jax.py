@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.training.shapes import MOMENTUM, WEIGHT_DECAY, Layers, Shape
+from benchmarks.training.shapes import MOMENTUM, SMALL_WEIGHTS, WEIGHT_DECAY, Layers, Shape
 
 ACTIVATIONS = {"gelu": partial(jax.nn.gelu, approximate=False)}  # The others are in jax.nn under our names.
+UNROLLED = 4  # steps of a small network in one turn of the loop; a larger one gains nothing
 
 
 def epochs(shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers) -> Iterator[tuple[float, float]]:
@@ -20,11 +21,18 @@ def epochs(shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers) -> Iterato
 
     @partial(jax.jit, donate_argnums=0)
     def epoch(state, inputs, targets, batches):
-        return jax.lax.scan(lambda state, rows: _step(shape, state, inputs[rows], targets[rows]), state, batches)
+        def step(state, rows):
+            return _step(shape, state, inputs[rows], targets[rows])
+
+        if batches is None:
+            return _step(shape, state, inputs, targets)
+        return jax.lax.scan(step, state, batches, unroll=UNROLLED if shape.weights <= SMALL_WEIGHTS else 1)
 
     while True:
         began = perf_counter()
-        batches = chance.permutation(shape.rows).astype(np.int32).reshape(-1, shape.batch)
+        batches = (
+            chance.permutation(shape.rows).astype(np.int32).reshape(-1, shape.batch) if shape.is_shuffled else None
+        )
         state, losses = jax.block_until_ready(epoch(state, inputs, targets, batches))
         yield perf_counter() - began, float(np.mean(np.asarray(losses)))
 

@@ -53,5 +53,5 @@ def epochs(shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers) -> Iterato
     stopwatch, chance = _Stopwatch(), np.random.default_rng(0)
     while True:
         rows = chance.permutation(len(x))  # Every `fit` would start with the same order, and so learn it by heart.
-        model.fit(x[rows], y[rows], batch_size=shape.batch, callbacks=[stopwatch], verbose=0)
+        model.fit(x[rows], y[rows], batch_size=shape.batch, shuffle=shape.is_shuffled, callbacks=[stopwatch], verbose=0)
         yield stopwatch.seconds, stopwatch.loss

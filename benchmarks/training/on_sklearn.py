@@ -25,6 +25,7 @@ def epochs(shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers) -> Iterato
         solver=shape.optimizer,
         alpha=0,
         batch_size=shape.batch,
+        shuffle=shape.is_shuffled,
         learning_rate_init=shape.learning_rate * (factor if shape.optimizer == "sgd" else 1),
         momentum=MOMENTUM,
         nesterovs_momentum=False,

@@ -47,13 +47,17 @@ def epochs(shape: Shape, x: np.ndarray, y: np.ndarray, start: Layers) -> Iterato
     optimizer = OPTIMIZERS[shape.optimizer](network.parameters(), shape.learning_rate)
     criterion = nn.functional.mse_loss if shape.is_regression else nn.functional.cross_entropy
     inputs, targets = torch.tensor(x), torch.tensor(y)
+
+    def shuffled() -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        for rows in torch.randperm(shape.rows).split(shape.batch):
+            yield inputs.index_select(0, rows), targets.index_select(0, rows)
+
     while True:
         began, total = perf_counter(), 0.0
-        batches = torch.randperm(shape.rows).split(shape.batch)
-        for rows in batches:
+        for some_inputs, some_targets in shuffled() if shape.is_shuffled else [(inputs, targets)]:
             optimizer.zero_grad()
-            loss = criterion(network(inputs.index_select(0, rows)), targets.index_select(0, rows))
+            loss = criterion(network(some_inputs), some_targets)
             loss.backward()
             optimizer.step()
             total += loss.item()
-        yield perf_counter() - began, total / len(batches)
+        yield perf_counter() - began, total * shape.batch / shape.rows

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from itertools import chain
 from statistics import geometric_mean
 
 from benchmarks.rows import NOT_INSTALLED, Figure, Row, Verdict, advantage, at_least, unequal
@@ -27,7 +28,12 @@ class Result:
     peers: dict[str, Figure]
     loss: float
     peer_losses: list[float]
-    share: float | None  # % of the peak; None where inputs are mostly zeros, which fitd need not multiply
+    peak: float  # operations a second
+
+    @property
+    def share(self) -> float | None:
+        """% of the peak; None where inputs are mostly zeros, which fitd need not multiply."""
+        return 100 * self.shape.flops / (self.fitd / 1000) / self.peak if self.shape.inputs == "numbers" else None
 
     @property
     def near_peak(self) -> bool:
@@ -41,19 +47,22 @@ class Result:
 def measure(run: Run) -> Iterator[Row]:
     chosen = run.pick(shapes.FIXED + shapes.drawn(run.seed, RANDOM_SHAPES), shapes.QUICK)
     with serve() as service, hosts.hosts() as processes:
-        # Too low a peak would excuse shapes from their targets, and on a busy machine one core beats all.
-        peak = max(process.submit(hosts.sgemm_peak, run.pick(4096, 256)).result() for process in processes)
-        ratios = []
-        for shape in chosen:
-            result = _race(run, service, processes, shape, peak)
-            if result.over_jax and not result.near_peak:
-                ratios.append(result.over_jax)
-            yield _row(result)
+        results = [_race(run, service, processes, shape) for shape in chosen]
+    yield from judged(results)
+
+
+def judged(results: list[Result]) -> Iterator[Row]:
+    """By the run's highest peak: a machine's speed drifts, and too low a peak would excuse shapes from targets."""
+    peaks = [result.peak for result in results]
+    results = [replace(result, peak=max(peaks)) for result in results]
+    yield from map(_row, results)
+    ratios = [result.over_jax for result in results if result.over_jax and not result.near_peak]
     mean = at_least(geometric_mean(ratios) if ratios else None, 2, "x JAX")
-    yield Row(f"geometric mean of {len(ratios)} shapes", "", "", {}, [mean], f"sgemm peak: {peak / 1e9:.0f} GFLOP/s")
+    note = f"sgemm peak: {max(peaks) / 1e9:.0f} GFLOP/s; at its lowest {min(peaks) / 1e9:.0f}"
+    yield Row(f"geometric mean of {len(ratios)} shapes", "", "", {}, [mean], note)
 
 
-def _race(run: Run, service: Service, processes: list[Executor], shape: Shape, peak: float) -> Result:
+def _race(run: Run, service: Service, processes: list[Executor], shape: Shape) -> Result:
     held, _, y = shapes.examples(shape, run.seed)
     jobs = Jobs(service, shape, held, y)
     start = jobs.starting_weights()
@@ -63,17 +72,21 @@ def _race(run: Run, service: Service, processes: list[Executor], shape: Shape, p
         begun.result() for begun in [p.submit(hosts.begin, installed, shape, run.seed, start) for p in processes]
     ]
     timer = EpochTimer(jobs, 1 + run.rounds, run.pick(0.5, 0.01))
+    turn = run.pick(0.2, 0.001)  # seconds
     sides = {
-        (peer, process): lambda peer=peer, process=process: process.submit(hosts.epoch, peer).result()
+        (peer, process): lambda peer=peer, process=process: process.submit(hosts.epochs, peer, turn).result()
         for peer in able
         for process in processes
     }
-    epochs = in_turns({"fitd": timer.take_turn} | sides, run.rounds)
+    turns = in_turns({"fitd": timer.take_turn} | sides, run.rounds)
+    epochs = {side: list(chain.from_iterable(turns[side])) for side in sides}
+    # On a busy machine one core beats all.
+    peak = max(process.submit(hosts.sgemm_peak, run.pick(4096, 256)).result() for process in processes)
     peers = {peer: "cannot" if peer in installed else NOT_INSTALLED for peer in hosts.PEERS}
     for peer in able:
         peers[peer] = 1000 * min(seconds for process in processes for seconds, _ in epochs[peer, process])
-    share = 100 * shape.flops / timer.seconds() / peak if shape.inputs == "numbers" else None
-    return Result(shape, 1000 * timer.seconds(), peers, timer.loss, [epochs[side][-1][1] for side in sides], share)
+    losses = [epochs[side][run.rounds - 1][1] for side in sides]  # With the one that compiled, as many as fitd's.
+    return Result(shape, 1000 * timer.seconds(), peers, timer.loss, losses, peak)
 
 
 def _row(result: Result) -> Row:

@@ -36,13 +36,18 @@ class Shape:
     def name(self) -> str:
         words = [
             "-".join(map(str, self.widths)),
-            "full batch" if self.batch == self.rows else f"batch {self.batch}",
+            f"batch {self.batch}" if self.is_shuffled else "full batch",
             self.optimizer != "adam" and self.optimizer,
             self.activation != "relu" and self.activation,
             self.dropout and f"dropout {self.dropout}",
             self.inputs != "numbers" and self.inputs,
         ]
         return ", ".join(filter(None, words)) + " (random)" * self.drawn
+
+    @property
+    def is_shuffled(self) -> bool:
+        """The order within one full batch changes nothing, so no side spends time on it."""
+        return self.batch < self.rows
 
     @property
     def is_regression(self) -> bool:
