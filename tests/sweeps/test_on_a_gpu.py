@@ -10,7 +10,7 @@ import torch
 from fitd.store import history, jobs, queue, sweeps
 from fitd.store.ownership import LOCAL
 from fitd_workers import attempt, claims, company, recorder
-from fitd_workers.gradient.gpu import tenancy
+from fitd_workers.gradient.gpu import answers, tenancy
 from fitd_workers.gradient.gpu.engine import GpuEngine
 from fitd_workers.recorder import Controls
 from fitd_workers.roster import Roster
@@ -151,6 +151,20 @@ def test_trials_too_large_together_train_one_by_one(db, data, monkeypatch):
             raise torch.OutOfMemoryError
 
     before_steps(monkeypatch, run_out)
+    sweep = post(db, data, RATES, ON_GPU)
+    assert (drain(db), statuses(db, sweep)) == ([3, 1, 1, 1], ["succeeded"] * 3)
+
+
+def test_trials_with_no_room_to_be_scored_beside_the_others_train_one_by_one(db, data, monkeypatch):
+    engines, score = [], answers._answers
+
+    def run_out(*arguments):
+        if vars(engines[-1]):  # A closed engine holds nothing.
+            raise torch.OutOfMemoryError
+        return score(*arguments)
+
+    before_steps(monkeypatch, lambda engine, _: engines.append(engine))
+    monkeypatch.setattr(answers, "_answers", run_out)
     sweep = post(db, data, RATES, ON_GPU)
     assert (drain(db), statuses(db, sweep)) == ([3, 1, 1, 1], ["succeeded"] * 3)
 

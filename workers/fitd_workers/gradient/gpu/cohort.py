@@ -22,7 +22,7 @@ from fitd_workers.gradient.problem import Problem
 from fitd_workers.gradient.state import State
 
 Result = TypeVar("Result")
-Place = tuple[Turn, list["Seat"]]  # a task's turn, and the seats that wait for an engine
+Place = tuple[Turn, list["Seat"], type[Exception]]  # a task's turn, the seats that wait for an engine, and `disband`
 PLACE: ContextVar[Place | None] = ContextVar("place", default=None)
 
 
@@ -31,7 +31,7 @@ def train_together(device: str, tasks: Sequence[Callable[[], object]], disband: 
     waiting: list[Seat] = []
 
     def placed(task: Callable[[], object], turn: Turn) -> None:
-        PLACE.set((turn, waiting))
+        PLACE.set((turn, waiting, disband))
         task()
 
     turns, group = [Turn(partial(placed, task)) for task in tasks], None
@@ -50,8 +50,13 @@ def train_together(device: str, tasks: Sequence[Callable[[], object]], disband: 
 
 def on_device_thread(work: Callable[[], Result]) -> Result:
     """cuBLAS keeps a workspace for each thread that has called it."""
-    place = PLACE.get()
-    return place[0].ask(work) if place else work()
+    if not (place := PLACE.get()):
+        return work()
+    turn, _, disband = place
+    try:
+        return turn.ask(work)
+    except JobFailure as failure:  # The group's engine still holds its memory, which a lone job's would not.
+        raise disband from failure
 
 
 class _Group:
@@ -115,7 +120,7 @@ class Seat:
     members: slice
 
     def __init__(self, place: Place, shape: str, problem: Problem, validation: Rows | None) -> None:
-        self._turn, self._waiting = place
+        self._turn, self._waiting, _ = place
         self.problem, self.validation, self.present = problem, validation, True
         self.kind = shape, problem.head, id(problem.rows.x), id(problem.rows.y), validation and id(validation.x)
 
