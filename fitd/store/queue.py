@@ -1,6 +1,6 @@
 """The jobs table as a queue: claims, leases, and what happens when a worker goes away."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,10 +44,14 @@ _START = (
     )
     .returning(jobs.c.id, jobs.c.attempt)
 )
-_TAKE = {
-    has_gpu: _START.where(jobs.c.seq == first.with_for_update(skip_locked=True).scalar_subquery())
-    for has_gpu, first in _NEXT.items()
-}
+_ELSEWHERE = jobs.c.dataset.not_in(bindparam("avoided", expanding=True))
+_TAKE, _TAKE_OTHER = (
+    {
+        has_gpu: _START.where(jobs.c.seq == first.where(*also).with_for_update(skip_locked=True).scalar_subquery())
+        for has_gpu, first in _NEXT.items()
+    }
+    for also in ((), (_ELSEWHERE,))
+)
 _TAKE_ONE = _START.where(jobs.c.id == bindparam("job"), jobs.c.status == "queued")
 _RUNNING = jobs.c.status == "running"
 FENCE = (jobs.c.id == bindparam("job")) & (jobs.c.attempt == bindparam("claimed")) & _RUNNING
@@ -62,12 +66,22 @@ def has_work(connection: Connection, device: str) -> bool:
 
 
 def claim(
-    connection: Connection, worker: str, device: str, lease_seconds: float, job: str | None = None
+    connection: Connection,
+    worker: str,
+    device: str,
+    lease_seconds: float,
+    job: str | None = None,
+    *,
+    avoided: Sequence[str] = (),
 ) -> Claim | None:
-    """That job, or else the oldest of the highest priority that this device can run and need not leave to a GPU."""
+    """That job, or else the oldest of the highest priority that this device can run and need not leave to a GPU.
+
+    Jobs on the `avoided` datasets come after all others.
+    """
     taken = {"worker": worker, "device": device, "lease": lease_seconds}
     statement, which = (_TAKE_ONE, {"job": job}) if job else (_TAKE[device != "cpu"], {})
-    row = connection.execute(statement, {**taken, **which}).first()
+    other = avoided and connection.execute(_TAKE_OTHER[device != "cpu"], {**taken, "avoided": avoided}).first()
+    row = other or connection.execute(statement, {**taken, **which}).first()
     if row is None:
         return None
     wakeups.send(connection, "fitd_changed", row.id)

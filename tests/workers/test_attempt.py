@@ -10,10 +10,11 @@ import pytest
 from fitd.errors import JobFailure, StorageFull
 from fitd.store import blobs, cache, history, jobs, models, queue
 from fitd.store.ownership import LOCAL
-from fitd_workers import attempt, recorder
+from fitd_workers import attempt, claims, recorder
 from fitd_workers.recorder import Controls
+from fitd_workers.sweeping import Sweeper
 from fitd_workers.training.assignment import Outcome
-from tests.store.samples import SUMMARY, claim, job, points, progress, read, write
+from tests.store.samples import SUMMARY, claim, dataset, job, points, progress, read, write
 
 OUTCOME = Outcome(b"model", SUMMARY, SUMMARY.metrics, [], "kernel", "epochs", 0.1)
 
@@ -125,6 +126,17 @@ def test_a_worker_that_cannot_fetch_the_dataset_hands_the_job_on_and_rests(db, r
         assert not attempt.run(db, claim(db))
     assert (read(db, jobs.get, made.id).status, "disk failed it" in caplog.text) == ("queued", True)
     assert run(lambda _, monitor: train(monitor, 1, 2)).status == "succeeded"
+
+
+def test_a_dataset_that_the_disk_cannot_hold_does_not_hold_up_the_queue(db, run):
+    large = dataset(db)
+    first, _, other = job(db, large), job(db, large), job(db)
+
+    def overflow(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert run(overflow).status == "queued"
+    assert [claims.next_claim(db, Sweeper(), "w", "cpu").job for _ in range(2)] == [other.id, first.id]
 
 
 def test_cancel_stops_training_at_the_next_pulse(db, run):

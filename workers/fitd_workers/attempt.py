@@ -1,6 +1,5 @@
 """One attempt at a claimed job, from reading what it needs to storing how it ended."""
 
-import errno
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from fitd.store import aliases, blobs, cache, datasets, given_weights, history, 
 from fitd.store.database import Database
 from fitd.store.failures import OUTAGES
 from fitd.store.queue import Claim, ClaimLost
+from fitd_workers import disk_faults
 from fitd_workers.pruner import Pruned, Pruner
 from fitd_workers.recorder import Controls, Recorder, Stopping
 from fitd_workers.training import job as training
@@ -28,13 +28,7 @@ log = logging.getLogger("fitd.worker")
 Result = TypeVar("Result")
 _ARTIFACTS: tuple[blobs.Kind, ...] = ("trace", "curves")
 _RETRY_SECONDS = (0.1, 2.0)  # the first wait and the longest
-_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
-REST_SECONDS = 3.0  # of a worker whose disk has failed it, in which another can take the job
 thread_pools = cached(ThreadpoolController)  # Finding the libraries takes milliseconds.
-
-
-class _DiskFault(Exception):
-    """The machine is to blame and not the job, so it goes back to the queue."""
 
 
 def run(db: Database, claim: Claim, device: str = "cpu", controls: Controls | None = None) -> bool:
@@ -70,7 +64,7 @@ class _Attempt:
             self._patiently(lambda: self._succeed(outcome))
         except (ClaimLost, Stopping):
             raise
-        except _DiskFault as fault:
+        except disk_faults.DiskFault as fault:
             log.error("%s is handed back, as this machine's disk failed it: %s", self.claim.job, fault.__cause__)
             self._patiently(self._hand_back)
             return False
@@ -103,7 +97,7 @@ class _Attempt:
         try:
             table = cache.table(self.db, dataset.id)
         except (cache.Unwritable, StorageFull) as error:
-            raise _DiskFault from error
+            raise disk_faults.DiskFault from error
         return Assignment(
             spec,
             dataset,
@@ -129,8 +123,8 @@ class _Attempt:
         except (ClaimLost, Stopping):
             raise
         except Exception as error:
-            if isinstance(error, OSError) and (error.errno in _DISK_FAULTS or error.filename == str(assignment.table)):
-                raise _DiskFault from error
+            if disk_faults.is_one(error, assignment.table):
+                raise disk_faults.DiskFault from error
             if assignment.checkpoint is None or self.recorder.has_trained:
                 raise
             log.warning("%s starts over, as it cannot resume from its checkpoint: %r", self.claim.job, error)
@@ -153,6 +147,7 @@ class _Attempt:
 
     def _hand_back(self) -> None:
         with self.db.write() as connection:
+            disk_faults.avoid(queue.claimed_row(connection, self.claim).dataset)
             queue.hand_back(connection, self.claim)
 
     def _start_over(self) -> None:

@@ -11,7 +11,7 @@ from fitd.store import queue
 from fitd.store.database import Database
 from fitd.store.failures import OUTAGES
 from fitd.store.queue import Claim
-from fitd_workers import attempt, company
+from fitd_workers import attempt, company, disk_faults
 from fitd_workers.recorder import Controls
 from fitd_workers.roster import Roster
 from fitd_workers.sweeping import Sweeper
@@ -53,7 +53,7 @@ def work(
                     is_fit = attempt.run(db, claim, device, controls)
                     roster.post(seat, None)
                     if not is_fit:
-                        wait([interrupt], attempt.REST_SECONDS)
+                        wait([interrupt], disk_faults.REST_SECONDS)
                 listener.wait(0, interrupt)  # What was announced meanwhile is found by the next look.
             else:
                 when_idle()
@@ -78,6 +78,6 @@ def next_claim(db: Database, sweeper: Sweeper, worker: str, device: str) -> Clai
         with db.write(durable=False) as connection:  # A power cut ends this worker too, and the job is claimed anew.
             for step in steps:
                 step(connection)
-            return queue.claim(connection, worker, device, db.settings.lease_seconds)
+            return queue.claim(connection, worker, device, db.settings.lease_seconds, avoided=disk_faults.avoided())
     except OUTAGES:
         return None
