@@ -113,6 +113,20 @@ def test_models_and_options_are_kept_apart_and_a_batch_is_bounded(load, batch_si
     assert batch_sizes == [5, 5, 3, 2]
 
 
+@pytest.mark.parametrize("leaving", [1, 3])
+def test_requests_that_are_cancelled_take_nothing_from_the_others(load, leaving):
+    loaded, bodies = load("two", model={"type": "logistic_regression"}), [body(row) for row in ROWS[:4]]
+
+    async def at_once():
+        together = Together()
+        tasks = [asyncio.create_task(together.answer(loaded, PLAIN, one)) for one in bodies[:3]]
+        await asyncio.sleep(0)  # They have joined a batch.
+        assert all(task.cancel() for task in tasks[:leaving])
+        return await asyncio.gather(*tasks[leaving:], together.answer(loaded, PLAIN, bodies[3]))
+
+    assert asyncio.run(at_once()) == [PLAIN(loaded, one) for one in bodies[leaving:]]
+
+
 def test_concurrent_clients_each_get_their_own_answer(api, classifier):
     rows = houses()[:64]
     expected = [api.post_rows(classifier, [row]).content for row in rows]
