@@ -36,6 +36,10 @@ def kind_of(cell: str) -> str | None:
     return "datetime" if moments(text) else "boolean" if text.lower() in BOOLEANS else "word"
 
 
+def non_blank(cells: Sequence[str]) -> list[str]:
+    return list(filter(None, map(str.strip, cells)))
+
+
 def are_names(cells: Sequence[str]) -> bool:
     """Several words, all different."""
     return len(set(cells)) == len(cells) > 1 and all(kind_of(cell) == "word" for cell in cells[:_SAMPLED_COLUMNS])
@@ -70,7 +74,7 @@ class Body:
             if best is None and not data_rows and at + 2 < len(rows) and self._is_banner(row, rows[at + 1]):
                 continue
             fits, clashes = self.count(row)
-            filled = self._filled(row)
+            filled = non_blank(row.cells)
             rank = (len(filled), len(set(filled)))
             if clashes > fits or self._is_series(row):
                 follows_title = best is not None and (
@@ -89,11 +93,11 @@ class Body:
 
     def _is_banner(self, row: Row, below: Row) -> bool:
         """A logger's first line can be as wide as the header or wider, and holds serial numbers among its words."""
-        names = self._filled(below)
+        names = non_blank(below.cells)
         if not are_names(names) or len(names) < len(self._used) or _share_of_units(below) > 0.5:
             return False
         has_numbers = "number" in map(kind_of, row.cells[:_SAMPLED_COLUMNS])
-        is_wider = len(self._filled(row)) > len(below.cells) + (not has_numbers)
+        is_wider = len(non_blank(row.cells)) > len(below.cells) + (not has_numbers)
         return (is_wider or (has_numbers and self.count(row)[1] > 0)) and not self._is_series(row)
 
     def _is_title(self, row: Row, clashes_below: int) -> bool:
@@ -113,9 +117,9 @@ class Body:
     def is_full(self, row: Row) -> bool:
         """Whether it spans the table, as a title does not. The first column's name is often blank."""
         first = row.cells[0].strip()
-        if first.startswith("```") or (len(self._used) > 1 and first.endswith(":") and len(self._filled(row)) <= 2):
+        if first.startswith("```") or (len(self._used) > 1 and first.endswith(":") and len(non_blank(row.cells)) <= 2):
             return False
-        return len(self._filled(row)) + (not first) > len(self._used) / 2
+        return len(non_blank(row.cells)) + (not first) > len(self._used) / 2
 
     def is_data(self, row: Row) -> bool:
         if self.kinds:
@@ -137,7 +141,7 @@ class Body:
 
     def _is_subheading(self, row: Row) -> bool:
         fits, clashes = self.count(row)
-        if all(_RULE.fullmatch(cell) for cell in self._filled(row)):
+        if all(_RULE.fullmatch(cell) for cell in non_blank(row.cells)):
             return True
         if self.kinds and not fits and not row.cells[0] and _SURVEY_HEADINGS.intersection(row.cells):
             return True
@@ -171,9 +175,6 @@ class Body:
 
     def _column(self, at: int) -> list[str]:
         return [cells[at] for cells in self._sample if at < len(cells)]
-
-    def _filled(self, row: Row) -> list[str]:
-        return [cell for cell in row.cells if cell.strip()]
 
 
 def _is_evenly_spaced(numbers: Sequence[float]) -> bool:

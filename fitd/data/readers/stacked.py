@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from fitd.columns import Array
 from fitd.data.cells import Cells
 from fitd.data.readers.block import Block
-from fitd.data.readers.body import Row, are_names, kind_of
+from fitd.data.readers.body import Row, are_names, kind_of, non_blank
 from fitd.data.readers.layout import Layout
 from fitd.data.readers.titles import hold_table
 from fitd.data.strings import Strings, bytes_of
@@ -32,7 +32,7 @@ def repeated_headings(block: Block, header: Sequence[str], layout: Layout) -> Ar
             ):
                 cells = block.texts(row)
                 own = [cell.lstrip('\ufeff"').rstrip('"') for cell in cells if cell]
-                first = [cell.strip() for cell in heading.cells if cell.strip()]
+                first = non_blank(heading.cells)
                 has_values = any(kind_of(cells[at]) == kind for at, kind in layout.kinds.items() if at < len(cells))
                 is_same = own[:2] == first[:2]
                 if not is_same and (has_values or len(own) != len(first[: len(cells)]) or len(own) == len(cells)):
@@ -57,12 +57,12 @@ def check_one_table(block: Block, kinds: Mapping[int, str], *, is_ragged: bool) 
             break
         cells = block.texts(row, _JUDGED_COLUMNS)
         line, next_line = block.lines[row : row + 2].tolist()
-        has_names = are_names(_filled(cells))
+        has_names = are_names(non_blank(cells))
         clashes = has_names and sum(_is_unique(block.columns[at], cells[at]) for at in kinds if at < len(cells))
         is_second = clashes > 1
-        if row in apart or (row - 1 in apart and len(_filled(block.texts(row - 1))) == 1):  # It may have a title.
+        if row in apart or (row - 1 in apart and len(non_blank(block.texts(row - 1))) == 1):  # It may have a title.
             upper, lower = block.texts(row - 1, _JUDGED_COLUMNS), block.texts(row + 1, _JUDGED_COLUMNS)
-            is_narrower = not is_ragged and len(_filled(cells)) > 1 and {line, next_line} <= first_short
+            is_narrower = not is_ragged and len(non_blank(cells)) > 1 and {line, next_line} <= first_short
             is_wider = not is_ragged and line in block.long and block.long[line] == block.long.get(next_line)
             gains_numbers = has_names and not kinds and "number" in set(map(kind_of, lower)) - set(map(kind_of, upper))
             has_years = _counts_years(cells) and not any(map(_YEAR.fullmatch, upper + lower))
@@ -111,14 +111,10 @@ def _counts_years(cells: Sequence[str]) -> bool:
 
 def _second_table(line: int, header: Sequence[str]) -> InvalidInput:
     return InvalidInput(
-        f"Line {line} looks like the start of a second table ({listed(_filled(header), 3)}); choose the lines to read "
+        f"Line {line} looks like the start of a second table ({listed(non_blank(header), 3)}); choose the lines to read "
         "with the options `skip_rows` and `last_line`.",
         code="second_table",
     )
-
-
-def _filled(cells: Sequence[str]) -> list[str]:
-    return [cell for cell in cells if cell.strip()]
 
 
 def _is_unique(column: Cells, word: str) -> bool:

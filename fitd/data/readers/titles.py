@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from fitd.data.readers.body import Body, Row, are_names, kind_of
+from fitd.data.readers.body import Body, Row, are_names, kind_of, non_blank
 from fitd.data.readers.captions import describes_place_or_query, is_caption
 
 _SURE_ROWS = 3  # below a header, to be a table whatever stands around them
@@ -19,7 +19,7 @@ def hold_table(above: Sequence[Row], header: Row) -> bool:
 
 
 def _begins_long_table(rows: Sequence[Row]) -> bool:
-    names, below = _filled(rows[0]), rows[1 : 1 + _SURE_ROWS]
+    names, below = non_blank(rows[0].cells), rows[1 : 1 + _SURE_ROWS]
     if len(below) < _SURE_ROWS or not are_names(names) or not (body := Body(below)).count(rows[0])[1]:
         return False
     count = _SURE_ROWS if len(names) > 2 or len(body.kinds) > 1 else _SURE_PAIRS
@@ -28,14 +28,14 @@ def _begins_long_table(rows: Sequence[Row]) -> bool:
 
 def _paragraphs(rows: Sequence[Row]) -> Iterator[list[Row]]:
     """Runs of rows between empty lines and titles."""
-    wide = [row for row in rows if len(_filled(row)) > 1]
+    wide = [row for row in rows if len(non_blank(row.cells)) > 1]
     for _, run in groupby(enumerate(wide), lambda pair: pair[1].line - pair[0]):
         yield [row for _, row in run]
 
 
 def _is_short_table(rows: Sequence[Row], *, is_apart: bool) -> bool:
     """Names above columns of one kind each. Facts can have that shape too, and then only their words tell."""
-    names, leads = _filled(rows[0]), [_filled(row)[0] for row in rows]
+    names, leads = non_blank(rows[0].cells), [non_blank(row.cells)[0] for row in rows]
     columns = [cells for cells in zip(*(row.cells for row in rows[1:]), strict=False) if any(cells)]
     kinds = [set(map(kind_of, cells)) - {None} for cells in columns]
     is_remark = any(lead.endswith(":") or lead.startswith("#") for lead in leads)
@@ -59,7 +59,3 @@ def _lists_facts(first: Sequence[str], leads: Sequence[str]) -> bool:
         return 2 * len(captions) > len(leads[1:])
     is_value = " " in first[1] or first[1].isupper()  # a proper name or a code
     return bool(captions or (is_value and is_caption(first[0])))
-
-
-def _filled(row: Row) -> list[str]:
-    return [cell.strip() for cell in row.cells if cell.strip()]
