@@ -111,8 +111,8 @@ def _counts_years(cells: Sequence[str]) -> bool:
 
 def _second_table(line: int, header: Sequence[str]) -> InvalidInput:
     return InvalidInput(
-        f"Line {line} looks like the start of a second table ({listed(non_blank(header), 3)}); choose the lines to read "
-        "with the options `skip_rows` and `last_line`.",
+        f"Line {line} looks like the start of a second table ({listed(non_blank(header), 3)}); choose the lines to "
+        "read with the options `skip_rows` and `last_line`.",
         code="second_table",
     )
 
