@@ -174,6 +174,24 @@ def test_a_broken_node_is_named_and_takes_no_job(nodes, service, dataset, execut
     assert (job["status"], job["attempt"]) == ("succeeded", 1)
 
 
+@pytest.mark.parametrize(("blocked", "options"), [("cache", []), ("cache", ["--workers", "1"]), ("", [])])
+def test_a_job_moves_on_from_a_node_whose_disk_fails(nodes, service, dataset, start, blocked, options):
+    """A file lies in the place of a folder, on each node in turn, as Ray prefers one of them."""
+    executor = start(*options)
+    for name in nodes.by_name:
+        folder = nodes.folder / name / blocked
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.parent.mkdir(exist_ok=True)
+        folder.touch()
+        try:
+            job = service.submit(dataset, "y", **spec(2))
+            assert service.get(f"/v1/jobs/{job['id']}", wait=30)["status"] == "succeeded"
+        finally:
+            folder.unlink()
+        eventually(lambda: nodes.used("CPU") == 0)
+    executor.kill()
+
+
 def test_cancel_ends_a_task_that_is_stuck_in_one_call(nodes, service, executor):
     uncached = service.upload(table(100))
     with psycopg.connect(service.env["FITD_DATABASE_URL"]) as connection:

@@ -18,6 +18,8 @@ from fitd_workers.supervision import LEAST_LIFE_SECONDS, Supervision
 
 log = logging.getLogger("fitd.supervisor")
 
+_SPREAD_SECONDS = 60.0  # after a node has failed a task. Ray would otherwise choose the same node again and again.
+
 
 class Executor(Supervision[Task]):
     def __init__(self, settings: Settings, request: Request) -> None:
@@ -27,6 +29,7 @@ class Executor(Supervision[Task]):
         self._request = request
         self._listener = self._db.listen("fitd_queued")
         self._failed: list[Task] = []  # They keep their places for a while, or a broken node would be tried at once.
+        self._spread_until = 0.0
         self._own = worker_here(new_id("w"), os.getpid(), "cpu")
         log.info("%s runs jobs on the Ray cluster at %s", self._own.id, request.address)
 
@@ -43,6 +46,8 @@ class Executor(Supervision[Task]):
         unplaced = [task for task in self._children if not task.placed]
         self._failed += [task for task in self._bury_the_dead() if task.crash()]
         self._failed = [task for task in self._failed if monotonic() - task.started_at < LEAST_LIFE_SECONDS]
+        if self._failed or any(task.unfit for task in self._children):
+            self._spread_until = monotonic() + _SPREAD_SECONDS
         if any(task.placed for task in unplaced):
             self._heartbeat.note_start()
         if self._heartbeat.is_due():
@@ -64,10 +69,11 @@ class Executor(Supervision[Task]):
     def _match(self, device: str, jobs: int) -> None:
         """Leave as many tasks without a job as there are jobs without a task."""
         tasks = [task for task in (*self._children, *self._failed) if task.worker.device == device]
-        free = [task for task in tasks if task in self._failed or not task.claim]
+        free = [task for task in tasks if task in self._failed or not (task.claim or task.unfit)]
         for _ in range(min(jobs - len(free), self._request.most - len(tasks))):
             orders = Orders(new_id("w"), device, self._request.cpus, self._db.settings)
-            self._children.append(Task(orders, gpus=0 if device == "cpu" else self._request.gpus))
+            gpus = 0 if device == "cpu" else self._request.gpus
+            self._children.append(Task(orders, gpus, spread=monotonic() < self._spread_until))
         for task in free[jobs:]:
             if not task.placed:  # Or the autoscaler would start a node for it.
                 task.kill()  # A gentle cancel could break off an import, in a process that Ray then uses again.

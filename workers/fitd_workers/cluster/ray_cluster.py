@@ -10,7 +10,7 @@ from typing import Any
 from fitd.errors import FitdError, Unavailable
 from fitd.specs.worker import Worker
 from fitd.store.queue import Claim
-from fitd_workers.cluster.stint import Orders, take_jobs
+from fitd_workers.cluster.stint import Orders, Unfit, take_jobs
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # Ray would drop log lines that differ only in their job's id.
@@ -43,16 +43,17 @@ def nodes() -> Iterator[tuple[int, bool]]:
 class Task:
     """One Ray task, as its executor sees it. Until it is `placed` on a node, `worker` has only its id and device."""
 
-    def __init__(self, orders: Orders, gpus: float) -> None:
+    def __init__(self, orders: Orders, gpus: float, *, spread: bool) -> None:
         self.worker = Worker(id=orders.worker, host="a node", pid=0, device=orders.device, memory_bytes=0)
         self.claim: Claim | None = None
         self.lost: tuple[Claim, float] | None = None
         self.started_at = monotonic()
-        self.placed = self._killed = False
+        self.placed = self.unfit = self._killed = False
         self._failure: Any = None
         function = _ON_A_GPU if gpus else _ON_CPUS
-        options = function.options(name=f"fitd {orders.worker}", num_cpus=orders.cpus, num_gpus=gpus)
-        self._news = options.remote(orders)
+        options = {"name": f"fitd {orders.worker}", "num_cpus": orders.cpus, "num_gpus": gpus}
+        options["scheduling_strategy"] = "SPREAD" if spread else "DEFAULT"
+        self._news = function.options(**options).remote(orders)
 
     def is_alive(self) -> bool:
         """Also reads what it has told us."""
@@ -72,8 +73,10 @@ class Task:
             news = _ray.get(reference)
             if isinstance(news, Worker):
                 self.worker, self.placed = news, True
+            elif isinstance(news, Unfit):
+                self.unfit = True
             else:
-                self.claim = news
+                self.claim, self.unfit = news, False
 
     def paused_for(self) -> float:
         return 0.0

@@ -34,7 +34,11 @@ class Orders:
     release: str = version("fitd")
 
 
-def take_jobs(orders: Orders) -> Iterator[Worker | Claim | None]:
+class Unfit:
+    """A task's news that its node's disk has failed a job. It rests, and holds its place meanwhile."""
+
+
+def take_jobs(orders: Orders) -> Iterator[Worker | Claim | Unfit | None]:
     """Yields who it is, and then each claim, with None when it has let go of it."""
     if orders.release != (ours := Orders.release):
         raise Conflict(f"This node has fitd {ours} and the executor {orders.release}; install the same on both.")
@@ -42,7 +46,7 @@ def take_jobs(orders: Orders) -> Iterator[Worker | Claim | None]:
     yield worker_here(orders.worker, os.getpid(), orders.device)
 
     # Imported only now, as the libraries read the limits when they load, and the executor has no use for them.
-    from fitd_workers import attempt, claims
+    from fitd_workers import attempt, claims, disk_faults
     from fitd_workers.gradient.loop import warm_up
     from fitd_workers.recorder import Controls
     from fitd_workers.sweeping import Sweeper
@@ -55,15 +59,18 @@ def take_jobs(orders: Orders) -> Iterator[Worker | Claim | None]:
         db.ping()  # Or a node that cannot reach the database would just seem to find no work.
         cache.sweep(db)
         sweeper, controls = Sweeper(), Controls(threads=lambda: orders.cpus, stopping=stop.is_set)
-        leave_at = monotonic() + _STINT_SECONDS
+        leave_at, is_fit = monotonic() + _STINT_SECONDS, True
         while not stop.is_set() and monotonic() < leave_at:
             if not (claim := claims.next_claim(db, sweeper, orders.worker, orders.device)):
                 return
             yield claim
-            is_fit = attempt.run(db, claim, orders.device, controls)
+            was_fit, is_fit = is_fit, attempt.run(db, claim, orders.device, controls)
             yield None
             if not is_fit:
-                stop.wait(attempt.REST_SECONDS)
+                yield Unfit()
+                stop.wait(disk_faults.REST_SECONDS)
+                if not was_fit:  # It found no job that this node can do, and a new task may go elsewhere.
+                    return
 
 
 @cached
