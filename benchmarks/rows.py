@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 Figure = float | str  # A peer without a figure has the reason in its place.
 NOT_INSTALLED = "not installed"
 UNEQUAL = "unequal results"
+LOSS_TOLERANCE = 0.1  # The sides start from the same weights, but each has its own row order and dropout masks.
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ def unequal(row: Row) -> Row:
     """The row of sides that did not reach the same result, which therefore meets no target."""
     verdicts = [replace(verdict, met=verdict.met and None) for verdict in row.verdicts]
     return replace(row, verdicts=verdicts, note=f"**{UNEQUAL}**: {row.note}")
+
+
+def judged_by_loss(row: Row, fitd: float, peers: Sequence[float]) -> Row:
+    return row if all(abs(peer / fitd - 1) <= LOSS_TOLERANCE for peer in peers) else unequal(row)
 
 
 def number(value: float) -> str:

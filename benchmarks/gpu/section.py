@@ -14,7 +14,7 @@ from time import perf_counter
 import numpy as np
 
 from benchmarks.gpu import on_torch
-from benchmarks.rows import NOT_INSTALLED, Row, advantage, against, at_least, unequal
+from benchmarks.rows import NOT_INSTALLED, Row, advantage, against, at_least, judged_by_loss
 from benchmarks.run import Run, finished, serve
 from benchmarks.timing import in_turns, seconds
 from benchmarks.training.shapes import Layers, Shape, examples
@@ -38,7 +38,6 @@ SHAPES = [
 QUICK = Shape((6, 8, 8, 3), 16, 64)
 TORCH_PEERS = {"eager": ("eager", 3), "torch.compile": ("compiled", 1.5), "captured by hand": ("captured", None)}
 JAX = "JAX scan"
-LOSS_TOLERANCE = 0.1
 PEER_TRIALS = slice(None, None, 8)  # All trials cost the same, and the eager loop needs minutes for 64.
 
 
@@ -86,7 +85,7 @@ def _one_network(run: Run, work: Work, device: str, torch_device: str) -> Row:
     losses = [epochs[-1][1] for epochs in results.values()]
     note = f"loss {loss:.3f}, peers {min(losses):.3f} to {max(losses):.3f}"
     row = Row(f"a step of {work.shape.name}", "µs", ours, peers | {JAX: peers.get(JAX, NOT_INSTALLED)}, verdicts, note)
-    return _judged(row, loss, losses)
+    return judged_by_loss(row, loss, losses)
 
 
 def _race(run: Run, work: Work, device: str, torch_device: str, blas: str) -> dict[str, list[tuple[float, float]]]:
@@ -129,7 +128,7 @@ def _sweep(run: Run, work: Work, device: str, torch_device: str) -> Iterator[Row
         loss = fmean(last_losses[PEER_TRIALS])
         note = f"mean loss {loss:.3f}, peer {theirs:.3f}"
         made = against(f"{len(rates)} trials of {epochs} epochs{name}", "trials/s", len(rates) / spent, peers, 20, note)
-        return _judged(made, loss, [theirs])
+        return judged_by_loss(made, loss, [theirs])
 
     tasks = [lambda rate=rate: ours.append(work.on_fitd(device, epochs, rate, work.held_out)) for rate in rates]
     yield row("", seconds(train_together, device, tasks, MemoryError), [one[-1].train_loss for one in ours])
@@ -151,7 +150,3 @@ def _sweep_over_http(work: Work, epochs: int, rates: list[float]) -> tuple[float
         spent = perf_counter() - began
         assert [trial["status"] for trial in sweep["trials"]] == ["succeeded"] * len(rates), sweep
         return spent, [service.history({"id": trial["job"]})[-1]["train_loss"] for trial in sweep["trials"]]
-
-
-def _judged(row: Row, loss: float, others: list[float]) -> Row:
-    return row if all(abs(other / loss - 1) <= LOSS_TOLERANCE for other in others) else unequal(row)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from itertools import chain
 from statistics import geometric_mean
 
-from benchmarks.rows import NOT_INSTALLED, Figure, Row, Verdict, advantage, at_least, unequal
+from benchmarks.rows import NOT_INSTALLED, Figure, Row, Verdict, advantage, at_least, judged_by_loss
 from benchmarks.run import Run, serve
 from benchmarks.timing import in_turns
 from benchmarks.training import hosts, shapes
@@ -18,7 +18,6 @@ from tests.service import Service
 JAX = "JAX scan"
 RANDOM_SHAPES = 3
 NEAR_PEAK = 75  # % of the sgemm peak, at which a shape has met its targets whatever the peers do
-LOSS_TOLERANCE = 0.1  # The sides start from the same weights, but each has its own row order and dropout masks.
 
 
 @dataclass(frozen=True)
@@ -105,4 +104,4 @@ def _row(result: Result) -> Row:
         verdicts.append(at_least(advantage("ms", result.fitd, loops), shape.over_loops, "x torch and scikit-learn"))
     note = f"{shape.rows:,} rows; loss {result.loss:.3f}, peers {min(losses):.3f} to {max(losses):.3f}"
     row = Row(shape.name, "ms", result.fitd, result.peers, verdicts, note)
-    return row if all(abs(loss / result.loss - 1) <= LOSS_TOLERANCE for loss in losses) else unequal(row)
+    return judged_by_loss(row, result.loss, losses)

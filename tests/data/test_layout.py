@@ -194,6 +194,10 @@ def _lines(header, row, count):
 )
 def test_a_second_table_is_refused_until_options_choose_one(upload, first_rows, second_rows, between, header, row):
     first, second = _lines("name,size,count", "n{0},{0}.5,4", first_rows), _lines(header, row, second_rows)
+    assert_two_tables(upload, first, between, second)
+
+
+def assert_two_tables(upload, first, between, second):
     lines, above = [*first, *between, *second], len(first) + len(between)
     for content in ("\n".join(lines), workbook(a=[line.split(",") for line in lines])):
         with pytest.raises(InvalidInput, match=f"Line {above + 1} .* second table .*`last_line`"):
@@ -227,12 +231,7 @@ def _numbered(lines):
     ],
 )
 def test_tables_of_words_and_short_tables_count_too(upload, first, between, second):
-    lines, above = [*first, *between, *second], len(first) + len(between)
-    for content in ("\n".join(lines), workbook(a=[line.split(",") for line in lines])):
-        with pytest.raises(InvalidInput, match=f"Line {above + 1} .* second table"):
-            upload(content)
-        assert upload(content, last_line=len(first)).cells == upload("\n".join(first)).cells
-        assert upload(content, skip_rows=above).cells == upload("\n".join(second)).cells
+    assert_two_tables(upload, first, between, second)
 
 
 @pytest.mark.parametrize("row", ["Di,Oslo,,", "Team B,Coach Ray,,"])
