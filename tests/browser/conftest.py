@@ -27,5 +27,9 @@ def page(chromium):
         context.on("weberror", lambda error: faults.append(error.error.stack))
         context.on("console", lambda line: line.type == "error" and faults.append(line.text))
         context.on("dialog", lambda dialog: dialog.accept())
-        yield context.new_page()
+        page = context.new_page()
+        # Playwright asks Chromium for file choosers at the first listener, and does not wait for the answer: a key
+        # pressed right after `expect_file_chooser` would sometimes open one unseen.
+        page.on("filechooser", lambda _: None)
+        yield page
     assert [fault for fault in faults if not fault.startswith("Failed to load resource")] == []
