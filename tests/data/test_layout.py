@@ -84,12 +84,13 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(upload, content, note):
     [
         ("cp1251", "Москва"),
         ("cp1252", "Málaga España"),
-        ("cp1252", "£12"),
+        *(("cp1252", word) for word in ("£12", "µg/m³")),
         *(("cp1252", word) for word in ("Zürich", "São Paulo", "€", "Tromsø", "Perú", "¥100", "Thái Nguyên")),
         ("cp1252", "España Sancti Spíritus San José Hawái Nepalés"),
-        ("cp1250", "Wrocław"),
+        *(("cp1250", word) for word in ("Wrocław", "Łódź")),
         ("cp1254", "Ağrı Muğla Şanlıurfa"),
         ("cp932", "東京 大阪"),
+        ("gb18030", "北京市朝阳区 上海市浦东新区 㐀"),
     ],
 )
 def test_the_encoding_is_found_from_one_late_cell(upload, encoding, word):
@@ -97,13 +98,10 @@ def test_the_encoding_is_found_from_one_late_cell(upload, encoding, word):
     assert upload(content.encode(encoding)).table.rows(20_000, 1) == [{"place": word, "n": 2}]
 
 
-@pytest.mark.parametrize(("encoding", "word"), [("cp1250", "Łódź"), ("cp1252", "µg/m³"), ("cp1252", "però")])
-def test_a_word_that_fits_two_encodings_alike_is_refused_until_one_is_named(upload, encoding, word):
-    content = f"word,n\nplain,1\n{word},2\n".encode(encoding)
-    with pytest.raises(InvalidInput, match=r"could be in .*`encoding`") as refusal:
-        upload(content)
-    assert f"{encoding}, with '{word}'" in refusal.value.detail
-    assert upload(content, encoding=encoding).cells["word"] == ["plain", word]
+def test_prices_do_not_drown_the_words_that_tell_the_encoding(upload):
+    cities = ["Zürich", "São Paulo", "London"] * 100
+    content = "city;price\n" + "".join(f"{city};{at}\xa0{at + 100},50 €\n" for at, city in enumerate(cities, 1))
+    assert upload(content.encode("cp1252")).cells["city"] == cities
 
 
 @pytest.mark.parametrize(

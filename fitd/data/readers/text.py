@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import filterfalse, islice
@@ -15,16 +16,14 @@ from fitd.errors import InvalidInput, quoted
 
 AnyStr_co = TypeVar("AnyStr_co", str, bytes, covariant=True)
 _SAMPLE_BYTES = 64 << 10
-_CELL_ENDS = bytes.maketrans(bytes(range(32)) + b',;"', b"\n" * 35)
+# Letters and the spaces between them. A Chinese or Japanese character may end in an ASCII sign, or hold two digits.
+_PHRASE = re.compile(rb"(?: ?(?:[A-Za-z]++|(?:[\x81-\xfe]\d){2}|[\x80-\xff][@-~]?))++")
 # What people save tables in. With fewer to choose from, a few accents are enough to choose rightly.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "koi8-r"),
     *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )
-# chardet takes each to be as likely as the next, but most tables that are not in Unicode are in Windows-1252.
-_WESTERN_WEIGHT, _WESTERN_START = 1.7, 0.004
-_CLEAR_LEAD = 1.25  # times the next score
 
 
 class Reader(Protocol[AnyStr_co]):
@@ -91,33 +90,22 @@ def lines_of(stream: Reader[AnyStr]) -> Iterator[AnyStr]:
 
 
 def _detect(path: Path) -> str:
-    sample = _sample(path)
-    ranking = chardet.detect_all(
-        sample, max_bytes=_SAMPLE_BYTES, ignore_threshold=True, include_encodings=_ENCODINGS, compat_names=False
-    )
-    scores = {one["encoding"] or "utf-8": one["confidence"] for one in ranking}
-    scores["cp1252"] = _WESTERN_WEIGHT * scores.get("cp1252", 0) + _WESTERN_START
-    best = max(scores, key=scores.__getitem__)
-    for other in (other for other, score in scores.items() if other != best and score * _CLEAR_LEAD > scores[best]):
-        for word in sample.split():
-            if (own := word.decode(best, "replace")) != (rival := word.decode(other, "replace")):
-                raise InvalidInput(
-                    f"The file could be in {best}, with {quoted(own)}, or in {other}, with {quoted(rival)}; set the "
-                    "option `encoding`, or save it as UTF-8.",
-                    code="ambiguous_encoding",
-                )
-    return best
+    found = chardet.detect(_sample(path), include_encodings=_ENCODINGS, compat_names=False, max_bytes=_SAMPLE_BYTES)
+    return found["encoding"] or "utf-8"
 
 
 def _sample(path: Path) -> bytes:
-    """The cells that are not ASCII, wherever they stand: among thousands of digits they would count for nothing."""
-    cells: dict[bytes, None] = {}
+    """The phrases that are not ASCII, wherever they stand, and a few others, which tell the language.
+
+    Among all the digits and words of a table, they would count for nothing.
+    """
     with path.open("rb") as file:
         start = file.read(_SAMPLE_BYTES)
         if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in start[:4]:
             return start
         file.seek(0)
         blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(limits.ROW_BYTES), b"")
-        for block in islice(filterfalse(bytes.isascii, blocks), 16):
-            cells |= dict.fromkeys(filterfalse(bytes.isascii, block.translate(_CELL_ENDS).split(b"\n")))
-    return b"".join(cell + b" " for cell in cells)
+        phrases = _PHRASE.findall(b"".join(islice(filterfalse(bytes.isascii, blocks), 16)))
+    telling = dict.fromkeys(filterfalse(bytes.isascii, phrases))
+    others = islice(filter(bytes.isascii, phrases), 6 * len(telling))
+    return b" ".join((b"", *telling, *others, b"")) if telling else b""
