@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fitd.columns import Array
-from fitd.ml.network import Head, Network, combine
+from fitd.ml.network import Head, Network, combine, stacked
 from fitd_workers.gradient.engine import Pulse
 from fitd_workers.gradient.gpu.cohort import on_device_thread
 from fitd_workers.gradient.gpu.tenancy import using
@@ -28,19 +28,16 @@ def answers_on(device: str, networks: list[Network], head: Head, blocks: Iterabl
 
 
 def _answers(device: torch.device, networks: list[Network], head: Head, blocks: Iterable[Array], pulse: Pulse) -> Array:
-    def send(arrays: Array | list[Array]) -> Tensor:
-        return torch.as_tensor(np.asarray(arrays, np.float32), device=device)
+    def send(array: Array) -> Tensor:
+        return torch.as_tensor(np.asarray(array, np.float32), device=device)
 
-    layers = [
-        (send([one.weight for one in peers]), send([one.bias for one in peers]), peers[0].activation)
-        for peers in zip(*networks, strict=True)
-    ]
+    layers = [(send(layer.weight[:, 0]), send(layer.bias[:, 0]), layer.activation) for layer in stacked(networks)]
     rows, answers = max(1, PIECE_NUMBERS // max(bias.numel() for _, bias, _ in layers)), []
     for block in blocks:
         for first in range(0, len(block), rows):
             pulse()
             x = send(block[first : first + rows]).expand(len(networks), -1, -1)
             for weight, bias, activation in layers:
-                x = ACTIVATIONS[activation](torch.baddbmm(bias[:, None], x, weight.mT))
+                x = ACTIVATIONS[activation](torch.baddbmm(bias, x, weight.mT))
             answers.append(combine(as_array(x), head))
     return np.concatenate(answers)
