@@ -1,6 +1,6 @@
 /** The frame of a page, and the cards on it. */
 
-import { useEffect, useId, useRef } from "preact/hooks";
+import { useEffect, useId, useLayoutEffect, useRef } from "preact/hooks";
 import { html } from "../lib/html.js";
 import { Loaded } from "./messages.js";
 
@@ -10,7 +10,8 @@ export function Page({ title, tabTitle = title, badge, facts = [], actions, chil
   useEffect(() => {
     document.title = `${tabTitle} · fitd`;
   }, [tabTitle]);
-  useEffect(() => {
+  // Before the page shows: later, this could take the focus from someone who has already moved on.
+  useLayoutEffect(() => {
     scrollTo(0, 0);
     heading.current.focus({ preventScroll: true }); // so that the keyboard and screen readers start at the new page
   }, []);
