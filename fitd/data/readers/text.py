@@ -105,7 +105,8 @@ def _sample(path: Path) -> bytes:
             return start
         file.seek(0)
         blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(limits.ROW_BYTES), b"")
-        phrases = _PHRASE.findall(b"".join(islice(filterfalse(bytes.isascii, blocks), 16)))
+        chosen = list(islice(filterfalse(bytes.isascii, blocks), 16))
+    phrases = _PHRASE.findall(b"".join(chosen))
     telling = dict.fromkeys(filterfalse(bytes.isascii, phrases))
     others = islice(filter(bytes.isascii, phrases), 6 * len(telling))
     return b" ".join((b"", *telling, *others, b"")) if telling else b""
