@@ -5,10 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cache as cached
 from typing import TypeVar
-
-from threadpoolctl import ThreadpoolController
 
 from fitd.errors import FitdError, NotFound, StorageFull
 from fitd.specs.base import Notice
@@ -20,6 +17,7 @@ from fitd.store.queue import Claim, ClaimLost
 from fitd_workers import disk_faults
 from fitd_workers.pruner import Pruned, Pruner
 from fitd_workers.recorder import Controls, Recorder, Stopping
+from fitd_workers.threads import one_blas_thread
 from fitd_workers.training import job as training
 from fitd_workers.training.assignment import Assignment, Outcome
 
@@ -28,7 +26,6 @@ log = logging.getLogger("fitd.worker")
 Result = TypeVar("Result")
 _ARTIFACTS: tuple[blobs.Kind, ...] = ("trace", "curves")
 _RETRY_SECONDS = (0.1, 2.0)  # the first wait and the longest
-thread_pools = cached(ThreadpoolController)  # Finding the libraries takes milliseconds.
 
 
 def run(db: Database, claim: Claim, device: str = "cpu", controls: Controls | None = None) -> bool:
@@ -118,7 +115,7 @@ class _Attempt:
         self.pruner = self._patiently(lambda: self._pruner(epochs))
         try:
             # The trainers bring their own threads, which BLAS's would only spin against.
-            with thread_pools().limit(limits=1, user_api="blas"):
+            with one_blas_thread():
                 return training.run(assignment, self.pruner or self.recorder)
         except (ClaimLost, Stopping):
             raise

@@ -15,6 +15,7 @@ from fitd_workers import attempt, company, disk_faults
 from fitd_workers.recorder import Controls
 from fitd_workers.roster import Roster
 from fitd_workers.sweeping import Sweeper
+from fitd_workers.threads import thread_pools
 
 log = logging.getLogger("fitd.worker")
 
@@ -22,7 +23,7 @@ _LOOK_ANYWAY_SECONDS = 1.0
 
 
 def prepare() -> None:
-    attempt.thread_pools()
+    thread_pools()
     gc.freeze()  # Or the first full collection walks every imported module, in the middle of some short job.
 
 

@@ -3,10 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import copy_context
+from functools import cache
 from itertools import chain, islice
 from time import monotonic
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from fitd_workers.monitor import Monitor
 
@@ -15,6 +19,13 @@ _SECONDS_A_THREAD = 0.005  # Beyond two, threads join one by one, since a short 
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
+
+thread_pools = cache(ThreadpoolController)  # Finding the libraries takes milliseconds.
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    limited: AbstractContextManager[object] = thread_pools().limit(limits=1, user_api="blas")
+    return limited
 
 
 def in_threads(

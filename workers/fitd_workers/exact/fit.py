@@ -3,10 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from fitd.errors import JobFailure
 from fitd.ml.network import Head
@@ -19,10 +17,9 @@ from fitd_workers.exact.passes import Passes
 from fitd_workers.exact.problem import Problem
 from fitd_workers.exact.solution import ExactFit
 from fitd_workers.monitor import Monitor
+from fitd_workers.threads import one_blas_thread
 
 MOST_NEWTON_WORK = 2e11  # rows × coefficients², the cost of one step
-
-_thread_pools = cache(ThreadpoolController)
 
 
 def fit_exact(
@@ -40,7 +37,7 @@ def fit_exact(
     deadline = time.monotonic() + (spec.max_seconds or math.inf)
     options = spec.hyperparameters
     # The threads share out chunks. BLAS's own would make the last bits depend on their number.
-    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+    with one_blas_thread(), np.errstate(all="ignore"):
         passes = Passes(blocks, len(inputs), outputs, monitor, deadline)
         try:
             fit = _solve(
