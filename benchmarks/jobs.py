@@ -17,7 +17,7 @@ from benchmarks.peers.running import running
 from benchmarks.rows import Row, Verdict, advantage, against, at_least, number, unequal
 from benchmarks.run import Run, finished, scratch, serve
 from benchmarks.timing import in_turns
-from fitd import machine
+from fitd.runtime import machine
 from tests.service import NO_SPLIT, Service
 
 TINY_ROWS, TINY_MS = 150, 25

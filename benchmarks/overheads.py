@@ -11,11 +11,11 @@ from benchmarks.run import Run, finished, serve, settle
 from benchmarks.timing import fastest, seconds
 from benchmarks.training.on_fitd import Jobs
 from benchmarks.training.shapes import Shape, examples
-from fitd import machine
-from fitd.ml.rows import Rows
+from fitd.encoding.rows import Rows
+from fitd.runtime import machine
 from fitd.specs.job import JobSpec
-from fitd_workers.gradient import loop
-from fitd_workers.monitor import Unwatched
+from fitd_workers.trainers.gradient import loop
+from fitd_workers.training.monitor import Unwatched
 from tests.service import Service
 
 CHECKPOINT_SECONDS = 1  # a tenth of the default, so that a short job has one

@@ -9,7 +9,7 @@ from sqlalchemy import insert
 
 from benchmarks.rows import NOT_INSTALLED, Row, at_most
 from benchmarks.run import Run, scratch
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 from fitd.store import jobs, queue, tables
 from fitd.store.database import Database
 from fitd.store.migrate import migrate

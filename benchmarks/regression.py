@@ -16,7 +16,7 @@ from benchmarks import files
 from benchmarks.rows import Row, against, unequal
 from benchmarks.run import Run, finished, serve
 from benchmarks.timing import fastest, seconds
-from fitd import machine
+from fitd.runtime import machine
 from tests.service import NO_SPLIT, Service
 
 FEATURES = files.names(20)

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.peers import VENVS
 from benchmarks.rows import Figure, Row, number
 from benchmarks.run import Run
-from fitd import machine
+from fitd.runtime import machine
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 MET = {True: "yes", False: "**no**", None: "?"}

@@ -20,7 +20,7 @@ import numpy as np
 from benchmarks import files
 from benchmarks.rows import Row, against, unequal
 from benchmarks.run import Run, serve
-from fitd import machine
+from fitd.runtime import machine
 from tests.service import Service
 
 WARM_UP_TRIALS = 4

@@ -9,12 +9,12 @@ import orjson
 
 from fitd.data.ingest import ingest_request
 from fitd.model import archive
+from fitd.planning.resolve import resolve
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
-from fitd.specs.resolve import resolve
-from fitd_workers.monitor import Unwatched
 from fitd_workers.training.assignment import Assignment
 from fitd_workers.training.job import run
+from fitd_workers.training.monitor import Unwatched
 
 NO_SPLIT = {"validation": 0, "test": 0}
 

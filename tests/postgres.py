@@ -12,7 +12,7 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 from fitd.store.database import Database
 from fitd.store.migrate import migrate
 

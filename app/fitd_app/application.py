@@ -15,9 +15,9 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from threadpoolctl import threadpool_limits
 
-from fitd import logs
 from fitd.data.limits import MIB
-from fitd.settings import Settings
+from fitd.runtime import logs
+from fitd.runtime.settings import Settings
 from fitd.store.watcher import Watcher
 from fitd_app import dashboard, openapi
 from fitd_app.backend import Backend

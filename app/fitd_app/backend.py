@@ -13,7 +13,7 @@ from typing import Annotated, Concatenate, ParamSpec, TypeVar
 from fastapi import Depends, Request
 from sqlalchemy import Connection
 
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 from fitd.specs.token import Token
 from fitd.store import failures, models, sizes, tokens
 from fitd.store.watcher import Watcher

@@ -5,10 +5,10 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from math import prod
 
-from fitd import machine
 from fitd.model import archive
 from fitd.model.trained import TrainedModel
-from fitd.settings import Settings
+from fitd.runtime import machine
+from fitd.runtime.settings import Settings
 from fitd.store import models
 from fitd.store.database import Database
 

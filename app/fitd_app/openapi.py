@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel
 
-from fitd.data.writers import MEDIA_TYPES
+from fitd.data.output.writers import MEDIA_TYPES
 from fitd.specs.problem import Problem
 from fitd_app import problems
 from fitd_app.parameters import ModelRef

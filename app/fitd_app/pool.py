@@ -18,7 +18,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from threadpoolctl import threadpool_limits
 
 from fitd.errors import FitdError, InvalidInput, Unavailable
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 from fitd_app.heavy.uploads import warm_up
 from fitd_app.library import Library
 

@@ -9,7 +9,7 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from fitd.errors import Unavailable
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 from fitd_app.scratch import scratch_folder
 
 GRACE_SECONDS = 3  # for requests in flight when the server is told to stop

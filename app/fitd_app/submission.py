@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import partial
 
 from fitd.errors import InvalidInput, NotFound
+from fitd.families.memory import needed_bytes
+from fitd.families.placement import gpu_saving
+from fitd.planning.resolve import resolve
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import Job, JobSpec
-from fitd.specs.memory import needed_bytes
 from fitd.specs.network import ContinuedInit
-from fitd.specs.placement import gpu_saving
-from fitd.specs.resolve import resolve
 from fitd.store import datasets, idempotency, jobs, models, workers
 from fitd.store.ownership import Caller
 from fitd_app.library import Library

@@ -18,15 +18,15 @@ from benchmarks.rows import NOT_INSTALLED, Row, advantage, against, at_least, ju
 from benchmarks.run import Run, finished, serve
 from benchmarks.timing import in_turns, seconds
 from benchmarks.training.shapes import Layers, Shape, examples
-from fitd.ml.network import Layer
-from fitd.ml.rows import Rows
+from fitd.encoding.rows import Rows
+from fitd.families.dense.network import Layer
 from fitd.specs.history import Epoch
 from fitd.specs.job import JobSpec
-from fitd_workers.gradient.gpu.cohort import train_together
-from fitd_workers.gradient.initial import initial_parameters
-from fitd_workers.gradient.loop import train
-from fitd_workers.gradient.problem import Problem
-from fitd_workers.monitor import Unwatched
+from fitd_workers.trainers.gradient.engines.cuda.cohort import train_together
+from fitd_workers.trainers.gradient.initial import initial_parameters
+from fitd_workers.trainers.gradient.loop import train
+from fitd_workers.trainers.gradient.problem import Problem
+from fitd_workers.training.monitor import Unwatched
 from tests.service import FITD
 
 SHAPES = [

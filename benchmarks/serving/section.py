@@ -13,7 +13,7 @@ from benchmarks.run import Run, serve
 from benchmarks.serving import posts, servers
 from benchmarks.serving.posts import NETWORK, Served
 from benchmarks.timing import in_turns
-from fitd import machine
+from fitd.runtime import machine
 from fitd.specs.hyperparameters import MAX_EPOCHS
 from tests.service import eventually
 

@@ -14,7 +14,7 @@ def backup(file: Path, overwrite: bool) -> None:
 
     To restore it, put FILE into an empty FITD_DATA_DIR under the name fitd.db.
     """
-    from fitd.settings import Settings
+    from fitd.runtime.settings import Settings
     from fitd.store.backup import write
     from fitd.store.database import Database
 

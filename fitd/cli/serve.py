@@ -20,13 +20,13 @@ import click
 )
 def serve(host: str, port: int, workers: int | None, http_processes: int) -> None:
     """Migrate the database, serve the API and supervise local workers."""
-    from fitd import logs
-    from fitd.settings import Settings
+    from fitd.runtime import logs
+    from fitd.runtime.settings import Settings
     from fitd.store import tokens
     from fitd.store.database import Database
     from fitd.store.migrate import migrate
     from fitd_app import server
-    from fitd_workers.supervisor import Supervisor
+    from fitd_workers.supervisor.supervisor import Supervisor
 
     logs.configure()
     settings = Settings()

@@ -55,7 +55,7 @@ def delete(name: str) -> None:
 
 @contextmanager
 def _transaction() -> Iterator["Connection"]:
-    from fitd.settings import Settings
+    from fitd.runtime.settings import Settings
     from fitd.store.database import Database
     from fitd.store.migrate import migrate
 

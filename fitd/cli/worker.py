@@ -27,13 +27,13 @@ _MOST_TASKS = 64  # Each holds a connection, of which Postgres allows 100 by def
 @click.pass_context
 def worker(context: click.Context, device: str, workers: int | None, ray: str | None, cpus: int, gpus: float) -> None:
     """Take jobs from the database and run them."""
-    from fitd import logs
-    from fitd.settings import Settings
+    from fitd.runtime import logs
+    from fitd.runtime.settings import Settings
     from fitd.store.database import Database
     from fitd.store.migrate import migrate
     from fitd_workers.cluster.request import Request
-    from fitd_workers.supervision import Supervision
-    from fitd_workers.supervisor import Supervisor
+    from fitd_workers.supervisor.supervision import Supervision
+    from fitd_workers.supervisor.supervisor import Supervisor
 
     logs.configure()
     settings = Settings()

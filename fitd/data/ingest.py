@@ -8,10 +8,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from fitd.data import limits
-from fitd.data.decide import are_few, decide_type, with_spellings
-from fitd.data.documents import load_json
-from fitd.data.notes import column_notes
-from fitd.data.profile import profile_column
+from fitd.data.inference.decide import are_few, decide_type, with_spellings
+from fitd.data.inference.notes import column_notes
+from fitd.data.inference.profile import profile_column
+from fitd.data.parsing.documents import load_json
 from fitd.data.readers import open_source
 from fitd.data.readers.json import JsonRows
 from fitd.data.readers.source import Source

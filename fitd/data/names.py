@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from fitd.data.words import tidy
+from fitd.data.parsing.words import tidy
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Notice
 

@@ -17,7 +17,7 @@ import numpy as np
 import orjson
 
 from fitd.columns import Array, Coded, Columns, Values
-from fitd.data.values import CODED_TYPES
+from fitd.data.parsing.values import CODED_TYPES
 from fitd.errors import FitdError
 from fitd.specs.base import Label
 from fitd.specs.dataset import ColumnSchema

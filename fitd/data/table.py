@@ -10,11 +10,11 @@ import numpy as np
 
 from fitd.columns import Coded, Columns, Values
 from fitd.data import limits
-from fitd.data.labels import as_label, as_value, as_written
 from fitd.data.names import absent, bind
+from fitd.data.parsing.labels import as_label, as_value, as_written
+from fitd.data.parsing.values import CODED_TYPES, CellReader, recoded
+from fitd.data.parsing.words import Unreadable
 from fitd.data.storage import open_table
-from fitd.data.values import CODED_TYPES, CellReader, recoded
-from fitd.data.words import Unreadable
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.dataset import Column, ColumnSchema, Profile
 

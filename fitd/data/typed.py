@@ -10,14 +10,14 @@ from typing import TypeVar
 
 from fitd.columns import Columns
 from fitd.data import limits
-from fitd.data.ambiguity import Habits
-from fitd.data.cast import cast
-from fitd.data.cells import empty
-from fitd.data.decide import decide_schema, decide_type
-from fitd.data.evidence import Evidence
+from fitd.data.inference.ambiguity import Habits
+from fitd.data.inference.decide import decide_schema, decide_type
+from fitd.data.inference.evidence import Evidence
 from fitd.data.names import absent, bind
+from fitd.data.parsing.cast import cast
+from fitd.data.parsing.cells import empty
+from fitd.data.parsing.values import CellReader, bad_cell
 from fitd.data.readers.source import Batch, Source
-from fitd.data.values import CellReader, bad_cell
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.specs.dataset import ColumnSchema, ColumnType, DatasetOptions, DecimalMark
 

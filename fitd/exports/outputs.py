@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array
-from fitd.data.labels import as_text
-from fitd.data.numbers import EXACT_INTEGERS
-from fitd.ml.target import Classes
+from fitd.data.parsing.labels import as_text
+from fitd.data.parsing.numbers import EXACT_INTEGERS
+from fitd.encoding.target import Classes
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Label
 

@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fitd.columns import Array
+from fitd.encoding.features import Category, Elements, Encoding, Number, width
+from fitd.encoding.rows import Input
+from fitd.encoding.target import Amounts
 from fitd.errors import InvalidInput, quoted
 from fitd.exports.outputs import about_outputs
-from fitd.ml.features import Category, Elements, Encoding, Number, width
-from fitd.ml.network import Layer, Network, forward
-from fitd.ml.rows import Input
-from fitd.ml.target import Amounts
+from fitd.families.dense.network import Layer, Network, forward
 from fitd.model.trained import TrainedModel
 
 TOLERANCE = 1e-3  # of a logit, or of the target's spread

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from fitd.data.labels import as_text, as_written
 from fitd.data.names import unique_names
-from fitd.data.writers import Part
-from fitd.ml.target import Classes
+from fitd.data.output.writers import Part
+from fitd.data.parsing.labels import as_text, as_written
+from fitd.encoding.target import Classes
 from fitd.model.prediction import Prediction
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Label

@@ -12,11 +12,11 @@ from typing import IO, Any, Literal
 import orjson
 
 from fitd.columns import Columns, row_count, take
-from fitd.data.kept import kept_names, kept_value
 from fitd.data.names import flattened
-from fitd.data.writers import Dialect, Part, TableFormat, write_table
+from fitd.data.output.kept import kept_names, kept_value
+from fitd.data.output.writers import Dialect, Part, TableFormat, write_table
+from fitd.encoding.encoder import Surprises
 from fitd.errors import InvalidInput
-from fitd.ml.encoder import Surprises
 from fitd.model.answer_table import answer_columns, answer_header
 from fitd.model.prediction import Prediction
 from fitd.model.trained import TrainedModel
@@ -64,9 +64,9 @@ def answer_file(
 ) -> list[Notice]:
     """The same for a file of any dataset format, or one picture."""
     # Imported here, since the process that answers requests imports this module and reads no files.
+    from fitd.data.output.scoring import dialect_of, kept_cells
     from fitd.data.readers import open_source
     from fitd.data.readers.source import Batch
-    from fitd.data.scoring import dialect_of, kept_cells
     from fitd.data.typed import TypedFile
 
     for option in ("like", "image_size"):

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, numpy
 
 from fitd.errors import InvalidInput
-from fitd.ml.network import Layer
+from fitd.families.dense.network import Layer
 from fitd.model import consistency
 from fitd.model.description import FORMAT, Description
 from fitd.model.trained import TrainedModel

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fitd.data.values import CODED_TYPES
+from fitd.data.parsing.values import CODED_TYPES
+from fitd.encoding.features import Category, Elements, Encoding, Number, width
+from fitd.encoding.target import Amounts, Classes
 from fitd.errors import FitdError
-from fitd.ml.features import Category, Elements, Encoding, Number, width
-from fitd.ml.target import Amounts, Classes
 from fitd.model.description import Description
 from fitd.model.trained import TrainedModel
 from fitd.specs.dataset import ColumnSchema

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fitd.ml.features import Encoding
-from fitd.ml.target import Target
+from fitd.encoding.features import Encoding
+from fitd.encoding.target import Target
 from fitd.specs.base import Shape
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.metrics import Metrics

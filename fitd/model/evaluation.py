@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from fitd.columns import Array
-from fitd.data.labels import as_label
-from fitd.ml.metrics import class_scores, mean_loss, regression_scores
-from fitd.ml.target import Amounts, Classes
+from fitd.data.parsing.labels import as_label
+from fitd.encoding.target import Amounts, Classes
+from fitd.metrics.scores import class_scores, mean_loss, regression_scores
 from fitd.model.labelled import Labelled, read_labelled
 from fitd.model.source import Source
 from fitd.model.trained import TrainedModel

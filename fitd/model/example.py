@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fitd.data.labels import as_value
-from fitd.ml.calendar import DAY_SECONDS
-from fitd.ml.features import Category, Elements, Number
+from fitd.data.parsing.labels import as_value
+from fitd.encoding.calendar import DAY_SECONDS
+from fitd.encoding.features import Category, Elements, Number
 from fitd.model.description import Description
 
 

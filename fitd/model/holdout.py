@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitd.columns import Array, coded, numbers
-from fitd.ml.splits import AtRandom, ByKey, ByOrder, Parts, Splitter, key_places
 from fitd.model.labelled import Labelled
 from fitd.model.source import Source
+from fitd.model.splits import AtRandom, ByKey, ByOrder, Parts, Splitter, key_places
 from fitd.specs.job import JobSpec
 from fitd.specs.split import DEFAULT_SHARE, part_named
 

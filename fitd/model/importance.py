@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from fitd.columns import Array
-from fitd.ml.metrics import mean_loss
-from fitd.ml.network import ACTIVATIONS, combine, forward
-from fitd.ml.target import Amounts
+from fitd.encoding.target import Amounts
+from fitd.families.dense.network import ACTIVATIONS, combine, forward
+from fitd.metrics.scores import mean_loss
 from fitd.model.evaluation import encoded_for, labelled_for
 from fitd.model.holdout import Holdout
 from fitd.model.labelled import Labelled, usable_rows

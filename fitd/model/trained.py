@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array, Columns, row_count, take
-from fitd.data.flat_rows import FlatRows
-from fitd.data.labels import as_value
-from fitd.data.parse import RowParser
+from fitd.data.parsing.flat_rows import FlatRows
+from fitd.data.parsing.labels import as_value
+from fitd.data.parsing.requests import RowParser
+from fitd.encoding.encoder import MOST_UNSEEN, Encoder, Surprises
+from fitd.encoding.target import Amounts, Classes
 from fitd.errors import InvalidInput, listed, quoted
-from fitd.ml.encoder import MOST_UNSEEN, Encoder, Surprises
-from fitd.ml.intervals import half_width
-from fitd.ml.network import Network, answer, combine, forward, stacked
-from fitd.ml.target import Amounts, Classes
+from fitd.families.dense.network import Network, answer, combine, forward, stacked
+from fitd.metrics.intervals import half_width
 from fitd.model.description import Description
 from fitd.model.example import example_row
 from fitd.model.prediction import Prediction

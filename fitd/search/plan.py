@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from fitd.errors import InvalidInput
+from fitd.families.placement import gpu_saving
 from fitd.search import space as spaces
 from fitd.search.space import Point, Space, Tried
 from fitd.search.variants import Base, Document, Variant
@@ -14,7 +15,6 @@ from fitd.specs.base import Shape
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import LOWER_IS_BETTER
-from fitd.specs.placement import gpu_saving
 from fitd.specs.sweep import Search
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from fitd.errors import InvalidInput, quoted, suggestion
+from fitd.families.sizes import held_out_by_column
 from fitd.search import probing
 from fitd.search import space as spaces
 from fitd.search.plan import Plan
@@ -14,8 +15,7 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import METRIC_NAMES
-from fitd.specs.resolve.refusals import refusal
-from fitd.specs.sizes import held_out_by_column
+from fitd.specs.refusals import refusal
 from fitd.specs.split import DEFAULT_SHARE, Split
 from fitd.specs.sweep import DEFAULT_TRIALS, MAX_TRIALS, Search, SweepSpec
 

@@ -10,7 +10,7 @@ from fitd.search.space import Point, Space
 from fitd.search.variants import Base, Variant
 from fitd.specs.job import JobSpec
 from fitd.specs.network import ContinuedInit
-from fitd.specs.resolve.refusals import refusal
+from fitd.specs.refusals import refusal
 from fitd.specs.sweep import Dimension
 
 Runs = Callable[[Point], Variant]

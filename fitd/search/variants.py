@@ -7,11 +7,11 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from fitd.errors import InvalidInput, quoted
+from fitd.planning.resolve import resolve
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
-from fitd.specs.resolve import resolve
-from fitd.specs.resolve.refusals import Inapplicable, refusal
+from fitd.specs.refusals import Inapplicable, refusal
 from fitd.specs.schedule import Schedule
 from fitd.specs.sweep import Params
 

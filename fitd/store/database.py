@@ -13,7 +13,7 @@ from time import monotonic, sleep
 from sqlalchemy import Connection
 
 from fitd.errors import InvalidInput
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 from fitd.store import engines, failures, wakeups
 
 _POLL_SECONDS = 0.0005

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, delete, func, select
 
-from fitd import machine
 from fitd.errors import InvalidInput
+from fitd.runtime import machine
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
 from fitd.specs.worker import Worker

@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from fitd.errors import InvalidInput, NotFound, Unavailable
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 from fitd_app.lookups import Lookup, settle
 from fitd_app.pool import Pool
 from tests.api import tasks

@@ -8,7 +8,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from fitd.data.writers import table_bytes
+from fitd.data.output.writers import table_bytes
 from fitd.errors import InvalidInput
 from fitd.model.answers import Wanted, answer_file, answer_rows
 from fitd.specs.dataset import Dataset, DatasetOptions

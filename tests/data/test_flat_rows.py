@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitd.data.dates import moments, read_date
-from fitd.data.documents import load_json
-from fitd.data.flat_rows import FlatRows
-from fitd.data.numbers import read_number
-from fitd.data.parse import RowParser
-from fitd.data.words import Unreadable
+from fitd.data.parsing.dates import moments, read_date
+from fitd.data.parsing.documents import load_json
+from fitd.data.parsing.flat_rows import FlatRows
+from fitd.data.parsing.numbers import read_number
+from fitd.data.parsing.requests import RowParser
+from fitd.data.parsing.words import Unreadable
 from fitd.errors import InvalidInput
 from fitd.specs.dataset import ColumnSchema, Reading
 from tests.data.test_requests import listed

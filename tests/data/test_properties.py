@@ -11,13 +11,13 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitd.data.cast import cast
-from fitd.data.cells import from_strings
-from fitd.data.readers.delimiter import split
+from fitd.data.layout.delimiter import split
+from fitd.data.parsing.cast import cast
+from fitd.data.parsing.cells import from_strings
+from fitd.data.parsing.values import CellReader
+from fitd.data.parsing.words import Unreadable
 from fitd.data.readers.regular import split_regular
 from fitd.data.storage import open_table, write_table
-from fitd.data.values import CellReader
-from fitd.data.words import Unreadable
 from fitd.errors import FitdError
 from fitd.specs.dataset import ColumnSchema, Reading
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitd.ml.network import answer
-from fitd.ml.rows import Input, Rows
+from fitd.encoding.rows import Input, Rows
+from fitd.families.dense.network import answer
 from fitd.specs.job import JobSpec
-from fitd_workers.exact.fit import fit_exact
-from fitd_workers.exact.solution import ExactFit
-from fitd_workers.monitor import Unwatched
+from fitd_workers.trainers.exact.fit import fit_exact
+from fitd_workers.trainers.exact.solution import ExactFit
 from fitd_workers.training.coefficients import coefficient_table
+from fitd_workers.training.monitor import Unwatched
 
 
 @dataclass

@@ -4,10 +4,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from fitd.ml.rows import Input, Rows
+from fitd.encoding.rows import Input, Rows
 from fitd.specs.job import JobSpec
-from fitd_workers.exact import fit as solver
-from fitd_workers.monitor import Unwatched
+from fitd_workers.trainers.exact import fit as solver
+from fitd_workers.training.monitor import Unwatched
 from tests.exact.fitting import classes_from, fitted
 
 HEADS = ["values", "sigmoid", "softmax"]

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitd.columns import coded
-from fitd.data.parse import RowParser
+from fitd.data.parsing.requests import RowParser
+from fitd.encoding.features import width
+from fitd.encoding.statistics import Coding, fit_category, fit_date, fit_elements, fit_number
+from fitd.encoding.target import Amounts, Classes
 from fitd.exports import export
-from fitd.ml.features import width
-from fitd.ml.network import ACTIVATIONS, Layer
-from fitd.ml.statistics import Coding, fit_category, fit_date, fit_elements, fit_number
-from fitd.ml.target import Amounts, Classes
+from fitd.families.dense.network import ACTIVATIONS, Layer
 from fitd.model.description import Description
 from fitd.model.trained import TrainedModel
 from fitd.specs.dataset import ColumnSchema, Reading

@@ -34,7 +34,7 @@ def benchmark(*, on_cpu: bool) -> bool:
     from benchmarks import report
     from benchmarks.gpu.section import measure
     from benchmarks.run import Run
-    from fitd_workers.gradient.gpu import tenancy
+    from fitd_workers.trainers.gradient.engines.cuda import tenancy
     from tests.gpu.stand_in import StandIn
 
     run = Run(quick=on_cpu, seed=random.randrange(10_000), data=None)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fitd_workers.gradient.gpu import tenancy
+from fitd_workers.trainers.gradient.engines.cuda import tenancy
 from tests.gpu.stand_in import StandIn
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")

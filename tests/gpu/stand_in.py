@@ -27,7 +27,7 @@ class Recording(TorchDispatchMode):
 
 
 class StandIn:
-    """Has the methods of `fitd_workers.gradient.gpu.cuda.Gpu`."""
+    """Has the methods of `fitd_workers.trainers.gradient.engines.cuda.cuda.Gpu`."""
 
     def __init__(self, name="cpu"):
         self.device = torch.device("meta" if name == "meta" else "cpu")

@@ -5,9 +5,9 @@ import threading
 import numpy as np
 import pytest
 
-from fitd.ml.network import answer
-from fitd_workers.gradient.gpu import answers
-from fitd_workers.gradient.gpu.cohort import train_together
+from fitd.families.dense.network import answer
+from fitd_workers.trainers.gradient.engines.cuda import answers
+from fitd_workers.trainers.gradient.engines.cuda.cohort import train_together
 from tests.gpu.recipes import RECIPES, recipe
 
 

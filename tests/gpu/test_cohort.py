@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from fitd.errors import JobFailure
-from fitd_workers.gradient.gpu import engine
-from fitd_workers.gradient.gpu.cohort import train_together
-from fitd_workers.gradient.gpu.engine import GpuEngine
-from fitd_workers.monitor import Unwatched
+from fitd_workers.trainers.gradient.engines.cuda import engine
+from fitd_workers.trainers.gradient.engines.cuda.cohort import train_together
+from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
+from fitd_workers.training.monitor import Unwatched
 from tests.gpu.recipes import LAYERS, RECIPES, recipe
 from tests.gpu.test_replay import Checkpointing, assert_close
 

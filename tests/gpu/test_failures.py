@@ -9,11 +9,12 @@ import pytest
 import torch
 
 from fitd.errors import JobFailure
-from fitd_workers.gradient import torch_engine, torch_networks
-from fitd_workers.gradient.gpu import tenancy
-from fitd_workers.gradient.gpu.engine import GpuEngine
-from fitd_workers.gradient.gpu.self_check import capture_agrees
-from fitd_workers.gradient.torch_updates import Updates
+from fitd_workers.trainers.gradient.engines.cuda import tenancy
+from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
+from fitd_workers.trainers.gradient.engines.cuda.self_check import capture_agrees
+from fitd_workers.trainers.gradient.engines.torch import engine as torch_engine
+from fitd_workers.trainers.gradient.engines.torch import networks as torch_networks
+from fitd_workers.trainers.gradient.engines.torch.updates import Updates
 from tests.gpu.recipes import recipe
 from tests.gpu.stand_in import StandIn
 from tests.gpu.test_replay import assert_close

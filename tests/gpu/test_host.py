@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from fitd_workers.gradient.gpu import engine
-from fitd_workers.gradient.gpu.engine import GpuEngine
-from fitd_workers.gradient.order import RowOrder
-from fitd_workers.gradient.state import State
-from fitd_workers.monitor import Unwatched
+from fitd_workers.trainers.gradient.engines.cuda import engine
+from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
+from fitd_workers.trainers.gradient.order import RowOrder
+from fitd_workers.trainers.gradient.state import State
+from fitd_workers.training.monitor import Unwatched
 from tests.gpu.recipes import RECIPES, recipe
 from tests.gpu.stand_in import StandIn
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from fitd_workers.gradient import dropout
-from fitd_workers.gradient.gpu import engine
-from fitd_workers.gradient.gpu.engine import GpuEngine
-from fitd_workers.gradient.torch_networks import dropout_factor
-from fitd_workers.monitor import Unwatched
+from fitd_workers.trainers.gradient import dropout
+from fitd_workers.trainers.gradient.engines.cuda import engine
+from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
+from fitd_workers.trainers.gradient.engines.torch.networks import dropout_factor
+from fitd_workers.training.monitor import Unwatched
 from tests.gpu.recipes import RECIPES, recipe
 from tests.gradient.cases import Reference, flattened
 

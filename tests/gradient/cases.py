@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from fitd.ml.rows import Rows
+from fitd.encoding.rows import Rows
 from fitd.specs.job import JobSpec
-from fitd_workers.gradient import dropout
-from fitd_workers.gradient.initial import initial_parameters
-from fitd_workers.gradient.loop import train
-from fitd_workers.gradient.order import RowOrder
-from fitd_workers.gradient.problem import Problem
-from fitd_workers.monitor import Unwatched
+from fitd_workers.trainers.gradient import dropout
+from fitd_workers.trainers.gradient.initial import initial_parameters
+from fitd_workers.trainers.gradient.loop import train
+from fitd_workers.trainers.gradient.order import RowOrder
+from fitd_workers.trainers.gradient.problem import Problem
+from fitd_workers.training.monitor import Unwatched
 
 ACTIVATIONS = {
     "relu": nn.ReLU(),

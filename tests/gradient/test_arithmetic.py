@@ -6,9 +6,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitd.ml import network
-from fitd_workers.gradient import dropout
-from fitd_workers.gradient.kernel.chunks import shards_and_chunk
+from fitd.families.dense import network
+from fitd_workers.trainers.gradient import dropout
+from fitd_workers.trainers.gradient.engines.cpu.chunks import shards_and_chunk
 from tests.gradient.cases import ACTIVATIONS, OPTIMIZERS, Reference, case, flattened
 
 ENGINES = ["kernel", "torch"]

@@ -8,10 +8,10 @@ import torch
 from torch.optim import lr_scheduler
 
 from fitd.errors import JobFailure
-from fitd.ml.metrics import mean_loss
-from fitd.ml.network import answer
-from fitd_workers.gradient.initial import initial_parameters
-from fitd_workers.monitor import Unwatched
+from fitd.families.dense.network import answer
+from fitd.metrics.scores import mean_loss
+from fitd_workers.trainers.gradient.initial import initial_parameters
+from fitd_workers.training.monitor import Unwatched
 from tests.gradient.cases import Reference, case, flattened
 
 both_engines = pytest.mark.parametrize("engine", ["kernel", "torch"])

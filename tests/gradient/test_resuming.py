@@ -7,11 +7,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from fitd_workers.gradient import loop
-from fitd_workers.gradient.kernel import engine as kernel
-from fitd_workers.gradient.pace import Pace
-from fitd_workers.gradient.state import State
-from fitd_workers.monitor import Unwatched
+from fitd_workers.trainers.gradient import loop
+from fitd_workers.trainers.gradient.engines.cpu import engine as kernel
+from fitd_workers.trainers.gradient.pace import Pace
+from fitd_workers.trainers.gradient.state import State
+from fitd_workers.training.monitor import Unwatched
 from tests.gradient.cases import case, flattened
 
 LAYERS = [{"units": 70, "activation": "gelu", "dropout": 0.2}, {"units": 3, "activation": "tanh"}, {"units": 33}]

@@ -8,8 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from fitd.columns import Coded, take
-from fitd.ml.encoder import Encoder, Surprises
-from fitd.ml.statistics import BYTE_ROWS, Coding, fit_bytes, fit_category, fit_date, fit_elements, fit_number
+from fitd.encoding.encoder import Encoder, Surprises
+from fitd.encoding.statistics import BYTE_ROWS, Coding, fit_bytes, fit_category, fit_date, fit_elements, fit_number
 from fitd.specs.preprocessing import Preprocessing
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.special import huber
 from sklearn import metrics as reference
 
-from fitd.ml import curves
-from fitd.ml.metrics import best_f1_threshold, class_scores, mean_loss, regression_scores
+from fitd.metrics import curves
+from fitd.metrics.scores import best_f1_threshold, class_scores, mean_loss, regression_scores
 
 seeds = st.integers(0, 10**6)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from fitd.ml.network import Layer, combine, forward
+from fitd.families.dense.network import Layer, combine, forward
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 2), (1, 50, 2), (3, 50, 7), (1, 50, 8), (2, 5, 40), (1, 0, 3)])

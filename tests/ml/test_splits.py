@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitd.columns import Coded, coded
-from fitd.ml.splits import AtRandom, ByKey, ByOrder, key_places
+from fitd.model.splits import AtRandom, ByKey, ByOrder, key_places
 
 
 @given(st.lists(st.integers(1, 200), min_size=1, max_size=6), st.floats(0.01, 0.5), st.integers(0, 99))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from fitd.errors import InvalidInput
-from fitd.specs.memory import needed_bytes
+from fitd.families.memory import needed_bytes
 from fitd.specs.warnings import WarningCode
 from tests.in_process import NO_SPLIT, Local
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fitd.specs.placement import gpu_saving
+from fitd.families.placement import gpu_saving
 from fitd.specs.worker import Worker
 from fitd.store import demand, workers
 from tests.in_process import Local

@@ -8,9 +8,10 @@ from fitd.specs.dataset import Profile
 from fitd.specs.sweep import SweepSpec
 from fitd.store import blobs, datasets, sweeps
 from fitd.store.ownership import LOCAL
-from fitd_workers import attempt, claims
-from fitd_workers.recorder import Controls
-from fitd_workers.sweeping import Sweeper
+from fitd_workers.runner import attempt
+from fitd_workers.runner import worker as claims
+from fitd_workers.runner.recorder import Controls
+from fitd_workers.sweeps.sweeper import Sweeper
 from tests.in_process import Local
 from tests.store.samples import read, write
 

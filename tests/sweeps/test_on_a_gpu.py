@@ -9,12 +9,14 @@ import torch
 
 from fitd.store import history, jobs, queue, sweeps
 from fitd.store.ownership import LOCAL
-from fitd_workers import attempt, claims, company, recorder
-from fitd_workers.gradient.gpu import answers, tenancy
-from fitd_workers.gradient.gpu.engine import GpuEngine
-from fitd_workers.recorder import Controls
-from fitd_workers.roster import Roster
-from fitd_workers.sweeping import Sweeper
+from fitd_workers.runner import attempt, recorder
+from fitd_workers.runner import worker as claims
+from fitd_workers.runner.recorder import Controls
+from fitd_workers.supervisor.roster import Roster
+from fitd_workers.sweeps import trial_batch as company
+from fitd_workers.sweeps.sweeper import Sweeper
+from fitd_workers.trainers.gradient.engines.cuda import answers, tenancy
+from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
 from tests.gpu.stand_in import StandIn
 from tests.store.samples import read, write
 from tests.sweeps.samples import NETWORK, RATE, UNITS, post, swept

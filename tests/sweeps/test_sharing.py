@@ -4,9 +4,10 @@ import weakref
 import pytest
 
 from fitd.model import source
-from fitd_workers.monitor import Unwatched
-from fitd_workers.training import cautions, job, sharing
+from fitd_workers.sweeps import sharing
+from fitd_workers.training import cautions, job
 from fitd_workers.training.assignment import Assignment
+from fitd_workers.training.monitor import Unwatched
 from fitd_workers.training.problem import Problem
 from tests.sweeps.samples import RATE, UNITS, Worker, post, variants
 

@@ -6,9 +6,9 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 
-from fitd.ml.blend import Blend, blended
-from fitd.ml.network import Layer, forward
-from fitd.ml.relevance import relevance
+from fitd.families.blend import Blend, blended
+from fitd.families.dense.network import Layer, forward
+from fitd_workers.training.relevance import relevance
 from tests.in_process import NO_SPLIT, Local
 
 RANDOM = np.random.default_rng(0)

@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from fitd.errors import InvalidInput, JobFailure
 from fitd.model.evaluation import evaluate
 from fitd.model.importance import importance
-from fitd_workers.monitor import Unwatched
+from fitd_workers.training.monitor import Unwatched
 from tests.in_process import NO_SPLIT, Local
 
 LINEAR, LOGISTIC = {"type": "linear_regression"}, {"type": "logistic_regression"}

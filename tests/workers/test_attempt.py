@@ -10,9 +10,10 @@ import pytest
 from fitd.errors import JobFailure, StorageFull
 from fitd.store import blobs, cache, history, jobs, models, queue
 from fitd.store.ownership import LOCAL
-from fitd_workers import attempt, claims, recorder
-from fitd_workers.recorder import Controls
-from fitd_workers.sweeping import Sweeper
+from fitd_workers.runner import attempt, recorder
+from fitd_workers.runner import worker as claims
+from fitd_workers.runner.recorder import Controls
+from fitd_workers.sweeps.sweeper import Sweeper
 from fitd_workers.training.assignment import Outcome
 from tests.store.samples import SUMMARY, claim, dataset, job, points, progress, read, write
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from fitd import machine
 from fitd.errors import InvalidInput
-from fitd.settings import Settings
+from fitd.runtime import machine
+from fitd.runtime.settings import Settings
 from fitd.store.queue import Claim
-from fitd_workers import devices
-from fitd_workers.roster import Roster
+from fitd_workers.supervisor import devices
+from fitd_workers.supervisor.roster import Roster
 
 VERSION_1 = "5:cpu,cpuacct:/docker/x\n4:memory:/docker/x"
 

@@ -5,7 +5,7 @@ import pytest
 
 from fitd.store import jobs, workers
 from fitd.store.ownership import LOCAL
-from fitd_workers.supervisor import Supervisor
+from fitd_workers.supervisor.supervisor import Supervisor
 from tests.service import eventually, is_running
 from tests.store.samples import job, read, write
 
@@ -28,7 +28,7 @@ def stand_in(name, **contents):
     vars(sys.modules[name]).update(contents)
 
 stand_in("fitd_workers.training.job", run=run)
-stand_in("fitd_workers.gradient.loop", warm_up=lambda: None)
+stand_in("fitd_workers.trainers.gradient.loop", warm_up=lambda: None)
 """
 
 
@@ -37,7 +37,7 @@ def supervisor(db, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(SABOTAGE)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.chdir(tmp_path)  # for any core dump
-    monkeypatch.setattr("fitd_workers.supervision._STOP_SECONDS", 0.2)
+    monkeypatch.setattr("fitd_workers.supervisor.supervision._STOP_SECONDS", 0.2)
     return Supervisor(db.settings.model_copy(update={"lease_seconds": 1}), 1, "cpu")
 
 

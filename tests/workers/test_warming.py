@@ -2,8 +2,8 @@
 
 from filelock import FileLock
 
-from fitd_workers.gradient.kernel import compiling, steps
-from fitd_workers.gradient.loop import warm_up
+from fitd_workers.trainers.gradient.engines.cpu import compiling, steps
+from fitd_workers.trainers.gradient.loop import warm_up
 from tests.service import Service, eventually, is_running
 from tests.workers.samples import table
 
@@ -14,7 +14,7 @@ def test_an_exact_job_does_not_wait_for_the_first_compile(tmp_path, monkeypatch)
     with FileLock(compiling._cache_folder() / "compiling.lock"), Service(tmp_path, "--workers", "1") as service:
         job = service.submit(service.upload(table(50)), "y", model={"type": "linear_regression"})
         assert service.wait(job, 60)["status"] == "succeeded"
-        (compiler,) = [one for one in service.processes() if "fitd_workers.warming" in one.cmdline()]
+        (compiler,) = [one for one in service.processes() if "fitd_workers.runner.warming" in one.cmdline()]
         compiler.parent().kill()
         eventually(lambda: not is_running(compiler))
 

@@ -8,7 +8,7 @@ import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
-from fitd_workers.lifeline import die_with_parent
+from fitd_workers.supervisor.lifeline import die_with_parent
 
 _NICENESS = 5  # Predictions come first when the cores are full.
 
@@ -26,12 +26,12 @@ def main() -> None:
     die_with_parent()
 
     # Imported only now, so that the libraries' threads inherit the low priority.
-    from fitd import logs
-    from fitd.settings import Settings
+    from fitd.runtime import logs
+    from fitd.runtime.settings import Settings
     from fitd.store.database import Database
-    from fitd_workers import claims
-    from fitd_workers.roster import Roster
-    from fitd_workers.warming import Warming
+    from fitd_workers.runner import worker as claims
+    from fitd_workers.runner.warming import Warming
+    from fitd_workers.supervisor.roster import Roster
 
     logs.configure()
     stop, (interrupt, signalled) = threading.Event(), os.pipe()

@@ -7,7 +7,7 @@ import orjson
 from pydantic import BaseModel
 
 from fitd import exports
-from fitd.data.writers import TableFormat, table_bytes
+from fitd.data.output.writers import TableFormat, table_bytes
 from fitd.specs.history import Epoch
 from fitd.specs.model import Coefficient
 from fitd.store import datasets

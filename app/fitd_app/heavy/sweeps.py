@@ -3,10 +3,10 @@
 import hashlib
 from dataclasses import replace
 
+from fitd.families.memory import needed_bytes
 from fitd.search import planning
 from fitd.search import space as spaces
 from fitd.search.plan import Proposer
-from fitd.specs.memory import needed_bytes
 from fitd.specs.sweep import Sweep, SweepSpec
 from fitd.store import idempotency, sweeps, workers
 from fitd.store.ownership import Caller

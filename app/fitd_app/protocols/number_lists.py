@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import simdjson
 
-from fitd.data.documents import load_json
 from fitd.data.limits import MIB
+from fitd.data.parsing.documents import load_json
 from fitd.specs.inference import InferenceRequest, Tensor
 
 _LONG_BYTES = 4096

@@ -8,7 +8,7 @@ from fastapi import Depends, Query, Request, Response
 from starlette.datastructures import QueryParams
 
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
-from fitd.data.writers import TableFormat
+from fitd.data.output.writers import TableFormat
 from fitd.errors import InvalidInput
 from fitd.model.answers import Wanted
 from fitd.specs.model import Predictions

@@ -10,8 +10,8 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.data import limits
-from fitd.data.cells import Cells, from_numbers, from_strings
 from fitd.data.names import unique_names
+from fitd.data.parsing.cells import Cells, from_numbers, from_strings
 from fitd.data.readers.archive import unreadable
 from fitd.data.readers.source import BATCH_BYTES, Batch, Source, batch_rows
 from fitd.data.readers.splits import PART_ORDER, PARTS, SPLIT_COLUMN

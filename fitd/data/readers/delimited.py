@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TextIO
 
-from fitd.data.readers.block import Block
-from fitd.data.readers.body import Row
-from fitd.data.readers.delimiter import NO_DELIMITER, declared, find_delimiter, split
-from fitd.data.readers.grid import Grid
-from fitd.data.readers.layout import HEAD_ROWS
+from fitd.data.layout.block import Block
+from fitd.data.layout.body import Row
+from fitd.data.layout.delimiter import NO_DELIMITER, declared, find_delimiter, split
+from fitd.data.layout.grid import Grid
+from fitd.data.layout.layout import HEAD_ROWS
 from fitd.data.readers.regular import count_of, split_regular
 from fitd.data.readers.text import Reader, TextFile, lines_of
 from fitd.errors import InvalidInput, UnsupportedFile, quoted

@@ -13,7 +13,7 @@ from zipfile import ZipFile, ZipInfo
 import numpy as np
 
 from fitd.data import limits
-from fitd.data.cells import Cells, from_strings
+from fitd.data.parsing.cells import Cells, from_strings
 from fitd.data.readers.archive import is_stray, parts_of, unreadable
 from fitd.data.readers.pictures import SUFFIXES, Frame, measure
 from fitd.data.readers.source import BATCH_BYTES, Batch, Source

@@ -6,12 +6,12 @@ from itertools import chain
 from typing import Any
 
 from fitd.data import limits
-from fitd.data.cells import from_values
-from fitd.data.documents import load_json
 from fitd.data.names import flattened, unique_names
+from fitd.data.parsing.cells import from_values
+from fitd.data.parsing.documents import load_json
+from fitd.data.parsing.words import tidy
 from fitd.data.readers.source import BATCH_CELLS, Batch, Source
 from fitd.data.readers.text import TextFile, lines_of
-from fitd.data.words import tidy
 from fitd.errors import InvalidInput, quoted
 
 # With a comment or a code fence above it, it is still meant as JSON, and is refused as such.

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fitd.data import limits
-from fitd.data.cells import Cells, from_numbers, from_values, with_gaps
 from fitd.data.names import unique_names
-from fitd.data.numbers import EXACT_INTEGERS
+from fitd.data.parsing.cells import Cells, from_numbers, from_values, with_gaps
+from fitd.data.parsing.numbers import EXACT_INTEGERS
 from fitd.data.readers.archive import unreadable
 from fitd.data.readers.source import BATCH_BYTES, Batch, Source, batch_rows
 from fitd.errors import InvalidInput, quoted

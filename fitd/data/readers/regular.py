@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fitd.data.cells import Cells
-from fitd.data.readers.block import Block
-from fitd.data.strings import Strings, bytes_of
+from fitd.data.layout.block import Block
+from fitd.data.parsing.cells import Cells
+from fitd.data.parsing.strings import Strings, bytes_of
 
 
 def split_regular(data: bytes, mark: str, width: int, line: int) -> tuple[Block, int] | None:

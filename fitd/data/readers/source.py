@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from fitd.columns import Array
-from fitd.data.cells import Cells
+from fitd.data.parsing.cells import Cells
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnType
 

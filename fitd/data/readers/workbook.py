@@ -12,12 +12,12 @@ from zipfile import ZipFile
 import openpyxl
 
 from fitd.data import limits
-from fitd.data.cells import written
+from fitd.data.layout.block import Block
+from fitd.data.layout.body import Row
+from fitd.data.layout.grid import Grid
+from fitd.data.layout.layout import HEAD_ROWS
+from fitd.data.parsing.cells import written
 from fitd.data.readers.archive import unreadable
-from fitd.data.readers.block import Block
-from fitd.data.readers.body import Row
-from fitd.data.readers.grid import Grid
-from fitd.data.readers.layout import HEAD_ROWS
 from fitd.errors import InvalidInput, listed, quoted, suggestion
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions

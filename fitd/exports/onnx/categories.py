@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from fitd.data.labels import as_text, as_value, as_written
-from fitd.data.values import CODED_TYPES, CellReader
-from fitd.data.words import MISSING_CATEGORIES, Unreadable
+from fitd.data.parsing.labels import as_text, as_value, as_written
+from fitd.data.parsing.values import CODED_TYPES, CellReader
+from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable
+from fitd.encoding.features import Category, width
 from fitd.exports.onnx.graph import ML, Tensor
-from fitd.ml.features import Category, width
 from fitd.specs.base import Label
 from fitd.specs.dataset import ColumnSchema
 

@@ -1,4 +1,4 @@
-"""`fitd.ml.encoder` as a graph. Each kind of encoding gives blocks of inputs, and says where they belong."""
+"""`fitd.encoding.encoder` as a graph. Each kind of encoding gives blocks of inputs, and says where they belong."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -6,11 +6,11 @@ from typing import assert_never
 
 import numpy as np
 
-from fitd.data.values import CellReader
+from fitd.data.parsing.values import CellReader
+from fitd.encoding.calendar import DAY_SECONDS, EPOCH_WEEKDAY, PERIOD_DAYS, WEEKDAYS, DatePart
+from fitd.encoding.features import Category, Elements, Number, width
 from fitd.exports.onnx.categories import one_hot
 from fitd.exports.onnx.graph import Graph, Tensor
-from fitd.ml.calendar import DAY_SECONDS, EPOCH_WEEKDAY, PERIOD_DAYS, WEEKDAYS, DatePart
-from fitd.ml.features import Category, Elements, Number, width
 from fitd.model.description import Description
 from fitd.specs.dataset import ColumnSchema
 

@@ -1,14 +1,14 @@
-"""`fitd.ml.network` and `fitd.ml.target` as a graph."""
+"""`fitd.families.dense.network` and `fitd.encoding.target` as a graph."""
 
 import math
 from typing import assert_never
 
 import numpy as np
 
+from fitd.encoding.target import Amounts, Classes
 from fitd.exports.onnx.graph import Tensor
 from fitd.exports.outputs import label_array
-from fitd.ml.network import Head, Network
-from fitd.ml.target import Amounts, Classes
+from fitd.families.dense.network import Head, Network
 from fitd.specs.network import LEAKY_SLOPE, Activation
 
 

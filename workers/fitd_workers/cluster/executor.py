@@ -5,16 +5,16 @@ import os
 from contextlib import suppress
 from time import monotonic
 
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 from fitd.store import demand, workers
 from fitd.store.failures import OUTAGES
 from fitd.store.refs import new_id
-from fitd_workers.child import worker_here
 from fitd_workers.cluster import ray_cluster
 from fitd_workers.cluster.ray_cluster import Task
+from fitd_workers.cluster.ray_task import Orders
 from fitd_workers.cluster.request import Request
-from fitd_workers.cluster.stint import Orders
-from fitd_workers.supervision import LEAST_LIFE_SECONDS, Supervision
+from fitd_workers.supervisor.child import worker_here
+from fitd_workers.supervisor.supervision import LEAST_LIFE_SECONDS, Supervision
 
 log = logging.getLogger("fitd.supervisor")
 

@@ -10,7 +10,7 @@ from typing import Any
 from fitd.errors import FitdError, Unavailable
 from fitd.specs.worker import Worker
 from fitd.store.queue import Claim
-from fitd_workers.cluster.stint import Orders, Unfit, take_jobs
+from fitd_workers.cluster.ray_task import Orders, Unfit, take_jobs
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # Ray would drop log lines that differ only in their job's id.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from fitd.errors import InvalidInput, quoted
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 
 _TASKS_GPU = "cuda:0"  # Ray shows a task only the GPU that it has a share of.
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fitd.ml.blend import Blend, best_blend, blended
-from fitd.ml.features import Number, width
-from fitd.ml.network import Layer, Network
+from fitd.encoding.features import Number, width
+from fitd.families.blend import Blend, best_blend, blended
+from fitd.families.dense.network import Layer, Network
 from fitd.specs.job import JobSpec
-from fitd_workers.exact.fit import fit_exact
-from fitd_workers.monitor import Monitor
+from fitd_workers.trainers.exact.fit import fit_exact
+from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.problem import Encoded
 
 _MOST_OUTPUTS = 32  # Each widens every layer by two units; beyond this the networks are only calibrated.

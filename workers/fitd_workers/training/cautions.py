@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitd.columns import Array, coded, numbers
+from fitd.encoding.target import Classes
 from fitd.errors import listed, quoted
-from fitd.ml import leaks
-from fitd.ml.target import Classes
+from fitd.families.sizes import is_categorical
 from fitd.specs.base import Notice
 from fitd.specs.metrics import Metrics
-from fitd.specs.sizes import is_categorical
 from fitd.specs.warnings import warning
+from fitd_workers.training import leaks
 from fitd_workers.training.problem import Encoded, Problem
 
 _FEW_ROWS = 5

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from fitd.columns import Array
-from fitd.ml.network import Head, Network
-from fitd.ml.rows import Input
+from fitd.encoding.rows import Input
+from fitd.families.dense.network import Head, Network
 from fitd.specs.model import Coefficient
-from fitd_workers.exact.inference import Inference, in_own_units
+from fitd_workers.trainers.exact.inference import Inference, in_own_units
 
 _FIGURES = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 

@@ -3,10 +3,9 @@
 import numpy as np
 
 from fitd.columns import Array, coded, numbers
-from fitd.data.labels import as_label
-from fitd.errors import JobFailure, listed, quoted
-from fitd.ml.features import Elements, Encoding
-from fitd.ml.statistics import (
+from fitd.data.parsing.labels import as_label
+from fitd.encoding.features import Elements, Encoding
+from fitd.encoding.statistics import (
     BYTE_ROWS,
     Coding,
     fit_bytes,
@@ -16,13 +15,14 @@ from fitd.ml.statistics import (
     fit_number,
     location_and_spread,
 )
-from fitd.ml.target import Amounts, Classes, transformed
+from fitd.encoding.target import Amounts, Classes, transformed
+from fitd.errors import JobFailure, listed, quoted
+from fitd.families.sizes import is_categorical
 from fitd.model.description import Description
 from fitd.model.labelled import Labelled
 from fitd.model.source import Source
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
-from fitd.specs.sizes import is_categorical
 
 
 def fit_encodings(spec: JobSpec, source: Source, positions: Array) -> list[Encoding]:

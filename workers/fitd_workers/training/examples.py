@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from fitd.columns import Array, Columns, numbers, row_count
-from fitd.ml.encoder import Encoder
-from fitd.ml.gates import Gates
-from fitd.ml.rows import Rows
-from fitd.ml.target import Amounts, Classes
+from fitd.encoding.encoder import Encoder
+from fitd.encoding.rows import Rows
+from fitd.encoding.target import Amounts, Classes
+from fitd.families.memory import HELD_BYTES
 from fitd.model.evaluation import answers_for
 from fitd.model.labelled import Labelled
 from fitd.model.source import Source
 from fitd.model.trained import TrainedModel, chunk_rows
-from fitd.specs.memory import HELD_BYTES
-from fitd_workers.monitor import Monitor
-from fitd_workers.threads import Result, in_threads
+from fitd_workers.training.gates import Gates
+from fitd_workers.training.monitor import Monitor
+from fitd_workers.training.threads import Result, in_threads
 
 _CELLS_IN_FLIGHT = 2**23  # in all threads together
 
@@ -91,7 +91,7 @@ class Examples:
         elif self._blocks is None and self.keeps_blocks and self.nbytes <= HELD_BYTES:
             self._blocks = list(self._map(lambda _, x: x, monitor))
         if device != "cpu":
-            from fitd_workers.gradient.gpu.answers import answers_on
+            from fitd_workers.trainers.gradient.engines.cuda.answers import answers_on
 
             blocks = self._blocks or self._map(lambda _, x: x, monitor)
             return answers_on(device, model.networks, self._target.head, blocks, monitor.pulse)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fitd.columns import gaps
+from fitd.encoding.target import Classes
 from fitd.errors import JobFailure, listed
-from fitd.ml.blend import Blend
-from fitd.ml.metrics import best_f1_threshold
-from fitd.ml.network import Network
-from fitd.ml.target import Classes
+from fitd.families.blend import Blend
+from fitd.families.dense.network import Network
+from fitd.metrics.scores import best_f1_threshold
 from fitd.model.description import Description
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Notice
@@ -19,12 +19,12 @@ from fitd.specs.job import Engine, JobSpec, StoppedBy
 from fitd.specs.model import Coefficients
 from fitd.specs.network import GivenInit
 from fitd.specs.warnings import warning
-from fitd_workers.exact.fit import fit_exact
-from fitd_workers.exact.inference import Inference
-from fitd_workers.gradient.loop import train, uses_kernel
-from fitd_workers.monitor import Monitor
+from fitd_workers.trainers.exact.fit import fit_exact
+from fitd_workers.trainers.exact.inference import Inference
+from fitd_workers.trainers.gradient.loop import train, uses_kernel
 from fitd_workers.training.blending import blend_with_linear
 from fitd_workers.training.coefficients import coefficient_table
+from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.problem import Encoded, Problem
 
 

@@ -3,17 +3,17 @@
 import numpy as np
 
 from fitd.columns import Array, Coded, coded, numbers
-from fitd.ml.calendar import date_part
-from fitd.ml.encoder import Encoder
-from fitd.ml.features import Category, Encoding, Number
-from fitd.ml.gates import Gates
-from fitd.ml.relevance import Relevance, relevance
-from fitd.ml.statistics import bin_edges
-from fitd.ml.target import Amounts, Classes
+from fitd.encoding.calendar import date_part
+from fitd.encoding.encoder import Encoder
+from fitd.encoding.features import Category, Encoding, Number
+from fitd.encoding.statistics import bin_edges
+from fitd.encoding.target import Amounts, Classes
 from fitd.model.labelled import Labelled
 from fitd.model.source import Source
 from fitd.model.trained import chunk_rows
 from fitd.specs.job import JobSpec
+from fitd_workers.training.gates import Gates
+from fitd_workers.training.relevance import Relevance, relevance
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 20_000, 300, 400_000
 _MOST_OUTPUTS = 30

@@ -5,20 +5,21 @@ from itertools import islice
 
 import numpy as np
 
+from fitd.encoding.target import Classes
 from fitd.errors import JobFailure
-from fitd.ml.blend import Blend
-from fitd.ml.splits import Parts
-from fitd.ml.target import Classes
+from fitd.families.blend import Blend
 from fitd.model import archive
 from fitd.model.evaluation import score
+from fitd.model.splits import Parts
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Notice
 from fitd.specs.history import Epoch, Trace, TraceStep
 from fitd.specs.job import JobSpec
-from fitd_workers.monitor import Monitor
-from fitd_workers.training import cautions, promotion, sharing
+from fitd_workers.sweeps import sharing
+from fitd_workers.training import cautions, promotion
 from fitd_workers.training.assignment import Assignment, Outcome
 from fitd_workers.training.fitting import Fit, described, fit_by_descent, fit_exactly, with_coefficients
+from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.problem import Encoded
 from fitd_workers.training.scoring import over_folds, report
 from fitd_workers.training.standing import Checkpointing, Scored, Standing

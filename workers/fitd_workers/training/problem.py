@@ -4,24 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitd.encoding.encoder import Encoder
+from fitd.encoding.target import Amounts, Classes
 from fitd.errors import JobFailure, listed
-from fitd.ml.encoder import Encoder
-from fitd.ml.gates import Gates
-from fitd.ml.splits import Parts
-from fitd.ml.target import Amounts, Classes
+from fitd.families.sizes import columns_of
 from fitd.model import archive
 from fitd.model.evaluation import labelled_for
 from fitd.model.holdout import Holdout
 from fitd.model.labelled import read_labelled, usable_rows
 from fitd.model.source import Source
+from fitd.model.splits import Parts
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
-from fitd.specs.sizes import columns_of
 from fitd.specs.split import Part
 from fitd_workers.training.assignment import Assignment
 from fitd_workers.training.encoding import fit_encodings, fit_target, inherit_target
 from fitd_workers.training.examples import Examples, balancing_weights, weighted
+from fitd_workers.training.gates import Gates
 from fitd_workers.training.guidance import guided
 
 

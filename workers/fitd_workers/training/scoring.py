@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitd.columns import Array
-from fitd.ml.curves import predicted_vs_actual, roc
-from fitd.ml.intervals import calibrate
-from fitd.ml.target import Amounts, Classes
+from fitd.encoding.target import Amounts, Classes
+from fitd.metrics.curves import predicted_vs_actual, roc
+from fitd.metrics.intervals import calibrate
 from fitd.model.evaluation import score
 from fitd.model.labelled import Labelled
 from fitd.model.trained import TrainedModel
 from fitd.specs.history import Curves
 from fitd.specs.metrics import METRIC_NAMES, FoldScores, Metrics, Scores
 from fitd.specs.split import Part
-from fitd_workers.monitor import Monitor
+from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.problem import Encoded
 
 _ENOUGH_TEST_ROWS = 200  # With fewer, validation rows help to size intervals, though they may have guided training.

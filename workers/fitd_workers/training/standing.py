@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import Field
 from safetensors import numpy
 
-from fitd.ml.blend import Blend
+from fitd.families.blend import Blend
 from fitd.specs.base import Notice, Shape
 from fitd.specs.history import Curves, Epoch, TraceStep
 from fitd.specs.job import Engine, StoppedBy
 from fitd.specs.metrics import Scores
-from fitd_workers.monitor import Monitor
+from fitd_workers.training.monitor import Monitor
 
 
 class Scored(Shape):

@@ -1,0 +1,163 @@
+"""A stored column's statistics, in bounded memory."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+import numpy as np
+
+from fitd.columns import Array, Coded, Values, median
+from fitd.data.inference.roles import number_role, text_role
+from fitd.data.parsing.dates import iso
+from fitd.data.parsing.labels import as_label
+from fitd.data.parsing.strings import uses
+from fitd.data.parsing.values import CODED_TYPES
+from fitd.data.storage import TableFile
+from fitd.specs.base import Label
+from fitd.specs.dataset import LISTED_TEXT, LISTED_VALUES, Column, ColumnSchema, ValueCount
+
+_SLAB_CELLS = 1 << 20
+_SHORT_ROWS = 300  # Up to here, counting each value is sooner than the calls that a sketch takes.
+_MEDIAN_ROWS = 12_000_000  # Beyond this, the median is that of evenly spaced rows.
+_SKETCH = 1 << 14  # Beyond so many levels, the counts of the commonest are lower bounds too.
+
+
+class DistinctCount:
+    """Keeps the smallest hashes: exact up to 16,384 values, and within about 1% beyond."""
+
+    def __init__(self) -> None:
+        self._smallest = np.empty(0, np.uint64)
+
+    def add(self, keys: Array) -> None:
+        held = [self._smallest]
+        for start in range(0, len(keys), 2 * _SKETCH):  # few enough for the cache
+            hashes = _hashed(keys[start : start + 2 * _SKETCH])
+            held.append(hashes[hashes < self._smallest[-1]] if len(self._smallest) == _SKETCH else hashes)
+            if sum(map(len, held)) > 2 * _SKETCH or start + 2 * _SKETCH >= len(keys):
+                merged = np.sort(np.concatenate(held))
+                self._smallest = merged[np.append(True, merged[1:] != merged[:-1])][:_SKETCH]
+                held = [self._smallest]
+
+    def count(self, at_most: int) -> int:
+        if len(self._smallest) < _SKETCH:
+            return len(self._smallest)
+        return min(at_most, round((_SKETCH - 1) * 2**64 / int(self._smallest[-1])))
+
+
+def _hashed(keys: Array) -> Array:
+    """Each step is one-to-one, so distinct keys stay distinct."""
+    hashes: Array = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    hashes ^= hashes >> np.uint64(29)
+    hashes *= np.uint64(0xBF58476D1CE4E5B9)
+    return hashes
+
+
+def profile_column(file: TableFile, schema: ColumnSchema, *, position: int, width: int, is_fixed: bool) -> Column:
+    """`is_fixed`: the type was given, so categories do not become text however many they are."""
+    column = Column(**dict(schema), missing=0)
+    rows, slabs = sum(file.group_rows), _slabs(file, schema)
+    if schema.type in CODED_TYPES:
+        _describe_levels(column, slabs, rows, is_fixed)
+    elif schema.type == "array":
+        _describe_arrays(column, slabs)
+    else:
+        counts_up = _describe_numbers(column, slabs, rows)
+        column.role = number_role(column, rows, counts_up=counts_up, position=position, width=width)
+    return column
+
+
+def _slabs(file: TableFile, schema: ColumnSchema) -> Iterator[Values]:
+    most = 1 if schema.type in CODED_TYPES else _SLAB_CELLS // math.prod(schema.shape or ())
+    step = max(1, most // max(file.group_rows))
+    groups = range(len(file.group_rows))
+    return (file.read(schema, groups[start : start + step]) for start in groups[::step])
+
+
+def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> bool:
+    """Returns whether each row's number is one more than the last."""
+    sketch, counts, sample, shares = DistinctCount(), Counter[Label](), list[Array](), []
+    low, high, whole, counts_up = math.inf, -math.inf, True, True
+    for values in slabs:
+        assert not isinstance(values, Coded)
+        if gaps := int(np.count_nonzero(is_gap := np.isnan(values))):
+            column.missing += gaps
+            values = values[~is_gap]
+        if not len(values):
+            continue
+        whole = whole and values[0].is_integer() and bool((values == np.rint(values)).all())
+        counts_up = counts_up and whole and (not sample or values[0] == high + 1)
+        counts_up = counts_up and bool((values[1:] == values[:-1] + 1).all())
+        low, high = min(low, float(values.min())), max(high, float(values.max()))
+        scale = 1.0 if max(-low, high) < 1e290 else float(rows)  # so that the sum cannot overflow
+        shares.append(float((values if scale == 1 else values / scale).sum()) / rows * scale)
+        if rows <= _SHORT_ROWS:
+            counts.update(values.tolist())
+        else:
+            sketch.add((values + 0.0).view(np.uint64))  # -0.0 becomes 0.0
+            if sketch.count(rows) <= LISTED_VALUES:
+                counts.update(dict(zip(*(one.tolist() for one in np.unique(values, return_counts=True)), strict=True)))
+        sample.append(values if rows <= _MEDIAN_ROWS else values[:: math.ceil(rows / _MEDIAN_ROWS)].copy())
+    present = rows - column.missing
+    column.distinct = len(counts) if rows <= _SHORT_ROWS else sketch.count(present)
+    if not present:
+        return False
+    if column.type == "datetime":
+        column.min, column.max = iso(low), iso(high)
+        return False
+    column.mean = min(max(sum(shares) * (rows / present), low), high)
+    if column.distinct <= LISTED_VALUES and (whole or column.distinct < max(present, 3)):
+        column.values = _commonest(column, Counter(dict(sorted(counts.items()))))
+    if column.type == "number":
+        column.min, column.max, column.whole = low, high, bool(whole)
+        column.median = median(sample[0] if len(sample) == 1 else np.concatenate(sample))
+    return bool(counts_up) and present == rows
+
+
+def _describe_levels(column: Column, slabs: Iterator[Values], rows: int, is_fixed: bool) -> None:
+    sketch, counts, is_exact = DistinctCount(), Counter[Label](), True
+    for values in slabs:
+        assert isinstance(values, Coded)
+        column.missing += int(np.count_nonzero(values.codes < 0))
+        levels, used = cast("Sequence[str]", values.levels), uses(values.codes, len(values.levels))
+        sketch.add(np.fromiter(map(zlib.crc32, map(str.encode, levels)), np.uint64, len(levels)))
+        is_exact = is_exact and sketch.count(rows) < _SKETCH and max(map(len, levels), default=0) <= LISTED_TEXT
+        chosen = np.arange(len(levels)) if is_exact else np.argsort(-used, kind="stable")[:1000]
+        for at, count in zip(chosen.tolist(), used[chosen].tolist(), strict=True):
+            counts[levels[at][:LISTED_TEXT]] += count
+        if len(counts) > 2 * _SKETCH:
+            counts = Counter(dict(counts.most_common(_SKETCH)))
+    present = rows - column.missing
+    column.distinct = len(counts) if is_exact else sketch.count(present)
+    column.values = _commonest(column, counts)
+    is_text, column.role = text_role(column, present, [str(level) for level, _ in counts.most_common(200)])
+    if is_text and not is_fixed:
+        column.type = "text"
+    if column.type == "text":
+        column.values = None
+    else:
+        column.role = None
+
+
+def _commonest(column: Column, counts: Counter[Label]) -> list[ValueCount]:
+    return [
+        ValueCount(value=as_label(column, value), count=count) for value, count in counts.most_common(LISTED_VALUES)
+    ]
+
+
+def _describe_arrays(column: Column, slabs: Iterator[Values]) -> None:
+    low, high, whole = math.inf, -math.inf, True
+    for values in slabs:
+        assert not isinstance(values, Coded)
+        if values.dtype.kind == "f":
+            is_gap = np.isnan(values)
+            column.missing += int(is_gap.reshape(len(values), -1).all(axis=1).sum())
+            values = values[~is_gap] if is_gap.any() else values
+            whole = whole and bool((values == np.rint(values)).all())
+        if values.size:
+            low, high = min(low, float(values.min())), max(high, float(values.max()))
+    if low <= high:
+        column.min, column.max, column.whole = low, high, whole
+        if column.reading.white is None and low >= 0:
+            column.reading.white = 1.0 if high <= 1 else 255.0 if whole and 127 < high <= 255 else None

@@ -1,0 +1,55 @@
+"""Consecutive rows of a text file or a sheet, column by column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fitd.columns import Array
+from fitd.data import limits
+from fitd.data.parsing.cells import Cells, from_values, written
+
+
+@dataclass(frozen=True)
+class Block:
+    columns: list[Cells]
+    lines: Array  # [rows]
+    short: set[int] = field(default_factory=set)  # lines with too few cells
+    long: dict[int, int] = field(default_factory=dict)  # lines with too many, and how many
+
+    @classmethod
+    def of(cls, rows: Sequence[tuple[int, Sequence[Any]]], width: int) -> "Block":
+        """From rows of any length, each with its line."""
+        lines, cells = zip(*rows, strict=True)
+        limits.check_fill(width * len(rows), sum(map(len, cells)))
+        short = {line for line, row in rows if len(row) < width}
+        long = {line: len(row) for line, row in rows if len(row) > width and "".join(map(written, row[width:])).strip()}
+        columns = list(zip_longest(*(row[:width] for row in cells)))
+        columns += [(None,) * len(rows)] * (width - len(columns))
+        return cls([from_values(column, typed=False) for column in columns], np.array(lines), short, long)
+
+    def without(self, rows: Array) -> "Block":
+        others = np.delete(np.arange(len(self.lines)), rows)
+        return Block([cells.take(others) for cells in self.columns], self.lines[others], self.short, self.long)
+
+    def texts(self, row: int, most: int | None = None) -> list[str]:
+        return [written(cells.at(row)).strip() for cells in self.columns[:most]]
+
+    def rows_equal_to(self, wanted: Sequence[str]) -> Array:
+        """Spaces and case apart. Each column is compared only in the rows that are still in question."""
+        rows = np.flatnonzero(~np.isin(self.lines, list(self.long))) if self.long else np.arange(len(self.lines))
+        for cells, text in zip(self.columns, map(str.strip, wanted), strict=True):
+            if not len(rows):
+                break
+            cells = cells if len(rows) == len(cells) else cells.take(rows)
+            same = np.full(len(rows), not text)
+            if cells.text is not None:
+                own = pc.utf8_trim_whitespace(cells.text)
+                if text:  # Where files were joined, a BOM keeps the first name's quotes from being read as such.
+                    own, text = (pc.ascii_lower(pc.utf8_trim(one, '\ufeff"')) for one in (own, text))
+                same = pc.equal(own, text).fill_null(bool(same[0])).to_numpy(False)
+            rows = rows[same if cells.numbers is None else same & np.isnan(cells.numbers)]
+        return rows

@@ -1,0 +1,184 @@
+"""What text files and sheets share: a header somewhere near the top, empty rows, and notes at the foot."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fitd.data import limits
+from fitd.data.layout.block import Block
+from fitd.data.layout.body import Row
+from fitd.data.layout.footer import FOOTER_ROWS, footer_start
+from fitd.data.layout.layout import find_layout
+from fitd.data.layout.stacked import check_one_table, check_titles, repeated_headings
+from fitd.data.names import unique_names
+from fitd.data.readers.source import Batch, Source, batch_rows
+from fitd.errors import InvalidInput, listed
+from fitd.specs.base import Notice
+from fitd.specs.dataset import ColumnSchema, DatasetOptions
+
+_ODD_LINES = {
+    "repeated_header": "Skipped the header where it is repeated, in {}.",
+    "footer": "Skipped the notes or totals below the table, in {}.",
+    "short_rows": "There are too few cells in {}, so the last columns are missing there.",
+    "cells_beside": "Skipped what stands to the right of the table in {}.",
+}
+
+
+@dataclass
+class _Tally:
+    count: int = 0
+    first: list[int] = field(default_factory=list)
+
+    def add(self, lines: Sequence[int]) -> None:
+        self.count += len(lines)
+        self.first += lines[: 5 - len(self.first)]
+
+    def __str__(self) -> str:
+        more = f" and {self.count - len(self.first):,} more" if self.count > len(self.first) else ""
+        return f"{'line' if self.count == 1 else 'lines'} {listed(self.first)}{more}"
+
+
+class Grid(Source):
+    is_ragged = False  # whether a row's length means nothing, as in a sheet
+
+    def __init__(self, head: Sequence[Row], options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
+        self._end = options.last_line
+        head = [row for row in head if not self._end or row.line <= self._end]
+        if not head:
+            raise InvalidInput("The file is empty.", code="no_rows")
+        limits.check_count("columns", max(len(row.cells) for row in head), limits.COLUMNS)
+        self.layout = find_layout(head, options, [schema.name for schema in like])
+        if self.layout.header and not self._end:
+            check_titles(self.layout.above, self.layout.header)
+        self._header = self._complete_header([row.cells for row in head if row.line >= self.layout.first_line])
+        self.names, self._name_notes = unique_names(self._header)
+        self.unnamed = {name for name, given in zip(self.names, self._header, strict=True) if not given.strip()}
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._odd = {code: _Tally() for code in _ODD_LINES}
+        self._first_empty_line = limits.CELLS
+        self._last_line = 0
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """All that follows the header."""
+
+    def batches(self) -> Iterator[Batch]:
+        self._start_afresh()
+        rows = 0
+        held: list[Block] = []  # until it is certain that they hold no footer
+        for block in filter(None, map(self._without_gaps, self._chosen_blocks())):
+            held.append(block)
+            while sum(len(later.lines) for later in held[1:]) >= FOOTER_ROWS:
+                yield (batch := self._batch(held.pop(0), rows))
+                rows += batch.rows
+        while held:
+            last = held.pop()
+            start = footer_start(last, self.layout.kinds, 0 if rows or held else 1)
+            self._odd["footer"].add(last.lines[start:].tolist())
+            if start:
+                held.append(last if start == len(last.lines) else last.without(np.arange(start, len(last.lines))))
+                break
+        for block in held:
+            yield (batch := self._batch(block, rows))
+            rows += batch.rows
+
+    def _chosen_blocks(self) -> Iterator[Block]:
+        for block in self.blocks():
+            if self._end and block.lines[-1] > self._end:
+                if block.lines[0] <= self._end:
+                    yield block.without(np.flatnonzero(block.lines > self._end))
+                return
+            yield block
+
+    def blocks_of(self, rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[Block]:
+        """Rows of any length, each with its line, as blocks of the table's width."""
+        width, most = len(self.names), batch_rows(len(self.names))
+        held = []
+        for line, cells in rows:
+            if cells:
+                held.append((line, cells))
+            else:
+                self._first_empty_line = min(self._first_empty_line, line)
+            if len(held) == most:
+                yield Block.of(held, width)
+                held = []
+        if held:
+            yield Block.of(held, width)
+
+    def notes(self) -> list[Notice]:
+        layout, found = self.layout, {}
+        if layout.header is None:
+            found["no_header"] = "Found no header, so the columns are `column_1`, `column_2`, …; `header` overrides it."
+        if layout.has_levels:
+            found["header_levels"] = f"Joined the header's levels, above line {layout.first_line}, into one name each."
+        if layout.above:
+            titles = listed((" ".join(row.cells).strip() for row in layout.above), 3)
+            found["title_rows"] = f"Skipped what stands above the table: {titles}; `skip_rows` overrides it."
+        if layout.units:
+            lines, units = _Tally(), listed(filter(None, layout.units[0].cells))
+            lines.add([row.line for row in layout.units])
+            found["units_row"] = f"Skipped the units or subheadings below the header, in {lines}: {units}."
+        if self._first_empty_line < self._last_line:
+            found["empty_rows"] = f"Skipped empty rows, the first in line {self._first_empty_line}."
+        found |= {code: _ODD_LINES[code].format(lines) for code, lines in self._odd.items() if lines.count}
+        return [*self._name_notes, *(Notice(code=code, message=message) for code, message in found.items())]
+
+    def _complete_header(self, body: Sequence[Sequence[str]]) -> list[str]:
+        lengths = sorted(map(len, body)) or [0]
+        width = lengths[-1] if self.is_ragged else lengths[len(lengths) // 2]
+        if self.layout.header is None:
+            return [""] * width
+        header = self.layout.header.cells
+        if self.delimiter == " " and header[0] == "#" and len(header) == width + 1:
+            header = header[1:]  # as numpy.savetxt writes it
+        if self.is_ragged:
+            header = header + [""] * (width - len(header))
+        elif lengths[0] == lengths[-1] == len(header) + 1 and self.delimiter != "," and _has_row_names(body):
+            header = ["", *header]
+        above = self.layout.above[-1] if self.layout.above else None
+        if above and above.line == self.layout.header.line - 1 and sum(map(bool, above.cells)) > 2:
+            # A name that was merged with the cell above it.
+            header = [name or upper for name, upper in zip(header, above.cells + [""] * len(header), strict=False)]
+        return header
+
+    def _without_gaps(self, block: Block) -> Block | None:
+        """Without empty rows, nor the headers of files that were joined."""
+        rows = block.rows_equal_to([""] * len(self.names))
+        if len(rows):
+            self._first_empty_line = min(self._first_empty_line, int(block.lines[rows[0]]))
+        if len(rows) == len(block.lines):
+            return None
+        block = block.without(rows) if len(rows) else block
+        if not self.layout.header or not (self.layout.kinds or len(self.names) > 1):
+            return block
+        rows = repeated_headings(block, self._header, self.layout)
+        self._odd["repeated_header"].add(block.lines[rows].tolist())
+        return None if len(rows) == len(block.lines) else block.without(rows) if len(rows) else block
+
+    def _batch(self, block: Block, first_row: int) -> Batch:
+        if not self._end:
+            check_one_table(block, self.layout.kinds, is_ragged=self.is_ragged)
+        lines = set(block.lines.tolist()) if block.short or block.long else set()
+        long = sorted(block.long.keys() & lines)
+        if self.is_ragged:
+            self._odd["cells_beside"].add(long)
+        elif long:
+            raise InvalidInput(
+                f"Line {long[0]} has {block.long[long[0]]} cells where the table has {len(self.names)}; put quotes "
+                "around a cell that holds the delimiter, or set the option `delimiter` or `skip_rows`.",
+                code="ragged_row",
+            )
+        elif self.names[-1] not in self.unnamed:
+            self._odd["short_rows"].add(sorted(block.short & lines))
+        self._last_line = int(block.lines[-1])
+        return Batch(dict(zip(self.names, block.columns, strict=True)), len(block.lines), first_row, block.lines)
+
+
+def _has_row_names(body: Sequence[Sequence[str]]) -> bool:
+    """R's `write.table` starts each row with a name of its own, and writes nothing above them."""
+    return len({cells[0] for cells in body}) == len(body) > 1 and any(cells[-1].strip() for cells in body)

@@ -1,0 +1,140 @@
+"""Tables out, as CSV or a workbook, so that they open rightly in a spreadsheet and run nothing there."""
+
+import codecs
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any, Literal
+
+import numpy as np
+import orjson
+
+from fitd.columns import Array
+from fitd.data.parsing.labels import as_text
+from fitd.data.parsing.numbers import numeral
+from fitd.errors import InvalidInput
+from fitd.specs.base import Label
+from fitd.specs.dataset import DecimalMark
+
+TableFormat = Literal["csv", "xlsx"]
+MEDIA_TYPES: dict[TableFormat, str] = {
+    "csv": "text/csv",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+Part = Sequence[Sequence[Label | None] | Array]  # some rows, column by column
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠].", re.DOTALL)
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT, _SHEET_INTEGERS = 1_048_576, 16_384, 32_767, 10**15
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Of a CSV file, which is always UTF-8."""
+
+    delimiter: str = ","
+    decimal: DecimalMark = "."
+    bom: bool = True  # Without it, Excel takes the file for its own code page.
+
+
+def table_bytes(format: TableFormat, header: Sequence[str], rows: Iterable[Sequence[Label | None]]) -> bytes:
+    file = io.BytesIO()
+    write_table(file, format, header, [list(zip(*rows, strict=True))], Dialect())
+    return file.getvalue()
+
+
+def write_table(
+    file: IO[bytes],
+    format: TableFormat,
+    header: Sequence[str],
+    parts: Iterable[Part],
+    dialect: Dialect,
+    scratch: Path | None = None,
+) -> None:
+    everything = _with_header(header, parts)
+    if format == "csv":
+        _write_csv(file, everything, dialect)
+    else:
+        _write_workbook(file, everything, scratch)
+
+
+def _with_header(header: Sequence[str], parts: Iterable[Part]) -> Iterator[Part]:
+    yield [[name] for name in header]
+    yield from (part for part in parts if part and len(part[0]))
+
+
+def _write_csv(file: IO[bytes], parts: Iterable[Part], dialect: Dialect) -> None:
+    # A spreadsheet that splits at another separator would find a formula behind it.
+    needs_quotes = re.compile(rf'[{re.escape(dialect.delimiter)}"\r\n]|[,;\t]\s*[=+@-]').search
+
+    @lru_cache(maxsize=4096, typed=True)
+    def field(cell: Label | None) -> str:
+        if cell is None or (isinstance(cell, float) and not math.isfinite(cell)):
+            return ""
+        text = _guarded(cell) if isinstance(cell, str) else as_text(cell).replace(".", dialect.decimal)
+        return '"' + text.replace('"', '""') + '"' if needs_quotes(text) else text
+
+    def fields(column: Sequence[Label | None] | Array) -> Iterable[str]:
+        if not isinstance(column, np.ndarray):
+            return map(field, column)
+        texts = _json_numbers(column)[1:-1].decode().replace("null", "").replace(",", " ").replace(".", dialect.decimal)
+        return map('"{}"'.format, texts.split(" ")) if dialect.decimal == dialect.delimiter else texts.split(" ")
+
+    file.write(codecs.BOM_UTF8 * dialect.bom)
+    for part in parts:
+        lines = map(dialect.delimiter.join, zip(*map(fields, part), strict=True))
+        file.write("".join([(line or '""') + "\r\n" for line in lines]).encode(errors="replace"))
+
+
+def _guarded(text: str) -> str:
+    if not _FORMULA.match(text):
+        return text
+    number = numeral(text.strip(" "))
+    return text if number and not (number.unit or "")[:1].isalpha() else "'" + text
+
+
+def _json_numbers(numbers: Array) -> bytes:
+    """Each with the fewest digits that read back as it, in its own precision."""
+    return orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _write_workbook(file: IO[bytes], parts: Iterable[Part], scratch: Path | None) -> None:
+    """Text is written as text, which a workbook never takes for a formula."""
+    import xlsxwriter  # only here, since the process that answers requests imports this module
+
+    with (
+        TemporaryDirectory(dir=scratch) as folder,
+        xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as book,
+    ):
+        sheet, row = book.add_worksheet(), 0
+        sheet.freeze_panes(1, 0)
+        for part in parts:
+            if row + len(part[0]) > _SHEET_ROWS or len(part) > _SHEET_COLUMNS:
+                raise InvalidInput(f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; ask for CSV.")
+            columns = [orjson.loads(_json_numbers(one)) if isinstance(one, np.ndarray) else one for one in part]
+            for cells in zip(*columns, strict=True):
+                for column, cell in enumerate(cells):
+                    _write_cell(sheet, row, column, cell)
+                row += 1
+            if row == 1:
+                for column, (name,) in enumerate(part):
+                    sheet.set_column(column, column, min(max(len(str(name)) + 2, 12), 40))
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Label | None) -> None:
+    if isinstance(cell, bool):
+        sheet.write_boolean(row, column, cell)
+    elif isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= _SHEET_INTEGERS):
+        text = str(cell)
+        if len(text) > _SHEET_TEXT:
+            raise InvalidInput(f"Row {row} has a cell of more than the {_SHEET_TEXT:,} characters that a sheet holds.")
+        if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for ready-made XML.
+            sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+        else:
+            sheet.write_string(row, column, text)
+    elif cell is not None and math.isfinite(cell):
+        sheet.write_number(row, column, cell)

@@ -1,0 +1,1 @@
+"""One grammar for cells, which reads uploads and prediction requests alike."""

@@ -1,0 +1,134 @@
+"""The grammar of dates and times. A moment is seconds since 1970, in UTC where the cell names a zone."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+
+from fitd.data.parsing.words import Unreadable
+from fitd.specs.dataset import DateOrder, Reading
+
+ORDER_NAMES: dict[DateOrder, str] = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
+FIRST_MOMENT, LAST_MOMENT = -62_135_596_800, 253_402_300_799  # the years 1 to 9999
+_EPOCH = datetime(1970, 1, 1)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.000)?)?Z?)?", re.ASCII)  # the usual, read sooner
+_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?", re.ASCII)  # 1927 to 2173
+_SERIAL_EPOCH = 25_569  # 1970 as spreadsheets count days
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+    "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+    "januari februari maart april mei juni juli augustus september oktober november december",
+)
+_MONTHS = {"mrz": 3, "mrt": 3} | {
+    name[:end]: month
+    for names in _MONTH_NAMES
+    for month, name in enumerate(names.split(), 1)
+    for end in (3, 4, None)
+    if name[:end] != "jui"  # juin or juillet
+}
+_MONTH = r"(?P<m>[a-zäçéû]{3,9})"
+
+_CLOCK = (
+    r"(?:(?:T|:|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))? ?(?:(?P<half>[ap])\.?m\.?)?"
+    r" ?(?:Z|UTC|GMT)?(?:(?P<east>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?)?"
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
+_CLEAR = [
+    re.compile(pattern, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        r"(?P<y>\d{4})(?P<gap>[-/.])(?P<m>\d\d?)(?P=gap)(?P<d>\d\d?)" + _CLOCK,
+        r"(?P<y>\d{4})年(?P<m>\d\d?)月(?P<d>\d\d?)日" + _CLOCK,
+        rf"{_WEEKDAY}(?P<d>\d\d?)(?:st|nd|rd|th|\.| de)?[-/ ]?{_MONTH}\.?(?:,| de)?[-/ ]?(?P<y>\d\d(?:\d\d)?){_CLOCK}",
+        _WEEKDAY + r"(?P<m>[a-z]{3,9})\.?[-/ ](?P<d>\d\d?)(?:st|nd|rd|th)?(?:, ?|[-/ ])(?P<y>\d{4})" + _CLOCK,
+        r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)",
+        _MONTH + r"[- ](?P<y>\d{4})",
+    )
+]
+_UNORDERED = re.compile(
+    r"(?P<a>\d\d?)(?P<gap>[-/.])(?P<b>\d\d?)(?P=gap)(?P<c>\d{4}|\d\d)" + _CLOCK, re.IGNORECASE | re.ASCII
+)
+
+
+def moments(text: str, date_format: str | None = None) -> dict[DateOrder | None, float]:
+    """What a tidy cell means under each order that fits it; under None if it needs no order. Empty if no date."""
+    if date_format:
+        with suppress(ValueError, OverflowError, re.error):
+            moment = datetime.strptime(text, date_format)
+            if not text.isdigit() or len(text) == len(moment.strftime(date_format)):  # 202411 is no %Y%m%d
+                return {None: seconds(moment)}
+    candidates: dict[DateOrder | None, tuple[str, str, str]] = {}
+    if found := _UNORDERED.fullmatch(text):
+        a, gap, b, c = found.group("a", "gap", "b", "c")
+        if gap != "/" and len(c) == 2 and len(a + b) < 4:  # a version or a score, such as 1.2.10
+            return {}
+        candidates = {"dmy": (c, b, a), "mdy": (c, a, b)}
+        if gap == "-" and len(c) == 2:
+            candidates["ymd"] = (a, b, c)
+    else:
+        for pattern in _CLEAR:
+            if found := pattern.fullmatch(text):
+                candidates = {None: (found["y"], found["m"], found["d"] if "d" in pattern.groupindex else "1")}
+                break
+    meanings = {}
+    for order, (year, month, day) in candidates.items():
+        with suppress(ValueError):
+            assert found
+            meaning = _midnight(year, month, day) + _time_of_day(found)
+            if FIRST_MOMENT <= meaning <= LAST_MOMENT:
+                meanings[order] = meaning
+    return meanings
+
+
+def _midnight(year: str, month: str, day: str) -> float:
+    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900  # as in POSIX
+    days = date(century + int(year), _MONTHS.get(month.lower()) or int(month), int(day)).toordinal()
+    return (days - _EPOCH.toordinal()) * 86400.0
+
+
+def _time_of_day(found: re.Match[str]) -> float:
+    if "hour" not in found.re.groupindex or found["hour"] is None:
+        return 0.0
+    hour, minute, second = int(found["hour"]), int(found["minute"]), float((found["second"] or "0").replace(",", "."))
+    if hour > (12 if found["half"] else 24) or minute > 59 or second >= 61:
+        raise ValueError
+    if found["half"]:
+        hour = hour % 12 + 12 * (found["half"].lower() == "p")
+    zone = int(found["zone_hours"] or 0) * 60 + int(found["zone_minutes"] or 0)
+    return (hour * 60 + minute + (zone if found["east"] == "-" else -zone)) * 60 + second
+
+
+def read_date(text: str, reading: Reading) -> float:
+    if not reading.date_format and _ISO.fullmatch(text):
+        with suppress(ValueError):
+            return (datetime.fromisoformat(text.removesuffix("Z")) - _EPOCH).total_seconds()
+    meanings = moments(text, reading.date_format)
+    if not meanings and reading.serial_dates and _SERIAL.fullmatch(text):
+        return round((float(text.replace(",", ".")) - _SERIAL_EPOCH) * 86400, 3)
+    if not meanings:
+        raise Unreadable("is not a date, such as 2024-01-31")
+    if reading.date_order and None not in meanings:
+        if reading.date_order not in meanings:
+            raise Unreadable(
+                f"is not {ORDER_NAMES[reading.date_order]} like the column's dates; write it as 2024-01-31"
+            )
+        return meanings[reading.date_order]
+    if len(set(meanings.values())) > 1:
+        raise Unreadable("could be day-first or month-first; write it as 2024-01-31")
+    return next(iter(meanings.values()))
+
+
+def order_of(date_format: str) -> DateOrder | None:
+    letters = "".join(re.findall("%-?([dmyY])", date_format)).lower()
+    return next((order for order in ORDER_NAMES if order == letters), None)
+
+
+def seconds(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def iso(moment: float) -> str:
+    moment = min(max(moment, FIRST_MOMENT), LAST_MOMENT)
+    return (_EPOCH + timedelta(seconds=moment)).isoformat().removesuffix("T00:00:00")

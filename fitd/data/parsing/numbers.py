@@ -1,0 +1,121 @@
+"""The grammar of numbers as people write them."""
+
+import math
+import re
+from typing import NamedTuple
+
+from fitd.data.parsing.words import Unreadable
+from fitd.errors import quoted
+from fitd.specs.dataset import DecimalMark, Reading
+
+EXACT_INTEGERS = 2**53  # float64 holds every whole number below this
+EXACT_DIGITS = 15
+
+_ASCII = str.maketrans("０１２３４５６７８９．，－＋％−–’", "0123456789.,-+%--'")
+_CURRENCY = (
+    r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₽₩₺₴₪₫฿₦₱￥円元원]|Rs\.?|Rp|zł|Kč|kr\.?|руб\.?"
+    r"|USD|EUR|GBP|CHF|JPY|CNY|INR|RUB|BRL|CAD|AUD|SEK|NOK|DKK|PLN"
+)
+# Letters that touch a number mostly make a code (`3A`), so only well-known units may do so.
+_UNIT = (
+    rf" ?(?:{_CURRENCY}|[%‰]|°[CF]?|[kmc]m[²³]?|km/h|[km]g|ml|ms|lbs?|kWh?|[kMG]Hz|[KMGT]B)"
+    r"| [^\W\d_](?:[^\W\d_]|[/²³.]|(?<=m)[23]){0,11}"
+)
+_NUMBER = re.compile(
+    rf"(?P<open>\()?(?P<sign>[+-] ?)?(?:(?P<before>{_CURRENCY}|%) ?)?(?P<inner>[+-]|\()?"
+    r"(?P<body>[0-9][0-9.,' ]{0,400}(?<! )|[.,][0-9]+)(?P<exponent>[eE][+-]?[0-9]+)?"
+    # A dash in the place of the cents, as in 12,- and Rs. 500/-, is no minus.
+    rf"(?:(?<=[.,])--?|/-|(?P<minus>-))?(?P<after>{_UNIT})?(?P<close>\))?"
+)
+_PLAIN = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- +({_CURRENCY})")
+_DEBITS = {"Dr": "Cr", "DR": "CR", "Dr.": "Cr."}  # On a statement, a debit is a negative credit.
+is_currency = re.compile(_CURRENCY).fullmatch
+
+
+def _body(decimal: str, group: str) -> re.Pattern[str]:
+    threes = rf"[1-9][0-9]{{0,2}}(?P<group>[{group}' ])[0-9]{{3}}(?:(?P=group)[0-9]{{3}})*"
+    lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if group == "," else ""
+    return re.compile(rf"(?P<whole>[0-9]*|{threes}{lakhs})(?:[{decimal}](?P<fraction>[0-9]*))?")
+
+
+_BODIES: dict[DecimalMark, re.Pattern[str]] = {".": _body(".", ","), ",": _body(",", ".")}
+_UNGROUPED = str.maketrans("", "", ".,' ")
+
+
+class Numeral(NamedTuple):
+    """A cell that is written like a number."""
+
+    digits: dict[DecimalMark, str]  # unsigned and as `float` takes it, under each decimal mark that fits the cell
+    negative: bool
+    unit: str | None
+    marks: str  # those of "." and "," that it holds
+    is_code: bool  # bare digits that a float would change: a leading zero, or too many
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return len(self.digits) == 2 and bool(self.marks)
+
+    def unsigned(self, reading: Reading) -> str:
+        """A cell that fits only one decimal mark is read by that; `reading` settles the others."""
+        if self.unit not in (None, reading.unit) and (reading.unit or not is_currency(self.unit)):
+            known = f"are in {quoted(reading.unit)}" if reading.unit else "have no unit"
+            raise Unreadable(f"is in {quoted(self.unit)}, but the column's numbers {known}")
+        if not self.is_ambiguous:
+            return next(iter(self.digits.values()))
+        if self.marks != reading.decimal and not reading.thousands:
+            raise Unreadable(f"could be {self.digits['.']} or {self.digits[',']}; send it as a JSON number")
+        return self.digits[reading.decimal]
+
+
+def numeral(text: str) -> Numeral | None:
+    """Takes a tidy cell apart. `fitd.data.parsing.patterns` relies on how little its digits matter here."""
+    text = text if text.isascii() else text.translate(_ASCII)
+    found = _NUMBER.fullmatch(text)
+    if found is None:
+        zero = _ACCOUNTING_ZERO.fullmatch(text)
+        return zero and Numeral({".": "0", ",": "0"}, False, zero[1] or zero[2], "", False)
+    opened, sign, before, inner, body, exponent, minus, after, closed = found.groups("")
+    if after.strip() in _DEBITS:
+        minus, after = minus + "-", _DEBITS[after.strip()]
+    signs = opened + sign.strip() + inner + minus
+    if len(signs) > 1 or (signs == "(") != bool(closed) or (before and after):
+        return None
+    digits: dict[DecimalMark, str] = {}
+    for mark, pattern in _BODIES.items():
+        parts = pattern.fullmatch(body)
+        if parts and not (exponent and parts["group"]):
+            fraction = "" if parts["fraction"] is None else "." + parts["fraction"]
+            digits[mark] = parts["whole"].translate(_UNGROUPED) + fraction + exponent
+    if not digits:
+        return None
+    bare = text.lstrip("+-").isdigit()
+    is_code = bare and (len(body) > EXACT_DIGITS or (len(body) > 1 and body[0] == "0" and not signs))
+    marks = "." * ("." in body) + "," * ("," in body)
+    return Numeral(digits, signs not in ("", "+"), before or after.strip() or None, marks, is_code)
+
+
+def read_number(text: str, reading: Reading) -> float:
+    if reading.decimal == "." and _PLAIN.fullmatch(text):
+        return float(text)
+    found = numeral(text)
+    if found is None:
+        raise Unreadable("is not a number")
+    value = finite(found.unsigned(reading))
+    return -value if found.negative else value
+
+
+def finite(number: float | str) -> float:
+    """NaN passes, as a missing value."""
+    try:
+        value = float(number)
+    except OverflowError:
+        value = math.inf
+    if math.isinf(value):
+        raise Unreadable("is not a finite number")
+    return value
+
+
+def plain(value: float) -> int | float:
+    """A whole number without its `.0`."""
+    return int(value) if value.is_integer() and abs(value) < EXACT_INTEGERS else value

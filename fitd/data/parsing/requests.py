@@ -1,0 +1,190 @@
+"""A prediction request's rows or columns, as typed columns."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, compress, count, starmap
+from operator import itemgetter
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitd.columns import Array, Coded, Columns, Values
+from fitd.data.names import absent, flattened
+from fitd.data.parsing.values import CODED_TYPES, NUMBER_TYPES, CellReader, bad_cell, numeric_array, recoded
+from fitd.data.parsing.words import Unreadable
+from fitd.errors import InvalidInput, quoted
+from fitd.specs.dataset import ColumnSchema
+
+Read = TypeVar("Read")
+_EQUAL_TYPES = frozenset({bool, int, float})  # True, 1 and 1.0 are one dictionary key
+_MANY_ROWS = 16  # from which packing them repays its NumPy calls
+_FIRST_LEVEL, _NO_LEVEL = np.zeros(1, np.int32), np.full(1, -1, np.int32)
+_FIRST_LEVEL.flags.writeable = _NO_LEVEL.flags.writeable = False  # shared by all one-row requests
+
+
+class RowParser:
+    """Raises InvalidInput, naming the row, column and value, for whatever it cannot read with certainty."""
+
+    def __init__(self, schemas: Sequence[ColumnSchema]) -> None:
+        self._readers = {schema.name: CellReader(schema) for schema in schemas}
+        self._numbers = [name for name, reader in self._readers.items() if reader.takes_floats]
+        numbers = set(self._numbers)
+        self._others = [(name, reader) for name, reader in self._readers.items() if name not in numbers]
+        self._pack_numbers = struct.Struct(f"{len(numbers)}d").pack
+        self._takes_bare_arrays = len(schemas) == 1 and schemas[0].type == "array"
+        self._pick_numbers = _picker(self._numbers)
+
+    def parse(self, rows: list[Any], first_row: int = 0) -> Columns:
+        """`first_row` is the position of `rows[0]` in the whole request."""
+        try:
+            return self._parse(rows, first_row)
+        except (KeyError, TypeError):
+            return self._parse([self._complete(row, at) for at, row in enumerate(rows, first_row)], first_row)
+
+    def parse_columns(self, given: Mapping[str, Array | Sequence[Any]]) -> Columns:
+        """For protocols that send whole columns, as NumPy arrays ([rows] or [rows, 1] for single values) or lists."""
+        if lacking := [name for name in self._readers if name not in given]:
+            raise absent("The request", lacking, given.keys() - self._readers.keys())
+        if len({len(given[name]) for name in self._readers}) > 1:
+            shortest, *_, longest = sorted(self._readers, key=lambda name: len(given[name]))
+            sizes = [f"{quoted(name)} has {len(given[name]):,}" for name in (shortest, longest)]
+            raise InvalidInput(f"Every column needs the same number of values, but {sizes[0]} and {sizes[1]}.")
+        return {name: _from_sequence(reader, given[name]) for name, reader in self._readers.items()}
+
+    def parse_matrix(self, values: Array) -> Columns | None:
+        """[rows, features] in one conversion; None unless all features are numbers and no cell needs parsing."""
+        is_plain = not self._others and values.shape[1:] == (len(self._numbers),) and values.dtype.kind in "fiu"
+        return self._by_name(values) if is_plain and not np.count_nonzero(np.isinf(values)) else None
+
+    def _by_name(self, numbers: Array) -> Columns:
+        return dict(zip(self._numbers, numbers.T.astype(np.float64, copy=False), strict=False))
+
+    def _parse(self, rows: list[Any], first_row: int) -> Columns:
+        columns = self._parse_numbers(rows, first_row) if self._numbers else {}
+        for name, reader in self._others:
+            columns[name] = read_cells(reader, [row[name] for row in rows], first_row)
+        return columns
+
+    def _parse_numbers(self, rows: list[Any], first_row: int) -> Columns:
+        """All number columns in one conversion, when none of their cells needs parsing."""
+        if len(rows) >= _MANY_ROWS and (packed := self._packed(rows)) is not None:
+            return self._by_name(packed)
+        width = len(self._numbers)
+        cells = list(chain.from_iterable(map(self._pick_numbers, rows)))
+        numbers = _as_numbers(cells)
+        if numbers is not None:
+            return self._by_name(numbers.reshape(-1, width))
+        readers = enumerate(self._numbers)
+        return {name: read_cells(self._readers[name], cells[at::width], first_row) for at, name in readers}
+
+    def _packed(self, rows: list[Any]) -> Array | None:
+        """[rows, numbers], or None for a null or a cell that needs parsing."""
+        keys = {key: key for key in rows[0]}  # Parsed rows share these objects, which are found without comparing text.
+        pick = _picker([keys[name] for name in self._numbers])
+        try:
+            content = b"".join(starmap(self._pack_numbers, map(pick, rows)))
+        except struct.error:
+            return None
+        numbers = np.frombuffer(content).reshape(len(rows), -1)
+        # Of what JSON holds, only true and false pack without being numbers, and they become 1 and 0.
+        doubtful = np.zeros(len(rows), bool)
+        doubtful[np.flatnonzero((numbers == 0) | (numbers == 1)) // numbers.shape[1]] = True
+        cells = chain.from_iterable(map(pick, compress(rows, doubtful.tolist())))
+        return None if bool in map(type, cells) or np.count_nonzero(np.isinf(numbers)) else numbers
+
+    def _complete(self, row: Any, at: int) -> dict[str, Any]:
+        if not isinstance(row, dict):
+            if self._takes_bare_arrays and isinstance(row, list):
+                return dict.fromkeys(self._readers, row)
+            raise InvalidInput(
+                f"Row {at + 1} must be an object with a value for each column, not {quoted(row)}.", loc=("rows", at)
+            )
+        cells = flattened(row)
+        if lacking := [name for name in self._readers if name not in cells]:
+            raise absent(f"Row {at + 1}", lacking, cells.keys() - self._readers.keys(), ("rows", at, lacking[0]))
+        return cells
+
+
+def _picker(names: list[str]) -> Callable[[Any], Sequence[Any]]:
+    """With one key, itemgetter gives no tuple."""
+    return itemgetter(*names) if len(names) > 1 else lambda row: [row[name] for name in names]
+
+
+def read_cells(reader: CellReader, cells: Sequence[Any], first_row: int = 0) -> Values:
+    """One column of JSON values."""
+    kind = reader.schema.type
+    if kind in CODED_TYPES:
+        if len(cells) == 1 and type(cells[0]) is str:
+            level = reader.level(cells[0])
+            return Coded(_NO_LEVEL, ()) if level is None else Coded(_FIRST_LEVEL, (level,))
+        return recoded(*_each_distinct(reader, reader.level, cells, first_row))
+    if kind == "array":
+        if (together := numeric_array(cells)) is not None:
+            with suppress(Unreadable):
+                return reader.arrays(together)
+        arrays = _each_distinct(reader, reader.array, cells, first_row)
+        return np.array(arrays[1]).reshape(-1, *reader.schema.shape or ())[arrays[0]]
+    if reader.takes_floats and (numbers := _as_numbers(cells)) is not None:
+        return numbers
+    if kind == "boolean" and set(map(type, cells)) == {bool}:
+        return np.array(cells, np.float64)
+    codes, values = _each_distinct(reader, reader.number, cells, first_row)
+    return np.array(values, np.float64)[codes]
+
+
+def _as_numbers(cells: Sequence[Any]) -> Array | None:
+    if not NUMBER_TYPES.issuperset(map(type, cells)):
+        return None
+    try:
+        numbers = np.array(cells, np.float64)
+    except OverflowError:
+        return None
+    return None if np.count_nonzero(np.isinf(numbers)) else numbers
+
+
+def _each_distinct(
+    reader: CellReader, read: Callable[[object], Read], cells: Sequence[Any], first_row: int
+) -> tuple[Array, list[Read]]:
+    """Each cell's position among the results."""
+    codes, distinct = _pooled(cells) or (np.arange(len(cells)), cells)
+    results: list[Read] = []
+    try:
+        results.extend(map(read, distinct))
+    except Unreadable as why:
+        at, name = first_row + int(np.argmax(codes == len(results))), reader.schema.name
+        raise bad_cell(f"row {at + 1}", name, distinct[len(results)], why, ("rows", at, name)) from None
+    return codes, results
+
+
+def _pooled(cells: Sequence[Any]) -> tuple[Array, Sequence[Any]] | None:
+    if len(cells) < 2:
+        return None
+    index: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = itemgetter(*cells)(index)
+    except TypeError:  # a list or an object
+        return None
+    if not _EQUAL_TYPES.isdisjoint(map(type, index)) and len(_EQUAL_TYPES.intersection(map(type, cells))) > 1:
+        return None
+    return np.frombuffer(struct.pack(f"{len(codes)}n", *codes), np.intp), list(index)
+
+
+def _from_sequence(reader: CellReader, cells: Array | Sequence[Any]) -> Values:
+    kind = reader.schema.type
+    if isinstance(cells, np.ndarray):
+        if kind != "array" and cells.ndim > 1 and cells.size == len(cells):
+            cells = cells.reshape(-1)
+        if kind == "array" and cells.dtype.kind in "fiub":
+            with suppress(Unreadable):
+                return reader.arrays(cells)
+        if reader.takes_floats and cells.ndim == 1 and cells.dtype.kind in "fiu" and not np.isinf(cells).any():
+            return cells.astype(np.float64)
+        cells = (np.datetime_as_string(cells, "us") if cells.dtype.kind == "M" else cells).tolist()
+    if bytes in set(map(type, cells)):
+        try:
+            cells = [cell.decode() if isinstance(cell, bytes) else cell for cell in cells]
+        except UnicodeDecodeError as error:
+            raise InvalidInput(f"Column {quoted(reader.schema.name)}: {quoted(error.object)} is not UTF-8.") from None
+    return read_cells(reader, cells)

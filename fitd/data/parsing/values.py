@@ -1,0 +1,133 @@
+"""The one parser: a cell, as text or as a JSON value, to a value of its column."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from pydantic_core import from_json, to_json
+
+from fitd.columns import Array, Coded
+from fitd.data.parsing.dates import read_date
+from fitd.data.parsing.labels import as_text
+from fitd.data.parsing.numbers import EXACT_INTEGERS, finite, read_number
+from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable, is_missing, read_boolean, tidy
+from fitd.errors import InvalidInput, quoted
+from fitd.specs.dataset import ColumnSchema
+
+CODED_TYPES = ("category", "text")
+NUMBER_TYPES = frozenset({float, int, type(None)})  # by exact type, since bool is an int
+
+
+class CellReader:
+    """Each method raises `Unreadable` for a cell that is no value of the column."""
+
+    def __init__(self, schema: ColumnSchema) -> None:
+        self.schema = schema
+        self._reading = reading = schema.reading
+        usual = MISSING_CATEGORIES if schema.type in CODED_TYPES else ()
+        self.missing = frozenset(("", *(usual if reading.missing is None else reading.missing)))
+        self.missing_numbers: list[float] = []  # so that "-999" also covers -999.0
+        for spelling in reading.missing or ():
+            with suppress(Unreadable):
+                self.missing_numbers.append(read_number(spelling, reading))
+        self.takes_floats = schema.type == "number" and not self.missing_numbers  # as they are, if finite
+
+    def number(self, cell: object) -> float:
+        """For number, boolean and datetime columns. NaN is missing."""
+        kind = self.schema.type
+        if isinstance(cell, date):
+            cell = cell.isoformat()
+        if isinstance(cell, str):
+            text = tidy(cell)
+            if text in self.missing or is_missing(text):
+                return math.nan
+            if kind == "boolean":
+                return read_boolean(text)
+            if kind == "datetime":
+                return read_date(text, self._reading)
+            cell = read_number(text, self._reading)
+        if cell is None or cell != cell or cell in self.missing_numbers:
+            return math.nan
+        if not isinstance(cell, int | float):
+            raise Unreadable("is not a single value")
+        if kind != "number":
+            return self.number(as_text(cell))
+        if isinstance(cell, bool):
+            raise Unreadable("is not a number")
+        return finite(cell)
+
+    def level(self, cell: object) -> str | None:
+        """For category and text columns. None is missing."""
+        if isinstance(cell, str):
+            text = tidy(cell)
+        elif cell is None or cell != cell:
+            return None
+        elif isinstance(cell, float) and abs(cell) >= EXACT_INTEGERS:
+            raise Unreadable("is a code that has lost digits; send it as a string")
+        elif isinstance(cell, int | float):
+            text = as_text(cell)
+        elif isinstance(cell, date):
+            text = cell.isoformat()
+        else:
+            text = json_text(cell)
+        if text in self.missing:
+            return None
+        if self._reading.width and (digits := text.removesuffix(".0")).isdigit():
+            return digits.zfill(self._reading.width)  # A spreadsheet or pandas has taken the code for a number.
+        return text
+
+    def array(self, cell: object) -> Array:
+        shape = self.schema.shape or []
+        if isinstance(cell, str):
+            with suppress(ValueError):
+                cell = None if is_missing(tidy(cell)) else from_json(cell)
+        if cell is None:
+            return np.full(shape, np.nan)
+        found = numeric_array([cell])
+        if found is None:
+            raise Unreadable(f"is not an array of numbers with shape {shape}")
+        return self.arrays(found)[0]  # type: ignore[no-any-return]
+
+    def arrays(self, rows: Array) -> Array:
+        """Flat rows and spare axes of length 1 are reshaped. Any other shape might be transposed, so it is refused."""
+        shape, given = self.schema.shape or [], list(rows.shape[1:])
+        long_axes = [[side for side in sides if side != 1] for sides in (given, shape)]
+        if long_axes[0] != long_axes[1] and long_axes[0] != [math.prod(shape)]:
+            raise Unreadable(f"has shape {given}, but the column's arrays have shape {shape}")
+        if rows.dtype.kind == "f" and np.isinf(rows).any():
+            raise Unreadable("holds a number that is not finite")
+        return rows.reshape(len(rows), *shape)
+
+
+def numeric_array(cells: Sequence[Any]) -> Array | None:
+    """Nested lists of numbers as [rows, *shape], with NaN for null; None if they are anything else."""
+    shape, flat = [len(cells)], cells
+    while (types := set(map(type, flat))) == {list}:
+        lengths = set(map(len, flat))
+        if len(lengths) > 1 or len(shape) > 8:
+            return None
+        shape.append(lengths.pop())
+        flat = list(chain.from_iterable(flat))
+    if flat and (types <= NUMBER_TYPES or types == {bool}):
+        with suppress(OverflowError):
+            return np.array(flat, np.float64).reshape(shape)
+    return None
+
+
+def json_text(cell: object) -> str:
+    return to_json(cell, bytes_mode="base64", fallback=str).decode()
+
+
+def recoded(codes: Array, levels: Sequence[str | None]) -> Coded:
+    """Joins levels that are equal, and turns those that are None into missing values."""
+    index: dict[str, int] = {}
+    renumbered = [-1 if level is None else index.setdefault(level, len(index)) for level in levels]
+    return Coded(np.array([*renumbered, -1], np.int32)[codes], list(index))
+
+
+def bad_cell(place: str, column: str, cell: object, why: object, loc: Sequence[str | int] = ()) -> InvalidInput:
+    return InvalidInput(f"In {place}, column {quoted(column)}: {quoted(cell)} {why}.", code="invalid_value", loc=loc)

@@ -1,0 +1,1 @@
+"""Columns to a model's inputs, and targets to its outputs."""

@@ -1,0 +1,81 @@
+"""How the target becomes what the network learns, and back. Stored in every model."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fitd.columns import Array
+from fitd.encoding.rows import Input
+from fitd.families.dense.network import Head
+from fitd.specs.base import Label, Shape
+
+Transform = Literal["none", "log", "log1p"]
+
+
+def transformed(values: Array, transform: Transform) -> Array:
+    return values if transform == "none" else np.log(values) if transform == "log" else np.log1p(values)
+
+
+class Amounts(Shape):
+    """A regression's targets. Actual values are float64 [rows, targets]."""
+
+    kind: Literal["amounts"] = "amounts"
+    head: Head = "values"
+    names: list[str]
+    transform: Transform
+    centre: list[float]
+    scale: list[float]
+
+    def outputs(self) -> list[Input]:
+        figures = zip(self.names, self.centre, self.scale, strict=True)
+        return [Input(name, name, None, centre, scale) for name, centre, scale in figures]
+
+    def encode(self, actual: Array, dtype: type[np.floating]) -> Array:
+        encoded: Array = (transformed(actual, self.transform) - self.centre) / self.scale
+        return encoded.astype(dtype, copy=False)
+
+    def decode(self, answer: Array) -> Array:
+        values: Array = answer * self.scale + self.centre
+        return values if self.transform == "none" else np.exp(values) if self.transform == "log" else np.expm1(values)
+
+
+class Classes(Shape):
+    """A classifier's target. Actual values are int32 [rows], indexes into `labels`."""
+
+    kind: Literal["classes"] = "classes"
+    head: Head
+    name: str
+    levels: list[Label]  # as the column holds them
+    labels: list[Label]  # as the user wrote them
+    positive: int | None  # with two classes
+    threshold: float | None
+
+    @property
+    def reference(self) -> int:
+        """The class against which coefficients are measured."""
+        return 0 if self.positive is None else 1 - self.positive
+
+    def outputs(self) -> list[Input]:
+        labels = [self.labels[1 - self.reference]] if self.head == "sigmoid" else self.labels
+        return [Input(str(label), self.name, label) for label in labels]
+
+    def encode(self, actual: Array, dtype: type[np.floating]) -> Array:
+        encoded: Array = (actual == self.positive).astype(dtype)[:, None] if self.head == "sigmoid" else actual
+        return encoded
+
+    def decode(self, answer: Array) -> Array:
+        """Each class's probability."""
+        if self.head != "sigmoid":
+            return answer
+        return np.concatenate((1 - answer, answer) if self.positive else (answer, 1 - answer), axis=1)
+
+    def decide(self, probabilities: Array, threshold: float | None = None) -> Array:
+        """Each row's class."""
+        if self.positive is None:
+            return probabilities.argmax(axis=1)  # type: ignore[no-any-return]
+        least = self.threshold if threshold is None else threshold
+        return np.where(probabilities[:, self.positive] >= least, self.positive, self.reference)
+
+
+Target = Annotated[Amounts | Classes, Field(discriminator="kind")]

@@ -1,0 +1,1 @@
+"""How good predictions are: scores, curves and intervals."""

@@ -1,1 +1,0 @@
-"""Arithmetic on arrays: encoding, splits, the forward pass and metrics."""

@@ -1,0 +1,1 @@
+"""From a spec as a user wrote it to the job that will run."""

@@ -1,0 +1,94 @@
+"""`auto`: one recipe, sized by the data's shape. All that it chooses is an ordinary field of the spec."""
+
+import math
+from dataclasses import dataclass
+
+from fitd.families.sizes import columns_of, input_width, is_categorical, labelled_rows, layer_widths, parameter_count
+from fitd.planning.solver import GRADIENT_OPTIONS
+from fitd.specs.dataset import Dataset
+from fitd.specs.hyperparameters import EarlyStopping
+from fitd.specs.job import JobSpec
+from fitd.specs.network import HiddenLayer
+from fitd.specs.schedule import Cosine
+
+_LEAST_ROWS = 50  # On fewer, a network cannot be told from noise by the rows that can be spared.
+_MOST_BIN_INPUTS, _MOST_BIN_CELLS = 2_048, 2**29
+_MANY_ELEMENTS = 256
+_MOST_GUIDED_FEATURES = 2_000  # On more, the trees take longer than the networks.
+_WORK_AT_1000_ROWS, _WORK_GROWTH = 1.2e11, 0.6  # parameters × rows × epochs × networks, and its power of the rows
+_LEAST_EPOCHS, _MOST_EPOCHS = 10, 300
+
+
+def choose_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
+    """Fill in the recipe, unless the user has begun to write one: then the rest is the textbook's."""
+    model, options = spec.model, spec.hyperparameters
+    written = options.given | (options.model_fields_set & {"early_stopping"})  # Its null says something.
+    own_recipe = model.given & {"layers", "init", "output_activation"} or written & GRADIENT_OPTIONS
+    if model.type != "auto" or own_recipe or options.solver == "exact":
+        return spec
+    rows = labelled_rows(spec, dataset)
+    if rows < _LEAST_ROWS and _could_be_exact(spec):
+        return spec.changed(hyperparameters=options.filled(solver="exact", l2=_ridge(spec, dataset)))
+
+    shape = _Shape.of(spec, dataset)
+    guided = shape.is_table and len(spec.features or []) <= _MOST_GUIDED_FEATURES
+    validates = "validation" not in spec.split.given or spec.split.validation > 0
+    spec = spec.changed(
+        model=model.changed(type="mlp", layers=shape.layers).filled(blend=validates),
+        preprocessing=spec.preprocessing.filled(bins=shape.bins, guided=guided, missing="indicate"),
+    )
+    batch = 2 ** round(math.log2(min(max(math.sqrt(rows), 32), 256)))
+    epochs, networks = _effort(spec, dataset, batch)
+    options = options.changed(
+        optimizer="adamw", learning_rate=0.0015 if shape.is_table else 0.001, batch_size=batch, epochs=epochs
+    )
+    if validates:
+        patience = EarlyStopping(patience=max(5, min(30, epochs // 5)))
+        options = options.changed(early_stopping=patience, average=min(0.9, round(1 - 4 / epochs, 2)))
+    else:
+        options = options.changed(epochs=min(epochs, 40), schedule=Cosine(type="cosine"))
+    l1 = float(f"{0.003 / math.sqrt(rows):.1e}") if shape.is_table else 0.0
+    return spec.changed(model=spec.model.filled(ensemble=networks), hyperparameters=options.filled(l1=l1))
+
+
+def _could_be_exact(spec: JobSpec) -> bool:
+    asked = spec.model.given - {"type", "bias"} or spec.hyperparameters.given & {"solver", "loss"}
+    return not (asked or spec.preprocessing.guided or spec.engine != "auto" or spec.device == "cuda")
+
+
+def _ridge(spec: JobSpec, dataset: Dataset) -> float:
+    """For few rows. Least squares needs none unless the inputs are nearly as many."""
+    rows, inputs = labelled_rows(spec, dataset), input_width(spec, dataset)
+    if spec.task == "classification":
+        return 1 / rows
+    return 2 * inputs / rows if inputs > max(2, rows / 4) else 0.0
+
+
+@dataclass(frozen=True)
+class _Shape:
+    is_table: bool  # False for images and other long arrays
+    layers: list[HiddenLayer]
+    bins: int
+
+    @classmethod
+    def of(cls, spec: JobSpec, dataset: Dataset) -> "_Shape":
+        features, rows = columns_of(dataset, spec.features), labelled_rows(spec, dataset)
+        if sum(math.prod(column.shape) for column in features if column.shape) >= _MANY_ELEMENTS:
+            return cls(False, [HiddenLayer(units=units, dropout=0.2) for units in (512, 256)], 0)
+        numbers = sum(
+            one.shape is None and not is_categorical(one, spec) and (one.distinct or 0) > 2 for one in features
+        )
+        bins = min(32 if rows < 10_000 else 64, min(_MOST_BIN_INPUTS, _MOST_BIN_CELLS // rows) // max(1, numbers))
+        layer = HiddenLayer(units=128 if rows < 100_000 else 256, dropout=0.1)
+        return cls(True, [layer, layer], bins if numbers and bins >= 4 else 0)
+
+
+def _effort(spec: JobSpec, dataset: Dataset, batch: int) -> tuple[int, int]:
+    """The most epochs, and as many networks as the work allows."""
+    rows = labelled_rows(spec, dataset)
+    affordable = (
+        _WORK_AT_1000_ROWS * (rows / 1_000) ** _WORK_GROWTH / (parameter_count(layer_widths(spec, dataset)) * rows)
+    )
+    wanted = min(_MOST_EPOCHS, max(40, 12_000 * batch // rows))
+    networks = min(8, max(2, 2 * int(affordable / wanted / 2)))  # even, to keep two cores equally busy
+    return max(_LEAST_EPOCHS, min(wanted, int(affordable / networks))), networks

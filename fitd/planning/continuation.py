@@ -1,0 +1,71 @@
+"""What a job takes over from the model that it continues."""
+
+from typing import TypeVar
+
+from fitd.errors import quoted
+from fitd.specs.base import Notice, Options
+from fitd.specs.dataset import Dataset
+from fitd.specs.job import JobSpec
+from fitd.specs.network import HiddenLayer
+from fitd.specs.refusals import refusal, refuse_given
+from fitd.specs.split import Split
+from fitd.specs.warnings import warning
+
+Part = TypeVar("Part", bound=Options)
+
+
+def inherit(spec: JobSpec, parent: JobSpec, dataset: Dataset) -> JobSpec:
+    refuse_given(spec, "", ["exclude"], "a continued model keeps its features.")
+    if spec.split.folds:
+        raise refusal("split.folds", "the continued model may have seen every fold's rows, so scores would mislead.")
+    model = spec.model.without("type") if spec.model.type == "auto" else spec.model
+    model = _kept(model, parent.model, "model.", "type", "output_activation", "bias", "ensemble")
+    if "layers" in model.given and _shapes(model.layers) != _shapes(parent.model.layers):
+        raise refusal("model.layers", "a continued model keeps its units and activations; only dropout may change.")
+    if parent.model.type == "mlp":
+        model = model.filled(layers=parent.model.layers)
+    preprocessing = _kept(
+        spec.preprocessing, parent.preprocessing, "preprocessing.", *type(spec.preprocessing).model_fields
+    )
+    spec = _kept(spec, parent, "", "target", "features", "types", "task", "positive_class")
+    if parent.positive_class is not None:
+        spec = spec.filled(threshold=parent.threshold)
+    split = spec.split if spec.split.given else _same_split(parent.split, dataset)
+    return spec.changed(model=model, preprocessing=preprocessing, split=split).filled(seed=parent.seed)
+
+
+def _same_split(split: Split, dataset: Dataset) -> Split:
+    """So that the rows that were held out stay so, as far as this dataset allows."""
+    names = {None, *(column.name for column in dataset.columns)}
+    if not (split.test or split.column) or not names >= {split.column, split.key, split.order_by}:
+        return Split()
+    return split.without("folds") if split.validation and split.test else split.without("folds", "validation")
+
+
+def about_seen_rows(spec: JobSpec, parent: JobSpec) -> list[Notice]:
+    def test_rows(job: JobSpec) -> tuple[object, ...]:
+        split = job.split
+        return (
+            split.test,
+            split.column,
+            split.key,
+            split.order_by,
+            split.column or split.key or split.order_by or job.seed,
+        )
+
+    is_tested = spec.split.test or spec.split.column
+    if spec.dataset != parent.dataset or not is_tested or (test_rows(spec) == test_rows(parent) and not parent.refit):
+        return []
+    message = "The continued model may have trained on this job's test rows, so their figures may be too good."
+    return [warning("parent_may_have_seen_rows", message)]
+
+
+def _kept(mine: Part, parents: Part, prefix: str, *names: str) -> Part:
+    for name in mine.given.intersection(names):
+        if getattr(mine, name) != (value := getattr(parents, name)):
+            raise refusal(prefix + name, f"the continued model has {quoted(value)}, and keeps it.")
+    return mine.filled(**{name: getattr(parents, name) for name in parents.given.intersection(names)})
+
+
+def _shapes(layers: list[HiddenLayer]) -> list[tuple[int, str]]:
+    return [(layer.units, layer.activation) for layer in layers]

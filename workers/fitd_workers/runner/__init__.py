@@ -1,0 +1,1 @@
+"""A worker process: it claims jobs and runs them."""

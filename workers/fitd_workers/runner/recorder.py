@@ -1,0 +1,113 @@
+"""The monitor of a claimed job: it stores history and checkpoints, and stops training when the job must stop."""
+
+import logging
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from math import inf
+from statistics import fmean
+from time import monotonic
+
+from fitd.runtime import machine
+from fitd.specs.history import Epoch
+from fitd.store import blobs, queue, results
+from fitd.store.database import Database
+from fitd.store.failures import OUTAGES
+from fitd.store.queue import Claim, ClaimLost
+
+log = logging.getLogger("fitd.worker")
+
+_REPORT_SECONDS = 0.25
+_MOST_REPORTS_A_SECOND = 20  # of all the jobs of a process, which hold up each other
+_RETRY_SECONDS = 1.0
+_TRAINING_PER_CHECKPOINT = 20  # times as long as the last checkpoint took
+_WAIT_FOR_SNAPSHOT_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What the process that runs a job tells it."""
+
+    threads: Callable[[], int] = machine.cores
+    stopping: Callable[[], bool] = lambda: False
+    jobs: int = 1  # that it runs at once
+
+
+class Stopping(Exception):
+    """The worker is shutting down, and the job goes back to the queue."""
+
+
+class Recorder:
+    def __init__(self, db: Database, claim: Claim, controls: Controls, *, epoch: int, epochs: int | None) -> None:
+        self._db, self._claim, self._controls = db, claim, controls
+        self._epoch, self._epochs = epoch, epochs
+        self._eta_seconds: float | None = None
+        self.unstored: list[Epoch] = []
+        self.has_trained = False
+        self._report_seconds = max(_REPORT_SECONDS, (controls.jobs - 1) / _MOST_REPORTS_A_SECOND)
+        now = monotonic()
+        self._renewed_at = now
+        self._report_at = now + self._report_seconds
+        self._checkpoint_at = now + db.settings.checkpoint_seconds
+        self._stop_at = inf
+
+    def epoch(self, point: Epoch) -> None:
+        self.unstored.append(point)
+        self._epoch, self.has_trained = point.epoch, True
+
+    def threads(self) -> int:
+        return self._controls.threads()
+
+    def pulse(self, snapshot: Callable[[], bytes] | None = None) -> None:
+        now = monotonic()
+        self.has_trained |= snapshot is not None
+        try:
+            if self._controls.stopping():
+                self._stop(now, snapshot)
+            elif snapshot and now >= self._checkpoint_at:
+                self._store(snapshot())
+                pause = max(self._db.settings.checkpoint_seconds, _TRAINING_PER_CHECKPOINT * (monotonic() - now))
+                self._checkpoint_at = monotonic() + pause
+            elif now >= self._report_at:
+                self._report(now)
+        except OUTAGES as outage:
+            # Training goes on: the history waits here, and the last checkpoint still stands.
+            log.warning("%s cannot store its progress: %s", self._claim.job, outage.detail)
+            self._report_at = monotonic() + _RETRY_SECONDS
+            self._checkpoint_at = max(self._checkpoint_at, self._report_at + self._db.settings.checkpoint_seconds)
+
+    def _stop(self, now: float, snapshot: Callable[[], bytes] | None) -> None:
+        self._stop_at = min(self._stop_at, now + _WAIT_FOR_SNAPSHOT_SECONDS)
+        if snapshot:
+            with suppress(*OUTAGES):
+                self._store(snapshot())
+        if snapshot or now >= self._stop_at:
+            raise Stopping
+
+    def _report(self, now: float) -> None:
+        # The supervisor renews the lease too, but it may be the one that is paused.
+        if self.unstored or now - self._renewed_at > self._db.settings.lease_seconds / 3:
+            self._store(None)
+            return
+        with self._db.read() as connection:
+            if not queue.holds(connection, self._claim):
+                raise ClaimLost
+        self._report_at = monotonic() + self._report_seconds
+
+    def _store(self, checkpoint: bytes | None) -> None:
+        if self.unstored and self._epochs is not None:
+            self._eta_seconds = max(self._epochs - self._epoch, 0) * fmean(point.seconds for point in self.unstored)
+        staging = nullcontext() if checkpoint is None else blobs.staged(self._db, checkpoint)
+        with staging as blob, self._db.write() as connection:
+            results.progress(
+                connection,
+                self._claim,
+                self.unstored,
+                epoch=self._epoch,
+                eta_seconds=self._eta_seconds,
+                lease_seconds=self._db.settings.lease_seconds,
+                checkpoint=blob,
+            )
+        self.unstored = []
+        self._renewed_at = monotonic()
+        self._report_at = self._renewed_at + self._report_seconds

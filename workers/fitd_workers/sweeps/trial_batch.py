@@ -1,0 +1,66 @@
+"""A GPU worker takes a sweep's next trials of one shape all at once. Each stays a job with its own claim."""
+
+import logging
+import threading
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from fitd.specs.job import JobSpec
+from fitd.store import given_weights, queue, sweep_queue
+from fitd.store.database import Database
+from fitd.store.failures import OUTAGES
+from fitd.store.queue import Claim, ClaimLost
+from fitd_workers.runner import attempt
+from fitd_workers.runner.recorder import Controls, Stopping
+from fitd_workers.sweeps.sweeper import Sweeper
+
+log = logging.getLogger("fitd.worker")
+
+_RENEWALS_A_LEASE = 4
+
+
+def gather(db: Database, sweeper: Sweeper, worker: str, device: str, claim: Claim) -> list[Claim]:
+    """Make and claim the trials that can train with this job. A later attempt trains alone, as it may be to blame."""
+    if device == "cpu" or claim.attempt > 1:
+        return []
+    try:
+        with db.read() as connection:
+            row = queue.claimed_row(connection, claim)
+            if row.sweep is None or not (row.needs_gpu or row.gpu_saving):
+                return []
+            spec = JobSpec.model_validate(given_weights.whole_spec(connection, row.id, row.spec))
+            proposals = sweeper.alike(connection, row.sweep, spec)
+        if not proposals:
+            return []
+        with db.write(durable=False) as connection:
+            made = filter(None, (sweep_queue.add(connection, row.sweep, proposal) for proposal in proposals))
+            claims = [queue.claim(connection, worker, device, db.settings.lease_seconds, job) for job in made]
+    except (ClaimLost, *OUTAGES):
+        return []
+    except Exception:  # Training alone is always right.
+        log.exception("%s trains alone", claim.job)
+        return []
+    return list(filter(None, claims))
+
+
+def run(db: Database, claims: list[Claim], device: str, controls: Controls) -> None:
+    """If they do not fit the GPU together, they are handed back, and so train one by one."""
+    controls, ended = replace(controls, jobs=len(claims)), threading.Event()
+    renewing = threading.Thread(target=_renew, args=(db, claims, ended), daemon=True)
+    renewing.start()
+    try:
+        from fitd_workers.trainers.gradient.engines.cuda.cohort import train_together
+
+        train_together(device, [partial(attempt.run, db, claim, device, controls) for claim in claims], Stopping)
+    finally:
+        ended.set()
+        renewing.join()
+
+
+def _renew(db: Database, claims: list[Claim], ended: threading.Event) -> None:
+    """A trial cannot renew its lease while it waits for its turn, and the supervisor knows of one claim at most."""
+    lease = db.settings.lease_seconds
+    while not ended.wait(lease / _RENEWALS_A_LEASE):
+        with suppress(*OUTAGES), db.write() as connection:
+            queue.renew(connection, claims, lease)

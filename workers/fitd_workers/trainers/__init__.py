@@ -1,0 +1,1 @@
+"""From encoded rows to a predictor. Each family names its trainer here."""

@@ -1,0 +1,202 @@
+"""Decides where everything lies in the kernel's memory, and fills in the records.
+
+A row is padded with zeros to whole vectors. Padding has zero gradients, so it stays zero under every optimizer.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fitd.columns import Array
+from fitd_workers.trainers.gradient import dropout
+from fitd_workers.trainers.gradient.engines.cpu import records
+from fitd_workers.trainers.gradient.engines.cpu.chunks import shards_and_chunk
+from fitd_workers.trainers.gradient.engines.cpu.memory import LINE, place_of
+from fitd_workers.trainers.gradient.engines.cpu.products import PANEL
+from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES
+from fitd_workers.trainers.gradient.problem import LayerShape, Problem
+
+RELAY_OUTPUTS = 8  # for each row of a chunk; with fewer, the sums would be more to move than the weights
+SPARSE_TERM_COST = 3  # what a product that skips zeros spends on a term, against a dense one
+LISTING_CYCLES = 1 if LANES == 16 else 8  # for each input of a row; only AVX-512 packs lanes in one instruction
+
+Fields = dict[str, Any]
+
+
+class _Room:
+    def __init__(self) -> None:
+        self.used = 0
+
+    def take(self, floats: int) -> int:
+        offset, self.used = self.used, self.used + _padded(floats, LINE)
+        return offset
+
+
+class Layout:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, settings, shapes = problem, problem.settings, problem.layers
+        self.shards, self.chunk = shards_and_chunk(problem)
+        one_neuron = len(shapes) == shapes[0].outputs == 1 and problem.head != "softmax"
+        self.per_sample = one_neuron and problem.batch == 1 and settings.clip_norm is None
+        # Prediction wants a few tiles of rows whatever the batch, and transposing reads whole squares past the last.
+        self._rows = _padded(max(self.chunk, 48), LINE) + LINE
+
+        self._network, self._workspace = _Room(), _Room()
+        self.barrier, self.ones = self._workspace.take(LINE), self._workspace.take(1)
+        self._layers: list[Fields] = []
+        for shape in shapes:
+            self._layers.append(self._next_layer(shape))
+        self._pieces = [piece for index in range(len(shapes)) for piece in self._pieces_of(index)]
+        self._buffers = self._other_buffers()
+
+        self._keeps_gradient = problem.batch > self.chunk or settings.clip_norm is not None or settings.trace_steps > 0
+        # A member holds its parameters, each moment, perhaps their average, and perhaps each shard's gradient.
+        self.copies = 1 + problem.moments + problem.averaged + self._keeps_gradient * self.shards
+        self.size, self.workspace_size = _stride(self._network.used), self._workspace.used
+
+    def plan(self, **data: Array | None) -> Array:
+        """The record that compiled code starts from. It is valid while this layout and the data live."""
+        problem, settings = self._problem, self._problem.settings
+        self._tables = {
+            "layers": _table(self._layers, records.LAYER),
+            "pieces": np.array(self._pieces, records.PIECE),
+            "keys": dropout.layer_keys(problem) if any(layer.dropout for layer in problem.layers) else None,
+        }
+        blocks = sum(-(-rows // records.BLOCK_ROWS) for _, rows, *_ in self._pieces)
+        fields = {
+            **{name: 0 if array is None else place_of(array) for name, array in (self._tables | data).items()},
+            **{name: getattr(settings, name) for name in ("momentum", "nesterov", "weight_decay", "l1", "l2")},
+            **self._buffers,
+            "depth": len(self._layers),
+            "piece_count": len(self._pieces),
+            "row_count": len(problem.rows),
+            "inputs": problem.layers[0].inputs,
+            "row_bytes": problem.layers[0].inputs * (1 if problem.rows.scaling else 4),
+            **dict(zip(("centre", "factor"), problem.rows.scaling or (0, 1), strict=True)),
+            "head": records.HEADS.index(problem.head),
+            "loss": records.CROSS_ENTROPY if problem.cross_entropy else records.LOSSES.index(settings.loss),
+            "optimizer": records.OPTIMIZERS.index(settings.optimizer),
+            "clip_norm": settings.clip_norm or 0,
+            "bias": problem.bias,
+            "batch": problem.batch,
+            "chunk": self.chunk,
+            "per_sample": self.per_sample,
+            "shards": self.shards,
+            "fetches_per_block": -(-self.chunk // max(blocks, 1)),
+            "size": self.size,
+            "member_size": self.size * self.copies,
+            "keeps_gradient": self._keeps_gradient,
+            "gradient": self.size * (self.copies - 1),
+        }
+        return _table([fields], records.PLAN)
+
+    def views(self, stored: Array, flat: Array) -> Iterator[tuple[Array, Array]]:
+        """Pairs of views that hold the same numbers: in one of the kernel's networks, and in `Problem`'s order."""
+        for layer, plain in zip(self._layers, self._problem.network(flat), strict=True):
+            weight, depth = stored[layer["weight"] : layer["bias"]], layer["padded_inputs"]
+            outputs, inputs = plain.weight.shape
+            yield stored[layer["bias"] :][:outputs], plain.bias
+            if layer["narrow"]:
+                yield weight[: outputs * depth].reshape(outputs, depth)[:, :inputs], plain.weight
+                continue
+            for column, width in _panels(layer["padded_outputs"]):
+                panel = weight[column * depth :][: width * depth].reshape(depth, width)
+                yield panel[:inputs, : outputs - column], plain.weight[column : column + width].T
+
+    def _next_layer(self, shape: LayerShape) -> Fields:
+        inputs, outputs, take = _padded(shape.inputs), _padded(shape.outputs), self._workspace.take
+        # Few outputs would leave most lanes idle. This compares the cycles that one row takes either way.
+        few = shape.outputs < LANES and shape.outputs * (inputs // LANES + 4) < shape.inputs / 2
+        narrow = few or self.per_sample
+        relayed = self._layers and shape.outputs >= RELAY_OUTPUTS * self.chunk
+        return {
+            "inputs": shape.inputs,
+            "outputs": shape.outputs,
+            "padded_inputs": inputs,
+            "padded_outputs": outputs,
+            "activation": records.ACTIVATIONS.index(shape.activation),
+            "threshold": dropout.threshold(shape.dropout),
+            "kept_scale": 1 / (1 - shape.dropout),
+            "narrow": narrow,
+            "sparse": not self._layers and self._skipping_zeros_pays(shape),
+            "weight": self._network.take(inputs * (shape.outputs if narrow else outputs)),
+            "bias": self._network.take(outputs),
+            "source": self._layers[-1]["values"] if self._layers else take(self._rows * _stride(inputs)),
+            "source_stride": _stride(inputs),
+            "values": take(self._rows * _stride(outputs)),
+            "deltas": take(self._rows * _stride(outputs)),
+            "stride": _stride(outputs),
+            "relay": take(self.chunk * _padded(inputs, PANEL)) if relayed else 0,
+        }
+
+    def _skipping_zeros_pays(self, shape: LayerShape) -> bool:
+        """As it does for one-hot inputs and pictures on a black ground, given enough uses of each list."""
+        if shape.outputs <= LANES or min(self.chunk, shape.inputs) < 32:
+            return False
+        rows = self._problem.rows
+        sample = rows.inputs(slice(None, None, len(rows) // 64 + 1))
+        saved_cycles = shape.outputs / LANES * (1 - SPARSE_TERM_COST * np.count_nonzero(sample) / sample.size)
+        return bool(saved_cycles > LISTING_CYCLES)
+
+    def _pieces_of(self, index: int) -> Iterator[tuple[int, ...]]:
+        """In the order of PIECE's fields."""
+        layer = self._layers[index]
+        source, source_stride = layer["source"], layer["source_stride"]
+        deltas, stride, depth = layer["deltas"], layer["stride"], layer["padded_inputs"]
+        for output in range(layer["outputs"] if layer["narrow"] else 0):
+            for column, width in _panels(depth):
+                where = layer["weight"] + output * depth + column, 1, width, index - 1, column
+                yield *where, True, False, deltas + output, 0, stride, source + column, source_stride
+        for column, width in _panels(layer["padded_outputs"]):
+            if not layer["narrow"]:
+                where = layer["weight"] + column * depth, layer["inputs"], width, index, column
+                yield *where, True, layer["sparse"], source, 1, source_stride, deltas + column, stride
+            if self._problem.bias:
+                where = layer["bias"] + column, 1, width, index, column
+                yield *where, False, False, self.ones, 0, 0, deltas + column, stride
+
+    def _other_buffers(self) -> Fields:
+        take, rows, bottom = self._workspace.take, self._rows, self._layers[0]
+        inputs, sparse = bottom["padded_inputs"], bottom["sparse"]
+        targets = self._layers[-1]["outputs"] if self._problem.head == "values" else 1
+        row_list, input_list = _stride(inputs + LINE), _stride(rows)
+        scratch_uses = [
+            records.BLOCK_ROWS * PANEL,  # a block's gradient
+            *(layer["padded_outputs"] * PANEL for layer in self._layers),  # transposed weights or logits
+            LANES * input_list,  # transposed inputs
+            inputs + 2 * LINE,  # one neuron's gradient
+        ]
+        return {
+            "barrier": self.barrier,
+            "ones": self.ones,
+            "zeros": take(PANEL),
+            "scratch": take(max(scratch_uses)),
+            "row_weights": take(rows),
+            "row_losses": take(rows),
+            "targets": take(targets * rows),
+            "target_count": targets,
+            "target_stride": rows,
+            "row_lists": take(sparse * rows * row_list),
+            "row_list_stride": row_list,
+            "input_lists": take(sparse * inputs * input_list),
+            "input_list_stride": input_list,
+        }
+
+
+def _table(entries: list[Fields], dtype: np.dtype[Any]) -> Array:
+    return np.array([tuple(entry[name] for name in dtype.names or ()) for entry in entries], dtype)
+
+
+def _padded(count: int, unit: int = LANES) -> int:
+    return -(-count // unit) * unit
+
+
+def _stride(width: int) -> int:
+    """An odd number of lines, since rows a power of two apart compete for the same few places in the cache."""
+    return width if width <= 4 * LINE else _padded(width, LINE) | LINE
+
+
+def _panels(columns: int) -> list[tuple[int, int]]:
+    """The first column and the width of each."""
+    return [(column, min(PANEL, columns - column)) for column in range(0, columns, PANEL)]

@@ -1,0 +1,124 @@
+"""A chunk of rows through the network and back. Each thread computes its part of each layer, as `teams.py` says."""
+
+from typing import Any
+
+from fitd_workers.trainers.gradient import dropout
+from fitd_workers.trainers.gradient.engines.cpu.compiling import compiled, inlined
+from fitd_workers.trainers.gradient.engines.cpu.functions import activation
+from fitd_workers.trainers.gradient.engines.cpu.inputs import list_by_row
+from fitd_workers.trainers.gradient.engines.cpu.memory import get, get_int, load, put, store, transpose
+from fitd_workers.trainers.gradient.engines.cpu.processor import Team, meet
+from fitd_workers.trainers.gradient.engines.cpu.products import DENSE, PANEL, Matrix, dot, product
+from fitd_workers.trainers.gradient.engines.cpu.records import layer_at
+from fitd_workers.trainers.gradient.engines.cpu.teams import (
+    Bounds,
+    input_space,
+    is_divided,
+    is_relayed,
+    part_of,
+    trades_below,
+)
+from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES, ints, lane_numbers, where
+
+draw = inlined(dropout.draw)
+
+Masks = tuple[int, int, int]  # the place of the dropout keys, the step, and the batch's rows before this chunk
+
+
+@compiled
+def forward(plan: Any, network: int, team: Team, count: int, training: bool, masks: Masks) -> None:
+    """In training, the last layer's activation is left to the loss."""
+    space = team[0]
+    for index in range(plan.depth):
+        layer, below = layer_at(plan.layers, index), space if index else input_space(plan, team)
+        rows, columns = part_of(plan, index, team, count)
+        first, last = rows
+        if index and trades_below(plan, index, team):
+            meet(plan, team)
+        lists = (below + plan.row_lists + first * plan.row_list_stride, plan.row_list_stride)
+        if layer.sparse:
+            list_by_row(plan, below, first, last)
+        weight, bias, depth = network + layer.weight, network + layer.bias, layer.padded_inputs
+        source, source_stride = below + layer.source + first * layer.source_stride, layer.source_stride
+        values, stride = space + layer.values + first * layer.stride, layer.stride
+        for column in range(columns[0], columns[1], PANEL):
+            width = min(PANEL, layer.padded_outputs - column)
+            if layer.narrow:
+                for row in range(last - first):
+                    for output in range(layer.outputs):
+                        weighted = dot(source + row * source_stride, weight + output * depth, depth)
+                        put(values + row * stride + output, weighted + get(bias + output))
+            else:
+                inputs, panel = (source, source_stride, 1), (weight + column * depth, width)
+                shape, nonzeros = (last - first, width, layer.inputs), lists if layer.sparse else DENSE
+                product((values + column, stride), (bias + column, 0), inputs, panel, shape, nonzeros, 0)
+            if not training or index < plan.depth - 1:
+                threshold, layer_masks = layer.threshold if training else 0, (masks[0] + index, masks[1], masks[2])
+                _activate(layer, space, rows, (column, column + width), threshold, layer_masks)
+    if is_divided(plan, plan.depth - 1, team[3]):
+        meet(plan, team)
+
+
+@inlined
+def _activate(
+    layer: Any, space: int, rows: tuple[int, int], columns: tuple[int, int], threshold: int, masks: Masks
+) -> None:
+    """Also leaves each unit's slope among the deltas, where the backward pass multiplies into it."""
+    keys, step, before = masks
+    kind, outputs, stride, kept_scale = layer.activation, layer.outputs, layer.stride, layer.kept_scale
+    values, deltas = space + layer.values, space + layer.deltas
+    key = draw(ints(get_int(keys) if threshold else 0), ints(step))
+    for unit in range(columns[0], columns[1], LANES):
+        units = lane_numbers() + unit
+        scale = where(units < outputs, kept_scale if threshold else 1, 0)
+        for row in range(rows[0], rows[1]):
+            value, slope = activation(kind, load(values + row * stride + unit))
+            kept = scale
+            if threshold:
+                kept = where(draw(key, units + (before + row) * outputs) < threshold, 0, scale)
+            store(values + row * stride + unit, value * kept)
+            store(deltas + row * stride + unit, slope * kept)
+
+
+@inlined
+def backward(plan: Any, network: int, team: Team, rows: int) -> None:
+    """From the last layer's deltas to every other layer's.
+
+    In a relay, each thread adds the terms of its own weights to a panel's sums, and hands them on to the next thread.
+    """
+    space, own_space, rank, size = team
+    for index in range(plan.depth - 1, 0, -1):
+        layer, below = layer_at(plan.layers, index), layer_at(plan.layers, index - 1)
+        (first, last), columns = part_of(plan, index - 1, team, rows)
+        outputs, before, after, relay = (0, layer.padded_outputs), 0, 0, is_relayed(plan, index, size)
+        if relay:
+            (first, last), outputs = part_of(plan, index, team, rows)
+            columns, before, after = (0, layer.padded_inputs), rank, size - 1 - rank
+        if trades_below(plan, index, team):
+            meet(plan, team)
+        deltas = (space + layer.deltas + first * layer.stride + outputs[0], layer.stride, 1)
+        for column in range(columns[0] - before * PANEL, columns[1] + after * PANEL, PANEL):
+            if columns[0] <= column < columns[1]:
+                width, handed = min(PANEL, columns[1] - column), (space + layer.relay + column * rows, PANEL)
+                weights = _by_output(layer, network + layer.weight, outputs, column, width, own_space + plan.scratch)
+                result = (space + below.deltas + first * below.stride + column, below.stride)
+                start = handed if before else (own_space + plan.zeros, 0)
+                shape = (last - first, width, min(outputs[1], layer.outputs) - outputs[0])
+                product(handed if after else result, start, deltas, weights, shape, DENSE, int(not after))
+            if relay:
+                meet(plan, team)
+
+
+@inlined
+def _by_output(layer: Any, weight: int, outputs: Bounds, column: int, width: int, scratch: int) -> Matrix:
+    """The weights from `width` inputs to these outputs, with a row for each output."""
+    depth = layer.padded_inputs
+    if layer.narrow:
+        return weight + column, depth
+    for output in range(outputs[0], outputs[1], LANES):
+        panel = output - output % PANEL
+        panel_width = min(PANEL, layer.padded_outputs - panel)
+        for at in range(0, width, LANES):
+            square = weight + panel * depth + (column + at) * panel_width + output - panel
+            transpose(scratch + (output - outputs[0]) * width + at, width, square, panel_width, LANES)
+    return scratch, width

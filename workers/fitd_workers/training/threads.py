@@ -1,0 +1,52 @@
+"""Sharing pieces of work among the cores that a job may use."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from contextvars import copy_context
+from functools import cache
+from itertools import chain, islice
+from time import monotonic
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from fitd_workers.training.monitor import Monitor
+
+MOST_THREADS = 8
+_SECONDS_A_THREAD = 0.005  # Beyond two, threads join one by one, since a short task would spend its time starting them.
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+thread_pools = cache(ThreadpoolController)  # Finding the libraries takes milliseconds.
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    limited: AbstractContextManager[object] = thread_pools().limit(limits=1, user_api="blas")
+    return limited
+
+
+def in_threads(
+    work: Callable[[Piece], Result], pieces: Iterable[Piece], monitor: Monitor, most: int = MOST_THREADS
+) -> Iterator[Result]:
+    """Like `map`, with a pulse for each piece. Only the calling thread takes pieces and talks to the monitor."""
+    pieces = iter(pieces)
+    ahead = deque(islice(pieces, 2))
+    most = min(most, MOST_THREADS) if len(ahead) > 1 else 1  # Most jobs have one small piece, and need no thread.
+    running, began = deque[Future[Result]](), monotonic()
+    with ThreadPoolExecutor(MOST_THREADS) as pool:
+        for piece in chain((ahead.popleft() for _ in range(len(ahead))), pieces):
+            monitor.pulse()
+            threads = (
+                min(monitor.threads(), most, 2 + int((monotonic() - began) / _SECONDS_A_THREAD)) if most > 1 else 1
+            )
+            while len(running) >= threads:
+                yield running.popleft().result()
+            if threads > 1:
+                running.append(pool.submit(copy_context().run, work, piece))  # The context holds `np.errstate`.
+            else:
+                yield work(piece)
+        while running:
+            yield running.popleft().result()
