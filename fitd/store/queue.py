@@ -1,7 +1,7 @@
 """The jobs table as a queue: claims, leases, and what happens when a worker goes away."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, false, func, literal_column, select, update
@@ -20,6 +20,7 @@ class Claim:
 
     job: str
     attempt: int
+    sweep: str | None = field(default=None, compare=False)  # set if the job is a trial
 
 
 class ClaimLost(Exception):
@@ -42,7 +43,7 @@ _START = (
         lease_until=NOW + bindparam("lease"),
         started_at=func.coalesce(jobs.c.started_at, NOW),
     )
-    .returning(jobs.c.id, jobs.c.attempt)
+    .returning(jobs.c.id, jobs.c.attempt, jobs.c.sweep)
 )
 _ELSEWHERE = jobs.c.dataset.not_in(bindparam("avoided", expanding=True))
 _TAKE, _TAKE_OTHER = (
@@ -85,7 +86,7 @@ def claim(
     if row is None:
         return None
     wakeups.send(connection, "fitd_changed", row.id)
-    return Claim(row.id, row.attempt)
+    return Claim(row.id, row.attempt, row.sweep)
 
 
 def fence(claim: Claim) -> dict[str, object]:
