@@ -1,4 +1,4 @@
-"""Typed columns in memory: what `fitd.data` hands to `fitd.ml`."""
+"""Typed columns in memory: what `fitd.data` gives to training and prediction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ def coded(values: Values) -> Coded:
     return Coded(np.where(np.isnan(values), -1, codes).astype(np.int32), levels)
 
 
-def gaps(values: Values) -> NDArray[np.bool_]:
+def missing_rows(values: Values) -> NDArray[np.bool_]:
     """Which rows lack a value, or part of one."""
     if isinstance(values, Coded):
         return values.codes < 0

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from fitd.data.parsing.documents import load_json
+from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.model.prediction import EVERY_ROW, Prediction
 from fitd_app.library import Loaded

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from fitd.data.parsing.documents import load_json
+from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.specs.problem import Fault
 

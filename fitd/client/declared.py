@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitd.client.tables import Columns
-from fitd.data.inference.roles import text_role
+from fitd.data.inference.profile import text_role
 from fitd.specs.dataset import Column, ColumnType
 
 _ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-]\d\d:?\d\d)?)?$"

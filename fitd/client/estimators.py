@@ -16,7 +16,7 @@ from fitd.client.client import Client
 from fitd.client.predicting import Predictions
 from fitd.client.specs import merged
 from fitd.columns import Array
-from fitd.data.names import unique_names
+from fitd.data.parsing.names import unique_names
 from fitd.data.parsing.words import tidy
 from fitd.errors import FitdError, InvalidInput
 from fitd.specs.base import Notice

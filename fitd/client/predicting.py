@@ -14,7 +14,7 @@ from fitd.client import packing, tables
 from fitd.client.connection import Connection, Form, path
 from fitd.client.frames import Frame, Library, frame_of
 from fitd.columns import Array
-from fitd.data.names import bind
+from fitd.data.parsing.names import bind
 from fitd.errors import Forbidden, InvalidInput, NotFound, listed
 from fitd.specs.base import Label, Notice
 from fitd.specs.model import Model

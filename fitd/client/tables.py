@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fitd.client.specs import column_name
-from fitd.data.names import unique_names
+from fitd.data.parsing.names import unique_names
 from fitd.errors import InvalidInput, quoted
 
 Columns = dict[str, Any]

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array
-from fitd.data.parsing.labels import as_text
 from fitd.data.parsing.numbers import EXACT_INTEGERS
+from fitd.data.parsing.values import as_text
 from fitd.encoding.target import Classes
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Label

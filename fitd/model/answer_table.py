@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from fitd.data.names import unique_names
-from fitd.data.output.writers import Part
-from fitd.data.parsing.labels import as_text, as_written
+from fitd.data.output.writers import OutputBatch
+from fitd.data.parsing.names import unique_names
+from fitd.data.parsing.values import as_text, as_written
 from fitd.encoding.target import Classes
 from fitd.model.prediction import Prediction
 from fitd.model.trained import TrainedModel
@@ -25,7 +25,7 @@ def answer_header(model: TrainedModel, kept: Sequence[str], *, with_interval: bo
     return unique[len(names) :] + unique[: len(names)]
 
 
-def answer_columns(model: TrainedModel, prediction: Prediction, decimal: DecimalMark | None) -> Part:
+def answer_columns(model: TrainedModel, prediction: Prediction, decimal: DecimalMark | None) -> OutputBatch:
     """Given the `decimal` mark of a text file, labels are spelled as the training file spelled them."""
     numbers = [prediction.probabilities, prediction.lower, prediction.upper]
     labels: list[Sequence[Label | None]] = []

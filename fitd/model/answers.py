@@ -12,9 +12,9 @@ from typing import IO, Any, Literal
 import orjson
 
 from fitd.columns import Columns, row_count, take
-from fitd.data.names import flattened
-from fitd.data.output.kept import kept_names, kept_value
-from fitd.data.output.writers import Dialect, Part, TableFormat, write_table
+from fitd.data.output.passthrough import dialect_of, names_to_keep, passthrough_cells, passthrough_value
+from fitd.data.output.writers import Dialect, OutputBatch, TableFormat, write_table
+from fitd.data.parsing.names import flattened
 from fitd.encoding.encoder import Surprises
 from fitd.errors import InvalidInput
 from fitd.model.answer_table import answer_columns, answer_header
@@ -43,11 +43,11 @@ def answer_rows(model: TrainedModel, model_id: str, rows: list[Any], wanted: Wan
     """Writes the answer, and returns its warnings."""
     cells = [flattened(row) if isinstance(row, dict) else {} for row in rows] if wanted.keep else []
     singles = (name for row in cells for name, cell in row.items() if not isinstance(cell, list))
-    kept = kept_names(wanted.keep if rows else (), list(dict.fromkeys(singles)))
+    kept = names_to_keep(wanted.keep if rows else (), list(dict.fromkeys(singles)))
 
-    def batches() -> Iterator[tuple[Columns, Part]]:
+    def batches() -> Iterator[tuple[Columns, OutputBatch]]:
         for start in range(0, max(len(rows), 1), step := 8 * model.chunk_rows):
-            own = [[kept_value(row.get(name)) for row in cells[start : start + step]] for name in kept]
+            own = [[passthrough_value(row.get(name)) for row in cells[start : start + step]] for name in kept]
             yield model.parser.parse(rows[start : start + step], start), own
 
     return _Answer(model, model_id, wanted, destination).write(batches(), kept, Dialect(), list)
@@ -64,29 +64,31 @@ def answer_file(
 ) -> list[Notice]:
     """The same for a file of any dataset format, or one picture."""
     # Imported here, since the process that answers requests imports this module and reads no files.
-    from fitd.data.output.scoring import dialect_of, kept_cells
-    from fitd.data.readers import open_source
-    from fitd.data.readers.source import Batch
-    from fitd.data.typed import TypedFile
+    from fitd.data.inference.converter import Converter
+    from fitd.data.readers import open_reader
+    from fitd.data.readers.base import Batch
 
     for option in ("like", "image_size"):
         if getattr(options, option) is not None:
             raise InvalidInput(f"The option `{option}` does not apply: the model fixes it.", loc=["options", option])
-    with open_source(source, filename, options, model.schemas, scratch=destination.parent, scoring=True) as opened:
-        typed = TypedFile(opened, options, model.schemas, scoring=True)
+    with open_reader(source, filename, options, model.schemas, scratch=destination.parent, scoring=True) as opened:
+        converter = Converter(opened, options, model.schemas, scoring=True)
 
         def write(batches: Iterator[tuple[Batch, Columns]]) -> list[Notice]:
             first = next(batches)  # With it comes the plan.
-            kept, dialect = kept_names(wanted.keep, typed.plan.singles), dialect_of(opened, typed)
+            kept, dialect = (
+                names_to_keep(wanted.keep, converter.plan.scalar_columns),
+                dialect_of(opened, converter.plan.decimal),
+            )
             for_sheet = wanted.format == "xlsx"
             parts = (
-                (columns, [kept_cells(batch, name, dialect.decimal, for_sheet=for_sheet) for name in kept])
+                (columns, [passthrough_cells(batch, name, dialect.decimal, for_sheet=for_sheet) for name in kept])
                 for batch, columns in chain([first], batches)
             )
             answer = _Answer(model, model_id, wanted, destination)
             return answer.write(parts, kept, dialect, lambda: [n for n in opened.notes() if n.code not in _READ_NOTES])
 
-        return typed.feed(write)
+        return converter.feed(write)
 
 
 class _Answer:
@@ -97,7 +99,7 @@ class _Answer:
 
     def write(
         self,
-        batches: Iterable[tuple[Columns, Part]],
+        batches: Iterable[tuple[Columns, OutputBatch]],
         kept: Sequence[str],
         dialect: Dialect,
         notes: Callable[[], list[Notice]],
@@ -116,7 +118,7 @@ class _Answer:
                 write_table(file, self._wanted.format, header, parts, dialect, self._destination.parent)
         return [*notes(), *self._warnings]
 
-    def _scored(self, batches: Iterable[tuple[Columns, Part]]) -> Iterator[tuple[Prediction, Part]]:
+    def _scored(self, batches: Iterable[tuple[Columns, OutputBatch]]) -> Iterator[tuple[Prediction, OutputBatch]]:
         step = max(1, _ANSWER_CELLS // len(self._model.networks[0][-1].weight))
         for columns, own in batches:
             for start in range(0, max(row_count(columns), 1), step):

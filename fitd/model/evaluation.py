@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fitd.columns import Array
-from fitd.data.parsing.labels import as_label
+from fitd.data.parsing.values import as_label
 from fitd.encoding.target import Amounts, Classes
 from fitd.metrics.scores import class_scores, mean_loss, regression_scores
 from fitd.model.labelled import Labelled, read_labelled

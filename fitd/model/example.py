@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fitd.data.parsing.labels import as_value
+from fitd.data.parsing.values import as_value
 from fitd.encoding.calendar import DAY_SECONDS
 from fitd.encoding.features import Category, Elements, Number
 from fitd.model.description import Description

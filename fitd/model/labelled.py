@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fitd.columns import Array, coded, gaps, numbers
+from fitd.columns import Array, coded, missing_rows, numbers
 from fitd.errors import InvalidInput, listed
 from fitd.model.source import Source
 from fitd.specs.base import Label, Notice
@@ -40,7 +40,7 @@ def read_labelled(
 ) -> Labelled:
     """The rows that have a target. The levels are those `known` to a model, then any others by value."""
     columns = source.table.read(targets)
-    positions = np.flatnonzero(~np.any([gaps(values) for values in columns.values()], axis=0))
+    positions = np.flatnonzero(~np.any([missing_rows(values) for values in columns.values()], axis=0))
     if not len(positions):
         raise InvalidInput(f"No row has a value for {listed(columns)}.", code="no_rows")
     if task == "regression":
@@ -76,5 +76,5 @@ def usable_rows(labelled: Labelled, source: Source, spec: JobSpec, warnings: lis
 def incomplete_rows(source: Source) -> Array:
     incomplete = np.zeros(source.profile.rows, bool)
     for _, values in source.features():
-        incomplete |= gaps(values)
+        incomplete |= missing_rows(values)
     return incomplete

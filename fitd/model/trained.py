@@ -8,8 +8,8 @@ import numpy as np
 
 from fitd.columns import Array, Columns, row_count, take
 from fitd.data.parsing.flat_rows import FlatRows
-from fitd.data.parsing.labels import as_value
 from fitd.data.parsing.requests import RowParser
+from fitd.data.parsing.values import as_value
 from fitd.encoding.encoder import MOST_UNSEEN, Encoder, Surprises
 from fitd.encoding.target import Amounts, Classes
 from fitd.errors import InvalidInput, listed, quoted

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitd.data.parsing.dates import moments, read_date
-from fitd.data.parsing.documents import load_json
 from fitd.data.parsing.flat_rows import FlatRows
+from fitd.data.parsing.json_values import load_json
 from fitd.data.parsing.numbers import read_number
 from fitd.data.parsing.requests import RowParser
 from fitd.data.parsing.words import Unreadable

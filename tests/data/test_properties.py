@@ -11,13 +11,11 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitd.data.layout.delimiter import split
-from fitd.data.parsing.cast import cast
-from fitd.data.parsing.cells import from_strings
+from fitd.data.parsing.cells import cast, from_strings
 from fitd.data.parsing.values import CellReader
 from fitd.data.parsing.words import Unreadable
-from fitd.data.readers.regular import split_regular
-from fitd.data.storage import open_table, write_table
+from fitd.data.readers.delimited import split, split_regular
+from fitd.data.table import open_table, save_table
 from fitd.errors import FitdError
 from fitd.specs.dataset import ColumnSchema, Reading
 
@@ -131,7 +129,7 @@ def test_the_shortcuts_for_dates_agree_with_the_parser(moments, style, odd):
 @given(st.lists(st.floats(allow_infinity=False) | st.decimals(-(10**7), 10**7, places=3).map(float), min_size=1))
 def test_stored_numbers_come_back_exactly(folder, numbers):
     groups = [np.resize(numbers, 200), np.resize(numbers[-1:], 200)]
-    write_table(folder / "table", ({"v": group} for group in groups))
+    save_table(folder / "table", ({"v": group} for group in groups))
     with open_table(folder / "table") as file:
         np.testing.assert_array_equal(file.read(ColumnSchema(name="v", type="number"), [0, 1]), np.concatenate(groups))
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from fitd.columns import Coded
-from fitd.data.parsing.labels import as_label
 from fitd.data.parsing.requests import RowParser
+from fitd.data.parsing.values import as_label
 from fitd.errors import InvalidInput
 from tests.data.files import column_of, npz
 

@@ -10,7 +10,7 @@ import orjson
 
 from fitd.columns import Array, Columns
 from fitd.data.limits import JSON_BYTES, check_bytes
-from fitd.data.parsing.labels import as_text
+from fitd.data.parsing.values import as_text
 from fitd.errors import InvalidInput, NotFound, UnsupportedFile, quoted, suggestion
 from fitd.exports.outputs import label_array, output_tensors
 from fitd.model.prediction import Prediction

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array, Columns
-from fitd.data.parsing.documents import load_json
+from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted
 from fitd.model.trained import TrainedModel
 from fitd.specs.mlflow import Invocation, InvocationParams, SplitFrame

@@ -10,7 +10,7 @@ import numpy as np
 import simdjson
 
 from fitd.data.limits import MIB
-from fitd.data.parsing.documents import load_json
+from fitd.data.parsing.json_values import load_json
 from fitd.specs.inference import InferenceRequest, Tensor
 
 _LONG_BYTES = 4096

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array
-from fitd.data.parsing.values import numeric_array
+from fitd.data.parsing.json_values import numeric_array
 from fitd.errors import InvalidInput, TooLarge, quoted
 from fitd.specs.inference import Datatype, Tensor
 from fitd_app.protocols.number_lists import holds_floats

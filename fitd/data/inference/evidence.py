@@ -11,7 +11,7 @@ from fitd.columns import Array
 from fitd.data.parsing.cells import Cells
 from fitd.data.parsing.dates import moments
 from fitd.data.parsing.numbers import EXACT_DIGITS, Numeral, numeral
-from fitd.data.parsing.strings import Strings, bytes_of, distinct, is_digit, spread, uses
+from fitd.data.parsing.vectorized import Strings, bytes_of, distinct, is_digit, spread, uses
 from fitd.data.parsing.words import BOOLEANS, is_missing, tidy
 from fitd.specs.dataset import DateOrder, DecimalMark
 

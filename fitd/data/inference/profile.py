@@ -1,20 +1,20 @@
-"""A stored column's statistics, in bounded memory."""
+"""A stored column's statistics, in bounded memory, and its role if it only names or counts the rows."""
 
 import math
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 
 from fitd.columns import Array, Coded, Values, median
-from fitd.data.inference.roles import number_role, text_role
 from fitd.data.parsing.dates import iso
-from fitd.data.parsing.labels import as_label
-from fitd.data.parsing.strings import uses
-from fitd.data.parsing.values import CODED_TYPES
-from fitd.data.storage import TableFile
+from fitd.data.parsing.names import default_name
+from fitd.data.parsing.values import CODED_TYPES, as_label
+from fitd.data.parsing.vectorized import uses
+from fitd.data.table import TableFile
 from fitd.specs.base import Label
 from fitd.specs.dataset import LISTED_TEXT, LISTED_VALUES, Column, ColumnSchema, ValueCount
 
@@ -22,6 +22,14 @@ _SLAB_CELLS = 1 << 20
 _SHORT_ROWS = 300  # Up to here, counting each value is sooner than the calls that a sketch takes.
 _MEDIAN_ROWS = 12_000_000  # Beyond this, the median is that of evenly spaced rows.
 _SKETCH = 1 << 14  # Beyond so many levels, the counts of the commonest are lower bounds too.
+Role = Literal["identifier", "counter"]
+_ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "pk", "identifier"}
+_NUMBERING_WORDS = {"row", "rownames", "rownum", "rowid", "index", "idx", "no", "nr", "num", "number", "serial", "sno"}
+_COUNTER_NAME = re.compile(r"unnamed: ?0|[#№]|n°|counter|order|record|obs|case|seq|sequence|line", re.IGNORECASE)
+_MEASURE_WORD = re.compile(
+    r"time|sec|minute|hour|day|week|month|quarter|year|age|step|period|epoch|trend|count|size|dose|level|\(",
+    re.IGNORECASE,
+)
 
 
 class DistinctCount:
@@ -161,3 +169,53 @@ def _describe_arrays(column: Column, slabs: Iterator[Values]) -> None:
         column.min, column.max, column.whole = low, high, whole
         if column.reading.white is None and low >= 0:
             column.reading.white = 1.0 if high <= 1 else 255.0 if whole and 127 < high <= 255 else None
+
+
+def _words(name: str) -> list[str]:
+    """`PassengerId` and `passenger_id` alike."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def _is_id_name(name: str) -> bool:
+    words = _words(name)
+    return bool(words) and (words[0] in _ID_WORDS or words[-1] in _ID_WORDS)
+
+
+def number_role(column: Column, rows: int, *, counts_up: bool, position: int, width: int) -> Role | None:
+    """`position` is the column's among the table's `width` columns."""
+    if column.type != "number" or not column.whole or rows < 3:
+        return None
+    if counts_up and _is_counter(column, rows, position, width):
+        return "counter"
+    return "identifier" if _is_id_name(column.name) and _is_near_unique(column, rows - column.missing) else None
+
+
+def _is_counter(column: Column, rows: int, position: int, width: int) -> bool:
+    """Of a column that rises by 1 in each row, as a year or a dose may too."""
+    name, words = column.name, _words(column.name)
+    if any(map(_MEASURE_WORD.fullmatch, words)):
+        return False
+    if _is_id_name(name) or (words and words[-1] in _NUMBERING_WORDS):
+        return True
+    if column.min not in (0, 1):
+        return False
+    if name == default_name(0):
+        return width >= 3
+    leads_large_table = position == 0 and width >= 4 and rows >= 100
+    return bool(_COUNTER_NAME.fullmatch(name)) or (
+        leads_large_table and len(name) > 2 and not _MEASURE_WORD.search(name)
+    )
+
+
+def text_role(column: Column, present: int, examples: Sequence[str]) -> tuple[bool, Role | None]:
+    """Whether strings are text rather than categories, and whether they name their rows."""
+    distinct = column.distinct or 0
+    words = sum(example.count(" ") + 1 for example in examples) / max(len(examples), 1)
+    is_named = _is_id_name(column.name)
+    if _is_near_unique(column, present) and present >= (3 if is_named else 20):
+        return True, "identifier" if is_named or words < 1.5 else None
+    return (distinct > 100 and distinct > 0.6 * present) or (distinct > 100 and words >= 12), None
+
+
+def _is_near_unique(column: Column, present: int) -> bool:
+    return (column.distinct or 0) >= 0.95 * present

@@ -15,8 +15,8 @@ import numpy as np
 import orjson
 
 from fitd.columns import Array
-from fitd.data.parsing.labels import as_text
 from fitd.data.parsing.numbers import numeral
+from fitd.data.parsing.values import as_text
 from fitd.errors import InvalidInput
 from fitd.specs.base import Label
 from fitd.specs.dataset import DecimalMark
@@ -26,7 +26,7 @@ MEDIA_TYPES: dict[TableFormat, str] = {
     "csv": "text/csv",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
-Part = Sequence[Sequence[Label | None] | Array]  # some rows, column by column
+OutputBatch = Sequence[Sequence[Label | None] | Array]  # some rows, column by column
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠].", re.DOTALL)
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT, _SHEET_INTEGERS = 1_048_576, 16_384, 32_767, 10**15
@@ -51,7 +51,7 @@ def write_table(
     file: IO[bytes],
     format: TableFormat,
     header: Sequence[str],
-    parts: Iterable[Part],
+    parts: Iterable[OutputBatch],
     dialect: Dialect,
     scratch: Path | None = None,
 ) -> None:
@@ -62,12 +62,12 @@ def write_table(
         _write_workbook(file, everything, scratch)
 
 
-def _with_header(header: Sequence[str], parts: Iterable[Part]) -> Iterator[Part]:
+def _with_header(header: Sequence[str], parts: Iterable[OutputBatch]) -> Iterator[OutputBatch]:
     yield [[name] for name in header]
     yield from (part for part in parts if part and len(part[0]))
 
 
-def _write_csv(file: IO[bytes], parts: Iterable[Part], dialect: Dialect) -> None:
+def _write_csv(file: IO[bytes], parts: Iterable[OutputBatch], dialect: Dialect) -> None:
     # A spreadsheet that splits at another separator would find a formula behind it.
     needs_quotes = re.compile(rf'[{re.escape(dialect.delimiter)}"\r\n]|[,;\t]\s*[=+@-]').search
 
@@ -102,7 +102,7 @@ def _json_numbers(numbers: Array) -> bytes:
     return orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _write_workbook(file: IO[bytes], parts: Iterable[Part], scratch: Path | None) -> None:
+def _write_workbook(file: IO[bytes], parts: Iterable[OutputBatch], scratch: Path | None) -> None:
     """Text is written as text, which a workbook never takes for a formula."""
     import xlsxwriter  # only here, since the process that answers requests imports this module
 

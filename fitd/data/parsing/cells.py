@@ -1,8 +1,9 @@
-"""One column of one batch, as a reader hands it over: not yet typed."""
+"""One column of one batch as a reader hands it over, and its conversion to the column's type."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, time, timedelta
 from functools import cached_property
 from typing import Any
@@ -11,13 +12,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fitd.columns import Array
-from fitd.data.parsing.clocks import days_and_clocks, iso_moments
-from fitd.data.parsing.labels import as_text
+from fitd.columns import Array, Coded, Values
+from fitd.data.parsing.json_values import NUMBER_TYPES, json_text, numeric_array
 from fitd.data.parsing.numbers import EXACT_INTEGERS, plain
-from fitd.data.parsing.patterns import Patterns, patterns_of, plain_floats
-from fitd.data.parsing.strings import Strings, distinct
-from fitd.data.parsing.values import NUMBER_TYPES, json_text, numeric_array
+from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, recoded
+from fitd.data.parsing.vectorized import (
+    Patterns,
+    Strings,
+    bytes_of,
+    days_and_clocks,
+    distinct,
+    iso_moments,
+    patterns_of,
+    plain_floats,
+    read_numbers,
+)
+from fitd.data.parsing.words import Unreadable, tidy
+from fitd.specs.base import Label
+from fitd.specs.dataset import DecimalMark, Reading
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,18 @@ class Cells:
         if self.numbers is not None and not np.isnan(self.numbers[row]):
             return plain(float(self.numbers[row]))
         return None if self.text is None else self.text[row].as_py()
+
+    def bare_numbers(self, decimal: DecimalMark) -> list[Label | None] | None:
+        """The cells as numbers, if nothing is lost by that: no unit, leading zero or thousands separator."""
+        if self.text is None or self.numbers is not None or self.quoted:
+            return None
+        numerals = self.patterns.numerals
+        if not all(one and not one.is_code and not one.unit and one.marks in ("", decimal) for one in numerals):
+            return None
+        numbers = read_numbers(self.text, self.patterns, Reading(decimal=decimal))
+        if np.count_nonzero(~np.isfinite(numbers)) > self.text.null_count:
+            return None
+        return [plain(number) for number in numbers.tolist()]
 
     # Views of `text` that both typing and conversion need.
 
@@ -136,3 +160,105 @@ def with_gaps(present: Array, is_present: Array) -> Array:
     arrays = np.full((len(is_present), *present.shape[1:]), np.nan, np.result_type(present, np.float32))
     arrays[is_present] = present
     return arrays
+
+
+@dataclass
+class Strays:
+    """Cells of one batch that are no values of their column."""
+
+    rows: list[int] = field(default_factory=list)
+    why: str = ""  # of the first of them
+
+
+def cast(cells: Cells, reader: CellReader) -> tuple[Values, Strays]:
+    """A stray cell becomes a missing value."""
+    kind, strays = reader.schema.type, Strays()
+    if kind in CODED_TYPES:
+        if cells.text is not None and cells.numbers is None and _are_levels(cells.distinct[1], reader):
+            return Coded(cells.distinct[0], cells.distinct[1].to_pylist()), strays
+        return recoded(*_read_each(reader.level, *_pooled(cells), None, strays)), strays
+    if kind == "array":
+        return _arrays(cells, reader, strays), strays
+    values = _shortcut(cells, reader)
+    if not np.isfinite(values).all():
+        is_unread = ~np.isfinite(values) & _is_filled(cells)
+        if len(rows := np.flatnonzero(is_unread)):
+            rest = cells if len(rows) == len(cells) else cells.take(rows)
+            codes, numbers = _read_each(reader.number, *_pooled(rest), math.nan, strays)
+            values = values.copy()
+            values[rows] = np.array([*numbers, math.nan])[codes]
+            strays.rows = rows[strays.rows].tolist()
+    if reader.missing_numbers:
+        values = np.where(np.isin(values, reader.missing_numbers), np.nan, values)
+    return values, strays
+
+
+def _shortcut(cells: Cells, reader: CellReader) -> Array:
+    """Not finite wherever a cell is still to be read."""
+    kind, reading = reader.schema.type, reader.schema.reading
+    values = None
+    if kind == "number" and cells.text is not None:
+        values = cells.floats if reading.decimal == "." else None
+        if values is None:
+            values = read_numbers(cells.text, cells.patterns, reading)
+    if kind == "number" and cells.numbers is not None:
+        values = cells.numbers if values is None else np.where(np.isnan(cells.numbers), values, cells.numbers)
+    if kind == "datetime" and cells.text is not None and not reading.date_format and not reading.missing:
+        values = cells.iso_moments
+        if values is None and cells.days_and_clocks:
+            days, clocks = cells.days_and_clocks
+            values = np.asarray(cast(Cells(days), reader)[0]) + clocks
+    return np.full(len(cells), np.nan) if values is None else values
+
+
+def _are_levels(cells: Strings, reader: CellReader) -> bool:
+    """Whether many distinct cells are each their own level, with nothing to tidy, pad or leave out."""
+    if len(cells) < 1000 or reader.schema.reading.width:
+        return False
+    offsets, data = bytes_of(cells)
+    is_short = np.diff(offsets) <= max(len(spelling.encode()) for spelling in reader.missing)
+    if not reader.missing.isdisjoint(cells.filter(is_short).to_pylist()):
+        return False
+    # If they are tidy in one piece then so is each, but for the spaces around it.
+    joined = str(data.data, "utf-8")
+    return tidy(joined) == joined and len(bytes_of(pc.utf8_trim_whitespace(cells))[1]) == len(data)
+
+
+def _is_filled(cells: Cells) -> Array:
+    filled = np.full(len(cells), cells.arrays is not None)
+    if cells.text is not None:
+        filled |= cells.text.is_valid().to_numpy(zero_copy_only=False)
+    return filled if cells.numbers is None else filled | ~np.isnan(cells.numbers)
+
+
+def _pooled(cells: Cells) -> tuple[Array, list[Any]]:
+    """Each cell's position in a list that holds no text twice."""
+    if cells.text is None or cells.numbers is not None:
+        return np.arange(len(cells)), cells.values()
+    codes, levels = cells.distinct
+    return codes, levels.to_pylist()
+
+
+def _read_each(
+    read: Callable[[object], Any], codes: Array, cells: list[Any], missing: object, strays: Strays
+) -> tuple[Array, list[Any]]:
+    results, failures = [], {}
+    for code, cell in enumerate(cells):
+        try:
+            results.append(read(cell))
+        except Unreadable as why:
+            results.append(missing)
+            failures[code] = str(why)
+    if failures:
+        strays.rows = np.flatnonzero(np.isin(codes, list(failures))).tolist()
+        strays.why = failures[codes[strays.rows[0]]]
+    return codes, results
+
+
+def _arrays(cells: Cells, reader: CellReader, strays: Strays) -> Array:
+    if cells.arrays is not None:
+        with suppress(Unreadable):
+            return reader.arrays(cells.arrays)
+    missing = reader.array(None)
+    codes, arrays = _read_each(reader.array, *_pooled(cells), missing, strays)
+    return np.array([*arrays, missing])[codes]

@@ -69,7 +69,7 @@ class Numeral(NamedTuple):
 
 
 def numeral(text: str) -> Numeral | None:
-    """Takes a tidy cell apart. `fitd.data.parsing.patterns` relies on how little its digits matter here."""
+    """Takes a tidy cell apart. `fitd.data.parsing.vectorized` relies on how little its digits matter here."""
     text = text if text.isascii() else text.translate(_ASCII)
     found = _NUMBER.fullmatch(text)
     if found is None:

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitd.columns import Array, Coded, Columns, Values
-from fitd.data.names import absent, flattened
-from fitd.data.parsing.values import CODED_TYPES, NUMBER_TYPES, CellReader, bad_cell, numeric_array, recoded
+from fitd.data.parsing.json_values import NUMBER_TYPES, numeric_array
+from fitd.data.parsing.names import absent, flattened
+from fitd.data.parsing.values import CODED_TYPES, CellReader, bad_cell, recoded
 from fitd.data.parsing.words import Unreadable
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.dataset import ColumnSchema

@@ -1,25 +1,23 @@
-"""The one parser: a cell, as text or as a JSON value, to a value of its column."""
+"""One cell, as text or as a JSON value, to a value of its column; and a stored value back to how it was sent."""
 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
-from itertools import chain
-from typing import Any
 
 import numpy as np
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from fitd.columns import Array, Coded
-from fitd.data.parsing.dates import read_date
-from fitd.data.parsing.labels import as_text
-from fitd.data.parsing.numbers import EXACT_INTEGERS, finite, read_number
+from fitd.data.parsing.dates import iso, read_date
+from fitd.data.parsing.json_values import json_text, numeric_array
+from fitd.data.parsing.numbers import EXACT_INTEGERS, finite, plain, read_number
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable, is_missing, read_boolean, tidy
 from fitd.errors import InvalidInput, quoted
+from fitd.specs.base import Label
 from fitd.specs.dataset import ColumnSchema
 
 CODED_TYPES = ("category", "text")
-NUMBER_TYPES = frozenset({float, int, type(None)})  # by exact type, since bool is an int
 
 
 class CellReader:
@@ -103,25 +101,6 @@ class CellReader:
         return rows.reshape(len(rows), *shape)
 
 
-def numeric_array(cells: Sequence[Any]) -> Array | None:
-    """Nested lists of numbers as [rows, *shape], with NaN for null; None if they are anything else."""
-    shape, flat = [len(cells)], cells
-    while (types := set(map(type, flat))) == {list}:
-        lengths = set(map(len, flat))
-        if len(lengths) > 1 or len(shape) > 8:
-            return None
-        shape.append(lengths.pop())
-        flat = list(chain.from_iterable(flat))
-    if flat and (types <= NUMBER_TYPES or types == {bool}):
-        with suppress(OverflowError):
-            return np.array(flat, np.float64).reshape(shape)
-    return None
-
-
-def json_text(cell: object) -> str:
-    return to_json(cell, bytes_mode="base64", fallback=str).decode()
-
-
 def recoded(codes: Array, levels: Sequence[str | None]) -> Coded:
     """Joins levels that are equal, and turns those that are None into missing values."""
     index: dict[str, int] = {}
@@ -131,3 +110,43 @@ def recoded(codes: Array, levels: Sequence[str | None]) -> Coded:
 
 def bad_cell(place: str, column: str, cell: object, why: object, loc: Sequence[str | int] = ()) -> InvalidInput:
     return InvalidInput(f"In {place}, column {quoted(column)}: {quoted(cell)} {why}.", code="invalid_value", loc=loc)
+
+
+def as_value(schema: ColumnSchema, value: Label) -> Label:
+    """A stored value in its column's type: True, 2, 2.5, "007", or ISO text for a datetime."""
+    if isinstance(value, str):
+        return value
+    if schema.type == "boolean":
+        return bool(value)
+    return iso(float(value)) if schema.type == "datetime" else plain(float(value))
+
+
+def as_label(schema: ColumnSchema, value: Label) -> Label:
+    """As `as_value`, but what was a string in JSON is that string again, and what was not is not."""
+    if isinstance(value, str):
+        if schema.reading.quoted is False and schema.type in ("category", "text"):
+            return _unquoted(value)
+        return value
+    label = as_value(schema, value)
+    return as_written(schema, label) if schema.reading.quoted and schema.type != "datetime" else label
+
+
+def as_written(schema: ColumnSchema, label: Label) -> str:
+    """A label as the training file spelled it."""
+    text = as_text(label)
+    return (schema.reading.spellings or {}).get(text, text)
+
+
+def as_text(label: Label) -> str:
+    if isinstance(label, bool):
+        return "true" if label else "false"
+    return str(plain(label) if isinstance(label, float) else label)
+
+
+def _unquoted(text: str) -> Label:
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return text
+    # A longer integer stays a string, since few JSON libraries would take it.
+    return value if isinstance(value, float) or (isinstance(value, int) and -(2**63) <= value < 2**64) else text

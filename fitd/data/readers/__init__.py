@@ -11,10 +11,10 @@ from typing import IO
 from fitd.data import limits
 from fitd.data.readers.archive import is_stray, open_archive, unreadable
 from fitd.data.readers.arrays import ArrayFile
+from fitd.data.readers.base import TableReader
 from fitd.data.readers.delimited import DelimitedText
 from fitd.data.readers.images import ImageFolders, OneImage, is_image
 from fitd.data.readers.json import is_json, open_json
-from fitd.data.readers.source import Source
 from fitd.data.readers.text import TextFile
 from fitd.errors import InvalidInput, UnsupportedFile
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
@@ -38,7 +38,7 @@ _FORMAT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows", "last_line", 
 
 
 @contextmanager
-def open_source(
+def open_reader(
     path: Path,
     filename: str,
     options: DatasetOptions,
@@ -46,7 +46,7 @@ def open_source(
     *,
     scratch: Path,
     scoring: bool = False,
-) -> Iterator[Source]:
+) -> Iterator[TableReader]:
     """`like` helps to find the header, and gives pictures their size. With `scoring`, pictures need no labels."""
     limits.check_bytes("The file", path.stat().st_size, limits.UPLOAD_BYTES)
     with ExitStack() as stack:
@@ -61,7 +61,7 @@ def open_source(
 
 def _choose(
     path: Path, filename: str, options: DatasetOptions, like: Sequence[ColumnSchema], scoring: bool, stack: ExitStack
-) -> Source:
+) -> TableReader:
     start = _start_of(path)
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         archive = stack.enter_context(open_archive(path))

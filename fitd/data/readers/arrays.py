@@ -10,11 +10,10 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.data import limits
-from fitd.data.names import unique_names
 from fitd.data.parsing.cells import Cells, from_numbers, from_strings
+from fitd.data.parsing.names import unique_names
 from fitd.data.readers.archive import unreadable
-from fitd.data.readers.source import BATCH_BYTES, Batch, Source, batch_rows
-from fitd.data.readers.splits import PART_ORDER, PARTS, SPLIT_COLUMN
+from fitd.data.readers.base import BATCH_BYTES, PART_ORDER, PARTS, SPLIT_COLUMN, Batch, TableReader, batch_rows
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Notice
 
@@ -63,7 +62,7 @@ class _Member:
         return np.frombuffer(data, self.dtype).reshape(rows, *self.shape[1:], order="F" if self.is_fortran else "C")
 
 
-class ArrayFile(Source):
+class ArrayFile(TableReader):
     def __init__(self, openers: Mapping[str, Opener]) -> None:
         limits.check_count("arrays", len(openers), limits.COLUMNS)
         members = [_Member(name, opener) for name, opener in openers.items()]

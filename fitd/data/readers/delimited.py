@@ -1,18 +1,27 @@
-"""CSV and its kin."""
+"""CSV and other delimited text. Arrow splits a chunk whose rows are all equally long, and `csv` splits any other."""
 
 import csv
 import io
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TextIO
 
-from fitd.data.layout.block import Block
-from fitd.data.layout.body import Row
-from fitd.data.layout.delimiter import NO_DELIMITER, declared, find_delimiter, split
-from fitd.data.layout.grid import Grid
-from fitd.data.layout.layout import HEAD_ROWS
-from fitd.data.readers.regular import count_of, split_regular
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from fitd.data import limits
+from fitd.data.layout.header import HEAD_ROWS
+from fitd.data.layout.rows import Block, TextRow
+from fitd.data.parsing.cells import Cells
+from fitd.data.parsing.numbers import numeral
+from fitd.data.parsing.vectorized import Strings, bytes_of
+from fitd.data.parsing.words import is_missing, tidy
+from fitd.data.readers.grid import Grid
 from fitd.data.readers.text import Reader, TextFile, lines_of
 from fitd.errors import InvalidInput, UnsupportedFile, quoted
 from fitd.specs.base import Notice
@@ -21,6 +30,13 @@ from fitd.specs.dataset import ColumnSchema, DatasetOptions
 _HEAD_CHARACTERS = 200_000
 _BLOCK_BYTES, _WIDE_BLOCK_BYTES = 4 << 20, 32 << 20
 _NEAR_BYTES = 16 << 10
+NO_DELIMITER = "\x1f"  # for a file of one column
+_CANDIDATES = "\t;|,"  # A tie goes to the earlier: a comma is the likeliest to stand inside a cell.
+_DECLARATION = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)  # the first line, for Excel
+_SIGN_OF_A_BAD_CUT = re.compile(r'[\t;|"]')
+
+
+csv.field_size_limit(limits.ROW_BYTES)
 
 
 class DelimitedText(Grid):
@@ -45,7 +61,7 @@ class DelimitedText(Grid):
             raise InvalidInput(f"The file cannot be split into cells: {error}.", code="unreadable_file") from None
         self.delimiter = None if self._mark == NO_DELIMITER else self._mark
         # A row is known by its last line, which tells where the next one begins.
-        super().__init__([Row(end, cells) for end, cells in ends if "".join(cells).strip()], options, like)
+        super().__init__([TextRow(end, cells) for end, cells in ends if "".join(cells).strip()], options, like)
         first = self.layout.first_line
         self._lines_above = max(end for end, _ in ends if end < first)
 
@@ -147,3 +163,103 @@ def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
         while block := coming.result():
             coming = pool.submit(next, blocks, None)
             yield block
+
+
+def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    if delimiter == " ":
+        lines = (line.strip(" \t\n").expandtabs(1) + "\n" for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def declared(line: str) -> str | None:
+    found = _DECLARATION.fullmatch(line)
+    return found[1] if found else None
+
+
+def find_delimiter(lines: Sequence[str]) -> str:
+    lines = [line for line in lines if line.strip()]
+    scores = {mark: _score(lines, mark) for mark in _CANDIDATES if any(mark in line for line in lines)}
+    best = max(scores, key=scores.__getitem__, default=None)
+    if best and scores[best] and not (best == "," and _is_one_column_of_numbers(lines)):
+        return best
+    return " " if _is_spaced(lines) else NO_DELIMITER
+
+
+def _score(lines: Sequence[str], mark: str) -> float:
+    """High if the rows are equally long and their cells look whole; 0 if the mark divides too few rows."""
+    rows = _rows(lines, mark)
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths:
+        return 0
+    width, count = max(widths.items(), key=lambda pair: pair[::-1])
+    first = next(at for at, row in enumerate(rows) if len(row) > 1)
+    if first and (widths.total() < 2 or (widths.total() <= 0.6 * (len(rows) - first))):
+        return 0
+    cells = [cell for row in rows[-5:] for cell in row[:20]]
+    whole = sum(not _SIGN_OF_A_BAD_CUT.search(cell) for cell in cells) / len(cells)
+    return (count + widths.total()) / len(rows) + whole + 0.01 * (width > 2 and mark != ",")
+
+
+def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:
+    """A lone name above cells such as `1,5`."""
+    cells = [tidy(line) for line in lines[1:]]
+    return len(_rows(lines[:1], ",")[0]) == 1 and all(numeral(cell) or is_missing(cell) for cell in cells)
+
+
+def _is_spaced(lines: Sequence[str]) -> bool:
+    """Columns set apart by spaces, as instruments write them. Two words in each row may as well be names."""
+    rows = _rows(lines, " ")
+    body = rows[len(rows) // 2 :][:10]
+    if len(rows) < 2 or len({len(row) for row in body}) > 1 or len(body[0]) < 2:
+        return False
+    numbers = sum(numeral(tidy(cell)) is not None for cell in body[0])
+    return numbers > 0 and (len(rows[0]) == len(body[0]) or numbers > 2 or len(rows[0]) > 1 < numbers)
+
+
+def _rows(lines: Sequence[str], mark: str) -> list[list[str]]:
+    return [row for row in split(lines, mark) if row] or [[""]]
+
+
+def split_regular(data: bytes, mark: str, width: int, line: int) -> tuple[Block, int] | None:
+    """`data` follows `line` and ends with an added empty line. Gives its rows and their last line, or else None."""
+    lines = count_of(data, "\n")
+    if mark == " " or not mark.isascii() or lines * width > 4 * len(data):
+        return None
+    names = list(map(str, range(width)))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            pyarrow.csv.ParseOptions(delimiter=mark, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=not data.isascii(),
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns, heights = table.combine_chunks().to_batches()[0].columns, np.ones(table.num_rows, int)
+    for at, column in enumerate(columns if table.num_rows < lines else ()):
+        offsets, text = bytes_of(column)
+        if len(breaks := np.flatnonzero(text == ord("\n"))):
+            heights += np.diff(np.searchsorted(breaks, offsets))
+            columns[at] = pc.replace_substring(column, "\r\n", "\n") if b"\r" in data else column
+    # A quote that is left open takes in the added line, and a lone carriage return ends a row: either makes one more.
+    if heights.sum() != lines or (b'"' in data and any(map(_has_padded_quote, columns))):
+        return None
+    firsts = line + 1 + np.cumsum(heights) - heights
+    return Block([Cells(column[:-1]) for column in columns], firsts[:-1]), line + lines - 1
+
+
+def count_of(data: bytes, character: str) -> int:
+    """Several times sooner than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _has_padded_quote(column: Strings) -> bool:
+    """Arrow takes a quote after spaces for text."""
+    offsets, text = bytes_of(column)
+    is_padded = len(text) > 0 and (text.take(offsets[:-1], mode="clip") == ord(" ")).any()
+    return bool(is_padded and pc.any(pc.starts_with(pc.ascii_ltrim(column, " "), '"')).as_py())

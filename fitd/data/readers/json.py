@@ -6,11 +6,11 @@ from itertools import chain
 from typing import Any
 
 from fitd.data import limits
-from fitd.data.names import flattened, unique_names
 from fitd.data.parsing.cells import from_values
-from fitd.data.parsing.documents import load_json
+from fitd.data.parsing.json_values import load_json
+from fitd.data.parsing.names import flattened, unique_names
 from fitd.data.parsing.words import tidy
-from fitd.data.readers.source import BATCH_CELLS, Batch, Source
+from fitd.data.readers.base import BATCH_CELLS, Batch, TableReader
 from fitd.data.readers.text import TextFile, lines_of
 from fitd.errors import InvalidInput, quoted
 
@@ -18,7 +18,7 @@ from fitd.errors import InvalidInput, quoted
 _START = re.compile(r'\s*(?:(?://|#|```).*\n\s*+|/\*[^*]*\*/\s*+)*+(?:\{\s*["}]|\[\s*[\[{\]])')
 
 
-class JsonRows(Source):
+class JsonRows(TableReader):
     options = ("encoding",)
 
     def __init__(self, rows: Callable[[], Iterable[Any]], *, is_plain_utf8: bool = False) -> None:

@@ -11,18 +11,18 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fitd.data import limits
-from fitd.data.names import unique_names
 from fitd.data.parsing.cells import Cells, from_numbers, from_values, with_gaps
+from fitd.data.parsing.names import unique_names
 from fitd.data.parsing.numbers import EXACT_INTEGERS
 from fitd.data.readers.archive import unreadable
-from fitd.data.readers.source import BATCH_BYTES, Batch, Source, batch_rows
+from fitd.data.readers.base import BATCH_BYTES, Batch, TableReader, batch_rows
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Notice
 
 _WHAT = "The Parquet file"
 
 
-class ParquetFile(Source):
+class ParquetFile(TableReader):
     def __init__(self, path: Path, stack: ExitStack) -> None:
         with unreadable(_WHAT):
             self._file = stack.enter_context(pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False))

@@ -12,12 +12,11 @@ from zipfile import ZipFile
 import openpyxl
 
 from fitd.data import limits
-from fitd.data.layout.block import Block
-from fitd.data.layout.body import Row
-from fitd.data.layout.grid import Grid
-from fitd.data.layout.layout import HEAD_ROWS
+from fitd.data.layout.header import HEAD_ROWS
+from fitd.data.layout.rows import Block, TextRow
 from fitd.data.parsing.cells import written
 from fitd.data.readers.archive import unreadable
+from fitd.data.readers.grid import Grid
 from fitd.errors import InvalidInput, listed, quoted, suggestion
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
@@ -47,7 +46,7 @@ class Sheet(Grid):
         heads = []
         for sheet in _candidates(book.worksheets, options.sheet):
             rows = ((line, list(map(written, cells))) for line, cells in _rows(sheet, options.skip_rows or 0))
-            heads.append((sheet, list(islice((Row(*row) for row in rows if "".join(row[1]).strip()), HEAD_ROWS))))
+            heads.append((sheet, list(islice((TextRow(*row) for row in rows if "".join(row[1]).strip()), HEAD_ROWS))))
             if sum(sum(map(bool, row.cells)) > 1 for row in heads[-1][1]) > 1:
                 break
         else:

@@ -7,8 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from fitd.data.parsing.labels import as_text, as_value, as_written
-from fitd.data.parsing.values import CODED_TYPES, CellReader
+from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, as_value, as_written
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable
 from fitd.encoding.features import Category, width
 from fitd.exports.onnx.graph import ML, Tensor

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitd.columns import Array, coded, numbers
-from fitd.data.parsing.labels import as_label
+from fitd.data.parsing.values import as_label
 from fitd.encoding.features import Elements, Encoding
 from fitd.encoding.statistics import (
     BYTE_ROWS,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fitd.columns import gaps
+from fitd.columns import missing_rows
 from fitd.encoding.target import Classes
 from fitd.errors import JobFailure, listed
 from fitd.families.blend import Blend
@@ -145,7 +145,7 @@ def with_coefficients(fit: Fit, problem: Problem, encoded: Encoded) -> TrainedMo
     if filled := with_gaps.intersection(encoded.encoder.spans).difference(categories):
         for schema, values in problem.source.features():
             if schema.name in filled:
-                imputed |= gaps(values)[positions]
+                imputed |= missing_rows(values)[positions]
     table = coefficient_table(
         fit.model.networks,
         target.head,

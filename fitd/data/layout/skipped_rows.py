@@ -1,12 +1,14 @@
-"""Notes and totals below a table."""
+"""Rows below the header that are not data: notes and totals at the end, and the header repeated."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pyarrow.compute as pc
 
-from fitd.data.layout.block import Block
-from fitd.data.layout.body import kind_of
+from fitd.columns import Array
+from fitd.data.layout.header import TableLayout
+from fitd.data.layout.rows import Block, kind_of, non_blank
 
 FOOTER_ROWS = 50
 _TOTAL = re.compile(r"(?:grand |sub)?(?:total[se]?|totaal|sum(?:me|a)?|somme|gesamt|итого|всего|合计|合計)\W*", re.I)
@@ -64,3 +66,23 @@ def _stands_apart(block: Block, row: int) -> bool:
     """An empty line is above it, in a file that does not have one above every row."""
     lines = block.lines[max(row - 2, 0) : row + 1].tolist()
     return row > 0 and lines[-1] > lines[-2] + 1 and (row < 2 or lines[1] == lines[0] + 1)
+
+
+def repeated_headings(block: Block, header: Sequence[str], layout: TableLayout) -> Array:
+    """The rows that repeat the header, and the titles and units around them."""
+    repeats = block.rows_equal_to(header).tolist()
+    found = set(repeats)
+    for at in repeats if layout.above or layout.units else ():
+        for step, headings in ((-1, layout.above[::-1]), (1, layout.units)):
+            for row, heading in zip(
+                range(at + step, -1 if step < 0 else len(block.lines), step), headings, strict=False
+            ):
+                cells = block.texts(row)
+                own = [cell.lstrip('\ufeff"').rstrip('"') for cell in cells if cell]
+                first = non_blank(heading.cells)
+                has_values = any(kind_of(cells[at]) == kind for at, kind in layout.kinds.items() if at < len(cells))
+                is_same = own[:2] == first[:2]
+                if not is_same and (has_values or len(own) != len(first[: len(cells)]) or len(own) == len(cells)):
+                    break
+                found.add(row)
+    return np.array(sorted(found), int)

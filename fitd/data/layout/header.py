@@ -1,17 +1,22 @@
-"""Telling a header from data, by what the rows below it look like."""
+"""Finds the row that names the columns, by how it differs from the data below it."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise, takewhile
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, takewhile
 from statistics import median
-from typing import NamedTuple
 
-from fitd.data.parsing.dates import moments
+from fitd.data.layout.rows import SAMPLED_COLUMNS, TextRow, are_names, kind_of, non_blank
+from fitd.data.parsing.names import folded
 from fitd.data.parsing.numbers import numeral
-from fitd.data.parsing.words import BOOLEANS, is_missing, tidy
+from fitd.data.parsing.words import is_missing, tidy
+from fitd.specs.dataset import DatasetOptions
 
-_SAMPLED_ROWS, _SAMPLED_COLUMNS = 9, 40
+HEAD_ROWS = 300
+_MOST_SUBHEADINGS = 3
+_MOST_LEVELS = 3
+_SAMPLED_ROWS = 9
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[%‰$€£°].{0,3}|[kmcµunMG]?(?:m|g|s|l|L|W|Wh|V|A|Pa|Hz|J|N|mol|bar)[²³23]?(?:/.{1,8})?|USD|EUR|GBP|CHF"
     r"|units?|pcs|min|h|K|[dD]eg.*|ft|in|lbs?|ppm|rpm|mph|(?:year|month|day|hour|second)s?|count|[yYmMdD/.-]{6,}"
@@ -21,34 +26,52 @@ _RULE = re.compile(r"\s*:?[-=+]{3,}:?\s*")
 _SURVEY_HEADINGS = {"Response", "Open-Ended Response"}  # SurveyMonkey's second row
 
 
-class Row(NamedTuple):
-    line: int  # from 1
-    cells: list[str]
+@dataclass(frozen=True)
+class TableLayout:
+    header: TextRow | None
+    first_line: int  # of the data
+    kinds: dict[int, str]  # of some columns that hold numbers, dates or booleans
+    above: list[TextRow]  # skipped, as titles
+    units: list[TextRow]  # skipped, below the header
+    has_levels: bool = False  # whether `header` was joined from several rows
 
 
-def kind_of(cell: str) -> str | None:
-    """None for a missing value."""
-    text = tidy(cell)
-    if is_missing(text):
-        return None
-    if numeral(text):
-        return "number"
-    return "datetime" if moments(text) else "boolean" if text.lower() in BOOLEANS else "word"
+def find_layout(rows: Sequence[TextRow], options: DatasetOptions, known: Collection[str]) -> TableLayout:
+    """`rows` are the first ones that are not empty. `known` are names that the header is expected to hold."""
+    body = DataSample(rows)
+    candidates = rows if options.skip_rows is None else rows[:1]
+    at = None
+    if options.header is not False:
+        if joined := joined_header(rows, body):
+            return TableLayout(joined, joined.line + 1, body.kinds, [], [], has_levels=True)
+        at = _row_naming(candidates, known)
+        at = body.find_header(candidates) if at is None else at
+    if at is None:
+        had_none = bool(known) and all(re.fullmatch(r"column_\d+", name) for name in known)
+        first = next((at for at, row in enumerate(candidates) if body.is_full(row) or body.count(row)[0] > 1), 0)
+        if options.header is False or (not options.header and (had_none or body.is_data(rows[first]))):
+            return TableLayout(None, rows[first].line, body.kinds, list(rows[:first]), [])
+        at = first
+    header, units = rows[at], body.subheadings(rows[at + 1 : -1][:_MOST_SUBHEADINGS])
+    return TableLayout(header, [header, *units][-1].line + 1, body.kinds, list(rows[:at]), units)
 
 
-def non_blank(cells: Sequence[str]) -> list[str]:
-    return list(filter(None, map(str.strip, cells)))
+def _row_naming(rows: Sequence[TextRow], known: Collection[str]) -> int | None:
+    names = {folded(name) for name in known}
+    best, most = None, 0
+    for at, row in enumerate(rows[:50] if names else ()):
+        found = names.intersection(map(folded, row.cells))
+        if len(found) > most and any(kind_of(name) != "number" for name in found):
+            best, most = at, len(found)
+        if most > len(names) / 2:
+            return best
+    return None
 
 
-def are_names(cells: Sequence[str]) -> bool:
-    """Several words, all different."""
-    return len(set(cells)) == len(cells) > 1 and all(kind_of(cell) == "word" for cell in cells[:_SAMPLED_COLUMNS])
-
-
-class Body:
+class DataSample:
     """What the table's rows look like, judged by some from the later half of its head."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[TextRow]) -> None:
         later = rows[len(rows) // 2 :]
         width = median(len(row.cells) for row in later)
         # Where files were joined, a wide title comes again.
@@ -57,13 +80,13 @@ class Body:
         self._sample = [row.cells for row in later[:: max(1, len(later) // _SAMPLED_ROWS)]]
         self._used = {at for cells in self._sample for at, cell in enumerate(cells) if cell.strip()}
         self.kinds: dict[int, str] = {}
-        for at in sorted(self._used)[:_SAMPLED_COLUMNS]:
+        for at in sorted(self._used)[:SAMPLED_COLUMNS]:
             kinds = Counter(filter(None, map(kind_of, self._column(at))))
             kind = max(kinds, key=lambda kind: (kinds[kind], kind != "word"), default="word")
             if kind != "word":
                 self.kinds[at] = kind
 
-    def find_header(self, rows: Sequence[Row]) -> int | None:
+    def find_header(self, rows: Sequence[TextRow]) -> int | None:
         """The fullest row that is unlike the data and lies above it."""
         best, best_rank, data_rows = None, (0, 0), 0
         for at, row in enumerate(rows if self.kinds else ()):
@@ -91,16 +114,16 @@ class Body:
                 break
         return best
 
-    def _is_banner(self, row: Row, below: Row) -> bool:
+    def _is_banner(self, row: TextRow, below: TextRow) -> bool:
         """A logger's first line can be as wide as the header or wider, and holds serial numbers among its words."""
         names = non_blank(below.cells)
         if not are_names(names) or len(names) < len(self._used) or _share_of_units(below) > 0.5:
             return False
-        has_numbers = "number" in map(kind_of, row.cells[:_SAMPLED_COLUMNS])
+        has_numbers = "number" in map(kind_of, row.cells[:SAMPLED_COLUMNS])
         is_wider = len(non_blank(row.cells)) > len(below.cells) + (not has_numbers)
         return (is_wider or (has_numbers and self.count(row)[1] > 0)) and not self._is_series(row)
 
-    def _is_title(self, row: Row, clashes_below: int) -> bool:
+    def _is_title(self, row: TextRow, clashes_below: int) -> bool:
         """Above a narrow table, a title or a comment can be as full as the header."""
         first = row.cells[0].strip()
         is_all_names_below = clashes_below == len(self._used)
@@ -108,20 +131,20 @@ class Body:
             " " in first and is_all_names_below and clashes_below <= 2
         )
 
-    def count(self, row: Row) -> tuple[int, int]:
+    def count(self, row: TextRow) -> tuple[int, int]:
         """How many of its cells are of their column's kind, and how many of another."""
         kinds = [(kind_of(row.cells[at]), kind) for at, kind in self.kinds.items() if at < len(row.cells)]
         fits = sum(own == kind for own, kind in kinds)
         return fits, sum(own is not None for own, _ in kinds) - fits
 
-    def is_full(self, row: Row) -> bool:
+    def is_full(self, row: TextRow) -> bool:
         """Whether it spans the table, as a title does not. The first column's name is often blank."""
         first = row.cells[0].strip()
         if first.startswith("```") or (len(self._used) > 1 and first.endswith(":") and len(non_blank(row.cells)) <= 2):
             return False
         return len(non_blank(row.cells)) + (not first) > len(self._used) / 2
 
-    def is_data(self, row: Row) -> bool:
+    def is_data(self, row: TextRow) -> bool:
         if self.kinds:
             fits, clashes = self.count(row)
             return fits > 0 or (not clashes and any(row.cells[at].strip() for at in self.kinds if at < len(row.cells)))
@@ -129,17 +152,17 @@ class Body:
         recurs = [any(cells[at : at + 1] == [cell] for cells in others) for at, cell in enumerate(row.cells[:40])]
         return sum(recurs) > len(recurs) / 2
 
-    def subheadings(self, below: Sequence[Row]) -> list[Row]:
+    def subheadings(self, below: Sequence[TextRow]) -> list[TextRow]:
         """The first of the rows below the header that hold units, questions or a rule. After one, others are likely."""
         if not below or not self._is_subheading(below[0]):
             return []
         return [below[0], *takewhile(self._is_further_subheading, below[1:])]
 
-    def _is_further_subheading(self, row: Row) -> bool:
+    def _is_further_subheading(self, row: TextRow) -> bool:
         fits, clashes = self.count(row)
         return not fits and clashes > bool(row.cells[0])
 
-    def _is_subheading(self, row: Row) -> bool:
+    def _is_subheading(self, row: TextRow) -> bool:
         fits, clashes = self.count(row)
         if all(_RULE.fullmatch(cell) for cell in non_blank(row.cells)):
             return True
@@ -148,7 +171,7 @@ class Body:
         share = _share_of_units(row)
         return not fits and clashes > (0 if share > 0.5 else 1 if share else 3)
 
-    def _is_series(self, row: Row) -> bool:
+    def _is_series(self, row: TextRow) -> bool:
         """Names that are numbers: years, or evenly spaced ones such as wavelengths and 0, 1, 2."""
         names = self._numbers(row.cells)
         series = list(names.values())
@@ -181,11 +204,35 @@ def _is_evenly_spaced(numbers: Sequence[float]) -> bool:
     return len({round(second - first, 6) for first, second in pairwise(numbers)}) == 1
 
 
-def _share_of_units(row: Row) -> float:
-    filled = [cell for cell in map(tidy, row.cells[: 5 * _SAMPLED_COLUMNS]) if not is_missing(cell)]
+def _share_of_units(row: TextRow) -> float:
+    filled = [cell for cell in map(tidy, row.cells[: 5 * SAMPLED_COLUMNS]) if not is_missing(cell)]
     return sum(bool(_UNIT.fullmatch(cell)) for cell in filled) / max(len(filled), 1)
 
 
-def _begins_block(rows: Sequence[Row], at: int) -> bool:
+def _begins_block(rows: Sequence[TextRow], at: int) -> bool:
     """An empty line is above it, and none below."""
     return 0 < at < len(rows) - 1 and rows[at - 1].line + 1 < rows[at].line == rows[at + 1].line - 1
+
+
+def joined_header(rows: Sequence[TextRow], body: DataSample) -> TextRow | None:
+    """`price` above `mean` is `price_mean`. The result has the line of the index's names."""
+    for count in range(2, min(_MOST_LEVELS + 1, len(rows) - 1)):
+        *levels, last = (row.cells for row in rows[: count + 1])
+        index = list(takewhile(bool, last))
+        width, start = max(map(len, levels)), len(index)
+        if not 0 < start < width or any(last[start:]) or not levels[0][start:] or not levels[0][start]:
+            continue
+        top, *lower = (cells[start:] + [""] * (width - max(len(cells), start)) for cells in levels)
+        is_grouped = len(set(top) - {""}) < len(top)
+        has_blank_corner = not any(levels[0][:start])
+        if has_blank_corner and not any(levels[1][:start]) and any(lower[0]):
+            is_header = is_grouped or not body.count(rows[1])[0]
+        else:  # The levels have names too, so the rows could as well be a header and data.
+            has_sections = any(not any(row.cells[start:]) for row in rows[count + 1 :])
+            is_merged = has_blank_corner and not has_sections and len(set(lower[0])) < len(top)
+            is_header = is_grouped and (all(top) or is_merged) and (has_blank_corner or not body.count(rows[1])[0])
+        if is_header:
+            groups: Iterable[str] = accumulate(top, lambda left, name: name or left)  # A sheet merges equal names.
+            names = ["_".join(filter(None, parts)) for parts in zip(groups, *lower, strict=True)]
+            return TextRow(rows[count].line, index + names)
+    return None

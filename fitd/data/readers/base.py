@@ -1,4 +1,4 @@
-"""What every reader gives."""
+"""The interface of every reader, and the batches that it yields."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
@@ -12,6 +12,13 @@ from fitd.specs.dataset import ColumnType
 
 BATCH_CELLS = 1 << 20
 BATCH_BYTES = 8 << 20
+SPLIT_COLUMN = "split"
+PARTS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+PART_ORDER = ("train", "validation", "test")
 
 
 def batch_rows(width: int) -> int:
@@ -30,7 +37,7 @@ class Batch:
         return f"row {self.first_row + row + 1}" + ("" if self.lines is None else f" (line {self.lines[row]})")
 
 
-class Source(ABC):
+class TableReader(ABC):
     options: Collection[str] = ()  # those that apply to this format and not to all
     delimiter: str | None = None
     is_plain_utf8 = False

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from fitd.data import limits
-from fitd.data.layout.block import Block
-from fitd.data.layout.body import Row
-from fitd.data.layout.footer import FOOTER_ROWS, footer_start
-from fitd.data.layout.layout import find_layout
-from fitd.data.layout.stacked import check_one_table, check_titles, repeated_headings
-from fitd.data.names import unique_names
-from fitd.data.readers.source import Batch, Source, batch_rows
+from fitd.data.layout.header import find_layout
+from fitd.data.layout.rows import Block, TextRow
+from fitd.data.layout.second_table import check_one_table, check_titles
+from fitd.data.layout.skipped_rows import FOOTER_ROWS, footer_start, repeated_headings
+from fitd.data.parsing.names import unique_names
+from fitd.data.readers.base import Batch, TableReader, batch_rows
 from fitd.errors import InvalidInput, listed
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
@@ -41,10 +40,10 @@ class _Tally:
         return f"{'line' if self.count == 1 else 'lines'} {listed(self.first)}{more}"
 
 
-class Grid(Source):
+class Grid(TableReader):
     is_ragged = False  # whether a row's length means nothing, as in a sheet
 
-    def __init__(self, head: Sequence[Row], options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
+    def __init__(self, head: Sequence[TextRow], options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
         self._end = options.last_line
         head = [row for row in head if not self._end or row.line <= self._end]
         if not head:

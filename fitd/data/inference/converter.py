@@ -10,14 +10,12 @@ from typing import TypeVar
 
 from fitd.columns import Columns
 from fitd.data import limits
-from fitd.data.inference.ambiguity import Habits
-from fitd.data.inference.decide import decide_schema, decide_type
 from fitd.data.inference.evidence import Evidence
-from fitd.data.names import absent, bind
-from fitd.data.parsing.cast import cast
-from fitd.data.parsing.cells import empty
+from fitd.data.inference.schema import Habits, decide_schema, decide_type
+from fitd.data.parsing.cells import cast, empty
+from fitd.data.parsing.names import absent, bind
 from fitd.data.parsing.values import CellReader, bad_cell
-from fitd.data.readers.source import Batch, Source
+from fitd.data.readers.base import Batch, TableReader
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.specs.dataset import ColumnSchema, ColumnType, DatasetOptions, DecimalMark
 
@@ -33,25 +31,25 @@ class StrayReport:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ConversionPlan:
     schemas: dict[str, ColumnSchema]  # by the file's name of the column; a schema has the name that `like` gives it
     decimal: DecimalMark | None  # of the file as a whole
-    singles: list[str]  # all the file's columns that are not arrays
+    scalar_columns: list[str]  # all the file's columns that are not arrays
 
 
 class _Revised(Exception):
     """The whole file asks for another plan than its first batch did."""
 
 
-class TypedFile:
+class Converter:
     """With `scoring`, only the columns of `like` are converted, and a stray cell is refused."""
 
     def __init__(
-        self, source: Source, options: DatasetOptions, like: Sequence[ColumnSchema] = (), *, scoring: bool = False
+        self, source: TableReader, options: DatasetOptions, like: Sequence[ColumnSchema] = (), *, scoring: bool = False
     ) -> None:
         self._source, self._options, self._like, self._scoring = source, options, like, scoring
         self.evidence: dict[str, Evidence] = {}
-        self.plan = Plan({}, None, [])
+        self.plan = ConversionPlan({}, None, [])
         self.rows = 0
         self.strays: dict[str, StrayReport] = {}
 
@@ -96,7 +94,7 @@ class TypedFile:
         limits.check_count("columns", len(self.evidence), limits.COLUMNS)
         limits.check_count("cells", self.rows * len(self.evidence), limits.CELLS)
 
-    def _decide(self) -> Plan:
+    def _decide(self) -> ConversionPlan:
         if not self.evidence:
             raise InvalidInput("The file has no columns.", code="no_rows")
         like = self._bind_like()
@@ -118,7 +116,7 @@ class TypedFile:
             if self.evidence[name].ambiguous and one.type == "number"
         }
         decimal = self._options.decimal or habits.decimal or (marks.pop() if len(marks) == 1 else None)
-        return Plan(schemas, decimal, [name for name, seen in self.evidence.items() if not seen.shapes])
+        return ConversionPlan(schemas, decimal, [name for name, seen in self.evidence.items() if not seen.shapes])
 
     def _bind_like(self) -> dict[str, ColumnSchema]:
         bound = bind([schema.name for schema in self._like], self.evidence)

@@ -1,9 +1,9 @@
-"""Consecutive rows of a text file or a sheet, column by column."""
+"""Rows of a text file or a sheet before their columns have types, and what a cell there looks like."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,6 +11,16 @@ import pyarrow.compute as pc
 from fitd.columns import Array
 from fitd.data import limits
 from fitd.data.parsing.cells import Cells, from_values, written
+from fitd.data.parsing.dates import moments
+from fitd.data.parsing.numbers import numeral
+from fitd.data.parsing.words import BOOLEANS, is_missing, tidy
+
+SAMPLED_COLUMNS = 40  # A row is judged by its first cells, so that a wide table costs no more.
+
+
+class TextRow(NamedTuple):
+    line: int  # from 1
+    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -53,3 +63,22 @@ class Block:
                 same = pc.equal(own, text).fill_null(bool(same[0])).to_numpy(False)
             rows = rows[same if cells.numbers is None else same & np.isnan(cells.numbers)]
         return rows
+
+
+def kind_of(cell: str) -> str | None:
+    """None for a missing value."""
+    text = tidy(cell)
+    if is_missing(text):
+        return None
+    if numeral(text):
+        return "number"
+    return "datetime" if moments(text) else "boolean" if text.lower() in BOOLEANS else "word"
+
+
+def non_blank(cells: Sequence[str]) -> list[str]:
+    return list(filter(None, map(str.strip, cells)))
+
+
+def are_names(cells: Sequence[str]) -> bool:
+    """Several words, all different."""
+    return len(set(cells)) == len(cells) > 1 and all(kind_of(cell) == "word" for cell in cells[:SAMPLED_COLUMNS])

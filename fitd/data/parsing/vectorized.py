@@ -1,0 +1,157 @@
+"""Fast paths that parse a whole Arrow string array at once, with the results that the one-cell grammar gives.
+
+A cell that a fast path cannot read is left to `CellReader`.
+"""
+
+import math
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fitd.columns import Array
+from fitd.data.parsing.dates import FIRST_MOMENT, LAST_MOMENT, moments
+from fitd.data.parsing.numbers import Numeral, numeral
+from fitd.data.parsing.words import Unreadable, tidy
+from fitd.specs.dataset import Reading
+
+Strings = Any  # a pyarrow.StringArray, in which null is an empty cell
+_DIGITS = "0123456789"
+_ALPHABETS = [_DIGITS + kept for kept in (".", ",", "", ".eE+-", ",eE+-")]
+SHORTCUT_ROWS = 100  # Fewer are read one by one.
+
+
+def distinct(text: Strings) -> tuple[Array, Strings]:
+    """Each cell's position among the distinct cells, or -1 if it is empty; and those cells."""
+    encoded = text.dictionary_encode()
+    codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+    return codes.to_numpy(), encoded.dictionary
+
+
+def uses(codes: Array, levels: int) -> Array:
+    return np.bincount(codes + 1, minlength=levels + 1)[1:]
+
+
+def spread(text: Strings, most: int) -> list[str]:
+    """Up to about `most` cells, evenly spaced, without the empty ones."""
+    some = text if len(text) < 2 * most else text.take(np.arange(0, len(text), len(text) // most))
+    return list(filter(None, some.to_pylist()))
+
+
+def try_cast(text: Strings, kind: Any) -> Any | None:
+    with suppress(pa.ArrowInvalid):
+        if len(text) > 1000:
+            text[:100].cast(kind)  # Each cell that fails is slow, so try a few first.
+        return text.cast(kind)
+    return None
+
+
+def bytes_of(text: Strings) -> tuple[Array, Array]:
+    """The offsets [rows + 1] into the UTF-8 bytes of all the cells, and those bytes."""
+    _, offset_buffer, data_buffer = text.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(text) + 1, 4 * text.offset)
+    return offsets - offsets[0], np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+
+
+def from_bytes(offsets: Array, data: Array, is_filled: Array | None = None) -> Strings:
+    valid = None if is_filled is None else pa.py_buffer(np.packbits(is_filled, bitorder="little"))
+    buffers = [valid, pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def is_digit(data: Array) -> Array:
+    return data - np.uint8(ord("0")) < 10
+
+
+class Patterns(NamedTuple):
+    codes: Array  # [rows], an index into numerals; -1 for an empty cell
+    numerals: list[Numeral | None]
+    texts: list[str]
+
+
+def patterns_of(text: Strings) -> Patterns:
+    offsets, data = bytes_of(text)
+    digits = is_digit(data)
+    follows_digit = np.zeros(len(data) + 1, bool)
+    follows_digit[1:] = digits
+    follows_digit[offsets] = False
+    becomes_one = digits & (follows_digit[:-1] | (data != ord("0")))
+    becomes_one[1:] &= data[:-1] != ord("m")
+    codes, found = distinct(from_bytes(offsets, data + becomes_one * (np.uint8(ord("1")) - data), np.diff(offsets) > 0))
+    texts = found.to_pylist()
+    return Patterns(codes, [numeral(tidy(one)) for one in texts], texts)
+
+
+def plain_floats(text: Strings) -> Array | None:
+    """The cells that are written as programs write numbers, and NaN for words such as NA. None for any other mix."""
+    offsets, data = bytes_of(text)
+    if not len(data):
+        return None
+    ends_in_digit = is_digit(data.take(offsets[1:] - 1)) & (offsets[1:] > offsets[:-1])
+    count = np.count_nonzero(ends_in_digit)
+    if not count:
+        return None
+    numbers = try_cast(text if count == len(text) else from_bytes(offsets, data, ends_in_digit), pa.float64())
+    return None if numbers is None else numbers.to_numpy(zero_copy_only=False)
+
+
+def read_numbers(text: Strings, patterns: Patterns, reading: Reading) -> Array:
+    """NaN for each cell that this shortcut cannot read, which `read_number` may yet."""
+    plans = [_plan(one, pattern, reading) for one, pattern in zip(patterns.numerals, patterns.texts, strict=True)]
+    values = np.full(len(text), np.nan)
+    for alphabet in set(plans) - {None}:
+        assert alphabet
+        rows = np.array([*(plan == alphabet for plan in plans), False])[patterns.codes]
+        offsets, data = bytes_of(text.filter(rows))
+        is_kept = np.frombuffer(data.tobytes().translate(bytes(chr(at) in alphabet for at in range(256))), bool)
+        kept = data[is_kept]
+        kept[kept == ord(",")] = ord(".")
+        dropped_before = np.searchsorted(np.flatnonzero(~is_kept), offsets) if len(kept) < len(data) else 0
+        values[rows] = from_bytes(offsets - dropped_before, kept).cast(pa.float64()).to_numpy()
+    signs = [-1.0 if one and one.negative else 1.0 for one in patterns.numerals]
+    return np.copysign(values, np.array([*signs, 1.0])[patterns.codes])  # type: ignore[no-any-return]
+
+
+def _plan(found: Numeral | None, pattern: str, reading: Reading) -> str | None:
+    """The characters to keep of this pattern's cells, so that what is left is their number."""
+    if found is None:
+        return None
+    try:
+        digits = found.unsigned(reading)
+    except Unreadable:
+        return None
+    for alphabet in _ALPHABETS:
+        kept = "".join(filter(alphabet.__contains__, pattern)).replace(",", ".")
+        if kept in (digits, "-" + digits, "+" + digits):
+            return alphabet
+    return None
+
+
+def iso_moments(text: Strings) -> Array | None:
+    """Seconds since 1970, if every cell is a date or time in ISO 8601."""
+    if len(text) < SHORTCUT_ROWS or not all(None in moments(cell) for cell in spread(text, 3)):
+        return None
+    for zone in (None, "UTC"):
+        if (found := try_cast(text, pa.timestamp("us", zone))) is not None:
+            ticks = found.cast(pa.int64()).cast(pa.float64(), safe=False)
+            seconds: Array = ticks.to_numpy(zero_copy_only=False) / 1e6
+            return None if ((seconds < FIRST_MOMENT) | (seconds > LAST_MOMENT)).any() else seconds
+    return None
+
+
+def days_and_clocks(text: Strings) -> tuple[Strings, Array] | None:
+    """Moments seldom repeat, but their days and their times of day do. Null and NaN for a cell that has not both."""
+    if len(text) < SHORTCUT_ROWS or not any(":" in cell and moments(cell) for cell in spread(text, 3)):
+        return None
+    days, clocks = pc.extract_regex(text, r"^(?P<day>[^:]{7,}\d) (?P<clock>\d\d?:.{2,30})$").flatten()
+    codes, levels = distinct(clocks)
+    seconds = np.array([*map(_time_of_day, levels.to_pylist()), math.nan])[codes]
+    return pc.if_else(np.isnan(seconds), None, days), seconds
+
+
+@lru_cache(maxsize=100_000)
+def _time_of_day(clock: str) -> float:
+    return moments(f"1970-01-01 {clock}").get(None, math.nan)
