@@ -10,9 +10,10 @@ from sqlalchemy import insert
 from benchmarks.rows import NOT_INSTALLED, Row, at_most
 from benchmarks.run import Run, scratch
 from fitd.runtime.settings import Settings
-from fitd.store import jobs, queue, tables
+from fitd.store import queue, tables
 from fitd.store.database import Database
-from fitd.store.migrate import migrate
+from fitd.store.database.migrate import migrate
+from fitd.store.resources import jobs
 from tests.postgres import Postgres, programs
 
 FEW, MANY = 100, 100_000

@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from fitd.runtime.settings import Settings
 from fitd.store.database import Database
-from fitd.store.migrate import migrate
+from fitd.store.database.migrate import migrate
 
 
 def programs():

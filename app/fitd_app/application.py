@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from fitd.data.limits import MIB
 from fitd.runtime import logs
 from fitd.runtime.settings import Settings
-from fitd.store.watcher import Watcher
+from fitd.store.database.watcher import Watcher
 from fitd_app import dashboard, openapi
 from fitd_app.backend import Backend
 from fitd_app.gateway import Gateway

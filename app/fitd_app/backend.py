@@ -15,8 +15,9 @@ from sqlalchemy import Connection
 
 from fitd.runtime.settings import Settings
 from fitd.specs.token import Token
-from fitd.store import failures, models, sizes, tokens
-from fitd.store.watcher import Watcher
+from fitd.store.database import outages
+from fitd.store.database.watcher import Watcher
+from fitd.store.resources import datasets, models, tokens
 from fitd_app.library import Library, Loaded
 from fitd_app.lookups import Lookup
 from fitd_app.pool import Pool
@@ -76,7 +77,7 @@ class Backend:
 
     async def is_wide(self, dataset_ref: str) -> bool:
         """Whether it has so many columns that work on its profile is heavy."""
-        return await self.read(sizes.of_dataset, dataset_ref) > LIGHT_PROFILE_BYTES
+        return await self.read(datasets.profile_bytes, dataset_ref) > LIGHT_PROFILE_BYTES
 
     async def model(self, ref: str) -> Loaded:
         model_id = await self.model_id(ref)
@@ -90,7 +91,7 @@ class Backend:
     @asynccontextmanager
     async def workspace(self) -> AsyncIterator[Path]:
         """A folder for one request's files."""
-        with failures.translated():
+        with outages.translated():
             self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)  # It is safe to delete, so someone may have.
             folder = Path(tempfile.mkdtemp(dir=self._scratch))
             try:

@@ -12,7 +12,7 @@ from fastapi.sse import format_sse_event
 from fitd.errors import NotFound, Unavailable
 from fitd.specs.job import Job
 from fitd.specs.sweep import Sweep
-from fitd.store import jobs
+from fitd.store.resources import jobs
 from fitd_app.backend import Backend, backend_of
 from fitd_app.heavy import records
 from fitd_app.lookups import settle

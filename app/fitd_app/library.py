@@ -9,8 +9,8 @@ from fitd.model import archive
 from fitd.model.trained import TrainedModel
 from fitd.runtime import machine
 from fitd.runtime.settings import Settings
-from fitd.store import models
 from fitd.store.database import Database
+from fitd.store.resources import models
 
 MAX_CACHED_BYTES = 1 << 30
 BYTES_BESIDE_WEIGHTS = 100_000  # a model's Python objects, so that tiny models are bounded too

@@ -7,7 +7,7 @@ from fastapi import Depends, Header, Path, Query, Request
 from python_multipart.multipart import parse_options_header
 
 from fitd.data.output.writers import MEDIA_TYPES, TableFormat
-from fitd.store.idempotency import Key
+from fitd.store.resources.idempotency import Key
 from fitd_app.access import Who
 from fitd_app.bodies import header
 

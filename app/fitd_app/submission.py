@@ -14,8 +14,8 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import Job, JobSpec
 from fitd.specs.network import ContinuedInit
-from fitd.store import datasets, idempotency, jobs, models, workers
-from fitd.store.ownership import Caller
+from fitd.store.resources import datasets, idempotency, jobs, models, workers
+from fitd.store.resources.ownership import Caller
 from fitd_app.library import Library
 from fitd_app.validation import parse_storable_json, validated
 

@@ -22,9 +22,9 @@ def serve(host: str, port: int, workers: int | None, http_processes: int) -> Non
     """Migrate the database, serve the API and supervise local workers."""
     from fitd.runtime import logs
     from fitd.runtime.settings import Settings
-    from fitd.store import tokens
     from fitd.store.database import Database
-    from fitd.store.migrate import migrate
+    from fitd.store.database.migrate import migrate
+    from fitd.store.resources import tokens
     from fitd_app import server
     from fitd_workers.supervisor.supervisor import Supervisor
 

@@ -23,7 +23,8 @@ def token() -> None:
 def create(role: "Role", name: str | None) -> None:
     """Make a token and print its secret, this once. From then on every request needs a token."""
     from fitd.specs.token import TokenRequest
-    from fitd.store import refs, tokens
+    from fitd.store import refs
+    from fitd.store.resources import tokens
 
     if name is not None:
         refs.check_name(name, "tok")
@@ -35,7 +36,7 @@ def create(role: "Role", name: str | None) -> None:
 @token.command("list")
 def list_tokens() -> None:
     """Show each token's id, role and name."""
-    from fitd.store import tokens
+    from fitd.store.resources import tokens
 
     with _transaction() as connection:
         found = tokens.page(connection, limit=1_000_000).items
@@ -47,7 +48,7 @@ def list_tokens() -> None:
 @click.argument("name")
 def delete(name: str) -> None:
     """Revoke the token with this name or id."""
-    from fitd.store import tokens
+    from fitd.store.resources import tokens
 
     with _transaction() as connection:
         tokens.delete(connection, name)
@@ -57,7 +58,7 @@ def delete(name: str) -> None:
 def _transaction() -> Iterator["Connection"]:
     from fitd.runtime.settings import Settings
     from fitd.store.database import Database
-    from fitd.store.migrate import migrate
+    from fitd.store.database.migrate import migrate
 
     with closing(Database(Settings())) as db:
         migrate(db)

@@ -30,7 +30,7 @@ def worker(context: click.Context, device: str, workers: int | None, ray: str | 
     from fitd.runtime import logs
     from fitd.runtime.settings import Settings
     from fitd.store.database import Database
-    from fitd.store.migrate import migrate
+    from fitd.store.database.migrate import migrate
     from fitd_workers.cluster.request import Request
     from fitd_workers.supervisor.supervision import Supervision
     from fitd_workers.supervisor.supervisor import Supervisor

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from fitd.errors import InvalidInput
 from fitd.families.placement import gpu_saving
 from fitd.search import space as spaces
-from fitd.search.space import Point, Space, Tried
-from fitd.search.variants import Base, Document, Variant
+from fitd.search.space import PastTrial, Point, Space
+from fitd.search.trial_spec import BaseSpec, Document, TrialSpec
 from fitd.specs.base import Shape
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
@@ -28,11 +28,11 @@ _RANDOM_BEFORE_TPE = 10
 class Proposal:
     number: int
     point: Point
-    variant: Variant
+    trial: TrialSpec
     gpu_saving: float
 
 
-class Plan(Shape):
+class SweepPlan(Shape):
     version: Literal[1] = 1
     base: Document  # as the user wrote it, with ids for names and the split that all trials share
     space: Space
@@ -62,19 +62,19 @@ class Plan(Shape):
 class Proposer:
     """Makes a plan's trials. Any process can make any of them."""
 
-    def __init__(self, plan: Plan, dataset: Dataset) -> None:
+    def __init__(self, plan: SweepPlan, dataset: Dataset) -> None:
         self.plan, self.dataset = plan, dataset
-        self._base = Base(plan.base, dataset, None if plan.parent is None else JobSpec.model_validate(plan.parent))
+        self._base = BaseSpec(plan.base, dataset, None if plan.parent is None else JobSpec.model_validate(plan.parent))
 
-    def propose(self, number: int, tried: Callable[[], Sequence[Tried]] = tuple) -> Proposal:
+    def propose(self, number: int, tried: Callable[[], Sequence[PastTrial]] = tuple) -> Proposal:
         """Only TPE asks for what was `tried`."""
         for point in self._candidates(number, tried):
             with suppress(InvalidInput):
-                variant = self._base.variant(spaces.params_at(self.plan.space, point))
-                return Proposal(number, point, variant, gpu_saving(variant.spec, self.dataset))
+                trial = self._base.trial_spec(spaces.params_at(self.plan.space, point))
+                return Proposal(number, point, trial, gpu_saving(trial.spec, self.dataset))
         raise InvalidInput(f"Nothing that was drawn for trial {number} can run; narrow the space.", code="invalid_spec")
 
-    def _candidates(self, number: int, tried: Callable[[], Sequence[Tried]]) -> Iterator[Point]:
+    def _candidates(self, number: int, tried: Callable[[], Sequence[PastTrial]]) -> Iterator[Point]:
         plan = self.plan
         if plan.search == "grid":
             yield plan.grid[number - 1]

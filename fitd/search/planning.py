@@ -8,9 +8,9 @@ from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.families.sizes import held_out_by_column
 from fitd.search import probing
 from fitd.search import space as spaces
-from fitd.search.plan import Plan
+from fitd.search.plan import SweepPlan
 from fitd.search.space import Point, Space
-from fitd.search.variants import Base, Variant
+from fitd.search.trial_spec import BaseSpec, TrialSpec
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
@@ -24,7 +24,7 @@ MAX_SPEC_BYTES = 1 << 20  # Each trial stores a copy of the base.
 
 def plan(
     spec: SweepSpec, dataset: Dataset, parent: JobSpec | None, admit: Callable[[JobSpec], Sequence[Notice]]
-) -> tuple[Plan, list[Notice]]:
+) -> tuple[SweepPlan, list[Notice]]:
     """`admit` refuses a resolved spec that no worker could run."""
     if len(spec.model_dump_json(exclude_unset=True).encode()) > MAX_SPEC_BYTES:
         raise InvalidInput("A sweep's spec may take 1 MiB; to start from many weights, use model.init.model.")
@@ -39,31 +39,31 @@ def plan(
 
 def _plan(
     spec: SweepSpec, dataset: Dataset, parent: JobSpec | None, admit: Callable[[JobSpec], Sequence[Notice]]
-) -> tuple[Plan, list[Notice]]:
+) -> tuple[SweepPlan, list[Notice]]:
     # Not `document()`, which drops the null that turns early stopping off.
-    base = Base(spec.base.changed(dataset=dataset.id).model_dump(mode="json", exclude_unset=True), dataset, parent)
+    base = BaseSpec(spec.base.changed(dataset=dataset.id).model_dump(mode="json", exclude_unset=True), dataset, parent)
     space = probing.checked_paths(base, spec.space)
     warnings: dict[str, Notice] = {}
 
-    def runs(point: Point) -> Variant:
-        variant = base.variant(spaces.params_at(space, point))
-        warnings.update((one.code, one) for one in admit(variant.spec))
-        return variant
+    def runs(point: Point) -> TrialSpec:
+        trial = base.trial_spec(spaces.params_at(space, point))
+        warnings.update((one.code, one) for one in admit(trial.spec))
+        return trial
 
     first = probing.witness(space, runs, "", {}).spec
     base = replace(base, document={**base.document, "split": _shared_split(spec.base.split, first, dataset).document()})
     metric, one_loss = _metric(spec.metric, first), True
-    for path, variant in probing.witnesses(space, runs):
-        probing.check_parent(spec.base, variant.spec, path)
-        probing.check_comparable(first, variant.spec, metric, path)
-        one_loss &= probing.loss_meaning(first) == probing.loss_meaning(variant.spec)
+    for path, trial in probing.witnesses(space, runs):
+        probing.check_parent(spec.base, trial.spec, path)
+        probing.check_comparable(first, trial.spec, metric, path)
+        one_loss &= probing.loss_meaning(first) == probing.loss_meaning(trial.spec)
     notices = list(warnings.values())
     if not one_loss and "prune" in spec.given and spec.prune:
         message = "No trial is pruned, as the space changes what the validation loss measures."
         notices.append(Notice(code="pruning_off", message=message))
     search, seed = _search(spec, space), spec.base.seed if spec.seed is None else spec.seed
     points = _grid(space, runs, spec.max_trials, seed, notices) if search == "grid" else []
-    return Plan(
+    return SweepPlan(
         base=base.document,
         space=space,
         search=search,

@@ -7,13 +7,13 @@ from fitd.errors import InvalidInput
 from fitd.search import space as spaces
 from fitd.search.plan import MOST_DRAWS
 from fitd.search.space import Point, Space
-from fitd.search.variants import Base, Variant
+from fitd.search.trial_spec import BaseSpec, TrialSpec
 from fitd.specs.job import JobSpec
 from fitd.specs.network import ContinuedInit
 from fitd.specs.refusals import refusal
 from fitd.specs.sweep import Dimension
 
-Runs = Callable[[Point], Variant]
+Runs = Callable[[Point], TrialSpec]
 _ROWS = "all trials must have the same rows in the same parts"
 _MEANING = "the trials' figures would not mean the same"
 _NO_MODEL = "it does not change what is fitted"
@@ -26,7 +26,7 @@ _COLUMNS = {("target",), ("features",), ("exclude",), ("types",)}
 _DRAWS_FOR_A_TYPE = 8
 
 
-def checked_paths(base: Base, space: Space) -> Space:
+def checked_paths(base: BaseSpec, space: Space) -> Space:
     """The space with whole ranges for the options that take whole numbers."""
     for path in space:
         if reason := _FIXED.get(path.partition(".")[0]):
@@ -49,19 +49,19 @@ def _whole(path: str, dimension: Dimension) -> Dimension:
     )
 
 
-def witnesses(space: Space, runs: Runs) -> Iterator[tuple[str, Variant]]:
+def witnesses(space: Space, runs: Runs) -> Iterator[tuple[str, TrialSpec]]:
     """For each choice and each end of a range: its path, and a trial that uses it. Refuses one that none can use."""
     unused: dict[str, InvalidInput] | None = None
     for path, dimension in space.items():
         for coordinate in spaces.landmarks(dimension):
-            variant = witness(space, runs, path, {path: coordinate})
-            unused = {one: why for one, why in variant.left_out.items() if unused is None or one in unused}
-            yield path, variant
+            trial = witness(space, runs, path, {path: coordinate})
+            unused = {one: why for one, why in trial.left_out.items() if unused is None or one in unused}
+            yield path, trial
     for path in unused or ():  # options of the base, such as a momentum where no optimizer is sgd
         witness(space, runs, path, {})
 
 
-def witness(space: Space, runs: Runs, path: str, fixed: Point) -> Variant:
+def witness(space: Space, runs: Runs, path: str, fixed: Point) -> TrialSpec:
     """A trial with the `fixed` coordinates to which `path` applies."""
     objections, seen = [], []
     for again in range(MOST_DRAWS):
@@ -69,15 +69,15 @@ def witness(space: Space, runs: Runs, path: str, fixed: Point) -> Variant:
             continue
         seen.append(point)
         try:
-            variant = runs(point)
+            trial = runs(point)
         except InvalidInput as error:
             if error.loc[:1] in _COLUMNS and not any((one.partition(".")[0],) in _COLUMNS for one in space):
                 raise  # No draw can mend it, and seeking the nearest of many names is slow.
             objections.append(error)
             continue
-        reasons = [why for one, why in variant.left_out.items() if f"{path}.".startswith(f"{one}.")]
+        reasons = [why for one, why in trial.left_out.items() if f"{path}.".startswith(f"{one}.")]
         if not reasons:
-            return variant
+            return trial
         objections += reasons
     raise next((one for one in objections if ".".join(map(str, one.loc)) == path), objections[0])
 

@@ -11,7 +11,7 @@ _JUDGED = range(2, 9)  # A pace needs two tenths, and after eight there is littl
 Curve = list[float]
 
 
-class Course:
+class LossTracker:
     def __init__(self, epochs: int) -> None:
         self._epochs, self._lowest = epochs, inf
         self.curve: Curve = []
@@ -26,11 +26,11 @@ class Course:
         # With fewer than ten epochs, the first one fills several tenths and shows no pace.
         return new > 0 and len(self.curve) in _JUDGED and epoch > self._ended_at[0]
 
-    def whole(self) -> Curve | None:
+    def final_curve(self) -> Curve | None:
         """A trial that stopped early stays where it got to."""
         return None if self._lowest == inf else self.curve + [self._lowest] * (TENTHS - len(self.curve))
 
-    def lags(self, peers: Sequence[Curve]) -> bool:
+    def should_prune(self, peers: Sequence[Curve]) -> bool:
         """Behind the median of the finished trials, and unable to beat their best even if it kept its pace."""
         if len(peers) < _LEAST_PEERS:
             return False

@@ -11,7 +11,7 @@ Space = dict[str, Dimension]
 Point = dict[str, int | float]
 
 
-class Tried(NamedTuple):
+class PastTrial(NamedTuple):
     point: Point
     status: TrialStatus | None  # None until it ends
     value: float | None

@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from fitd.search.space import Point, Space, Tried
+from fitd.search.space import PastTrial, Point, Space
 from fitd.specs.sweep import Dimension
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would log each study that it creates.
@@ -32,7 +32,7 @@ class Tpe:
         self._seen = 0
         self._running: dict[int, int] = {}  # from a place in `tried` to its number in the study
 
-    def suggest(self, tried: Sequence[Tried], seed: int) -> Iterator[Point]:
+    def suggest(self, tried: Sequence[PastTrial], seed: int) -> Iterator[Point]:
         """One point, or none while no trial has a value to learn from. `tried` is in order, and only ever grows."""
         self._catch_up(tried)
         if all(one.value is None for one in tried):
@@ -43,7 +43,7 @@ class Tpe:
         self._study.tell(question, state=TrialState.FAIL)  # Forgotten: if it becomes a trial, `tried` will have it.
         yield question.params
 
-    def _catch_up(self, tried: Sequence[Tried]) -> None:
+    def _catch_up(self, tried: Sequence[PastTrial]) -> None:
         for place in range(self._seen, len(tried)):
             point = tried[place].point
             self._study.add_trial(

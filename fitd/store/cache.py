@@ -11,10 +11,11 @@ from pathlib import Path
 from sqlalchemy import select
 
 from fitd.errors import Unavailable
-from fitd.store import blobs, datasets, tables
+from fitd.store import blobs, tables
 from fitd.store.database import Database
-from fitd.store.ownership import Caller
 from fitd.store.refs import is_id, new_id
+from fitd.store.resources import datasets
+from fitd.store.resources.ownership import Caller
 
 _ABANDONED_SECONDS = 3600
 _IN_USE_SECONDS = 600  # A request opens the file more than once.

@@ -1,4 +1,4 @@
-"""Runs inside the transaction, and under the lock, that `fitd.store.migrate` holds."""
+"""Runs inside the transaction, and under the lock, that `fitd.store.database.migrate` holds."""
 
 from alembic import context
 

@@ -4,8 +4,11 @@ from fitd.specs.dataset import Profile
 from fitd.specs.history import Epoch
 from fitd.specs.job import JobSpec
 from fitd.specs.model import ModelSummary
-from fitd.store import blobs, collector, datasets, jobs, models, queue, results
-from fitd.store.ownership import LOCAL, Caller
+from fitd.store import blobs, queue
+from fitd.store.blobs import collector
+from fitd.store.queue import results
+from fitd.store.resources import datasets, jobs, models
+from fitd.store.resources.ownership import LOCAL, Caller
 
 ADA, BO = Caller("ada", admin=False), Caller("bo", admin=False)
 SUMMARY = ModelSummary(

@@ -7,10 +7,11 @@ import pytest
 from sqlalchemy import func, select, update
 
 from fitd.errors import InvalidInput, NotFound, Unavailable
-from fitd.store import backup, blobs, cache, datasets, jobs, models, tables
+from fitd.store import backup, blobs, cache, tables
 from fitd.store.database import Database
-from fitd.store.migrate import migrate
-from fitd.store.ownership import LOCAL
+from fitd.store.database.migrate import migrate
+from fitd.store.resources import datasets, jobs, models
+from fitd.store.resources.ownership import LOCAL
 from tests.postgres import settings_from
 from tests.store.samples import claim, collect, dataset, job, progress, read, succeed, write
 

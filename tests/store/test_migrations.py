@@ -11,9 +11,10 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
 from fitd.errors import Conflict
-from fitd.store import jobs, tables
+from fitd.store import tables
 from fitd.store.database import Database
-from fitd.store.migrate import migrate
+from fitd.store.database.migrate import migrate
+from fitd.store.resources import jobs
 from fitd_migrations import REVISIONS
 from tests.postgres import settings_from
 from tests.service import environment

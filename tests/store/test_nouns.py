@@ -8,8 +8,8 @@ import pytest
 from fitd.errors import Conflict, Forbidden, InvalidInput, NotFound
 from fitd.specs.job import JobSpec
 from fitd.specs.token import TokenRequest
-from fitd.store import aliases, datasets, history, idempotency, jobs, models, tokens
-from fitd.store.ownership import LOCAL
+from fitd.store.resources import aliases, datasets, history, idempotency, jobs, models, tokens
+from fitd.store.resources.ownership import LOCAL
 from tests.store.samples import ADA, BO, claim, dataset, job, model, read, succeed, write
 
 

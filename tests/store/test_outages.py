@@ -7,9 +7,10 @@ import pytest
 from sqlalchemy import event
 
 from fitd.errors import InvalidInput, StorageFull, Unavailable
-from fitd.store import cache, datasets, engines, jobs, watcher
-from fitd.store.database import Database
-from fitd.store.ownership import LOCAL
+from fitd.store import cache
+from fitd.store.database import Database, dialects, watcher
+from fitd.store.resources import datasets, jobs
+from fitd.store.resources.ownership import LOCAL
 from tests.postgres import settings_from
 from tests.store.samples import dataset, job, read, write
 
@@ -88,7 +89,7 @@ def test_a_full_disk_is_named_and_loses_nothing(db):
 
 def test_a_wait_for_a_lock_ends_as_unavailable(db, database_env, monkeypatch):
     made = job(db)
-    monkeypatch.setattr(engines, "LOCK_SECONDS", 0.1)
+    monkeypatch.setattr(dialects, "LOCK_SECONDS", 0.1)
     with closing(Database(settings_from(database_env))) as impatient, db.write() as connection:
         jobs.cancel(connection, made.id, LOCAL)
         with ThreadPoolExecutor(1) as other_thread, pytest.raises(Unavailable):

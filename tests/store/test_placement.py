@@ -5,7 +5,8 @@ import pytest
 
 from fitd.families.placement import gpu_saving
 from fitd.specs.worker import Worker
-from fitd.store import demand, workers
+from fitd.store import queue
+from fitd.store.resources import workers
 from tests.in_process import Local
 from tests.store.samples import claim, job, read, write
 
@@ -35,7 +36,7 @@ def test_only_large_networks_gain_from_a_gpu(tmp_path, spec, on_gpu):
 def test_cpu_workers_leave_it_to_a_gpu_worker(db):
     large, small = job(db, gpu_saving=600), job(db)
     report(db, "cuda:0")
-    assert read(db, demand.waiting, 10) == {False: 1, True: 1}
+    assert read(db, queue.demand, 10) == {False: 1, True: 1}
     assert (claim(db).job, claim(db), claim(db, device="cuda:0").job) == (small.id, None, large.id)
 
 
@@ -46,5 +47,5 @@ def test_cpu_workers_leave_it_to_a_gpu_worker(db):
 def test_it_waits_for_no_absent_worker_and_no_longer_than_it_would_save(db, device, alive_seconds, saving):
     made = job(db, gpu_saving=saving)
     report(db, device, alive_seconds)
-    assert read(db, demand.waiting, 10) == {False: 1, True: 0}
+    assert read(db, queue.demand, 10) == {False: 1, True: 0}
     assert claim(db).job == made.id

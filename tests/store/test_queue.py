@@ -6,9 +6,10 @@ from fitd.errors import Conflict, InvalidInput
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec, Promotion
 from fitd.specs.worker import Worker
-from fitd.store import aliases, blobs, history, jobs, models, queue, results, workers
-from fitd.store.ownership import LOCAL
-from fitd.store.queue import ClaimLost
+from fitd.store import blobs, queue
+from fitd.store.queue import ClaimLost, results
+from fitd.store.resources import aliases, history, jobs, models, workers
+from fitd.store.resources.ownership import LOCAL
 from tests.store.samples import ADA, BO, claim, dataset, job, model, points, progress, read, succeed, write
 
 

@@ -6,8 +6,9 @@ from fitd.search import planning
 from fitd.search.plan import Proposer
 from fitd.specs.dataset import Profile
 from fitd.specs.sweep import SweepSpec
-from fitd.store import blobs, datasets, sweeps
-from fitd.store.ownership import LOCAL
+from fitd.store import blobs
+from fitd.store.resources import datasets, sweeps
+from fitd.store.resources.ownership import LOCAL
 from fitd_workers.runner import attempt
 from fitd_workers.runner import worker as claims
 from fitd_workers.runner.recorder import Controls
@@ -52,7 +53,7 @@ def planned(dataset, space, base=(), **options):
 def variants(dataset, space, base=(), **options):
     plan, _ = planned(dataset, space, base, **options)
     proposer = Proposer(plan, dataset)
-    return [proposer.propose(number).variant for number in range(1, plan.planned + 1)]
+    return [proposer.propose(number).trial for number in range(1, plan.planned + 1)]
 
 
 def stored(db, local):

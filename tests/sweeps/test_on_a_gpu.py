@@ -7,12 +7,13 @@ from contextlib import closing
 import pytest
 import torch
 
-from fitd.store import history, jobs, queue, sweeps
-from fitd.store.ownership import LOCAL
+from fitd.store import queue
+from fitd.store.resources import history, jobs, sweeps
+from fitd.store.resources.ownership import LOCAL
 from fitd_workers.runner import attempt, recorder
 from fitd_workers.runner import worker as claims
 from fitd_workers.runner.recorder import Controls
-from fitd_workers.supervisor.roster import Roster
+from fitd_workers.supervisor.shared_claims import SharedClaims
 from fitd_workers.sweeps import trial_batch as company
 from fitd_workers.sweeps.sweeper import Sweeper
 from fitd_workers.trainers.gradient.engines.cuda import answers, tenancy
@@ -88,7 +89,7 @@ def work(db):
     """A worker's own loop, until it is idle."""
     idle, (interrupt, signalled) = [], os.pipe()
     os.write(signalled, b"!")
-    with closing(Roster.create(1)) as roster:
+    with closing(SharedClaims.create(1)) as roster:
         claims.work(db, "w", GPU, roster, 0, lambda: bool(idle), interrupt, lambda: idle.append(True))
     os.close(interrupt)
     os.close(signalled)

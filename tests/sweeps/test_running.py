@@ -8,8 +8,10 @@ import pytest
 from fitd.errors import Conflict, Forbidden, NotFound
 from fitd.search.plan import Proposer
 from fitd.specs.worker import Worker as Listed
-from fitd.store import aliases, datasets, history, jobs, models, queue, sweep_queue, sweeps, workers
-from fitd.store.ownership import LOCAL
+from fitd.store import queue
+from fitd.store.queue import sweep_queue
+from fitd.store.resources import aliases, datasets, history, jobs, models, sweeps, workers
+from fitd.store.resources.ownership import LOCAL
 from tests.store.samples import ADA, BO, read, write
 from tests.sweeps.samples import OPTIMIZER, RATE, UNITS, Worker, post, swept
 
@@ -86,7 +88,7 @@ def test_it_takes_every_free_worker_yet_a_new_job_is_next(db, data):
     assert read(db, sweeps.get, sweep_id).status == "queued"
     held = [worker.claim() for worker in crew]
     assert statuses(read(db, sweeps.get, sweep_id)) == ["running"] * 3
-    spec = Proposer(read(db, sweep_queue.plan, sweep_id), data).propose(1).variant.spec
+    spec = Proposer(read(db, sweep_queue.plan, sweep_id), data).propose(1).trial.spec
     job = write(db, jobs.create, spec, [], BO)
     crew[0].run(held[0])
     assert crew[0].claim().job == job.id

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fitd.search.pruning import Course
-from fitd.search.space import Tried, draw
+from fitd.search.pruning import LossTracker
+from fitd.search.space import PastTrial, draw
 from fitd.search.tpe import Tpe
 from fitd.specs.sweep import Dimension
 
@@ -40,12 +40,12 @@ def test_tpe_closes_in_on_the_best_and_shuns_failures(sign):
 
     def outcome(point):
         distance = abs(math.log10(point["x"]) + 3)
-        return Tried(point, "failed", None) if point["x"] > 0.1 else Tried(point, "succeeded", sign * distance)
+        return PastTrial(point, "failed", None) if point["x"] > 0.1 else PastTrial(point, "succeeded", sign * distance)
 
     tpe, tried = Tpe(space, lower_is_better=sign == 1), [outcome(draw(space, number)) for number in range(10)]
     for number in range(30):
         (point,) = tpe.suggest(tried, number)
-        tried.append(Tried(point, None, None))
+        tried.append(PastTrial(point, None, None))
         if number % 5 == 0:  # Another worker, which was not there from the start, suggests the same.
             assert list(Tpe(space, sign == 1).suggest(tried, 7)) == list(tpe.suggest(tried, 7))
         tried[-1] = outcome(point)
@@ -55,8 +55,10 @@ def test_tpe_closes_in_on_the_best_and_shuns_failures(sign):
 
 
 def pruned_at(losses, peers):
-    course = Course(len(losses))
-    stops = (epoch for epoch, loss in enumerate(losses, 1) if course.observe(epoch, loss) and course.lags(peers))
+    tracker = LossTracker(len(losses))
+    stops = (
+        epoch for epoch, loss in enumerate(losses, 1) if tracker.observe(epoch, loss) and tracker.should_prune(peers)
+    )
     return next(stops, None)
 
 

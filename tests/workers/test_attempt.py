@@ -8,8 +8,9 @@ from contextlib import contextmanager
 import pytest
 
 from fitd.errors import JobFailure, StorageFull
-from fitd.store import blobs, cache, history, jobs, models, queue
-from fitd.store.ownership import LOCAL
+from fitd.store import blobs, cache, queue
+from fitd.store.resources import history, jobs, models
+from fitd.store.resources.ownership import LOCAL
 from fitd_workers.runner import attempt, recorder
 from fitd_workers.runner import worker as claims
 from fitd_workers.runner.recorder import Controls

@@ -10,7 +10,7 @@ from fitd.runtime import machine
 from fitd.runtime.settings import Settings
 from fitd.store.queue import Claim
 from fitd_workers.supervisor import devices
-from fitd_workers.supervisor.roster import Roster
+from fitd_workers.supervisor.shared_claims import SharedClaims
 
 VERSION_1 = "5:cpu,cpuacct:/docker/x\n4:memory:/docker/x"
 
@@ -55,11 +55,11 @@ def test_there_is_a_worker_for_each_gpu_or_else_for_each_core(monkeypatch):
 
 
 def test_the_roster_counts_every_busy_worker_of_the_machine():
-    with closing(Roster.create(3)) as ours, closing(Roster(os.dup(ours.descriptor))) as theirs:
-        theirs.post(2, Claim("job_1", 7))
-        ours.post_busy_elsewhere(2)
+    with closing(SharedClaims.create(3)) as ours, closing(SharedClaims(os.dup(ours.descriptor))) as theirs:
+        theirs.set_claim(2, Claim("job_1", 7))
+        ours.set_busy_elsewhere(2)
         assert ([ours.claim(seat) for seat in range(3)], theirs.busy()) == ([None, None, Claim("job_1", 7)], 3)
-        theirs.post(2, None)
+        theirs.set_claim(2, None)
         assert ours.busy() == 2
 
 

@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from fitd.store import jobs, workers
-from fitd.store.ownership import LOCAL
+from fitd.store.resources import jobs, workers
+from fitd.store.resources.ownership import LOCAL
 from fitd_workers.supervisor.supervisor import Supervisor
 from tests.service import eventually, is_running
 from tests.store.samples import job, read, write

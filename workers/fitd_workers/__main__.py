@@ -8,7 +8,7 @@ import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
-from fitd_workers.supervisor.lifeline import die_with_parent
+from fitd_workers.supervisor.parent_watch import die_with_parent
 
 _NICENESS = 5  # Predictions come first when the cores are full.
 
@@ -31,7 +31,7 @@ def main() -> None:
     from fitd.store.database import Database
     from fitd_workers.runner import worker as claims
     from fitd_workers.runner.warming import Warming
-    from fitd_workers.supervisor.roster import Roster
+    from fitd_workers.supervisor.shared_claims import SharedClaims
 
     logs.configure()
     stop, (interrupt, signalled) = threading.Event(), os.pipe()
@@ -44,7 +44,7 @@ def main() -> None:
     claims.prepare()  # Until here there is nothing to hand back, and SIGTERM ends the process at once.
     signal.signal(signal.SIGTERM, begin_stop)
     with closing(Database(Settings(**orders["settings"]))) as db:
-        roster, when_idle = Roster(orders["roster"]), warming.load_if_compiled
+        roster, when_idle = SharedClaims(orders["roster"]), warming.load_if_compiled
         claims.work(db, orders["id"], orders["device"], roster, orders["seat"], stop.is_set, interrupt, when_idle)
 
 

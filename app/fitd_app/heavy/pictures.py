@@ -5,7 +5,7 @@ from typing import Literal
 from fitd.errors import Conflict, InvalidInput
 from fitd.specs.history import Curves
 from fitd.specs.metrics import Scores
-from fitd.store import history, jobs
+from fitd.store.resources import history, jobs
 from fitd_app import plots
 from fitd_app.heavy import scoring
 from fitd_app.library import Library

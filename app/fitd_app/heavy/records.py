@@ -10,8 +10,8 @@ from fitd import exports
 from fitd.data.output.writers import TableFormat, table_bytes
 from fitd.specs.history import Epoch
 from fitd.specs.model import Coefficient
-from fitd.store import datasets
-from fitd.store import history as stored_history
+from fitd.store.resources import datasets
+from fitd.store.resources import history as stored_history
 from fitd_app.library import Library
 
 MANY_EPOCHS = 3000  # about 20 ms of work

@@ -12,7 +12,8 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.metrics import Scores
 from fitd.specs.model import Importance
-from fitd.store import cache, datasets, models
+from fitd.store import cache
+from fitd.store.resources import datasets, models
 from fitd_app.library import Library
 from fitd_app.skins import Skin, request_rows
 

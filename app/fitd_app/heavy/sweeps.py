@@ -8,8 +8,8 @@ from fitd.search import planning
 from fitd.search import space as spaces
 from fitd.search.plan import Proposer
 from fitd.specs.sweep import Sweep, SweepSpec
-from fitd.store import idempotency, sweeps, workers
-from fitd.store.ownership import Caller
+from fitd.store.resources import idempotency, sweeps, workers
+from fitd.store.resources.ownership import Caller
 from fitd_app.library import Library
 from fitd_app.submission import look_up
 from fitd_app.validation import parse_storable_json, validated

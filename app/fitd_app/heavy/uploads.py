@@ -11,10 +11,11 @@ from tempfile import TemporaryDirectory
 
 from fitd.model import archive
 from fitd.specs.dataset import DatasetOptions, Profile
-from fitd.store import blobs, cache, datasets, idempotency, models
+from fitd.store import blobs, cache
 from fitd.store.database import Database
-from fitd.store.idempotency import Key
-from fitd.store.ownership import Caller
+from fitd.store.resources import datasets, idempotency, models
+from fitd.store.resources.idempotency import Key
+from fitd.store.resources.ownership import Caller
 from fitd_app.library import Library
 
 

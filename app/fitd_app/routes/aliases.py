@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from fitd.specs.alias import Alias, AliasTarget
 from fitd.specs.base import Page
-from fitd.store import aliases, idempotency
+from fitd.store.resources import aliases, idempotency
 from fitd_app.access import Who
 from fitd_app.backend import Fitd
 from fitd_app.lookups import settle

@@ -7,7 +7,8 @@ from fastapi import Query, Request, Response
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.specs.base import Page
 from fitd.specs.dataset import Dataset, DatasetOptions, DatasetRequest, DatasetRows
-from fitd.store import cache, sizes
+from fitd.store import cache
+from fitd.store.resources import datasets
 from fitd_app import openapi
 from fitd_app.access import Who
 from fitd_app.backend import LIGHT_PROFILE_BYTES, Backend, Fitd
@@ -68,7 +69,7 @@ async def list_datasets(paging: Paged, backend: Fitd) -> Response:
     """List datasets, newest first."""
     heavy = (
         bool(paging["cursor"])
-        or await backend.read(sizes.of_newest_datasets, paging["limit"] + 1) > LIGHT_PROFILE_BYTES
+        or await backend.read(datasets.newest_profiles_bytes, paging["limit"] + 1) > LIGHT_PROFILE_BYTES
     )
     return Response(await backend.compute(heavy, records.dataset_page, **paging), media_type=JSON)
 

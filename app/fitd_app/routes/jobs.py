@@ -8,7 +8,8 @@ from fastapi.responses import StreamingResponse
 from fitd.specs.base import Page
 from fitd.specs.history import History, Trace
 from fitd.specs.job import Job, JobSpec, Status
-from fitd.store import given_weights, jobs
+from fitd.store.blobs import given_weights
+from fitd.store.resources import jobs
 from fitd_app import following, openapi
 from fitd_app.access import Who
 from fitd_app.backend import Backend, Fitd

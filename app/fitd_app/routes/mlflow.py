@@ -12,7 +12,7 @@ from fitd.specs.dataset import DatasetOptions
 from fitd.specs.mlflow import Endpoint, EndpointModel, Endpoints, Invocation, MlflowError
 from fitd.specs.model import Predictions
 from fitd.specs.problem import Problem
-from fitd.store import aliases
+from fitd.store.resources import aliases
 from fitd_app import openapi, serving
 from fitd_app.backend import Fitd, backend_of
 from fitd_app.bodies import Body, file_response, is_labelled_json

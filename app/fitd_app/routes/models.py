@@ -10,7 +10,7 @@ from fitd.specs.base import Page
 from fitd.specs.metrics import Scores
 from fitd.specs.model import Coefficients, Importance, Model, Weights
 from fitd.specs.prediction import Evaluation
-from fitd.store import models
+from fitd.store.resources import models
 from fitd_app import openapi
 from fitd_app.access import Who
 from fitd_app.backend import Fitd

@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 from fitd.errors import Unavailable
 from fitd.specs.base import Page, Shape
 from fitd.specs.worker import Worker
-from fitd.store import jobs, workers
-from fitd.store.paging import part_of
+from fitd.store.resources import jobs, workers
+from fitd.store.resources.listing import part_of
 from fitd_app.backend import Fitd
 from fitd_app.monitoring import exposition
 from fitd_app.parameters import Paged

@@ -7,7 +7,7 @@ from fastapi import Path, Query, Request
 
 from fitd.specs.base import Page
 from fitd.specs.sweep import Sweep, SweepSpec, SweepSummary
-from fitd.store import sweeps
+from fitd.store.resources import sweeps
 from fitd_app import following, openapi
 from fitd_app.access import Who
 from fitd_app.backend import Backend, Fitd

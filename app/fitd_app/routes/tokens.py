@@ -6,7 +6,7 @@ from fastapi import Body, Path, Response
 
 from fitd.specs.base import Page
 from fitd.specs.token import NewToken, Token, TokenRequest
-from fitd.store import tokens
+from fitd.store.resources import tokens
 from fitd_app.access import Who
 from fitd_app.backend import Fitd
 from fitd_app.lookups import settle

@@ -6,9 +6,10 @@ from contextlib import suppress
 from time import monotonic
 
 from fitd.runtime.settings import Settings
-from fitd.store import demand, workers
-from fitd.store.failures import OUTAGES
+from fitd.store import queue
+from fitd.store.database.outages import OUTAGES
 from fitd.store.refs import new_id
+from fitd.store.resources import workers
 from fitd_workers.cluster import ray_cluster
 from fitd_workers.cluster.ray_cluster import Task
 from fitd_workers.cluster.ray_task import Orders
@@ -55,7 +56,7 @@ class Executor(Supervision[Task]):
             self._heartbeat.beat([task for task in self._children if task.placed], also=[self._own])
         self._check_claims()
         with self._db.read() as connection:
-            waiting = demand.waiting(connection, self._request.most)
+            waiting = queue.demand(connection, self._request.most)
         for device, jobs in self._request.by_device(waiting).items():
             self._match(device, jobs)
 

@@ -10,10 +10,12 @@ from typing import TypeVar
 from fitd.errors import FitdError, NotFound, StorageFull
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
-from fitd.store import aliases, blobs, cache, datasets, given_weights, history, models, queue, results, sweep_queue
+from fitd.store import blobs, cache, queue
+from fitd.store.blobs import given_weights
 from fitd.store.database import Database
-from fitd.store.failures import OUTAGES
-from fitd.store.queue import Claim, ClaimLost
+from fitd.store.database.outages import OUTAGES
+from fitd.store.queue import Claim, ClaimLost, results, sweep_queue
+from fitd.store.resources import aliases, datasets, history, models
 from fitd_workers.runner import disk_faults
 from fitd_workers.runner.recorder import Controls, Recorder, Stopping
 from fitd_workers.sweeps.pruner import Pruned, Pruner
@@ -156,7 +158,7 @@ class _Attempt:
         result = {name: getattr(outcome, name) for name in ("metrics", "engine", "stopped_by", "train_seconds")}
         if self.sweep is not None:
             contest = outcome.promotion and {"won": outcome.promotion.moved, "incumbent": self.incumbent}
-            result["trial"] = {"curve": self.pruner and self.pruner.course.whole(), "contest": contest}
+            result["trial"] = {"curve": self.pruner and self.pruner.course.final_curve(), "contest": contest}
         with blobs.staged(self.db, outcome.model) as model, self._staged() as artifacts, self.db.write() as connection:
             model_id = results.succeed(
                 connection,

@@ -10,10 +10,10 @@ from time import monotonic
 
 from fitd.runtime import machine
 from fitd.specs.history import Epoch
-from fitd.store import blobs, queue, results
+from fitd.store import blobs, queue
 from fitd.store.database import Database
-from fitd.store.failures import OUTAGES
-from fitd.store.queue import Claim, ClaimLost
+from fitd.store.database.outages import OUTAGES
+from fitd.store.queue import Claim, ClaimLost, results
 
 log = logging.getLogger("fitd.worker")
 

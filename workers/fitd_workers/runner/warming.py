@@ -5,7 +5,7 @@ import logging
 import subprocess
 import sys
 
-from fitd_workers.supervisor.lifeline import die_with_parent
+from fitd_workers.supervisor.parent_watch import die_with_parent
 from fitd_workers.trainers.gradient.engines.cpu import steps
 from fitd_workers.trainers.gradient.engines.cpu.compiling import awaits_caching
 from fitd_workers.trainers.gradient.loop import warm_up

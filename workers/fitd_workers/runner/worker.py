@@ -9,11 +9,11 @@ from multiprocessing.connection import wait
 from fitd.runtime import machine
 from fitd.store import queue
 from fitd.store.database import Database
-from fitd.store.failures import OUTAGES
+from fitd.store.database.outages import OUTAGES
 from fitd.store.queue import Claim
 from fitd_workers.runner import attempt, disk_faults
 from fitd_workers.runner.recorder import Controls
-from fitd_workers.supervisor.roster import Roster
+from fitd_workers.supervisor.shared_claims import SharedClaims
 from fitd_workers.sweeps import trial_batch as company
 from fitd_workers.sweeps.sweeper import Sweeper
 from fitd_workers.training.threads import thread_pools
@@ -32,7 +32,7 @@ def work(
     db: Database,
     worker: str,
     device: str,
-    roster: Roster,
+    roster: SharedClaims,
     seat: int,
     stopping: Callable[[], bool],
     interrupt: int,
@@ -51,9 +51,9 @@ def work(
                 if others := company.gather(db, sweeper, worker, device, claim):
                     company.run(db, [claim, *others], device, controls)
                 else:
-                    roster.post(seat, claim)
+                    roster.set_claim(seat, claim)
                     is_fit = attempt.run(db, claim, device, controls)
-                    roster.post(seat, None)
+                    roster.set_claim(seat, None)
                     if not is_fit:
                         wait([interrupt], disk_faults.REST_SECONDS)
                 listener.wait(0, interrupt)  # What was announced meanwhile is found by the next look.

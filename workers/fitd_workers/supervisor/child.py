@@ -16,7 +16,7 @@ from fitd.runtime.settings import Settings
 from fitd.specs.worker import Worker
 from fitd.store.queue import Claim
 from fitd.store.refs import new_id
-from fitd_workers.supervisor.roster import Roster
+from fitd_workers.supervisor.shared_claims import SharedClaims
 
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
@@ -26,7 +26,7 @@ def worker_here(worker_id: str, pid: int, device: str) -> Worker:
 
 
 class Child:
-    def __init__(self, settings: Settings, device: str, roster: Roster, seat: int) -> None:
+    def __init__(self, settings: Settings, device: str, roster: SharedClaims, seat: int) -> None:
         """Start it from a thread that will outlive it: Linux kills it when that thread ends."""
         self._roster, self.seat = roster, seat
         self.started_at = monotonic()
@@ -61,7 +61,7 @@ class Child:
         """Also notes whether it is paused, and how much memory it holds."""
         if self.process.poll() is not None:
             self._lifeline.close()
-            self._roster.post(self.seat, None)
+            self._roster.set_claim(self.seat, None)
             return False
         with suppress(psutil.Error):
             process = psutil.Process(self.process.pid)

@@ -7,9 +7,10 @@ from time import monotonic
 from typing import Protocol
 
 from fitd.specs.worker import Worker
-from fitd.store import queue, workers
+from fitd.store import queue
 from fitd.store.database import Database
 from fitd.store.queue import Claim
+from fitd.store.resources import workers
 
 log = logging.getLogger("fitd.supervisor")
 

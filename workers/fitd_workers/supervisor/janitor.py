@@ -4,9 +4,11 @@ import logging
 import threading
 from itertools import count
 
-from fitd.store import cache, collector, idempotency
+from fitd.store import cache
+from fitd.store.blobs import collector
 from fitd.store.database import Database
-from fitd.store.failures import OUTAGES
+from fitd.store.database.outages import OUTAGES
+from fitd.store.resources import idempotency
 
 log = logging.getLogger("fitd.janitor")
 

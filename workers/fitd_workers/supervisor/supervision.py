@@ -12,7 +12,7 @@ from typing import Generic, Self, TypeVar
 from fitd.runtime.settings import Settings
 from fitd.store import queue
 from fitd.store.database import Database
-from fitd.store.failures import OUTAGES
+from fitd.store.database.outages import OUTAGES
 from fitd_workers.supervisor import janitor
 from fitd_workers.supervisor.heartbeat import Heartbeat, Supervised
 

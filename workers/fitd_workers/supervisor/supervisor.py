@@ -5,10 +5,10 @@ import socket
 from time import monotonic
 
 from fitd.runtime.settings import Settings
-from fitd.store import workers
+from fitd.store.resources import workers
 from fitd_workers.supervisor import devices
 from fitd_workers.supervisor.child import Child
-from fitd_workers.supervisor.roster import Roster
+from fitd_workers.supervisor.shared_claims import SharedClaims
 from fitd_workers.supervisor.supervision import LEAST_LIFE_SECONDS, Supervision
 
 log = logging.getLogger("fitd.supervisor")
@@ -18,7 +18,7 @@ class Supervisor(Supervision[Child]):
     def __init__(self, settings: Settings, workers: int | None = None, device: str = "auto") -> None:
         self.devices = devices.plan(workers, device)
         super().__init__(settings)
-        self._roster = Roster.create(len(self.devices))
+        self._roster = SharedClaims.create(len(self.devices))
         self._vacant = dict.fromkeys(range(len(self.devices)), 0.0)  # seats, and when each may be filled
         self._blocked_since: float | None = None
 
@@ -36,7 +36,7 @@ class Supervisor(Supervision[Child]):
             return
         if self._heartbeat.is_due():
             self._heartbeat.beat(self._children)
-        self._roster.post_busy_elsewhere(self._busy_elsewhere())
+        self._roster.set_busy_elsewhere(self._busy_elsewhere())
         self._check_claims()
 
     def _a_paused_child_blocks_writing(self) -> bool:

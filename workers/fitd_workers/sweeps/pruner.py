@@ -5,11 +5,11 @@ from contextlib import suppress
 from math import inf
 from time import monotonic
 
-from fitd.search.pruning import Course, Curve
+from fitd.search.pruning import Curve, LossTracker
 from fitd.specs.history import Epoch
-from fitd.store import sweep_queue
 from fitd.store.database import Database
-from fitd.store.failures import OUTAGES
+from fitd.store.database.outages import OUTAGES
+from fitd.store.queue import sweep_queue
 from fitd_workers.training.monitor import Monitor
 
 _PEERS_FRESH_SECONDS = 1.0
@@ -25,13 +25,13 @@ class Pruner:
         self._db, self._sweep, self._monitor = db, sweep, monitor
         self._peers: list[Curve] = []
         self._read_at = -inf
-        self.course = Course(epochs)
+        self.course = LossTracker(epochs)
         for point in earlier:
             self._observe(point)
 
     def epoch(self, point: Epoch) -> None:
         self._monitor.epoch(point)
-        if self._observe(point) and self.course.lags(self._current_peers()):
+        if self._observe(point) and self.course.should_prune(self._current_peers()):
             raise Pruned
 
     def pulse(self, snapshot: Callable[[], bytes] | None = None) -> None:

@@ -13,7 +13,8 @@ from fitd.families.memory import needed_bytes
 from fitd.families.placement import shape_of, trials_together
 from fitd.search.plan import Proposal, Proposer
 from fitd.specs.job import JobSpec
-from fitd.store import datasets, sweep_queue, workers
+from fitd.store.queue import sweep_queue
+from fitd.store.resources import datasets, sweeps, workers
 from fitd_workers.sweeps import sharing
 
 log = logging.getLogger("fitd.worker")
@@ -44,7 +45,7 @@ class Sweeper:
                     break
                 proposal = proposer.propose(number)
                 stays_on_a_cpu = spec.device == "auto" and not proposal.gpu_saving
-                if stays_on_a_cpu or shape_of(proposal.variant.spec) != shape_of(spec):
+                if stays_on_a_cpu or shape_of(proposal.trial.spec) != shape_of(spec):
                     break
                 found.append(proposal)
         return found
@@ -61,12 +62,12 @@ class Sweeper:
             log.error("%s cannot make trial %d", sweep, number, exc_info=error)
             reason = f"Making trial {number} met an unexpected {type(error).__name__}; a worker's log has it."
         else:
-            refusal, spec = None, proposal.variant.spec
+            refusal, spec = None, proposal.trial.spec
             try:
-                proposal.variant.warnings.extend(workers.admit(connection, spec, needed_bytes(spec, proposer.dataset)))
+                proposal.trial.warnings.extend(workers.admit(connection, spec, needed_bytes(spec, proposer.dataset)))
             except InvalidInput as error:
                 refusal = error
-            return partial(sweep_queue.add, sweep_id=sweep, proposal=proposal, refusal=refusal)
+            return partial(sweeps.add_trial, sweep_id=sweep, proposal=proposal, refusal=refusal)
         return partial(sweep_queue.cut_short, sweep_id=sweep, number=number, reason=reason)
 
     def _learn(self, connection: Connection, sweep: str) -> Proposer:

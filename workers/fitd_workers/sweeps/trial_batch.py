@@ -7,10 +7,12 @@ from dataclasses import replace
 from functools import partial
 
 from fitd.specs.job import JobSpec
-from fitd.store import given_weights, queue, sweep_queue
+from fitd.store import queue
+from fitd.store.blobs import given_weights
 from fitd.store.database import Database
-from fitd.store.failures import OUTAGES
+from fitd.store.database.outages import OUTAGES
 from fitd.store.queue import Claim, ClaimLost
+from fitd.store.resources import sweeps
 from fitd_workers.runner import attempt
 from fitd_workers.runner.recorder import Controls, Stopping
 from fitd_workers.sweeps.sweeper import Sweeper
@@ -34,7 +36,7 @@ def gather(db: Database, sweeper: Sweeper, worker: str, device: str, claim: Clai
         if not proposals:
             return []
         with db.write(durable=False) as connection:
-            made = filter(None, (sweep_queue.add(connection, row.sweep, proposal) for proposal in proposals))
+            made = filter(None, (sweeps.add_trial(connection, row.sweep, proposal) for proposal in proposals))
             claims = [queue.claim(connection, worker, device, db.settings.lease_seconds, job) for job in made]
     except (ClaimLost, *OUTAGES):
         return []

@@ -12,7 +12,7 @@ _SEAT = struct.Struct("32sI")  # after one byte that is 1 while the worker is bu
 _WIDTH = 64  # bytes a seat; the first is the supervisor's
 
 
-class Roster:
+class SharedClaims:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self._memory = mmap.mmap(descriptor, 0)
@@ -28,7 +28,7 @@ class Roster:
         self._memory.close()
         os.close(self.descriptor)
 
-    def post(self, seat: int, claim: Claim | None) -> None:
+    def set_claim(self, seat: int, claim: Claim | None) -> None:
         start = _WIDTH * (seat + 1)
         self._memory[start] = 0
         if claim:
@@ -36,12 +36,12 @@ class Roster:
             self._memory[start] = 1
 
     def claim(self, seat: int) -> Claim | None:
-        """Read during a `post`, it may be a mix of two claims, which matches no job and is gone at the next look."""
+        """A read that races with `set_claim` may mix two claims. That matches no job, and the next read is right."""
         start = _WIDTH * (seat + 1)
         job, attempt = _SEAT.unpack_from(self._memory, start + 1)
         return Claim(job.rstrip(b"\0").decode(), attempt) if self._memory[start] else None
 
-    def post_busy_elsewhere(self, workers: int) -> None:
+    def set_busy_elsewhere(self, workers: int) -> None:
         """How many workers of other supervisors are running a job on this machine."""
         self._memory[0] = min(workers, 255)
 

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from fitd.errors import InvalidInput
 from fitd.runtime.settings import Settings
-from fitd.store import engines, failures, wakeups
+from fitd.store.database import dialects, outages, wakeups
 
 _POLL_SECONDS = 0.0005
 
@@ -31,13 +31,13 @@ class Database:
             raise InvalidInput(f"Cannot write to {folder}; set FITD_DATA_DIR to a folder of your own.")
         self.file: Path | None = None  # SQLite's
         if settings.database_url:
-            self.engine = engines.postgres(settings.database_url.get_secret_value(), settings.lease_seconds)
+            self.engine = dialects.postgres_engine(settings.database_url.get_secret_value(), settings.lease_seconds)
             name = hashlib.sha256(self.engine.url.render_as_string().encode()).hexdigest()[:12]
         else:
             self.file, name = folder / "fitd.db", "sqlite"
             if not self.file.exists():
                 self.file.touch(mode=0o600)
-            self.engine = engines.sqlite(self.file)
+            self.engine = dialects.sqlite_engine(self.file)
         self.cache_folder = folder / "cache" / f"datasets-{name}"
         self._pipes = folder / "wakeups"
         self._thread_lock, self._lock_file = threading.Lock(), folder / "fitd.lock"
@@ -45,7 +45,7 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """Each statement sees all that was committed before it."""
-        with failures.translated(), self.engine.connect() as connection:
+        with outages.translated(), self.engine.connect() as connection:
             yield connection
 
     @contextmanager
@@ -73,7 +73,7 @@ class Database:
         if not self.file:
             yield
             return
-        seconds = seconds or engines.LOCK_SECONDS
+        seconds = seconds or dialects.LOCK_SECONDS
         deadline = monotonic() + seconds
         if not self._thread_lock.acquire(timeout=seconds):  # Only one thread of a process polls for the file's lock.
             raise TimeoutError

@@ -8,17 +8,17 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection, Row, bindparam, func, select
 
-from fitd.errors import Conflict, NotFound
-from fitd.search.plan import Plan, Proposal
+from fitd.errors import Conflict, InvalidInput, NotFound
+from fitd.search.plan import Proposal, SweepPlan
 from fitd.specs.base import Notice, Page
 from fitd.specs.network import ContinuedInit
 from fitd.specs.sweep import Sweep, SweepSummary
-from fitd.store import aliases, datasets, endings, jobs, models, paging, refs, sweep_queue, tables, workers
-from fitd.store.by_id import ById
-from fitd.store.dialects import NOW
-from fitd.store.ownership import Caller
+from fitd.store import refs, tables
+from fitd.store.database.dialects import NOW, take_turns
+from fitd.store.resources import aliases, completion, datasets, jobs, listing, models, workers
+from fitd.store.resources.completion import end_sweep
+from fitd.store.resources.ownership import ById, Caller
 from fitd.store.tables import sweeps, trials
-from fitd.store.trials import finish
 
 _SWEEP = ById(sweeps, "sweep")
 _TRIALS = (
@@ -28,12 +28,17 @@ _TRIALS = (
     .where(trials.c.sweep == bindparam("sweep"))
     .order_by(trials.c.number)
 )
+STILL_DUE = sa.update(sweeps).where(
+    sweeps.c.id == bindparam("sweep"), sweeps.c.status == "running", sweeps.c.made == bindparam("before")
+)
+_TAKE_NUMBER = STILL_DUE.values(made=sweeps.c.made + 1).returning(sweeps.c.created_by, sweeps.c.by_admin)
+_ADD = sa.insert(trials)
 _JOBS = select(tables.jobs.c.id).where(tables.jobs.c.sweep == bindparam("sweep"))
 
 
-def create(connection: Connection, plan: Plan, first: Proposal, warnings: Sequence[Notice], caller: Caller) -> str:
+def create(connection: Connection, plan: SweepPlan, first: Proposal, warnings: Sequence[Notice], caller: Caller) -> str:
     """Its id. The first trial takes the sweep's place in the queue."""
-    spec = first.variant.spec
+    spec = first.trial.spec
     datasets.hold(connection, spec.dataset)
     if spec.alias is not None:
         aliases.check_movable(connection, spec.alias, caller)
@@ -52,8 +57,32 @@ def create(connection: Connection, plan: Plan, first: Proposal, warnings: Sequen
         "plan": plan,
     }
     connection.execute(sa.insert(sweeps).values(created_at=NOW, status="running", made=0, ended=0), new)
-    sweep_queue.add(connection, sweep_id, first)
+    add_trial(connection, sweep_id, first)
     return sweep_id
+
+
+def _lock_trials(connection: Connection, sweep_id: str) -> None:
+    """Nobody else adds a trial until this transaction ends."""
+    take_turns(connection, f"sweep {sweep_id}")
+
+
+def add_trial(
+    connection: Connection, sweep_id: str, proposal: Proposal, refusal: InvalidInput | None = None
+) -> str | None:
+    """Its job; None if the sweep has ended, or another worker has made this number. A `refusal` fails the trial."""
+    _lock_trials(connection, sweep_id)
+    owner = connection.execute(_TAKE_NUMBER, {"sweep": sweep_id, "before": proposal.number - 1}).first()
+    if owner is None:
+        return None
+    spec, warnings, params = proposal.trial.spec, proposal.trial.warnings, proposal.trial.params
+    job = jobs.create(connection, spec, warnings, Caller(*owner), sweep_id, proposal.gpu_saving).id
+    trial = {"sweep": sweep_id, "number": proposal.number, "job": job, "point": proposal.point}
+    connection.execute(_ADD, {**trial, "params": params})
+    if refusal is not None:
+        completion.end_job(
+            connection, job, "failed", {"result": {"error": Notice(code=refusal.code, message=refusal.detail)}}
+        )
+    return job
 
 
 def get(connection: Connection, sweep_id: str) -> Sweep:
@@ -64,18 +93,18 @@ def get(connection: Connection, sweep_id: str) -> Sweep:
 
 
 def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[SweepSummary]:
-    return paging.page(connection, sweeps, partial(_shown, connection), limit, cursor)
+    return listing.page(connection, sweeps, partial(_shown, connection), limit, cursor)
 
 
 def cancel(connection: Connection, sweep_id: str, caller: Caller) -> Sweep:
-    sweep_queue.take_turn(connection, sweep_id)
+    _lock_trials(connection, sweep_id)
     unfinished = _JOBS.where(tables.jobs.c.status.in_(jobs.UNFINISHED)).with_for_update()
     stopping = connection.scalars(unfinished, {"sweep": sweep_id}).all()
     row = _SWEEP.own(connection, sweep_id, caller, lock=True)
     if row.status == "running":
-        finish(connection, sweep_id, {"status": "cancelled"})
+        end_sweep(connection, sweep_id, {"status": "cancelled"})
         for job_id in stopping:
-            endings.end(connection, job_id, "cancelled", {})
+            completion.end_job(connection, job_id, "cancelled", {})
     elif row.status != "cancelled":
         raise Conflict(f"The sweep {sweep_id} has already {row.status}.", code="sweep_ended")
     return get(connection, sweep_id)
@@ -104,5 +133,5 @@ def _shown(connection: Connection, row: Row[Any]) -> SweepSummary:
         fields["warnings"] = [one for one in row.warnings if one["code"] != workers.NO_GPU_WORKER.code]
     best = row.best and connection.execute(_TRIALS.where(trials.c.number == row.best), this).first()
     counts = {"trials_planned": row.planned, "trials_ended": row.ended}
-    spec = Plan.model_validate(row.plan).spec()
+    spec = SweepPlan.model_validate(row.plan).spec()
     return SweepSummary.model_validate({**fields, **counts, "spec": spec, "best": best and best._asdict()})

@@ -10,25 +10,13 @@ from fitd.errors import Conflict
 from fitd.specs.base import Notice, Page
 from fitd.specs.job import Job, JobSpec, Status
 from fitd.specs.network import ContinuedInit
-from fitd.store import (
-    aliases,
-    blobs,
-    datasets,
-    endings,
-    given_weights,
-    history,
-    models,
-    needs,
-    paging,
-    refs,
-    wakeups,
-    workers,
-)
-from fitd.store import tags as tag_index
-from fitd.store.by_id import ById
-from fitd.store.dialects import NOW
-from fitd.store.needs import UNFINISHED as UNFINISHED
-from fitd.store.ownership import Caller
+from fitd.store import blobs, refs
+from fitd.store.blobs import given_weights
+from fitd.store.database import wakeups
+from fitd.store.database.dialects import NOW
+from fitd.store.resources import aliases, completion, datasets, history, listing, models, workers
+from fitd.store.resources.ownership import UNFINISHED as UNFINISHED
+from fitd.store.resources.ownership import ById, Caller, refuse_if_a_sweep_needs
 from fitd.store.tables import jobs, sweeps
 
 _ADD = sa.insert(jobs).values(created_at=NOW, status="queued").returning(jobs)
@@ -64,7 +52,7 @@ def create(
         "spec": given_weights.set_apart(connection, job_id, document),
     }
     row = connection.execute(_ADD, new).one()
-    tag_index.add(connection, jobs, row.seq, spec.tags)
+    listing.add_tags(connection, jobs, row.seq, spec.tags)
     wakeups.send(connection, "fitd_queued", row.id)
     return _shown(row)
 
@@ -83,11 +71,11 @@ def page(
     tags: Sequence[str] = (),
 ) -> Page[Job]:
     filters = [
-        *paging.equal(jobs, "status", status),
-        *paging.equal(jobs, "dataset", datasets.filter_id(connection, dataset)),
-        *tag_index.filters(jobs, tags),
+        *listing.equal(jobs, "status", status),
+        *listing.equal(jobs, "dataset", datasets.filter_id(connection, dataset)),
+        *listing.tag_filters(jobs, tags),
     ]
-    return paging.page(connection, jobs, _shown, limit, cursor, filters)
+    return listing.page(connection, jobs, _shown, limit, cursor, filters)
 
 
 def counts(connection: Connection) -> dict[Status, int]:
@@ -109,7 +97,7 @@ def artifact(connection: Connection, job_id: str, kind: Literal["trace", "curves
 def cancel(connection: Connection, job_id: str, caller: Caller) -> Job:
     row = _JOB.own(connection, job_id, caller, lock=True)  # So a job that finishes now keeps its result.
     if row.status in UNFINISHED:
-        endings.end(connection, job_id, "cancelled", {})
+        completion.end_job(connection, job_id, "cancelled", {})
     elif row.status != "cancelled":
         raise Conflict(f"The job {job_id} has already {row.status}.", code="job_ended")
     return get(connection, job_id)
@@ -120,10 +108,10 @@ def delete(connection: Connection, job_id: str, caller: Caller) -> None:
     if row.status in UNFINISHED:
         raise Conflict(f"The job {job_id} is still {row.status}; cancel it first.", code="job_unfinished")
     if row.sweep:
-        needs.refuse_if_swept(connection, sweeps.c.id == row.sweep, "job", job_id)
+        refuse_if_a_sweep_needs(connection, sweeps.c.id == row.sweep, "job", job_id)
     connection.execute(sa.delete(jobs).where(jobs.c.id == job_id))
     history.cut(connection, job_id, after=-1)
-    tag_index.remove(connection, jobs, row.seq, row.spec.get("tags"))
+    listing.remove_tags(connection, jobs, row.seq, row.spec.get("tags"))
     blobs.discard(connection, job_id)
 
 

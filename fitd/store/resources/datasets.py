@@ -3,14 +3,15 @@
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from fitd.errors import Conflict, NotFound, quoted, suggestion
 from fitd.specs.base import Page
 from fitd.specs.dataset import Dataset, Profile
-from fitd.store import blobs, needs, paging, refs
-from fitd.store.dialects import NOW, take_turns
-from fitd.store.ownership import Caller
+from fitd.store import blobs, refs
+from fitd.store.database.dialects import NOW, take_turns
+from fitd.store.resources import listing
+from fitd.store.resources.ownership import Caller, refuse_if_a_job_needs, refuse_if_a_sweep_needs
 from fitd.store.tables import datasets, jobs, sweeps
 
 _IS = (datasets.c.id == bindparam("ref")) | (datasets.c.name == bindparam("ref"))
@@ -66,14 +67,14 @@ def filter_id(connection: Connection, ref: str | None) -> str | None:
 
 
 def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[Dataset]:
-    return paging.page(connection, datasets, _shown, limit, cursor)
+    return listing.page(connection, datasets, _shown, limit, cursor)
 
 
 def delete(connection: Connection, ref: str, caller: Caller) -> str:
     row = _one(connection, _HEAD.with_for_update(), ref)
     caller.must_own(row.created_by, "dataset", ref)
-    needs.refuse_if_swept(connection, sweeps.c.dataset == row.id, "dataset", ref)
-    needs.refuse_if_needed(connection, jobs.c.dataset == row.id, "dataset", ref)
+    refuse_if_a_sweep_needs(connection, sweeps.c.dataset == row.id, "dataset", ref)
+    refuse_if_a_job_needs(connection, jobs.c.dataset == row.id, "dataset", ref)
     connection.execute(sa.delete(datasets).where(datasets.c.id == row.id))
     blobs.discard(connection, row.id)
     return str(row.id)
@@ -93,3 +94,17 @@ def _one(connection: Connection, query: sa.Executable, ref: str) -> Row[Any]:
 
 def _shown(row: Row[Any]) -> Dataset:
     return Dataset.model_validate({**row._asdict(), **row.profile})
+
+
+_LENGTH = func.length(datasets.c.profile).label("length")
+_OF_DATASET = select(_LENGTH).where((datasets.c.id == bindparam("ref")) | (datasets.c.name == bindparam("ref")))
+
+
+def profile_bytes(connection: Connection, ref: str) -> int:
+    """0 if there is none."""
+    return int(connection.scalar(_OF_DATASET, {"ref": ref}) or 0)
+
+
+def newest_profiles_bytes(connection: Connection, count: int) -> int:
+    newest = select(_LENGTH).order_by(datasets.c.seq.desc()).limit(count).subquery()
+    return int(connection.scalar(select(func.sum(newest.c.length))) or 0)

@@ -9,9 +9,10 @@ from sqlalchemy import Connection, Row, bindparam, insert, select, update
 from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.base import Page
 from fitd.specs.token import NewToken, Token, TokenRequest
-from fitd.store import paging, refs
-from fitd.store.dialects import NOW, take_turns
-from fitd.store.ownership import FROM_SETTINGS
+from fitd.store import refs
+from fitd.store.database.dialects import NOW, take_turns
+from fitd.store.resources import listing
+from fitd.store.resources.ownership import FROM_SETTINGS
 from fitd.store.tables import tokens
 
 _FIND = select(tokens).where(tokens.c.hash == bindparam("hash"))
@@ -47,7 +48,7 @@ def ever_made(connection: Connection) -> bool:
 
 
 def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[Token]:
-    return paging.page(connection, tokens, _shown, limit, cursor, where=[tokens.c.hash.is_not(None)])
+    return listing.page(connection, tokens, _shown, limit, cursor, where=[tokens.c.hash.is_not(None)])
 
 
 def delete(connection: Connection, ref: str) -> None:

@@ -1,7 +1,7 @@
 """Aliases, and the moves that brought them where they are."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, Row, select
@@ -9,9 +9,10 @@ from sqlalchemy import Connection, Row, select
 from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.alias import SHOWN_MOVES, Alias, Move, Reason
 from fitd.specs.base import Page
-from fitd.store import models, paging, refs
-from fitd.store.dialects import NOW, take_turns
-from fitd.store.ownership import Caller
+from fitd.store import refs
+from fitd.store.database.dialects import NOW, take_turns
+from fitd.store.resources import listing, models
+from fitd.store.resources.ownership import Caller
 from fitd.store.tables import aliases, moves
 
 
@@ -65,7 +66,7 @@ def get(connection: Connection, name: str) -> Alias:
 
 
 def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[Alias]:
-    return paging.page(connection, aliases, partial(_shown, connection), limit, cursor)
+    return listing.page(connection, aliases, partial(_shown, connection), limit, cursor)
 
 
 def delete(connection: Connection, name: str, caller: Caller) -> None:
@@ -96,3 +97,21 @@ def _shown(connection: Connection, row: Row[Any]) -> Alias:
         for one in connection.execute(_newest(row.name, SHOWN_MOVES))
     ]
     return Alias.model_validate({**row._asdict(), "history": history})
+
+
+def promote(
+    connection: Connection,
+    row: Row[Any],
+    noun: Literal["job", "sweep"],
+    model: str,
+    compared: bool,
+    incumbent: str | None,
+) -> str | None:
+    """Why it was not moved, if it was not. `incumbent` is the model that this one was `compared` with."""
+    alias, caller, name = lock(connection, row.alias), Caller(row.created_by, row.by_admin), quoted(row.alias)
+    if alias and not caller.owns(alias.created_by):
+        return f"The alias {name} was not moved, as another token has created it since this {noun} was accepted."
+    if compared and (alias.model if alias else None) != incumbent:
+        return f"The alias {name} was not moved, as it changed while this {noun} ran; run it again to compare anew."
+    move(connection, row.alias, model, caller, "job")
+    return None

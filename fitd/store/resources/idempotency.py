@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, delete, select, update
 
 from fitd.errors import Conflict, quoted
-from fitd.store.dialects import NOW, insert_if_new
+from fitd.store.database.dialects import NOW, insert_if_new
 from fitd.store.tables import idempotency_keys as keys
 
 _KEPT_SECONDS = 24 * 3600

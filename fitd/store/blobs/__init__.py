@@ -10,8 +10,8 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from fitd.errors import Unavailable
 from fitd.store.database import Database
-from fitd.store.dialects import NOW
-from fitd.store.failures import OUTAGES
+from fitd.store.database.dialects import NOW
+from fitd.store.database.outages import OUTAGES
 from fitd.store.refs import new_id
 from fitd.store.tables import blobs, chunks
 

@@ -23,7 +23,7 @@ _SCHEDULE_FIELDS = {
 
 
 @dataclass(frozen=True)
-class Variant:
+class TrialSpec:
     spec: JobSpec  # resolved
     warnings: list[Notice]
     params: Params  # those that apply
@@ -31,12 +31,12 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Base:
+class BaseSpec:
     document: Document
     dataset: Dataset
     parent: JobSpec | None  # a continued model's spec
 
-    def variant(self, params: Params) -> Variant:
+    def trial_spec(self, params: Params) -> TrialSpec:
         """Raises InvalidInput if these values cannot run together."""
         document, left_out = self._filled(params)
         while True:
@@ -52,7 +52,7 @@ class Base:
             else:
                 gone = tuple(f"{path}." for path in left_out)
                 applied = {path: value for path, value in params.items() if not f"{path}.".startswith(gone)}
-                return Variant(spec, warnings, applied, left_out)
+                return TrialSpec(spec, warnings, applied, left_out)
 
     def takes_whole_numbers(self, path: str, others: Params) -> bool:
         fraction = 1.5 + 2**-30  # No other value of the spec is this one.

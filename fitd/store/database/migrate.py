@@ -4,7 +4,7 @@ from sqlalchemy import Connection, inspect
 
 from fitd.errors import Conflict, quoted
 from fitd.store.database import Database
-from fitd.store.dialects import take_turns
+from fitd.store.database.dialects import take_turns
 from fitd_migrations import REVISIONS
 
 

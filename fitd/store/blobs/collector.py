@@ -7,8 +7,7 @@ from sqlalchemy import Connection, delete, exists, func, select, tuple_, update
 
 from fitd.store.blobs import CHUNK_BYTES, CONDEMNED
 from fitd.store.database import Database
-from fitd.store.dialects import NOW
-from fitd.store.engines import LOCK_SECONDS
+from fitd.store.database.dialects import LOCK_SECONDS, NOW
 from fitd.store.tables import blobs, chunks
 
 _MOST_ROWS = 200

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, Table, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, delete, func, insert, select
 
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Page
-from fitd.store.dialects import walk_back
+from fitd.store.database.dialects import walk_back
+from fitd.store.tables import tags
 
 Item = TypeVar("Item")
 _COUNTED_AT_MOST = 100
@@ -80,3 +81,29 @@ def _rarest_first(connection: Connection, filters: Sequence[Filter], before: int
     samples = (_walk(connection, one, before).limit(_COUNTED_AT_MOST).subquery() for one in filters)
     counts = connection.execute(select(*(select(func.count()).select_from(s).scalar_subquery() for s in samples))).one()
     return [filters[index] for index in sorted(range(len(filters)), key=counts.__getitem__)]
+
+
+_MOST_FILTERS = 50
+
+
+def add_tags(connection: Connection, table: Table, seq: int, given: Mapping[str, str] | None) -> None:
+    if given:
+        connection.execute(insert(tags), [{"noun": table.name, "label": one, "seq": seq} for one in _labels(given)])
+
+
+def remove_tags(connection: Connection, table: Table, seq: int, given: Mapping[str, str] | None) -> None:
+    if given:
+        mine = (tags.c.noun == table.name, tags.c.label.in_(_labels(given)), tags.c.seq == seq)
+        connection.execute(delete(tags).where(*mine))
+
+
+def tag_filters(table: Table, wanted: Sequence[str]) -> list[Filter]:
+    """Each is `key=value`, `key:value` or `key`."""
+    if len(wanted) > _MOST_FILTERS:
+        raise InvalidInput(f"Filter by at most {_MOST_FILTERS} tags, not {len(wanted):,}.", loc=["tag"])
+    labels = (text if "=" in text else text.replace(":", "=", 1) for text in wanted)
+    return [Filter(tags, {"noun": table.name, "label": label}) for label in labels]
+
+
+def _labels(given: Mapping[str, str]) -> set[str]:
+    return {*given, *(f"{key}={value}" for key, value in given.items())}

@@ -9,7 +9,7 @@ from fitd.runtime import machine
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
 from fitd.specs.worker import Worker
-from fitd.store.dialects import NOW, insert_if_new
+from fitd.store.database.dialects import NOW, insert_if_new
 from fitd.store.tables import jobs, workers
 
 _RUNS = (jobs.c.worker == workers.c.id) & (jobs.c.status == "running")

@@ -14,7 +14,7 @@ from typing import Any, Literal, Protocol
 
 from sqlalchemy import Connection, Engine, bindparam, func, select
 
-from fitd.store.dialects import is_sqlite
+from fitd.store.database.dialects import is_sqlite
 
 Channel = Literal["fitd_queued", "fitd_changed"]
 _NOTIFY = select(func.pg_notify(bindparam("channel"), bindparam("subject")))

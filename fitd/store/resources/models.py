@@ -9,10 +9,10 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.base import Page, Shape
 from fitd.specs.model import Model, ModelSummary
-from fitd.store import blobs, datasets, needs, paging, refs
-from fitd.store import tags as tag_index
-from fitd.store.dialects import NOW
-from fitd.store.ownership import Caller
+from fitd.store import blobs, refs
+from fitd.store.database.dialects import NOW
+from fitd.store.resources import datasets, listing
+from fitd.store.resources.ownership import Caller, refuse_if_a_job_needs, refuse_if_a_sweep_needs
 from fitd.store.tables import aliases, jobs, models, sweeps
 
 _ALIASED = select(aliases.c.model).where(aliases.c.name == bindparam("ref")).scalar_subquery()
@@ -35,7 +35,7 @@ def create(
     model_id = refs.new_id("m")
     origin = {"job": job, "dataset": dataset, "tags": tags or {}, "created_by": created_by}
     seq = connection.execute(_ADD, {"id": model_id, "summary": summary, **origin}).scalar_one()
-    tag_index.add(connection, models, seq, tags)
+    listing.add_tags(connection, models, seq, tags)
     blobs.publish(connection, blob, model_id, "model")
     return model_id
 
@@ -68,8 +68,10 @@ def page(
     dataset: str | None = None,
     tags: Sequence[str] = (),
 ) -> Page[Model]:
-    filters = paging.equal(models, "dataset", datasets.filter_id(connection, dataset)) + tag_index.filters(models, tags)
-    return paging.page(connection, models, _shown, limit, cursor, filters)
+    filters = listing.equal(models, "dataset", datasets.filter_id(connection, dataset)) + listing.tag_filters(
+        models, tags
+    )
+    return listing.page(connection, models, _shown, limit, cursor, filters)
 
 
 def importance(connection: Connection, model_id: str) -> dict[str, Any] | None:
@@ -87,10 +89,10 @@ def delete(connection: Connection, ref: str, caller: Caller) -> str:
     if alias := connection.scalar(select(aliases.c.name).where(aliases.c.model == row.id).limit(1)):
         raise Conflict(f"The alias {quoted(alias)} points at {row.id}; move or delete the alias first.", code="in_use")
     made_by = select(jobs.c.sweep).where(jobs.c.id == row.job).scalar_subquery()  # It may yet be the winner.
-    needs.refuse_if_swept(connection, (sweeps.c.parent == row.id) | (sweeps.c.id == made_by), "model", ref)
-    needs.refuse_if_needed(connection, jobs.c.parent == row.id, "model", ref)
+    refuse_if_a_sweep_needs(connection, (sweeps.c.parent == row.id) | (sweeps.c.id == made_by), "model", ref)
+    refuse_if_a_job_needs(connection, jobs.c.parent == row.id, "model", ref)
     connection.execute(sa.delete(models).where(models.c.id == row.id))
-    tag_index.remove(connection, models, row.seq, row.tags)
+    listing.remove_tags(connection, models, row.seq, row.tags)
     blobs.discard(connection, row.id)
     return str(row.id)
 

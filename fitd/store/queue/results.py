@@ -9,10 +9,11 @@ from fitd.specs.base import Notice
 from fitd.specs.history import Epoch
 from fitd.specs.job import Promotion
 from fitd.specs.model import ModelSummary
-from fitd.store import blobs, endings, history, models, queue, wakeups
-from fitd.store.dialects import NOW
-from fitd.store.promotion import move_alias
+from fitd.store import blobs, queue
+from fitd.store.database import wakeups
+from fitd.store.database.dialects import NOW
 from fitd.store.queue import Claim, ClaimLost
+from fitd.store.resources import aliases, completion, history, models
 from fitd.store.tables import jobs
 
 Artifacts = Mapping[blobs.Kind, blobs.Staged]
@@ -66,13 +67,13 @@ def fail(
 ) -> None:
     row = queue.claimed_row(connection, claim, lock=True)
     fields = _leave_behind(connection, row, points, artifacts or {}, warnings)
-    endings.end(connection, claim.job, "failed", {**fields, "result": {"error": error}})
+    completion.end_job(connection, claim.job, "failed", {**fields, "result": {"error": error}})
 
 
 def prune(connection: Connection, claim: Claim, points: Sequence[Epoch], artifacts: Artifacts) -> None:
     """End a sweep's trial early, with its history and no model."""
     fields = _leave_behind(connection, queue.claimed_row(connection, claim, lock=True), points, artifacts, ())
-    endings.end(connection, claim.job, "cancelled", {**fields, "result": {"stopped_by": "pruned"}})
+    completion.end_job(connection, claim.job, "cancelled", {**fields, "result": {"stopped_by": "pruned"}})
 
 
 def succeed(
@@ -100,11 +101,11 @@ def succeed(
         tags=row.spec.get("tags"),
     )
     moved = row.alias is not None and row.sweep is None and (promotion is None or promotion.moved)
-    if moved and (refusal := move_alias(connection, row, "job", model_id, promotion is not None, incumbent)):
+    if moved and (refusal := aliases.promote(connection, row, "job", model_id, promotion is not None, incumbent)):
         moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]
     result = {**result, "promotion": promotion and promotion.model_copy(update={"moved": moved})}
     fields = _leave_behind(connection, row, points, artifacts or {}, warnings)
-    endings.end(connection, claim.job, "succeeded", {**fields, "model": model_id, "result": result})
+    completion.end_job(connection, claim.job, "succeeded", {**fields, "model": model_id, "result": result})
     return model_id
 
 

@@ -1,28 +1,47 @@
-"""What the end of a trial's job does to its sweep, in the same transaction: so no crash leaves a sweep behind.
-
-Locks are taken in one order: a sweep's turn to add trials, then jobs' rows, then the sweep's row, then its alias.
-"""
+"""The one way in which a job ends, whoever ends it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, bindparam, select, update
 
 from fitd.specs.base import Notice
 from fitd.specs.metrics import LOWER_IS_BETTER, Metrics
-from fitd.store import promotion, wakeups
-from fitd.store.dialects import NOW
+from fitd.store import blobs
+from fitd.store.database import wakeups
+from fitd.store.database.dialects import NOW
+from fitd.store.resources import aliases
 from fitd.store.tables import jobs, sweeps, trials
 
-STANDING = [column for column in sweeps.c if column is not sweeps.c.plan]
+_END = (
+    update(jobs).where(jobs.c.id == bindparam("job")).values(finished_at=NOW, lease_until=None).returning(jobs.c.sweep)
+)
+
+
+def end_job(
+    connection: Connection,
+    job_id: str,
+    status: Literal["succeeded", "failed", "cancelled"],
+    fields: Mapping[str, object],
+) -> None:
+    """The caller holds the row's lock, and has seen that the job is unfinished."""
+    eta = 0.0 if status == "succeeded" else None
+    sweep = connection.scalar(_END, {"job": job_id, "status": status, "eta_seconds": eta, **fields})
+    blobs.discard(connection, job_id, "checkpoint")
+    if sweep is not None:
+        _record_trial(connection, sweep, job_id, status, fields)
+    wakeups.send(connection, "fitd_changed", job_id)
+
+
+SWEEP_STATE = [column for column in sweeps.c if column is not sweeps.c.plan]
 _THIS = sweeps.c.id == bindparam("sweep")
-_COUNT = update(sweeps).where(_THIS).values(ended=sweeps.c.ended + 1).returning(*STANDING)
+_COUNT = update(sweeps).where(_THIS).values(ended=sweeps.c.ended + 1).returning(*SWEEP_STATE)
 _CHANGE = update(sweeps).where(_THIS)
 _RECORD = update(trials).where(trials.c.job == bindparam("ending")).returning(trials.c.number)
 _WITH_JOBS = select(trials.c.number, trials.c.contest, jobs).join(jobs, jobs.c.id == trials.c.job)
 
 
-def record(connection: Connection, sweep_id: str, job_id: str, status: str, fields: Mapping[str, Any]) -> None:
+def _record_trial(connection: Connection, sweep_id: str, job_id: str, status: str, fields: Mapping[str, Any]) -> None:
     """`fields` are the job's new ones. Its result's "trial" holds more columns of the trial."""
     sweep = connection.execute(_COUNT, {"sweep": sweep_id}).one()
     result = fields.get("result", {})
@@ -35,7 +54,7 @@ def record(connection: Connection, sweep_id: str, job_id: str, status: str, fiel
         best = number
         connection.execute(_CHANGE, {"sweep": sweep_id, "best": best, "best_value": value})
     if sweep.status == "running" and sweep.ended == sweep.planned:
-        conclude(connection, sweep, best)
+        conclude_sweep(connection, sweep, best)
 
 
 def _value(metrics: Metrics, metric: str) -> float | None:
@@ -45,7 +64,7 @@ def _value(metrics: Metrics, metric: str) -> float | None:
     return value
 
 
-def conclude(connection: Connection, sweep: Row[Any], best: int | None) -> None:
+def conclude_sweep(connection: Connection, sweep: Row[Any], best: int | None) -> None:
     """The caller holds the sweep's lock, and has seen that its last trial has ended."""
     mine = _WITH_JOBS.where(trials.c.sweep == sweep.id).order_by(trials.c.number).limit(1)
     if best is not None:
@@ -57,7 +76,7 @@ def conclude(connection: Connection, sweep: Row[Any], best: int | None) -> None:
         failed = connection.execute(mine.where(trials.c.status == "failed")).first()
         cause = f"; trial {failed.number} failed with: {failed.result['error']['message']}" if failed else "."
         outcome = {"status": "failed", "error": Notice(code="no_trial_succeeded", message=f"No trial succeeded{cause}")}
-    finish(connection, sweep.id, {"status": "succeeded", **outcome})
+    end_sweep(connection, sweep.id, {"status": "succeeded", **outcome})
 
 
 def _crown(connection: Connection, sweep: Row[Any], winner: Row[Any]) -> dict[str, object]:
@@ -65,7 +84,7 @@ def _crown(connection: Connection, sweep: Row[Any], winner: Row[Any]) -> dict[st
     contest, warnings = winner.contest, sweep.warnings
     moved = sweep.alias is not None and (contest is None or contest["won"])
     incumbent = contest and contest["incumbent"]
-    if moved and (refusal := promotion.move_alias(connection, sweep, "sweep", winner.model, bool(contest), incumbent)):
+    if moved and (refusal := aliases.promote(connection, sweep, "sweep", winner.model, bool(contest), incumbent)):
         moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]
     if contest is None:
         return {"warnings": warnings}
@@ -74,6 +93,6 @@ def _crown(connection: Connection, sweep: Row[Any], winner: Row[Any]) -> dict[st
     return {"warnings": warnings, "promotion": verdict}
 
 
-def finish(connection: Connection, sweep_id: str, fields: Mapping[str, object]) -> None:
+def end_sweep(connection: Connection, sweep_id: str, fields: Mapping[str, object]) -> None:
     connection.execute(_CHANGE.values(finished_at=NOW), {"sweep": sweep_id, **fields})
     wakeups.send(connection, "fitd_changed", sweep_id)

@@ -1,5 +1,6 @@
 """The jobs table as a queue: claims, leases, and what happens when a worker goes away."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, false, func, literal_column, select, update
 
 from fitd.specs.base import Notice
-from fitd.store import endings, history, wakeups
-from fitd.store.dialects import NOW
-from fitd.store.tables import jobs, workers
+from fitd.store.database import wakeups
+from fitd.store.database.dialects import NOW
+from fitd.store.resources import completion, history
+from fitd.store.tables import jobs, sweeps, trials, workers
 
 MOST_CRASHES = 3
 
@@ -151,7 +153,7 @@ def _requeue(connection: Connection, row: Row[Any], crash: str | None) -> None:
     if crashes >= MOST_CRASHES:
         message = f"The job lost its worker {crashes} times; the last one {crash}."
         result = {"error": Notice(code="worker_crashed", message=message)}
-        endings.end(connection, row.id, "failed", {"crashes": crashes, "result": result})
+        completion.end_job(connection, row.id, "failed", {"crashes": crashes, "result": result})
         return
     waiting = dict.fromkeys(("worker", "device", "lease_until", "eta_seconds"))
     changes = {**waiting, "status": "queued", "crashes": crashes, "epoch": row.checkpoint_epoch}
@@ -159,3 +161,25 @@ def _requeue(connection: Connection, row: Row[Any], crash: str | None) -> None:
     history.cut(connection, row.id, after=row.checkpoint_epoch)  # The next attempt runs those epochs again.
     wakeups.send(connection, "fitd_queued", row.id)
     wakeups.send(connection, "fitd_changed", row.id)
+
+
+_WAITING = (
+    select(jobs.c.needs_gpu | KEPT_FOR_A_GPU)
+    .where(jobs.c.status == literal_column("'queued'"), jobs.c.needs_gpu == bindparam("gpu"))
+    .order_by(jobs.c.rank, jobs.c.seq)
+    .limit(bindparam("most"))
+)
+_LATEST = (trials.c.sweep == sweeps.c.id) & (trials.c.number == sweeps.c.made) & (jobs.c.id == trials.c.job)
+_UNMADE = select(
+    func.coalesce(select(jobs.c.needs_gpu).where(_LATEST).scalar_subquery(), false()), sweeps.c.planned - sweeps.c.made
+).where(sweeps.c.status == literal_column("'running'"))
+
+
+def demand(connection: Connection, most: int) -> dict[bool, int]:
+    """Up to `most` each, by whether they wait for a GPU. A sweep's unmade trials count as its latest one does."""
+    counts = Counter({False: 0, True: 0})
+    for gpu in (False, True):
+        counts.update(connection.scalars(_WAITING, {"gpu": gpu, "most": most}))
+    for gpu, unmade in connection.execute(_UNMADE):
+        counts[gpu] += unmade
+    return {gpu: min(count, most) for gpu, count in counts.items()}

@@ -1,0 +1,65 @@
+"""Sweeps as workers see them. A free worker makes a sweep's next trial, unless one is already waiting.
+
+So a sweep runs on every free worker, yet never holds more than one place in the queue.
+"""
+
+from sqlalchemy import Connection, bindparam, exists, literal_column, select, update
+
+from fitd.errors import NotFound
+from fitd.search.plan import SweepPlan
+from fitd.search.pruning import Curve
+from fitd.search.space import PastTrial
+from fitd.specs.base import Notice
+from fitd.store import tables
+from fitd.store.resources.completion import SWEEP_STATE, conclude_sweep
+from fitd.store.resources.sweeps import STILL_DUE
+from fitd.store.tables import sweeps, trials
+
+# Literals, so that the planner sees that the partial indexes apply.
+_RUNNING = sweeps.c.status == literal_column("'running'")
+_WAITING = exists().where(tables.jobs.c.sweep == sweeps.c.id, tables.jobs.c.status == literal_column("'queued'"))
+_UNFINISHED = (
+    select(sweeps.c.id, sweeps.c.made, (sweeps.c.made < sweeps.c.planned) & ~_WAITING)
+    .where(_RUNNING)
+    .order_by(sweeps.c.seq)
+)
+_PRUNES = select(sweeps.c.prunes).where(sweeps.c.id == bindparam("sweep"))
+_MINE = trials.c.sweep == bindparam("sweep")
+_TRIED = select(trials.c.point, trials.c.status, trials.c.value).where(_MINE).order_by(trials.c.number)
+_CURVES = select(trials.c.curve).where(_MINE, trials.c.curve.is_not(None))
+
+
+def unfinished(connection: Connection) -> dict[str, int | None]:
+    """Each unfinished sweep, with the number of the trial that is to be made now, if one is."""
+    return {sweep: made + 1 if due else None for sweep, made, due in connection.execute(_UNFINISHED)}
+
+
+def plan(connection: Connection, sweep_id: str) -> SweepPlan:
+    stored = connection.scalar(select(sweeps.c.plan).where(sweeps.c.id == sweep_id))
+    if stored is None:
+        raise NotFound(f"There is no sweep {sweep_id}.")
+    return SweepPlan.model_validate(stored)
+
+
+def prunes(connection: Connection, sweep_id: str) -> bool:
+    return bool(connection.scalar(_PRUNES, {"sweep": sweep_id}))
+
+
+def tried(connection: Connection, sweep_id: str) -> list[PastTrial]:
+    return [PastTrial(*row) for row in connection.execute(_TRIED, {"sweep": sweep_id})]
+
+
+def curves(connection: Connection, sweep_id: str) -> list[Curve]:
+    """Those of the trials that succeeded."""
+    return list(connection.scalars(_CURVES, {"sweep": sweep_id}))
+
+
+def cut_short(connection: Connection, sweep_id: str, number: int, reason: str) -> None:
+    """This trial cannot be made, so the sweep ends with those before it."""
+    shorten = STILL_DUE.values(planned=sweeps.c.made).returning(*SWEEP_STATE)
+    if sweep := connection.execute(shorten, {"sweep": sweep_id, "before": number - 1}).first():
+        warnings = [*sweep.warnings, Notice(code="sweep_cut_short", message=reason)]
+        noted = update(sweeps).where(sweeps.c.id == sweep_id).values(warnings=warnings).returning(*SWEEP_STATE)
+        sweep = connection.execute(noted).one()
+        if sweep.ended == sweep.planned:
+            conclude_sweep(connection, sweep, sweep.best)
