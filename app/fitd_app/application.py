@@ -19,13 +19,14 @@ from fitd.data.limits import MIB
 from fitd.runtime import logs
 from fitd.runtime.settings import Settings
 from fitd.store.database.watcher import Watcher
-from fitd_app import dashboard, openapi
-from fitd_app.backend import Backend
-from fitd_app.gateway import Gateway
-from fitd_app.library import Library
-from fitd_app.pool import Pool, exit_with_parent
+from fitd_app import dashboard
+from fitd_app.http import openapi
+from fitd_app.http.middleware import Gateway
+from fitd_app.prediction.cache import Library
 from fitd_app.routes import aliases, datasets, inference, jobs, mlflow, models, operations, predictions, sweeps, tokens
-from fitd_app.scratch import scratch_folder
+from fitd_app.server import scratch_folder
+from fitd_app.state import Backend
+from fitd_app.tasks.pool import Pool, exit_with_parent
 
 ROUTES = (datasets, jobs, predictions, models, aliases, sweeps, inference, mlflow, operations, tokens)
 DESCRIPTION = """Upload a dataset, post a job, predict with its model. The examples work in the order of this page.

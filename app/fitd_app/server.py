@@ -2,15 +2,19 @@
 
 import errno
 import os
+import shutil
 import socket
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import uvicorn
+from filelock import FileLock, Timeout
 from uvicorn.supervisors import Multiprocess
 
 from fitd.errors import Unavailable
 from fitd.runtime.settings import Settings
-from fitd_app.scratch import scratch_folder
 
 GRACE_SECONDS = 3  # for requests in flight when the server is told to stop
 KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep theirs, so that we never close one that they reuse
@@ -76,3 +80,28 @@ def serve(
         supervisor = ManyProcesses(config, [listener])
         on_ready()
         supervisor.run()
+
+
+@contextmanager
+def scratch_folder(data_dir: Path) -> Iterator[Path]:
+    """A folder of this process's own. It lies with the data, since the system's temporary folder is often memory."""
+    root = data_dir.expanduser().absolute() / "scratch"
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for abandoned in [path for path in root.iterdir() if path.is_dir()]:
+        with suppress(Timeout), _owned(abandoned):
+            pass
+    folder = root / uuid.uuid4().hex
+    with _owned(folder):
+        folder.mkdir()
+        yield folder
+
+
+@contextmanager
+def _owned(folder: Path) -> Iterator[None]:
+    lock = folder.with_suffix(".lock")
+    with FileLock(lock, blocking=False):
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            lock.unlink(missing_ok=True)

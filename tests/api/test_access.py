@@ -6,9 +6,9 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from fitd.errors import Unauthorized
-from fitd_app.access import authorize
 from fitd_app.application import create_api
-from fitd_app.routing import policy_of
+from fitd_app.http.access import authorize
+from fitd_app.http.routing import policy_of
 from tests.api.samples import ROW, WAITS_FOR_A_GPU, houses
 from tests.service import Service, problem, reply
 

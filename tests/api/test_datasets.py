@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
-from fitd_app.backend import LIGHT_PROFILE_BYTES
+from fitd_app.state import LIGHT_PROFILE_BYTES
 from tests.api.samples import LINEAR, ROW, WAITS_FOR_A_GPU, fresh_name, houses
 from tests.service import eventually, problem, reply
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import httpx
 import pytest
 
-from fitd_app.heavy.records import MANY_EPOCHS
+from fitd_app.tasks.records import MANY_EPOCHS
 from tests.api.samples import ENDLESS, LINEAR, ROW, WAITS_FOR_A_GPU, csv_rows, fresh_name, network, price
 from tests.service import eventually, problem, reply
 

@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from fitd_app.serving import MAX_INLINE_BYTES
+from fitd_app.prediction.handler import MAX_INLINE_BYTES
 from tests.api.samples import LINEAR, ROW, csv_rows, fresh_name, houses, price
 from tests.service import problem, reply
 

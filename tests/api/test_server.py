@@ -12,8 +12,8 @@ import pytest
 
 from fitd.errors import InvalidInput, NotFound, Unavailable
 from fitd.runtime.settings import Settings
-from fitd_app.lookups import Lookup, settle
-from fitd_app.pool import Pool
+from fitd_app.http.lookups import Lookup, settle
+from fitd_app.tasks.pool import Pool
 from tests.api import tasks
 from tests.api.samples import LINEAR, ROW, houses
 from tests.service import FITD, Service, environment, eventually, is_running, reply

@@ -10,8 +10,8 @@ import pytest
 
 from fitd.data.output.writers import table_bytes
 from fitd.errors import InvalidInput
-from fitd.model.answers import Wanted, answer_file, answer_rows
 from fitd.specs.dataset import Dataset, DatasetOptions
+from fitd_app.prediction.files import Wanted, answer_file, answer_rows
 from tests.data.files import filled, npz, parquet, picture, saved, workbook, zipped
 from tests.in_process import NO_SPLIT, Local
 

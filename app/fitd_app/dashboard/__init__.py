@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from fitd_app.routing import allow
+from fitd_app.http.routing import allow
 
 _FOLDER = Path(__file__).with_name("static")
 _PAGE = (_FOLDER / "index.html").read_text(encoding="utf-8")

@@ -24,12 +24,12 @@ from fitd.specs.inference import (
     RequestedOutput,
     TensorMetadata,
 )
-from fitd_app.library import Loaded
+from fitd_app.http.validation import validated
+from fitd_app.prediction.cache import Loaded
+from fitd_app.protocols.base import by_position
+from fitd_app.protocols.native import JSON
 from fitd_app.protocols.number_lists import load_request
-from fitd_app.protocols.positional import by_position
 from fitd_app.protocols.tensors import DATATYPES, as_bytes, read_tensors
-from fitd_app.skins import JSON
-from fitd_app.validation import validated
 
 JSON_LENGTH = "inference-header-content-length"
 _INPUT_TYPES: dict[ColumnType, Datatype] = {"number": "FP64", "array": "FP64", "boolean": "BOOL"}

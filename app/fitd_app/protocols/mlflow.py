@@ -11,10 +11,10 @@ from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted
 from fitd.model.trained import TrainedModel
 from fitd.specs.mlflow import Invocation, InvocationParams, SplitFrame
-from fitd_app.library import Loaded
-from fitd_app.protocols.positional import by_position
-from fitd_app.skins import json_reply
-from fitd_app.validation import validated
+from fitd_app.http.validation import validated
+from fitd_app.prediction.cache import Loaded
+from fitd_app.protocols.base import by_position
+from fitd_app.protocols.native import json_reply
 
 _NO_PARAMS = InvocationParams()
 

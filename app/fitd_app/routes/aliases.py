@@ -8,11 +8,11 @@ from sqlalchemy import Connection
 from fitd.specs.alias import Alias, AliasTarget
 from fitd.specs.base import Page
 from fitd.store.resources import aliases, idempotency
-from fitd_app.access import Who
-from fitd_app.backend import Fitd
-from fitd_app.lookups import settle
-from fitd_app.parameters import Once, Paged, example
-from fitd_app.routing import allow, new_router
+from fitd_app.http.access import Who
+from fitd_app.http.lookups import settle
+from fitd_app.http.parameters import Once, Paged, example
+from fitd_app.http.routing import allow, new_router
+from fitd_app.state import Fitd
 
 router = new_router("/v1/aliases", "aliases")
 AliasName = Annotated[str, Path(description="The alias.", openapi_examples=example("prices"))]

@@ -9,13 +9,13 @@ from fitd.specs.base import Page
 from fitd.specs.dataset import Dataset, DatasetOptions, DatasetRequest, DatasetRows
 from fitd.store import cache
 from fitd.store.resources import datasets
-from fitd_app import openapi
-from fitd_app.access import Who
-from fitd_app.backend import LIGHT_PROFILE_BYTES, Backend, Fitd
-from fitd_app.bodies import Body, holds_file, save_form
-from fitd_app.heavy import records, scoring, uploads
-from fitd_app.parameters import JSON, DatasetRef, Once, Paged, example
-from fitd_app.routing import allow, new_router
+from fitd_app.http import openapi
+from fitd_app.http.access import Who
+from fitd_app.http.bodies import Body, holds_file, save_form
+from fitd_app.http.parameters import JSON, DatasetRef, Once, Paged, example
+from fitd_app.http.routing import allow, new_router
+from fitd_app.state import LIGHT_PROFILE_BYTES, Backend, Fitd
+from fitd_app.tasks import evaluation, records, uploads
 
 router = new_router("/v1/datasets", "datasets")
 
@@ -94,7 +94,7 @@ async def get_rows(
     limit: Annotated[int, Query(ge=1, le=100_000, description="The most rows to give.")] = 100,
 ) -> Response:
     """Read rows, typed as fitd read them."""
-    return Response(await backend.pool.run(scoring.rows, ref, offset, limit), media_type=JSON)
+    return Response(await backend.pool.run(evaluation.rows, ref, offset, limit), media_type=JSON)
 
 
 @router.delete("/{ref}", status_code=204)

@@ -16,12 +16,13 @@ from fitd.specs.inference import (
     ServerMetadata,
 )
 from fitd.specs.problem import Problem
-from fitd_app import openapi, serving
-from fitd_app.backend import Fitd
-from fitd_app.parameters import ModelRef
+from fitd_app.http import openapi
+from fitd_app.http.parameters import ModelRef
+from fitd_app.http.routing import allow, new_router
+from fitd_app.prediction import handler
 from fitd_app.protocols.inference import JSON_LENGTH, Infer, check_version, metadata
 from fitd_app.routes import operations
-from fitd_app.routing import allow, new_router
+from fitd_app.state import Fitd
 
 router = new_router("/v2", "Open Inference Protocol")
 router.responses = openapi.errors_as(InferenceError)
@@ -97,7 +98,7 @@ async def infer(request: Request) -> Response:
     path, headers = request.scope["path_params"], request.headers
     encoding = headers.get("content-encoding", "identity").lower()
     skin = Infer(path["ref"], path.get("version"), headers.get(JSON_LENGTH), encoding)
-    return await serving.predict(request, path["ref"], skin, packed=encoding != "identity")
+    return await handler.predict(request, path["ref"], skin, packed=encoding != "identity")
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST"], include_in_schema=False)

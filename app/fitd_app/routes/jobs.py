@@ -10,14 +10,14 @@ from fitd.specs.history import History, Trace
 from fitd.specs.job import Job, JobSpec, Status
 from fitd.store.blobs import given_weights
 from fitd.store.resources import jobs
-from fitd_app import following, openapi
-from fitd_app.access import Who
-from fitd_app.backend import Backend, Fitd
-from fitd_app.bodies import Body
-from fitd_app.heavy import pictures, records
-from fitd_app.parameters import JSON, Filtered, Format, JobId, Once, Paged, Wait, download, example, table_format
-from fitd_app.routing import MAX_SPEC_BYTES, allow, new_router
-from fitd_app.submission import parsed, submit
+from fitd_app.http import openapi, waiting
+from fitd_app.http.access import Who
+from fitd_app.http.bodies import Body
+from fitd_app.http.parameters import JSON, Filtered, Format, JobId, Once, Paged, Wait, download, example, table_format
+from fitd_app.http.routing import MAX_SPEC_BYTES, allow, new_router
+from fitd_app.state import Backend, Fitd
+from fitd_app.tasks import plotting, records
+from fitd_app.tasks.submission import parse_job, submit_job
 
 router = new_router("/v1/jobs", "jobs")
 
@@ -53,10 +53,10 @@ BODY = {JSON: {"schema": openapi.schema_of(JobSpec), "examples": EXAMPLES}}
 async def create_job(request: Request, backend: Fitd, caller: Who, key: Once, wait: Wait = 0) -> Response:
     """Queue a training job. Only `dataset` and `target` are required; what is wrong with a spec is refused now."""
     body = await Body(request, MAX_SPEC_BYTES).read_all()
-    heavy = len(body) > LIGHT_SPEC_BYTES or await backend.is_wide(parsed(body).dataset)
-    job = await backend.compute(heavy, submit, body, caller, key)
+    heavy = len(body) > LIGHT_SPEC_BYTES or await backend.is_wide(parse_job(body).dataset)
+    job = await backend.compute(heavy, submit_job, body, caller, key)
     request.scope["job"] = job.id
-    return await _whole(backend, await following.wait_for(request, job.id, wait, known=job) if wait else job, 202)
+    return await _whole(backend, await waiting.wait_for(request, job.id, wait, known=job) if wait else job, 202)
 
 
 @router.get("")
@@ -75,7 +75,7 @@ async def list_jobs(
 @allow("train")
 async def get_job(job_id: JobId, request: Request, backend: Fitd, wait: Wait = 0) -> Response:
     """Show a job's status, resolved spec and metrics."""
-    return await _whole(backend, await following.wait_for(request, job_id, wait), 200)
+    return await _whole(backend, await waiting.wait_for(request, job_id, wait), 200)
 
 
 async def _whole(backend: Backend, job: Job, status: int) -> Response:
@@ -118,19 +118,19 @@ async def follow_job(
     """Follow a job as server-sent events: `status` holds the job and `epoch` a history point. It ends with the job."""
     await backend.read(jobs.get, job_id)  # Once the stream has begun, it is too late for a 404.
     unbuffered = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-    return StreamingResponse(following.events(backend, job_id, last_event_id), 200, unbuffered, "text/event-stream")
+    return StreamingResponse(waiting.events(backend, job_id, last_event_id), 200, unbuffered, "text/event-stream")
 
 
 @router.get("/{job_id}/plots/{plot}.svg", response_class=Response, responses=openapi.also_as(SVG))
 @allow("train")
 async def get_plot(
     job_id: JobId,
-    plot: Annotated[pictures.Plot, Path(description="What to draw.", openapi_examples=example("loss"))],
+    plot: Annotated[plotting.Plot, Path(description="What to draw.", openapi_examples=example("loss"))],
     backend: Fitd,
 ) -> Response:
     """Draw a job's results. `loss` can be drawn while it runs; the rest once it has succeeded."""
     no_scripts = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    return Response(await backend.pool.run(pictures.draw, job_id, plot), 200, no_scripts, SVG)
+    return Response(await backend.pool.run(plotting.draw, job_id, plot), 200, no_scripts, SVG)
 
 
 @router.post("/{job_id}/cancel")

@@ -7,21 +7,22 @@ from fastapi import Depends, Query, Request, Response
 
 from fitd.data.limits import UPLOAD_BYTES
 from fitd.errors import UnsupportedFile, quoted
-from fitd.model.answers import Wanted
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.mlflow import Endpoint, EndpointModel, Endpoints, Invocation, MlflowError
 from fitd.specs.model import Predictions
 from fitd.specs.problem import Problem
 from fitd.store.resources import aliases
-from fitd_app import openapi, serving
-from fitd_app.backend import Fitd, backend_of
-from fitd_app.bodies import Body, file_response, is_labelled_json
-from fitd_app.heavy import scoring
-from fitd_app.parameters import ModelRef
+from fitd_app.http import openapi
+from fitd_app.http.bodies import Body, file_response, is_labelled_json
+from fitd_app.http.parameters import ModelRef
+from fitd_app.http.routing import allow, new_router
+from fitd_app.http.validation import refuse_unknown_parameters
+from fitd_app.prediction import handler
+from fitd_app.prediction.files import Wanted
 from fitd_app.protocols.mlflow import invoke
-from fitd_app.routing import allow, new_router
-from fitd_app.skins import JSON
-from fitd_app.validation import refuse_unknown_parameters
+from fitd_app.protocols.native import JSON
+from fitd_app.state import Fitd, backend_of
+from fitd_app.tasks import evaluation
 
 router = new_router("", "MLflow")
 router.responses = openapi.errors_as(MlflowError)
@@ -58,7 +59,7 @@ async def invoke_endpoint(request: Request) -> Response:
     if request.scope["query_string"]:
         refuse_unknown_parameters(request.query_params, ())
     if is_labelled_json(label):
-        return await serving.predict(request, ref, invoke)
+        return await handler.predict(request, ref, invoke)
     if filename := FILE_NAMES.get(label.partition(";")[0].strip()):
         return await _answer_file(request, ref, filename)
     raise UnsupportedFile(f"A body of type {quoted(label)} is not accepted; send JSON, {' or '.join(FILE_NAMES)}.")
@@ -69,7 +70,7 @@ async def _answer_file(request: Request, ref: str, filename: str) -> Response:
     model_id = await backend.model_id(ref)
     async with backend.workspace() as folder:
         body, answer = await Body(request, UPLOAD_BYTES).save(folder), folder / "answer"
-        await backend.pool.run(scoring.answer_file, model_id, body, filename, DatasetOptions(), Wanted(), answer)
+        await backend.pool.run(evaluation.answer_file, model_id, body, filename, DatasetOptions(), Wanted(), answer)
         return file_response(answer, JSON)
 
 

@@ -11,14 +11,14 @@ from fitd.specs.metrics import Scores
 from fitd.specs.model import Coefficients, Importance, Model, Weights
 from fitd.specs.prediction import Evaluation
 from fitd.store.resources import models
-from fitd_app import openapi
-from fitd_app.access import Who
-from fitd_app.backend import Fitd
-from fitd_app.bodies import save_form
-from fitd_app.heavy import records, scoring, uploads
-from fitd_app.lookups import settle
-from fitd_app.parameters import Filtered, Format, ModelRef, Once, Paged, download, example, table_format
-from fitd_app.routing import allow, new_router
+from fitd_app.http import openapi
+from fitd_app.http.access import Who
+from fitd_app.http.bodies import save_form
+from fitd_app.http.lookups import settle
+from fitd_app.http.parameters import Filtered, Format, ModelRef, Once, Paged, download, example, table_format
+from fitd_app.http.routing import allow, new_router
+from fitd_app.state import Fitd
+from fitd_app.tasks import evaluation, records, uploads
 
 router = new_router("/v1/models", "models")
 
@@ -70,7 +70,7 @@ async def get_coefficients(
 @allow("train")
 async def get_importance(ref: ModelRef, backend: Fitd) -> Importance:
     """Rank the features by permutation on held-out rows. The first call computes it, and needs the dataset."""
-    return await backend.pool.run(scoring.importance, await backend.model_id(ref))
+    return await backend.pool.run(evaluation.importance, await backend.model_id(ref))
 
 
 @router.post("/{ref}/evaluate")
@@ -79,7 +79,7 @@ async def evaluate_model(
     ref: ModelRef, on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": "houses"}))], backend: Fitd
 ) -> Scores:
     """Score a model on every row of a dataset that has a target."""
-    return await backend.pool.run(scoring.evaluate, ref, on.dataset)
+    return await backend.pool.run(evaluation.evaluate, ref, on.dataset)
 
 
 @router.get("/{ref}/export", response_class=Response, responses=openapi.also_as(ARCHIVE))

@@ -12,10 +12,10 @@ from fitd.specs.base import Page, Shape
 from fitd.specs.worker import Worker
 from fitd.store.resources import jobs, workers
 from fitd.store.resources.listing import part_of
-from fitd_app.backend import Fitd
-from fitd_app.monitoring import exposition
-from fitd_app.parameters import Paged
-from fitd_app.routing import allow, new_router
+from fitd_app.http.monitoring import exposition
+from fitd_app.http.parameters import Paged
+from fitd_app.http.routing import allow, new_router
+from fitd_app.state import Fitd
 
 router = new_router("", "operations")
 

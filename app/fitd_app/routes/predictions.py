@@ -10,17 +10,18 @@ from starlette.datastructures import QueryParams
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.data.output.writers import TableFormat
 from fitd.errors import InvalidInput
-from fitd.model.answers import Wanted
 from fitd.specs.model import Predictions
 from fitd.specs.prediction import PredictionOptions, PredictionRequest
-from fitd_app import openapi, serving
-from fitd_app.backend import backend_of
-from fitd_app.bodies import Body, file_response, holds_file, save_form
-from fitd_app.heavy import scoring
-from fitd_app.parameters import ModelRef, download, table_format
-from fitd_app.routing import allow, new_router
-from fitd_app.skins import OwnJson
-from fitd_app.validation import refuse_unknown_parameters, validated
+from fitd_app.http import openapi
+from fitd_app.http.bodies import Body, file_response, holds_file, save_form
+from fitd_app.http.parameters import ModelRef, download, table_format
+from fitd_app.http.routing import allow, new_router
+from fitd_app.http.validation import refuse_unknown_parameters, validated
+from fitd_app.prediction import handler
+from fitd_app.prediction.files import Wanted
+from fitd_app.protocols.native import OwnJson
+from fitd_app.state import backend_of
+from fitd_app.tasks import evaluation
 
 router = new_router("/v1/models", "models")
 
@@ -48,7 +49,7 @@ async def predict(request: Request) -> Response:
     if holds_file(request) or table or options.keep:
         wanted = Wanted(table or "json", _names(options.keep or ""), options.threshold, options.interval)
         return await _answer_by_file(request, ref, wanted, table)
-    return await serving.predict(request, ref, skin)
+    return await handler.predict(request, ref, skin)
 
 
 @lru_cache(maxsize=64)
@@ -69,11 +70,11 @@ async def _answer_by_file(request: Request, ref: str, wanted: Wanted, table: Tab
         if holds_file(request):
             upload = await save_form(request, folder, UPLOAD_BYTES, ["options"])
             warnings = await backend.pool.run(
-                scoring.answer_file, model_id, upload.path, upload.filename, upload.options(), wanted, answer
+                evaluation.answer_file, model_id, upload.path, upload.filename, upload.options(), wanted, answer
             )
         else:
             body = await Body(request, JSON_BYTES).save(folder)
-            warnings = await backend.pool.run(scoring.answer_rows, model_id, body, wanted, answer)
+            warnings = await backend.pool.run(evaluation.answer_rows, model_id, body, wanted, answer)
         headers = {**download(table, "predictions"), "fitd-model": model_id}
         if table and warnings:
             headers["fitd-warnings"] = ", ".join(dict.fromkeys(warning.code for warning in warnings))

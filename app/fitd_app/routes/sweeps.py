@@ -8,14 +8,14 @@ from fastapi import Path, Query, Request
 from fitd.specs.base import Page
 from fitd.specs.sweep import Sweep, SweepSpec, SweepSummary
 from fitd.store.resources import sweeps
-from fitd_app import following, openapi
-from fitd_app.access import Who
-from fitd_app.backend import Backend, Fitd
-from fitd_app.bodies import Body
-from fitd_app.heavy.sweeps import LIGHT_BODY_BYTES, is_large, parsed, submit_sweep
-from fitd_app.lookups import settle
-from fitd_app.parameters import Once, Paged, Wait, example
-from fitd_app.routing import MAX_SPEC_BYTES, allow, new_router
+from fitd_app.http import openapi, waiting
+from fitd_app.http.access import Who
+from fitd_app.http.bodies import Body
+from fitd_app.http.lookups import settle
+from fitd_app.http.parameters import Once, Paged, Wait, example
+from fitd_app.http.routing import MAX_SPEC_BYTES, allow, new_router
+from fitd_app.state import Backend, Fitd
+from fitd_app.tasks.submission import LIGHT_BODY_BYTES, is_large, parse_sweep, submit_sweep
 
 router = new_router("/v1/sweeps", "sweeps")
 
@@ -40,9 +40,11 @@ EXAMPLE = {
 async def create_sweep(request: Request, backend: Fitd, caller: Who, key: Once, wait: Wait = 0) -> Sweep:
     """Search a space of options for the best model. Each trial is a job; what is wrong with one is refused now."""
     body = await Body(request, MAX_SPEC_BYTES).read_all()
-    heavy = len(body) > LIGHT_BODY_BYTES or is_large(spec := parsed(body)) or await backend.is_wide(spec.base.dataset)
+    heavy = (
+        len(body) > LIGHT_BODY_BYTES or is_large(spec := parse_sweep(body)) or await backend.is_wide(spec.base.dataset)
+    )
     sweep = await backend.compute(heavy, submit_sweep, body, caller, key)
-    return await following.until_ended(request, _current, sweep.id, wait, known=sweep) if wait else sweep
+    return await waiting.until_ended(request, _current, sweep.id, wait, known=sweep) if wait else sweep
 
 
 @router.get("")
@@ -56,7 +58,7 @@ async def list_sweeps(paging: Paged, backend: Fitd) -> Page[SweepSummary]:
 @allow("train")
 async def get_sweep(sweep_id: SweepId, request: Request, wait: Wait = 0) -> Sweep:
     """Show a sweep's trials and the best so far."""
-    return await following.until_ended(request, _current, sweep_id, wait)
+    return await waiting.until_ended(request, _current, sweep_id, wait)
 
 
 @router.post("/{sweep_id}/cancel")
@@ -83,6 +85,6 @@ async def delete_sweep(
 async def _current(backend: Backend, sweep_id: str) -> Sweep:
     """If it is reported as having moved an alias, every process already serves the winner."""
     sweep = await backend.read(sweeps.get, sweep_id)
-    if sweep.alias and sweep.finished_at and datetime.now(UTC) - sweep.finished_at < following.JUST_NOW:
+    if sweep.alias and sweep.finished_at and datetime.now(UTC) - sweep.finished_at < waiting.JUST_NOW:
         await settle()
     return sweep

@@ -7,11 +7,11 @@ from fastapi import Body, Path, Response
 from fitd.specs.base import Page
 from fitd.specs.token import NewToken, Token, TokenRequest
 from fitd.store.resources import tokens
-from fitd_app.access import Who
-from fitd_app.backend import Fitd
-from fitd_app.lookups import settle
-from fitd_app.parameters import Paged, example
-from fitd_app.routing import new_router
+from fitd_app.http.access import Who
+from fitd_app.http.lookups import settle
+from fitd_app.http.parameters import Paged, example
+from fitd_app.http.routing import new_router
+from fitd_app.state import Fitd
 
 router = new_router("/v1/tokens", "tokens")
 

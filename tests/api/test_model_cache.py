@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from fitd.errors import NotFound
-from fitd_app.library import Library
+from fitd_app.prediction.cache import Library
 from tests.api.samples import LINEAR, houses
 from tests.postgres import settings_from
 

@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from fitd_app.library import Loaded
-from fitd_app.skins import OwnJson, Reply
+from fitd_app.prediction.cache import Loaded
+from fitd_app.protocols.native import OwnJson, Reply
 
 MAX_BODY_BYTES = 8192
 MAX_WORK = 32e6  # rows × bytes of weights, so that a batch takes under a millisecond

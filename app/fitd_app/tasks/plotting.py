@@ -7,8 +7,8 @@ from fitd.specs.history import Curves
 from fitd.specs.metrics import Scores
 from fitd.store.resources import history, jobs
 from fitd_app import plots
-from fitd_app.heavy import scoring
-from fitd_app.library import Library
+from fitd_app.prediction.cache import Library
+from fitd_app.tasks import evaluation
 
 Plot = Literal["loss", "predicted_vs_actual", "confusion_matrix", "roc", "importance"]
 
@@ -23,7 +23,7 @@ def draw(library: Library, job_id: str, plot: Plot) -> str:
             f"The job {job_id} is {job.status} and has no model, so its one plot is `loss`.", code="no_model"
         )
     if plot == "importance":
-        features = scoring.importance(library, job.model).features
+        features = evaluation.importance(library, job.model).features
         values, deviations = [one.importance or 0 for one in features], [one.std or 0 for one in features]
         return plots.importance([one.name for one in features], values, deviations)
     curves = Curves.model_validate_json(stored)

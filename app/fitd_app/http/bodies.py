@@ -14,7 +14,7 @@ from starlette.responses import Response, StreamingResponse
 from fitd.data.limits import MIB, check_bytes
 from fitd.errors import InvalidInput, UnsupportedFile, quoted, suggestion
 from fitd.specs.dataset import DatasetOptions
-from fitd_app.validation import parse_storable_json, validated
+from fitd_app.http.validation import parse_storable_json, validated
 
 MAX_FIELD_BYTES = 4 * MIB  # `options` may give the types of 20,000 columns.
 SEND_A_FILE = "send it as a multipart file named `file` (with curl: -F file=@data.csv)."

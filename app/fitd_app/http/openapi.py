@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from fitd.data.output.writers import MEDIA_TYPES
 from fitd.specs.problem import Problem
-from fitd_app import problems
-from fitd_app.parameters import ModelRef
-from fitd_app.routing import policy_of
+from fitd_app.http import problems
+from fitd_app.http.parameters import ModelRef
+from fitd_app.http.routing import policy_of
 
 Document = dict[str, Any]
 BINARY = {"type": "string", "format": "binary"}

@@ -17,11 +17,11 @@ from fitd.data.output.writers import Dialect, OutputBatch, TableFormat, write_ta
 from fitd.data.parsing.names import flattened
 from fitd.encoding.encoder import Surprises
 from fitd.errors import InvalidInput
-from fitd.model.answer_table import answer_columns, answer_header
 from fitd.model.prediction import Prediction
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
+from fitd_app.protocols.tables import answer_columns, answer_header
 
 _ANSWER_CELLS = 1 << 19
 _READ_NOTES = ("dialect",)  # tell how a file was read, where the others tell what was left out

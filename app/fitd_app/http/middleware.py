@@ -19,10 +19,10 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
 from fitd.errors import InvalidInput, NotFound, quoted
-from fitd_app.access import authorize
-from fitd_app.monitoring import count_request
-from fitd_app.problems import error_response
-from fitd_app.routing import Policy, policy_of
+from fitd_app.http.access import authorize
+from fitd_app.http.monitoring import count_request
+from fitd_app.http.problems import error_response
+from fitd_app.http.routing import Policy, policy_of
 
 CLIENT_LEFT = 499  # nginx's status for it; seen only in metrics and the log
 GIVEN_ID = re.compile(rb"[\w.:-]{1,100}")

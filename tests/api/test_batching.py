@@ -9,9 +9,9 @@ import pytest
 
 from fitd.errors import InvalidInput
 from fitd.model.trained import TrainedModel
-from fitd_app.library import Loaded
-from fitd_app.skins import OwnJson
-from fitd_app.together import MAX_WORK, Together
+from fitd_app.prediction.batching import MAX_WORK, Together
+from fitd_app.prediction.cache import Loaded
+from fitd_app.protocols.native import OwnJson
 from tests.api.samples import houses
 from tests.in_process import Local
 

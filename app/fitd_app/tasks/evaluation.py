@@ -6,7 +6,7 @@ import orjson
 
 from fitd.data.table import Table
 from fitd.errors import Conflict, NotFound
-from fitd.model import answers, evaluation
+from fitd.model import evaluation
 from fitd.model import importance as permutation
 from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
@@ -14,8 +14,9 @@ from fitd.specs.metrics import Scores
 from fitd.specs.model import Importance
 from fitd.store import cache
 from fitd.store.resources import datasets, models
-from fitd_app.library import Library
-from fitd_app.skins import Skin, request_rows
+from fitd_app.prediction import files
+from fitd_app.prediction.cache import Library
+from fitd_app.protocols.native import Skin, request_rows
 
 
 def rows(library: Library, dataset_ref: str, offset: int, limit: int) -> bytes:
@@ -30,16 +31,16 @@ def answer_file(
     source: Path,
     filename: str,
     options: DatasetOptions,
-    wanted: answers.Wanted,
+    wanted: files.Wanted,
     answer: Path,
 ) -> list[Notice]:
     model = library.load(model_id).model
-    return answers.answer_file(model, model_id, source, filename, options, wanted, answer)
+    return files.answer_file(model, model_id, source, filename, options, wanted, answer)
 
 
-def answer_rows(library: Library, model_id: str, body: Path, wanted: answers.Wanted, answer: Path) -> list[Notice]:
+def answer_rows(library: Library, model_id: str, body: Path, wanted: files.Wanted, answer: Path) -> list[Notice]:
     model = library.load(model_id).model
-    return answers.answer_rows(model, model_id, request_rows(body.read_bytes()), wanted, answer)
+    return files.answer_rows(model, model_id, request_rows(body.read_bytes()), wanted, answer)
 
 
 def answer_body(library: Library, model_id: str, skin: Skin, body: Path, answer: Path) -> dict[str, str]:

@@ -8,8 +8,8 @@ from python_multipart.multipart import parse_options_header
 
 from fitd.data.output.writers import MEDIA_TYPES, TableFormat
 from fitd.store.resources.idempotency import Key
-from fitd_app.access import Who
-from fitd_app.bodies import header
+from fitd_app.http.access import Who
+from fitd_app.http.bodies import header
 
 JSON = "application/json"
 _FORMATS: dict[str, TableFormat | None] = {media_type: table for table, media_type in MEDIA_TYPES.items()}

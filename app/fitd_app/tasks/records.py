@@ -12,7 +12,7 @@ from fitd.specs.history import Epoch
 from fitd.specs.model import Coefficient
 from fitd.store.resources import datasets
 from fitd.store.resources import history as stored_history
-from fitd_app.library import Library
+from fitd_app.prediction.cache import Library
 
 MANY_EPOCHS = 3000  # about 20 ms of work
 

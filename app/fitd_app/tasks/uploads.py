@@ -16,7 +16,7 @@ from fitd.store.database import Database
 from fitd.store.resources import datasets, idempotency, models
 from fitd.store.resources.idempotency import Key
 from fitd.store.resources.ownership import Caller
-from fitd_app.library import Library
+from fitd_app.prediction.cache import Library
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from starlette.types import Scope
 from fitd.errors import Forbidden, Unauthorized
 from fitd.specs.token import Role, Token
 from fitd.store.resources.ownership import FROM_SETTINGS, LOCAL, Caller
-from fitd_app.backend import Backend
+from fitd_app.state import Backend
 
 RANKS: dict[Role, int] = {"predict": 0, "train": 1, "admin": 2}
 FORWARDING_HEADERS = frozenset(

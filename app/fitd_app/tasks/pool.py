@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 
 from fitd.errors import FitdError, InvalidInput, Unavailable
 from fitd.runtime.settings import Settings
-from fitd_app.heavy.uploads import warm_up
-from fitd_app.library import Library
+from fitd_app.prediction.cache import Library
+from fitd_app.tasks.uploads import warm_up
 
 SIZE = 4
 CACHED_BYTES = 128 << 20  # of models, in each process

@@ -13,9 +13,9 @@ from fitd.errors import NotFound, Unavailable
 from fitd.specs.job import Job
 from fitd.specs.sweep import Sweep
 from fitd.store.resources import jobs
-from fitd_app.backend import Backend, backend_of
-from fitd_app.heavy import records
-from fitd_app.lookups import settle
+from fitd_app.http.lookups import settle
+from fitd_app.state import Backend, backend_of
+from fitd_app.tasks import records
 
 Followed = TypeVar("Followed", Job, Sweep)
 PING_SECONDS = 15

@@ -4,12 +4,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from fitd.data.limits import JSON_BYTES, MIB
-from fitd_app import together
-from fitd_app.backend import backend_of
-from fitd_app.bodies import Body, file_response
-from fitd_app.heavy import scoring
-from fitd_app.library import Loaded
-from fitd_app.skins import OwnJson, Skin
+from fitd_app.http.bodies import Body, file_response
+from fitd_app.prediction import batching
+from fitd_app.prediction.cache import Loaded
+from fitd_app.protocols.native import OwnJson, Skin
+from fitd_app.state import backend_of
+from fitd_app.tasks import evaluation
 
 # Within both bounds a prediction holds up the event loop for some tens of milliseconds at most.
 MAX_INLINE_BYTES = 2 * MIB
@@ -22,14 +22,14 @@ async def predict(request: Request, ref: str, skin: Skin, *, packed: bool = Fals
     loaded = await backend.model(ref)
     start = await body.read(MAX_INLINE_BYTES)
     if body.ended and not packed and _is_light(loaded, len(start)):
-        if isinstance(skin, OwnJson) and len(start) <= together.MAX_BODY_BYTES:
+        if isinstance(skin, OwnJson) and len(start) <= batching.MAX_BODY_BYTES:
             content, headers = await backend.together.answer(loaded, skin, start)
         else:
             content, headers = skin(loaded, start)
         return Response(content, headers=headers)
     async with backend.workspace() as folder:
         saved, answer = await body.save(folder, start), folder / "answer"
-        return file_response(answer, await backend.pool.run(scoring.answer_body, loaded.id, skin, saved, answer))
+        return file_response(answer, await backend.pool.run(evaluation.answer_body, loaded.id, skin, saved, answer))
 
 
 def _is_light(loaded: Loaded, body_bytes: int) -> bool:

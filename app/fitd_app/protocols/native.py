@@ -9,7 +9,7 @@ import orjson
 from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.model.prediction import EVERY_ROW, Prediction
-from fitd_app.library import Loaded
+from fitd_app.prediction.cache import Loaded
 
 Reply = tuple[bytes, dict[str, str]]  # its body and headers
 Skin = Callable[[Loaded, bytes], Reply]

@@ -10,14 +10,18 @@ from fitd.errors import InvalidInput, NotFound
 from fitd.families.memory import needed_bytes
 from fitd.families.placement import gpu_saving
 from fitd.planning.resolve import resolve
+from fitd.search import planning
+from fitd.search import space as spaces
+from fitd.search.plan import Proposer
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import Job, JobSpec
 from fitd.specs.network import ContinuedInit
-from fitd.store.resources import datasets, idempotency, jobs, models, workers
+from fitd.specs.sweep import Sweep, SweepSpec
+from fitd.store.resources import datasets, idempotency, jobs, models, sweeps, workers
 from fitd.store.resources.ownership import Caller
-from fitd_app.library import Library
-from fitd_app.validation import parse_storable_json, validated
+from fitd_app.http.validation import parse_storable_json, validated
+from fitd_app.prediction.cache import Library
 
 
 def look_up(library: Library, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
@@ -42,12 +46,12 @@ def prepare(library: Library, spec: JobSpec) -> tuple[JobSpec, list[Notice], flo
     return resolved, warnings, gpu_saving(resolved, dataset)
 
 
-def parsed(body: bytes) -> JobSpec:
+def parse_job(body: bytes) -> JobSpec:
     return validated(JobSpec, parse_storable_json(body))
 
 
-def submit(library: Library, body: bytes, caller: Caller, key: idempotency.Key | None) -> Job:
-    spec = parsed(body)
+def submit_job(library: Library, body: bytes, caller: Caller, key: idempotency.Key | None) -> Job:
+    spec = parse_job(body)
     if key is not None:
         key = replace(key, fingerprint=hashlib.sha256(body).hexdigest())
         with library.db.read() as connection:
@@ -69,3 +73,37 @@ def _named_by(*field: str) -> Iterator[None]:
         yield
     except NotFound as error:
         raise InvalidInput(error.detail, code=error.code, loc=field) from None
+
+
+LIGHT_BODY_BYTES = 20_000
+_LIGHT_SPECS = 100
+
+
+def is_large(spec: SweepSpec) -> bool:
+    values = sum(len(spaces.landmarks(one)) for one in spec.space.values())
+    return values + (spaces.grid_size(spec.space) if spec.search in (None, "grid") else 0) > _LIGHT_SPECS
+
+
+def parse_sweep(body: bytes) -> SweepSpec:
+    return validated(SweepSpec, parse_storable_json(body))
+
+
+def submit_sweep(library: Library, body: bytes, caller: Caller, key: idempotency.Key | None) -> Sweep:
+    spec = parse_sweep(body)
+    if key is not None:
+        key = replace(key, fingerprint=hashlib.sha256(body).hexdigest())
+        with library.db.read() as connection:
+            if earlier := idempotency.find(connection, key):
+                return sweeps.get(connection, earlier)
+    base, dataset, parent = look_up(library, spec.base, "base")
+    with library.db.read() as connection:
+        plan, warnings = planning.plan(
+            spec.changed(base=base),
+            dataset,
+            parent,
+            lambda trial: workers.admit(connection, trial, needed_bytes(trial, dataset)),
+        )
+    first = Proposer(plan, dataset).propose(1)
+    with library.db.write() as connection:
+        sweep_id = idempotency.once(connection, key, lambda: sweeps.create(connection, plan, first, warnings, caller))
+        return sweeps.get(connection, sweep_id)

@@ -11,9 +11,9 @@ from starlette.datastructures import MutableHeaders
 
 from fitd.data.limits import MIB
 from fitd.specs.token import Role
-from fitd_app.bodies import Body
-from fitd_app.problems import ErrorShape, as_problem_json
-from fitd_app.validation import parse_storable_json, refuse_unknown_parameters
+from fitd_app.http.bodies import Body
+from fitd_app.http.problems import ErrorShape, as_problem_json
+from fitd_app.http.validation import parse_storable_json, refuse_unknown_parameters
 
 MAX_SPEC_BYTES = 32 * MIB  # Room for over a million given weights.
 MAX_PARSED_BYTES = MIB  # of a body that FastAPI reads, which holds up all other requests

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from fitd import errors
 from fitd.specs.problem import Fault, Problem
-from fitd_app.validation import InvalidFields, invalid_fields
+from fitd_app.http.validation import InvalidFields, invalid_fields
 
 MEDIA_TYPE = "application/problem+json"
 STATUSES: dict[type[errors.FitdError], int] = {

@@ -18,10 +18,10 @@ from fitd.specs.token import Token
 from fitd.store.database import outages
 from fitd.store.database.watcher import Watcher
 from fitd.store.resources import datasets, models, tokens
-from fitd_app.library import Library, Loaded
-from fitd_app.lookups import Lookup
-from fitd_app.pool import Pool
-from fitd_app.together import Together
+from fitd_app.http.lookups import Lookup
+from fitd_app.prediction.batching import Together
+from fitd_app.prediction.cache import Library, Loaded
+from fitd_app.tasks.pool import Pool
 
 LIGHT_PROFILE_BYTES = 200_000  # about 20 ms of work
 THREADS = 40

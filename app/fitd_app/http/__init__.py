@@ -1,0 +1,1 @@
+"""What every route needs of HTTP: access, bodies, parameters, errors, metrics and the OpenAPI document."""
