@@ -26,7 +26,7 @@ def serve(host: str, port: int, workers: int | None, http_processes: int) -> Non
     from fitd.store.database.migrate import migrate
     from fitd.store.resources import tokens
     from fitd_app import server
-    from fitd_workers.supervisor.supervisor import Supervisor
+    from fitd_workers.supervisor.local import LocalSupervisor
 
     logs.configure()
     settings = Settings()
@@ -44,5 +44,5 @@ def serve(host: str, port: int, workers: int | None, http_processes: int) -> Non
             if not has_token and host not in ("127.0.0.1", "::1", "localhost"):
                 click.echo("Other machines are refused until you make a token: fitd token create --role admin")
 
-        with Supervisor(settings, workers) as supervisor:
+        with LocalSupervisor(settings, workers) as supervisor:
             server.serve(listener, settings, http_processes, announce, supervisor.begin_stop)

@@ -7,13 +7,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-_MOST_TASKS = 64  # Each holds a connection, of which Postgres allows 100 by default.
+_MAX_TASKS = 64  # Each holds a connection, of which Postgres allows 100 by default.
 
 
 @click.command()
 @click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, or one GPU such as cuda:0.")
 @click.option(
-    "--workers", type=click.IntRange(min=1), help=f"Jobs to run at once.  [default: 1; with --ray, {_MOST_TASKS}]"
+    "--workers", type=click.IntRange(min=1), help=f"Jobs to run at once.  [default: 1; with --ray, {_MAX_TASKS}]"
 )
 @click.option("--ray", metavar="ADDRESS", help="Run the jobs on this Ray cluster: its head's HOST:PORT, or auto.")
 @click.option("--cpus", type=click.IntRange(min=1), default=1, show_default=True, help="With --ray: CPUs for each job.")
@@ -31,26 +31,26 @@ def worker(context: click.Context, device: str, workers: int | None, ray: str | 
     from fitd.runtime.settings import Settings
     from fitd.store.database import Database
     from fitd.store.database.migrate import migrate
-    from fitd_workers.cluster.request import Request
-    from fitd_workers.supervisor.supervision import Supervision
-    from fitd_workers.supervisor.supervisor import Supervisor
+    from fitd_workers.cluster.options import RayOptions
+    from fitd_workers.supervisor.base import BaseSupervisor
+    from fitd_workers.supervisor.local import LocalSupervisor
 
     logs.configure()
     settings = Settings()
-    request = None if ray is None else Request(ray, device, workers or _MOST_TASKS, cpus, gpus)
-    if request:
-        request.check(settings)
+    options = None if ray is None else RayOptions(ray, device, workers or _MAX_TASKS, cpus, gpus)
+    if options:
+        options.check(settings)
     elif any(context.get_parameter_source(name) != ParameterSource.DEFAULT for name in ("cpus", "gpus")):
         raise click.UsageError("--cpus and --gpus are requests to Ray, and need --ray.")
     with closing(Database(settings)) as db:
         migrate(db)
-    supervisor: Supervision[Any]
-    if request:
-        from fitd_workers.cluster.executor import Executor
+    supervisor: BaseSupervisor[Any]
+    if options:
+        from fitd_workers.cluster.executor import RayExecutor
 
-        supervisor = Executor(settings, request)
+        supervisor = RayExecutor(settings, options)
     else:
-        supervisor = Supervisor(settings, workers or 1, device)
+        supervisor = LocalSupervisor(settings, workers or 1, device)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: supervisor.begin_stop())
     with supervisor:

@@ -55,11 +55,11 @@ def delete_dataset(db: Database, ref: str, caller: Caller) -> None:
 
 
 def drop(db: Database, dataset_id: str) -> None:
-    with suppress(OSError):  # `sweep` tries again.
+    with suppress(OSError):  # `clean` tries again.
         (db.cache_folder / dataset_id).unlink()
 
 
-def sweep(db: Database) -> None:
+def clean(db: Database) -> None:
     """Remove what was deleted through another machine, was left half written, or takes too much room."""
     for partial in db.cache_folder.glob("partial_*"):
         with suppress(FileNotFoundError):

@@ -78,7 +78,7 @@ def test_deleting_gives_the_space_back(db):
     cached = cache.table(db, made.id)
     assert stored_bytes(db) > before + 20_000_000
     write(db, datasets.delete, made.id, LOCAL)
-    cache.sweep(db)
+    cache.clean(db)
     collect(db)
     assert not cached.exists()
     assert stored_bytes(db) < before + 1_000_000
@@ -94,7 +94,7 @@ def test_a_full_cache_drops_the_longest_unused_and_fetches_it_again(db):
     for age, one in enumerate(made):
         os.utime(cache.table(db, one.id), (age, age))
     cache.table(db, read_again.id)
-    cache.sweep(db)
+    cache.clean(db)
     assert {path.name for path in db.cache_folder.iterdir()} == {running.id, read_again.id, old.id}
     assert [cache.table(db, one.id).read_bytes() for one in (oldest, older)] == [b"\2" * 100, b"\3" * 100]
 

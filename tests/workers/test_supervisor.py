@@ -5,7 +5,7 @@ import pytest
 
 from fitd.store.resources import jobs, workers
 from fitd.store.resources.ownership import LOCAL
-from fitd_workers.supervisor.supervisor import Supervisor
+from fitd_workers.supervisor.local import LocalSupervisor
 from tests.service import eventually, is_running
 from tests.store.samples import job, read, write
 
@@ -37,8 +37,8 @@ def supervisor(db, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(SABOTAGE)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.chdir(tmp_path)  # for any core dump
-    monkeypatch.setattr("fitd_workers.supervisor.supervision._STOP_SECONDS", 0.2)
-    return Supervisor(db.settings.model_copy(update={"lease_seconds": 1}), 1, "cpu")
+    monkeypatch.setattr("fitd_workers.supervisor.base._STOP_SECONDS", 0.2)
+    return LocalSupervisor(db.settings.model_copy(update={"lease_seconds": 1}), 1, "cpu")
 
 
 def runner_of(db, made):

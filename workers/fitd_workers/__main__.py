@@ -1,4 +1,4 @@
-"""A worker process, as a supervisor starts it: one line of JSON on stdin, which then stays open."""
+"""A worker process, as a supervisor starts it: its configuration is one line of JSON on stdin."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from fitd_workers.supervisor.parent_watch import die_with_parent
 _NICENESS = 5  # Predictions come first when the cores are full.
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     os.nice(_NICENESS)
     with suppress(OSError):  # When memory runs out, the kernel should kill a job's process and not the server.
         Path("/proc/self/oom_score_adj").write_text("500")
@@ -21,8 +21,8 @@ def _give_way() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too, which then stops us.
-    orders = json.loads(sys.stdin.readline())
-    _give_way()
+    config = json.loads(sys.stdin.readline())
+    _lower_priority()
     die_with_parent()
 
     # Imported only now, so that the libraries' threads inherit the low priority.
@@ -40,12 +40,14 @@ def main() -> None:
         stop.set()
         os.write(signalled, b"!")
 
-    warming = Warming(compiles=orders["seat"] == 0)
+    warming = Warming(compiles=config["slot"] == 0)
     claims.prepare()  # Until here there is nothing to hand back, and SIGTERM ends the process at once.
     signal.signal(signal.SIGTERM, begin_stop)
-    with closing(Database(Settings(**orders["settings"]))) as db:
-        roster, when_idle = SharedClaims(orders["roster"]), warming.load_if_compiled
-        claims.work(db, orders["id"], orders["device"], roster, orders["seat"], stop.is_set, interrupt, when_idle)
+    with closing(Database(Settings(**config["settings"]))) as db:
+        shared_claims, when_idle = SharedClaims(config["shared_claims"]), warming.load_if_compiled
+        claims.work(
+            db, config["id"], config["device"], shared_claims, config["slot"], stop.is_set, interrupt, when_idle
+        )
 
 
 if __name__ == "__main__":

@@ -10,13 +10,13 @@ from typing import Any
 from fitd.errors import FitdError, Unavailable
 from fitd.specs.worker import Worker
 from fitd.store.queue import Claim
-from fitd_workers.cluster.ray_task import Orders, Unfit, take_jobs
+from fitd_workers.cluster.ray_task import DiskFault, TaskConfig, take_jobs
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # Ray would drop log lines that differ only in their job's id.
-_ray: Any = import_module("ray")  # It reads those as it loads. Our types are the same with and without the extra.
+_ray: Any = import_module("ray")  # It reads those on import. As Any, mypy passes with or without Ray installed.
 _ON_CPUS = _ray.remote(max_retries=0)(take_jobs)
-_ON_A_GPU = _ray.remote(max_retries=0, max_calls=1)(take_jobs)  # A process keeps its first GPU, and that one's memory.
+_ON_A_GPU = _ray.remote(max_retries=0, max_calls=1)(take_jobs)  # A reused process would keep its first GPU's memory.
 
 
 def connect(address: str) -> None:
@@ -40,56 +40,55 @@ def nodes() -> Iterator[tuple[int, bool]]:
             yield int(offers.get("memory", 0) + offers.get("object_store_memory", 0)), "GPU" in offers
 
 
-class Task:
+class RayTask:
     """One Ray task, as its executor sees it. Until it is `placed` on a node, `worker` has only its id and device."""
 
-    def __init__(self, orders: Orders, gpus: float, *, spread: bool) -> None:
-        self.worker = Worker(id=orders.worker, host="a node", pid=0, device=orders.device, memory_bytes=0)
+    def __init__(self, config: TaskConfig, gpus: float, *, spread: bool) -> None:
+        self.worker = Worker(id=config.worker, host="a node", pid=0, device=config.device, memory_bytes=0)
         self.claim: Claim | None = None
-        self.lost: tuple[Claim, float] | None = None
         self.started_at = monotonic()
-        self.placed = self.unfit = self._killed = False
+        self.placed = self.disk_fault = self._killed = False
         self._failure: Any = None
         function = _ON_A_GPU if gpus else _ON_CPUS
-        options = {"name": f"fitd {orders.worker}", "num_cpus": orders.cpus, "num_gpus": gpus}
+        options = {"name": f"fitd {config.worker}", "num_cpus": config.cpus, "num_gpus": gpus}
         options["scheduling_strategy"] = "SPREAD" if spread else "DEFAULT"
-        self._news = function.options(**options).remote(orders)
+        self._messages = function.options(**options).remote(config)
 
     def is_alive(self) -> bool:
-        """Also reads what it has told us."""
+        """Also reads the messages that the task has yielded."""
         if self._killed:
             return False
         ended = self.ends_within(0)  # First, so that all it said before its end is read below.
         try:
-            self._read_news()  # An exception that it raised comes among the news.
+            self._read_messages()  # An exception that it raised arrives as one of them.
             if ended:
-                _ray.get(self._news.completed())
+                _ray.get(self._messages.completed())
         except _ray.exceptions.RayError as error:
             self._failure = self._failure or error
         return not ended
 
-    def _read_news(self) -> None:
-        while _ray.wait([self._news], timeout=0)[0] and (reference := next(self._news, None)):
-            news = _ray.get(reference)
-            if isinstance(news, Worker):
-                self.worker, self.placed = news, True
-            elif isinstance(news, Unfit):
-                self.unfit = True
+    def _read_messages(self) -> None:
+        while _ray.wait([self._messages], timeout=0)[0] and (reference := next(self._messages, None)):
+            message = _ray.get(reference)
+            if isinstance(message, Worker):
+                self.worker, self.placed = message, True
+            elif isinstance(message, DiskFault):
+                self.disk_fault = True
             else:
-                self.claim, self.unfit = news, False
+                self.claim, self.disk_fault = message, False
 
     def paused_for(self) -> float:
         return 0.0
 
     def ask_to_stop(self) -> None:
-        _ray.cancel(self._news)
+        _ray.cancel(self._messages)
 
     def ends_within(self, seconds: float) -> bool:
-        return bool(_ray.wait([self._news.completed()], timeout=seconds)[0])
+        return bool(_ray.wait([self._messages.completed()], timeout=seconds)[0])
 
     def kill(self) -> None:
         self._killed = True
-        _ray.cancel(self._news, force=True)
+        _ray.cancel(self._messages, force=True)
 
     def crash(self) -> str | None:
         error, place = self._failure, self.worker.host

@@ -17,14 +17,14 @@ from fitd.specs.worker import Worker
 from fitd.store import cache
 from fitd.store.database import Database
 from fitd.store.queue import Claim
-from fitd_workers.supervisor.child import THREAD_LIMITS, worker_here
+from fitd_workers.supervisor.local import THREAD_LIMITS, local_worker
 
-# After so long a task takes no new job, and Ray's other users get their turn. A new process for a GPU takes seconds.
-_STINT_SECONDS = 60.0
+# After this long a task takes no new job, so Ray's other users get a turn. Starting a GPU process takes seconds.
+_TASK_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
-class Orders:
+class TaskConfig:
     """A task's argument. Ray shows and logs a task's name and environment, so the database's URL goes here."""
 
     worker: str
@@ -34,16 +34,16 @@ class Orders:
     release: str = version("fitd")
 
 
-class Unfit:
-    """A task's news that its node's disk has failed a job. It rests, and holds its place meanwhile."""
+class DiskFault:
+    """A task's message that a job failed on its node's disk. The task then pauses, and keeps its resources."""
 
 
-def take_jobs(orders: Orders) -> Iterator[Worker | Claim | Unfit | None]:
-    """Yields who it is, and then each claim, with None when it has let go of it."""
-    if orders.release != (ours := Orders.release):
-        raise Conflict(f"This node has fitd {ours} and the executor {orders.release}; install the same on both.")
-    os.environ.update(dict.fromkeys(THREAD_LIMITS, str(orders.cpus)))
-    yield worker_here(orders.worker, os.getpid(), orders.device)
+def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | DiskFault | None]:
+    """Yields messages to the executor: its Worker, then each claim, and None when it has finished with that job."""
+    if config.release != (ours := TaskConfig.release):
+        raise Conflict(f"This node has fitd {ours} and the executor {config.release}; install the same on both.")
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, str(config.cpus)))
+    yield local_worker(config.worker, os.getpid(), config.device)
 
     # Imported only now, as the libraries read the limits when they load, and the executor has no use for them.
     from fitd_workers.runner import attempt, disk_faults
@@ -55,20 +55,20 @@ def take_jobs(orders: Orders) -> Iterator[Worker | Claim | Unfit | None]:
     _once(logs.configure)
     _once(warm_up)
     _once(claims.prepare)
-    settings = Settings(**orders.settings.model_dump(exclude={"data_dir"}))  # The cache goes in the node's own folder.
+    settings = Settings(**config.settings.model_dump(exclude={"data_dir"}))  # The cache goes in the node's own folder.
     with _stop_requests() as stop, closing(Database(settings)) as db:
         db.ping()  # Or a node that cannot reach the database would just seem to find no work.
-        cache.sweep(db)
-        sweeper, controls = Sweeper(), Controls(threads=lambda: orders.cpus, stopping=stop.is_set)
-        leave_at, is_fit = monotonic() + _STINT_SECONDS, True
+        cache.clean(db)
+        sweeper, controls = Sweeper(), Controls(threads=lambda: config.cpus, stopping=stop.is_set)
+        leave_at, is_fit = monotonic() + _TASK_SECONDS, True
         while not stop.is_set() and monotonic() < leave_at:
-            if not (claim := claims.next_claim(db, sweeper, orders.worker, orders.device)):
+            if not (claim := claims.next_claim(db, sweeper, config.worker, config.device)):
                 return
             yield claim
-            was_fit, is_fit = is_fit, attempt.run(db, claim, orders.device, controls)
+            was_fit, is_fit = is_fit, attempt.run(db, claim, config.device, controls)
             yield None
             if not is_fit:
-                yield Unfit()
+                yield DiskFault()
                 stop.wait(disk_faults.REST_SECONDS)
                 if not was_fit:  # It found no job that this node can do, and a new task may go elsewhere.
                     return

@@ -8,8 +8,8 @@ from pathlib import Path
 from fitd.errors import InvalidInput, quoted
 from fitd.runtime import machine
 
-_MOST_CPU_WORKERS = 16  # An idle one costs memory and two database connections; a lone job gets every core anyway.
-_BYTES_A_WORKER = 1 << 30
+_MAX_CPU_WORKERS = 16  # An idle one costs memory and two database connections; a lone job gets every core anyway.
+_BYTES_PER_WORKER = 1 << 30
 
 
 def plan(workers: int | None = None, device: str = "auto") -> list[str]:
@@ -24,12 +24,12 @@ def plan(workers: int | None = None, device: str = "auto") -> list[str]:
         raise InvalidInput(f"There is no {device} here, as torch can use {len(gpus)} GPUs; try --device cpu.")
     if chosen:
         return [chosen[index % len(chosen)] for index in range(workers or len(chosen))]
-    fitting = min(machine.cores(), machine.memory_bytes() // _BYTES_A_WORKER, _MOST_CPU_WORKERS)
+    fitting = min(machine.cores(), machine.memory_bytes() // _BYTES_PER_WORKER, _MAX_CPU_WORKERS)
     return ["cpu"] * (workers or max(1, fitting))
 
 
 def gpu_count() -> int:
-    """Asks the driver, which honours CUDA_VISIBLE_DEVICES, since importing torch takes seconds."""
+    """Asks the CUDA driver, which honours CUDA_VISIBLE_DEVICES, since importing torch takes seconds."""
     torch = find_spec("torch")
     if not (torch and torch.origin and (Path(torch.origin).parent / "lib/libtorch_cuda.so").exists()):
         return 0

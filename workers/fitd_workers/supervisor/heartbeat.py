@@ -1,4 +1,4 @@
-"""What a supervisor tells the database: who is alive, whose leases go on, and whose jobs must move."""
+"""What a supervisor tells the database: who is alive, whose leases to renew, and whose jobs to requeue."""
 
 import logging
 from collections.abc import Sequence
@@ -14,12 +14,13 @@ from fitd.store.resources import workers
 
 log = logging.getLogger("fitd.supervisor")
 
-_BEATS_A_LEASE = 4
+_BEATS_PER_LEASE = 4
 
 
-class Supervised(Protocol):
+class WorkerHandle(Protocol):
+    """A supervisor's child: a local process or a Ray task."""
+
     worker: Worker
-    lost: tuple[Claim, float] | None  # a claim that has lapsed, and since when it has held on to it
 
     @property
     def claim(self) -> Claim | None: ...
@@ -35,50 +36,50 @@ class Supervised(Protocol):
     def ends_within(self, seconds: float) -> bool: ...
 
     def kill(self) -> None:
-        """Its job is not to blame."""
+        """This does not count as a crash of its job."""
 
     def crash(self) -> str | None:
-        """How it died, to follow the words "the worker"; None if it was stopped in order."""
+        """How it died, to follow the words "the worker"; None if it was stopped on purpose."""
 
 
 class Heartbeat:
     def __init__(self, db: Database) -> None:
         self._db, self._lease = db, db.settings.lease_seconds
-        self._gone: dict[str, str | None] = {}  # dead workers whose jobs are not yet released, and their crashes
+        self._dead: dict[str, str | None] = {}  # dead workers whose jobs are not yet released, and their crashes
         self._last = -inf
-        self._unbroken_since = inf
-        self._news = False
+        self._connected_since = inf  # the start of the current run of heartbeats without a gap
+        self._changed = False  # a child has started or died since the last heartbeat
 
     def note_start(self) -> None:
-        self._news = True
+        self._changed = True
 
-    def note_death(self, child: Supervised) -> None:
-        self._gone[child.worker.id] = child.crash()
-        self._news = True
+    def note_death(self, child: WorkerHandle) -> None:
+        self._dead[child.worker.id] = child.crash()
+        self._changed = True
 
     def is_due(self) -> bool:
-        return self._news or monotonic() - self._last >= self._lease / _BEATS_A_LEASE
+        return self._changed or monotonic() - self._last >= self._lease / _BEATS_PER_LEASE
 
-    def beat(self, children: Sequence[Supervised], also: Sequence[Worker] = ()) -> None:
+    def beat(self, children: Sequence[WorkerHandle], also: Sequence[Worker] = ()) -> None:
         """`also` are listed as workers, though they run no job themselves."""
-        # A child that has been paused for a whole lease loses its job, but that is not the job's fault.
-        silent = {child.worker.id: None for child in children if child.paused_for() >= self._lease}
-        awake = [child for child in children if child.worker.id not in silent]
+        # A child that has been paused for a whole lease loses its job, which does not count as a crash.
+        paused = {child.worker.id: None for child in children if child.paused_for() >= self._lease}
+        awake = [child for child in children if child.worker.id not in paused]
         with self._db.write() as connection:
-            if monotonic() - self._last > self._lease * 2.5 / _BEATS_A_LEASE:
-                self._unbroken_since = monotonic()
+            if monotonic() - self._last > self._lease * 2.5 / _BEATS_PER_LEASE:
+                self._connected_since = monotonic()
             listed = [*(child.worker for child in awake), *also]
-            workers.report(connection, listed, [*self._gone, *silent], self._lease)
+            workers.report(connection, listed, [*self._dead, *paused], self._lease)
             queue.renew(connection, [claim for child in awake if (claim := child.claim)], self._lease)
-            taken = [
+            requeued = [
                 job
-                for worker, crash in {**self._gone, **silent}.items()
+                for worker, crash in {**self._dead, **paused}.items()
                 for job in queue.release(connection, worker, crash)
             ]
-            # While we could not write, nor could the others: they get one lease in which to renew theirs.
-            if monotonic() - self._unbroken_since >= self._lease:
-                taken += queue.expire(connection)
-        self._gone.clear()
-        self._last, self._news = monotonic(), False
-        for job in taken:
+            # An outage of the database stopped all renewals, so after one, others get a full lease to renew theirs.
+            if monotonic() - self._connected_since >= self._lease:
+                requeued += queue.expire(connection)
+        self._dead.clear()
+        self._last, self._changed = monotonic(), False
+        for job in requeued:
             log.warning("%s lost its worker", job)

@@ -1,4 +1,4 @@
-"""A process that must not outlive its parent, which holds the other end of its stdin."""
+"""Ends a process when its parent dies. The parent holds the other end of its stdin, so that closes then."""
 
 import ctypes
 import os

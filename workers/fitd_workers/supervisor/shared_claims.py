@@ -1,4 +1,4 @@
-"""Memory that a supervisor shares with its children, so that neither ever waits for the other."""
+"""Which job each worker process is running, in memory shared with the supervisor, so that neither waits on a lock."""
 
 import mmap
 import os
@@ -8,8 +8,10 @@ from typing import Self
 
 from fitd.store.queue import Claim
 
-_SEAT = struct.Struct("32sI")  # after one byte that is 1 while the worker is busy: its job and attempt
-_WIDTH = 64  # bytes a seat; the first is the supervisor's
+# A worker's slot holds one byte that is 1 while it is busy, then its job's id and attempt.
+# One more slot comes first. Its first byte counts the busy workers of other supervisors on this machine.
+_CLAIM = struct.Struct("32sI")
+_SLOT_BYTES = 64
 
 
 class SharedClaims:
@@ -18,9 +20,9 @@ class SharedClaims:
         self._memory = mmap.mmap(descriptor, 0)
 
     @classmethod
-    def create(cls, seats: int) -> Self:
+    def create(cls, slots: int) -> Self:
         with tempfile.TemporaryFile() as file:
-            file.write(bytes(_WIDTH * (seats + 1)))
+            file.write(bytes(_SLOT_BYTES * (slots + 1)))
             file.flush()
             return cls(os.dup(file.fileno()))
 
@@ -28,17 +30,17 @@ class SharedClaims:
         self._memory.close()
         os.close(self.descriptor)
 
-    def set_claim(self, seat: int, claim: Claim | None) -> None:
-        start = _WIDTH * (seat + 1)
+    def set_claim(self, slot: int, claim: Claim | None) -> None:
+        start = _SLOT_BYTES * (slot + 1)
         self._memory[start] = 0
         if claim:
-            _SEAT.pack_into(self._memory, start + 1, claim.job.encode(), claim.attempt)
+            _CLAIM.pack_into(self._memory, start + 1, claim.job.encode(), claim.attempt)
             self._memory[start] = 1
 
-    def claim(self, seat: int) -> Claim | None:
+    def claim(self, slot: int) -> Claim | None:
         """A read that races with `set_claim` may mix two claims. That matches no job, and the next read is right."""
-        start = _WIDTH * (seat + 1)
-        job, attempt = _SEAT.unpack_from(self._memory, start + 1)
+        start = _SLOT_BYTES * (slot + 1)
+        job, attempt = _CLAIM.unpack_from(self._memory, start + 1)
         return Claim(job.rstrip(b"\0").decode(), attempt) if self._memory[start] else None
 
     def set_busy_elsewhere(self, workers: int) -> None:
@@ -47,4 +49,4 @@ class SharedClaims:
 
     def busy(self) -> int:
         """How many workers are running a job on this machine."""
-        return sum(self._memory[::_WIDTH])
+        return sum(self._memory[::_SLOT_BYTES])

@@ -1,4 +1,4 @@
-"""What `fitd worker --ray` is asked to do. All of it is checked before Ray is loaded."""
+"""The options of `fitd worker --ray`. All of them are checked before Ray is loaded."""
 
 import os
 import re
@@ -12,12 +12,12 @@ _TASKS_GPU = "cuda:0"  # Ray shows a task only the GPU that it has a share of.
 
 
 @dataclass(frozen=True)
-class Request:
+class RayOptions:
     address: str
     device: str
-    most: int  # tasks on CPUs, and as many on GPUs: those that wait for a GPU must not keep out the others
-    cpus: int  # for each task, as is the next
-    gpus: float
+    max_tasks: int  # on CPUs, and as many again on GPUs, so that tasks that wait for a GPU do not block the others
+    cpus: int  # per task
+    gpus: float  # per GPU task
 
     def by_device(self, waiting: dict[bool, int]) -> dict[str, int]:
         """The jobs for each kind of task, from the counts by whether they need a GPU."""

@@ -1,54 +1,61 @@
-"""Keeps jobs safe whatever happens to the workers that run them, be those processes here or tasks on a cluster."""
+"""The supervisor loop that local processes and Ray tasks share: it keeps jobs safe when their workers die."""
 
 import logging
 import os
 import threading
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from itertools import count
 from multiprocessing.connection import wait
 from time import monotonic
 from typing import Generic, Self, TypeVar
 
 from fitd.runtime.settings import Settings
-from fitd.store import queue
+from fitd.store import cache, queue
+from fitd.store.blobs import collector
 from fitd.store.database import Database
 from fitd.store.database.outages import OUTAGES
-from fitd_workers.supervisor import janitor
-from fitd_workers.supervisor.heartbeat import Heartbeat, Supervised
+from fitd.store.queue import Claim
+from fitd.store.resources import idempotency
+from fitd_workers.supervisor.heartbeat import Heartbeat, WorkerHandle
 
 log = logging.getLogger("fitd.supervisor")
 
-LEAST_LIFE_SECONDS = 5.0  # A child that fails by itself sooner is replaced no sooner.
+RESTART_SECONDS = 5.0  # A child that fails is replaced no sooner than this after its start, to slow a crash loop.
 _TICK_SECONDS = 0.2
-_OBEY_SECONDS = 1.0  # for a child to let go of a cancelled job
+_CANCEL_SECONDS = 1.0  # for a child to stop work on a cancelled job
 _STOP_SECONDS = 5.0  # for a child to store a checkpoint; `docker stop` allows 10
+_ROUND_SECONDS = 1.0
+_ROUNDS_PER_CACHE_CLEAN = 5
+_ROUNDS_PER_KEY_EXPIRY = 60
+_BETWEEN_STEPS_SECONDS = 0.005  # so that other writers get the lock
+
+Handle = TypeVar("Handle", bound=WorkerHandle)
 
 
-Kind = TypeVar("Kind", bound=Supervised)
-
-
-class Supervision(ABC, Generic[Kind]):
-    """A context manager. With no workers it still takes jobs away from silent ones elsewhere, and frees space."""
+class BaseSupervisor(ABC, Generic[Handle]):
+    """A context manager. Even with no workers of its own, it requeues jobs whose leases expire, and frees space."""
 
     def __init__(self, settings: Settings) -> None:
         self._db = Database(settings)
         self._heartbeat = Heartbeat(self._db)
-        self._children: list[Kind] = []
+        self._children: list[Handle] = []
+        self._lapsed_since: dict[tuple[Handle, Claim], float] = {}  # for children still at work on a lapsed claim
         self._started, self._stopped = threading.Event(), threading.Event()
         self._interrupt, self._stop = os.pipe()
         self._thread = threading.Thread(target=self._run, name="fitd-supervisor", daemon=True)
-        self._janitor = threading.Thread(target=janitor.tidy, args=(self._db, self._stopped), daemon=True)
+        self._cleaner = threading.Thread(target=_free_space, args=(self._db, self._stopped), daemon=True)
 
     def __enter__(self) -> Self:
         self._thread.start()
-        self._janitor.start()
+        self._cleaner.start()
         self._started.wait()  # So that the first request finds the workers listed.
         return self
 
     def __exit__(self, *_: object) -> None:
         self.begin_stop()
         self._thread.join()
-        self._janitor.join()
+        self._cleaner.join()
         self._close()
         self._db.close()
         stop, self._stop = self._stop, -1
@@ -63,12 +70,12 @@ class Supervision(ABC, Generic[Kind]):
             child.ask_to_stop()
 
     def wait(self) -> None:
-        """Until a stop has begun."""
+        """Block until `begin_stop` is called."""
         wait([self._interrupt])
 
     @abstractmethod
     def _tick(self) -> None:
-        """Bury the dead, start children, beat when it is due, and check the claims."""
+        """Remove dead children, start new ones, send a heartbeat if one is due, and check the claims."""
 
     @abstractmethod
     def _close(self) -> None: ...
@@ -91,7 +98,7 @@ class Supervision(ABC, Generic[Kind]):
         self._stopped.set()
         self._stop_children()
 
-    def _bury_the_dead(self) -> list[Kind]:
+    def _remove_dead(self) -> list[Handle]:
         dead = [child for child in self._children if not child.is_alive()]
         for child in dead:
             if crash := child.crash():
@@ -101,18 +108,16 @@ class Supervision(ABC, Generic[Kind]):
         return dead
 
     def _check_claims(self) -> None:
-        """A child notices a cancel by itself, unless it is stuck in one long call."""
+        """Kill a child that goes on with a job that it has lost, as when it is stuck in one long library call."""
         claims = {child: claim for child in self._children if (claim := child.claim)}
         if not claims:
             return
         with self._db.read() as connection:
             held = queue.held(connection, claims.values())
-        for child, claim in claims.items():
-            if claim in held or child.paused_for():
-                child.lost = None
-            elif child.lost is None or child.lost[0] != claim:
-                child.lost = (claim, monotonic())
-            elif monotonic() - child.lost[1] >= _OBEY_SECONDS and child.claim == claim:
+        lapsed = [(child, claim) for child, claim in claims.items() if claim not in held and not child.paused_for()]
+        self._lapsed_since = {pair: self._lapsed_since.get(pair, monotonic()) for pair in lapsed}
+        for (child, claim), since in self._lapsed_since.items():
+            if monotonic() - since >= _CANCEL_SECONDS and child.claim == claim:
                 log.warning("Replacing %s, which has not let go of %s", child.worker.id, claim.job)
                 child.kill()
 
@@ -123,6 +128,26 @@ class Supervision(ABC, Generic[Kind]):
         for child in self._children:
             if not child.ends_within(max(deadline - monotonic(), 0)):
                 child.kill()
-        self._bury_the_dead()
-        with suppress(*OUTAGES):  # Then their leases run out.
+        self._remove_dead()
+        with suppress(*OUTAGES):  # If this fails, the jobs are requeued when their leases expire.
             self._heartbeat.beat([])
+
+
+def _free_space(db: Database, stop: threading.Event) -> None:
+    """Until `stop`, remove the cache files, blobs and idempotency keys that were deleted or have expired."""
+    for number in count(1):
+        if stop.wait(_ROUND_SECONDS):
+            return
+        try:
+            if number % _ROUNDS_PER_CACHE_CLEAN == 0:  # First, as it alone works on a full disk.
+                cache.clean(db)
+            for _ in collector.steps(db):
+                if stop.wait(_BETWEEN_STEPS_SECONDS):
+                    return
+            if number % _ROUNDS_PER_KEY_EXPIRY == 0:
+                with db.write() as connection:
+                    idempotency.forget_expired(connection)
+        except OUTAGES:
+            pass
+        except Exception:
+            logging.getLogger("fitd.janitor").exception("Freeing space failed")
