@@ -54,7 +54,7 @@ def missing_rows(values: Values) -> NDArray[np.bool_]:
 
 
 def median(values: Array) -> float:
-    """Reorders the values. `np.median` parts them at several places, which is several times slower than at one."""
+    """Reorders the values. `np.median` partitions at several positions, which is several times slower than at one."""
     middle = len(values) // 2
     values.partition(middle)
     return float(values[middle] if len(values) % 2 else values[:middle].max() / 2 + values[middle] / 2)

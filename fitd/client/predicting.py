@@ -14,7 +14,7 @@ from fitd.client import packing, tables
 from fitd.client.connection import Connection, Form, path
 from fitd.client.frames import Frame, Library, frame_of
 from fitd.columns import Array
-from fitd.data.parsing.names import bind
+from fitd.data.parsing.names import match_names
 from fitd.errors import Forbidden, InvalidInput, NotFound, listed
 from fitd.specs.base import Label, Notice
 from fitd.specs.model import Model
@@ -85,7 +85,7 @@ class Predictor:
         model = self._model(ref)
         named = tables.named_columns(data) if tables.has_names(data) else self._by_position(model, data)
         features = [feature.name for feature in model.features]
-        bound = bind(features, named)
+        bound = match_names(features, named)
         # With a column lacking, all are sent, so that the service can name the one that was meant.
         columns = tables.convert(
             {name: named[bound[name]] for name in features} if len(bound) == len(features) else named

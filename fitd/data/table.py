@@ -21,7 +21,7 @@ import orjson
 
 from fitd.columns import Array, Coded, Columns, Values
 from fitd.data import limits
-from fitd.data.parsing.names import absent, bind
+from fitd.data.parsing.names import match_names, missing_columns_error
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_label, as_value, as_written, recoded
 from fitd.data.parsing.words import Unreadable
 from fitd.errors import FitdError, InvalidInput, quoted
@@ -30,13 +30,13 @@ from fitd.specs.dataset import Column, ColumnSchema, Profile
 
 MAGIC = b"fitdtabl"
 VERSION = 1
-_NARROWED_ROWS = 128
+_NARROWED_ROWS = 128  # A shorter chunk is stored as it is.
 _POWERS = np.array([float(10**power) for power in range(10)])
 _DTYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f2", "<f4", "<f8")]
 
 
 class Table:
-    """Schemas may be another dataset's: a column is converted where that is exact, and refused otherwise."""
+    """The schemas asked for may be another dataset's. A column is then converted if that is exact, or refused."""
 
     def __init__(self, path: Path, profile: Profile) -> None:
         self._path = path
@@ -44,17 +44,19 @@ class Table:
         self._columns = {column.name: column for column in profile.columns}
 
     def read(self, schemas: Sequence[ColumnSchema]) -> Columns:
-        pairs = self._bind(schemas)
+        pairs = self._match(schemas)
         with open_table(self._path) as file:
             groups = range(len(file.group_rows))
-            return {schema.name: self._converted(file.read(own, groups), own, schema) for own, schema in pairs}
+            return {schema.name: self._converted(file.read(stored, groups), stored, schema) for stored, schema in pairs}
 
     def batches(self, schemas: Sequence[ColumnSchema]) -> Iterator[Columns]:
-        """In order, some MB each."""
-        pairs = self._bind(schemas)
+        """All rows in order, a few megabytes at a time."""
+        pairs = self._match(schemas)
         with open_table(self._path) as file:
             for group in range(len(file.group_rows)):
-                yield {schema.name: self._converted(file.read(own, [group]), own, schema) for own, schema in pairs}
+                yield {
+                    schema.name: self._converted(file.read(stored, [group]), stored, schema) for stored, schema in pairs
+                }
 
     def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
         end = min(offset + limit, self._rows)
@@ -67,48 +69,48 @@ class Table:
                 start = stop - size
                 if max(start, offset) < min(stop, end):
                     window = slice(max(offset - start, 0), end - start)
-                    cells = [_as_json(own, file.read(own, [group])[window]) for own in self._columns.values()]
+                    cells = [_as_json(stored, file.read(stored, [group])[window]) for stored in self._columns.values()]
                     rows += [dict(zip(self._columns, row, strict=True)) for row in zip(*cells, strict=True)]
         return rows
 
-    def _bind(self, schemas: Sequence[ColumnSchema]) -> list[tuple[Column, ColumnSchema]]:
+    def _match(self, schemas: Sequence[ColumnSchema]) -> list[tuple[Column, ColumnSchema]]:
         names = [schema.name for schema in schemas]
-        bound = bind(names, self._columns)
-        if lacking := [name for name in names if name not in bound]:
-            raise absent("The dataset", lacking, self._columns.keys() - bound.values())
-        return [(self._columns[bound[schema.name]], schema) for schema in schemas]
+        matched = match_names(names, self._columns)
+        if lacking := [name for name in names if name not in matched]:
+            raise missing_columns_error("The dataset", lacking, self._columns.keys() - matched.values())
+        return [(self._columns[matched[schema.name]], schema) for schema in schemas]
 
-    def _converted(self, values: Values, own: Column, schema: ColumnSchema) -> Values:
-        if (own.type, own.shape, own.reading) == (schema.type, schema.shape, schema.reading):
+    def _converted(self, values: Values, stored: Column, schema: ColumnSchema) -> Values:
+        if (stored.type, stored.shape, stored.reading) == (schema.type, schema.shape, schema.reading):
             return values
         reader = CellReader(schema)
-        if own.missing == self._rows:
+        if stored.missing == self._rows:
             return _from_cells(reader, np.zeros(len(values), np.intp), [None])
         if isinstance(values, Coded):
             return _from_cells(reader, values.codes, values.levels)
-        unit, wanted_unit = own.reading.unit, schema.reading.unit
+        unit, wanted_unit = stored.reading.unit, schema.reading.unit
         if unit and wanted_unit and unit != wanted_unit:
             raise _mismatch(schema, f"its numbers are in {quoted(unit)}, not in {quoted(wanted_unit)}")
-        if {own.reading.white, schema.reading.white} == {1, 255}:
-            raise _mismatch(schema, f"its values go up to {own.reading.white:g}, not to {schema.reading.white:g}")
+        if {stored.reading.white, schema.reading.white} == {1, 255}:
+            raise _mismatch(schema, f"its values go up to {stored.reading.white:g}, not to {schema.reading.white:g}")
         if schema.type == "array":
             try:
                 return reader.arrays(values)
             except Unreadable as why:
                 raise _mismatch(schema, f"each value {why}") from None
-        if own.type == schema.type or (own.type, schema.type) == ("boolean", "number"):
+        if stored.type == schema.type or (stored.type, schema.type) == ("boolean", "number"):
             return np.where(np.isin(values, reader.missing_numbers), np.nan, values)
-        if own.type == "array" or (own.type == "datetime" and schema.type not in CODED_TYPES):
-            raise _mismatch(schema, f"its type is {own.type}")
+        if stored.type == "array" or (stored.type == "datetime" and schema.type not in CODED_TYPES):
+            raise _mismatch(schema, f"its type is {stored.type}")
         distinct, codes = np.unique(values, return_inverse=True)
-        labels = [None if math.isnan(value) else as_value(own, value) for value in distinct.tolist()]
+        labels = [None if math.isnan(value) else as_value(stored, value) for value in distinct.tolist()]
         if schema.type in CODED_TYPES:
-            labels = [label if label is None else as_written(own, label) for label in labels]
+            labels = [label if label is None else as_written(stored, label) for label in labels]
         return _from_cells(reader, codes, labels)
 
 
 def _from_cells(reader: CellReader, codes: Any, cells: Sequence[object]) -> Values:
-    """`codes` point into `cells`; -1 is missing."""
+    """Parses the distinct `cells` under another schema. `codes` is each row's index into them, or -1 if missing."""
     kind = reader.schema.type
     read = reader.level if kind in CODED_TYPES else reader.array if kind == "array" else reader.number
     results: list[Any] = []
@@ -158,11 +160,11 @@ def save_table(path: Path, groups: Iterator[Columns], on_growth: Callable[[int],
 
 
 def _narrowed(values: Array) -> tuple[Array, int]:
-    """Numbers with few digits as small integers, and their decimals; only if that gives back each of them exactly."""
+    """Scales numbers to small integers where that is lossless: 1.25 becomes 125, with 2 for its decimals."""
     if values.ndim > 1:  # Arrays are read back in their own dtype.
         return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("<"), copy=False), 0
     largest = float(np.abs(values).max()) if len(values) >= _NARROWED_ROWS else math.nan
-    if largest < 1 << 31:  # and not NaN
+    if largest < 1 << 31:  # False for NaN too
         probe = values[:16, None]
         decimals = int((np.rint(probe * _POWERS) / _POWERS == probe).all(axis=0).argmax())
         scaled = np.rint(values * _POWERS[decimals])
@@ -174,7 +176,7 @@ def _narrowed(values: Array) -> tuple[Array, int]:
 
 
 class TableFile:
-    """Reads into the arrays that it returns: mapped pages would count against a worker's memory limit."""
+    """The open file. It is not memory-mapped, since mapped pages would count against a worker's memory limit."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -187,7 +189,7 @@ class TableFile:
         self.group_rows: list[int] = footer["rows"]
         self._positions = {name: at for at, name in enumerate(footer["names"])}
         self._index = np.empty((len(self.group_rows), len(self._positions), 4), "<i8")
-        self._fill(self._index, footer["index"])
+        self._read_into(self._index, footer["index"])
 
     def read(self, schema: ColumnSchema, groups: Sequence[int]) -> Values:
         """A column, as it was stored, in these groups of rows."""
@@ -204,19 +206,19 @@ class TableFile:
             part = values[start : start + size]
             start += size
             if _DTYPES[code] == dtype:
-                self._fill(part, offset)
+                self._read_into(part, offset)
             else:
-                part[:] = self._fill(np.empty(part.shape, _DTYPES[code]), offset)
+                part[:] = self._read_into(np.empty(part.shape, _DTYPES[code]), offset)
             if decimals:
                 part /= _POWERS[decimals]
             if levels_length:
-                own = orjson.loads(self._file.read(levels_length))
+                stored = orjson.loads(self._file.read(levels_length))
                 if len(groups) == 1:
-                    return Coded(values, own)
-                part[:] = np.array([*(levels.setdefault(level, len(levels)) for level in own), -1])[part]
+                    return Coded(values, stored)
+                part[:] = np.array([*(levels.setdefault(level, len(levels)) for level in stored), -1])[part]
         return Coded(values, list(levels)) if is_coded else values
 
-    def _fill(self, values: Array, offset: int) -> Array:
+    def _read_into(self, values: Array, offset: int) -> Array:
         self._file.seek(offset)
         if self._file.readinto(values.reshape(-1).data) != values.nbytes:  # type: ignore[attr-defined]
             raise FitdError("The dataset's file is cut short.")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitd.data.parsing.dates import moments, read_date
+from fitd.data.parsing.dates import read_date, timestamps
 from fitd.data.parsing.flat_rows import FlatRows
 from fitd.data.parsing.json_values import load_json
 from fitd.data.parsing.numbers import read_number
@@ -85,7 +85,7 @@ def test_so_is_a_name_that_json_escapes():
 @given(st.datetimes(), st.sampled_from([10, 16, 19]), st.sampled_from("T "), st.booleans())
 def test_an_iso_moment_means_what_the_grammar_says(moment: datetime, length, gap, in_utc):
     text = moment.isoformat(gap)[:length] + "Z" * (in_utc and length > 10)
-    assert {None: read_date(text, Reading())} == moments(text)
+    assert {None: read_date(text, Reading())} == timestamps(text)
 
 
 def test_a_day_that_does_not_exist_is_refused():

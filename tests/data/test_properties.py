@@ -98,10 +98,10 @@ def one_by_one(reader, cell):
 
 def assert_agree(cells, schema):
     reader = CellReader(schema)
-    values, strays = cast(from_strings(cells), reader)
-    expected, is_stray = zip(*(one_by_one(reader, cell) for cell in cells), strict=True)
+    values, invalid = cast(from_strings(cells), reader)
+    expected, is_invalid = zip(*(one_by_one(reader, cell) for cell in cells), strict=True)
     np.testing.assert_array_equal(values, expected)
-    assert strays.rows == np.flatnonzero(is_stray).tolist()
+    assert invalid.rows == np.flatnonzero(is_invalid).tolist()
 
 
 @settings(max_examples=300)

@@ -1,7 +1,7 @@
-"""The one path from a source's cells to typed batches, for uploads and for files to score.
+"""Converts a reader's batches to typed columns, for uploads and for files to score.
 
-Types are decided on the whole column. A pass gathers evidence while it converts with what the first batch suggests;
-only if the whole file says otherwise is there a second pass.
+A type is inferred from the whole column. The first pass gathers evidence while it converts with the types that the
+first batch suggests. Only if the whole file gives other types is there a second pass.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,81 +11,83 @@ from typing import TypeVar
 from fitd.columns import Columns
 from fitd.data import limits
 from fitd.data.inference.evidence import Evidence
-from fitd.data.inference.schema import Habits, decide_schema, decide_type
+from fitd.data.inference.schema import FileConventions, infer_schema, infer_type
 from fitd.data.parsing.cells import cast, empty
-from fitd.data.parsing.names import absent, bind
+from fitd.data.parsing.names import match_names, missing_columns_error
 from fitd.data.parsing.values import CellReader, bad_cell
 from fitd.data.readers.base import Batch, TableReader
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.specs.dataset import ColumnSchema, ColumnType, DatasetOptions, DecimalMark
 
 Result = TypeVar("Result")
-_SHOWN_STRAYS = 5
+_EXAMPLES = 5
 
 
 @dataclass
-class StrayReport:
-    why: str  # of the first
+class InvalidCellReport:
+    """A column's invalid cells in the whole file."""
+
+    why: str  # what is wrong with the first
     count: int = 0
-    examples: list[tuple[str, object]] = field(default_factory=list)  # the place and the cell
+    examples: list[tuple[str, object]] = field(default_factory=list)  # where a cell is, and the cell
 
 
 @dataclass(frozen=True)
 class ConversionPlan:
-    schemas: dict[str, ColumnSchema]  # by the file's name of the column; a schema has the name that `like` gives it
+    schemas: dict[str, ColumnSchema]  # keyed by the name in the file; `schema.name` is the name in `like`
     decimal: DecimalMark | None  # of the file as a whole
     scalar_columns: list[str]  # all the file's columns that are not arrays
 
 
-class _Revised(Exception):
-    """The whole file asks for another plan than its first batch did."""
+class _PlanChanged(Exception):
+    """The whole file needs a different plan from the one that its first batch suggested."""
 
 
 class Converter:
-    """With `scoring`, only the columns of `like` are converted, and a stray cell is refused."""
+    """With `scoring`, only the columns of `like` are converted, and an invalid cell is an error."""
 
     def __init__(
-        self, source: TableReader, options: DatasetOptions, like: Sequence[ColumnSchema] = (), *, scoring: bool = False
+        self, reader: TableReader, options: DatasetOptions, like: Sequence[ColumnSchema] = (), *, scoring: bool = False
     ) -> None:
-        self._source, self._options, self._like, self._scoring = source, options, like, scoring
+        self._reader, self._options, self._like, self._scoring = reader, options, like, scoring
         self.evidence: dict[str, Evidence] = {}
         self.plan = ConversionPlan({}, None, [])
         self.rows = 0
-        self.strays: dict[str, StrayReport] = {}
+        self.invalid_cells: dict[str, InvalidCellReport] = {}
 
     def feed(self, consume: Callable[[Iterator[tuple[Batch, Columns]]], Result]) -> Result:
-        """`consume` may be cut short by an exception and called once more, and must then start afresh."""
+        """Passes the batches to `consume`. For a second pass it is interrupted and called again, and starts afresh."""
         try:
             return consume(self._first_pass())
-        except _Revised:
-            self.strays = {}
-            return consume((batch, self._convert(batch)) for batch in self._source.batches())
+        except _PlanChanged:
+            self.invalid_cells = {}
+            return consume((batch, self._convert(batch)) for batch in self._reader.batches())
 
     def _first_pass(self) -> Iterator[tuple[Batch, Columns]]:
-        is_on_track = True
-        for batch in self._source.batches():
+        is_converting = True
+        for batch in self._reader.batches():
             is_first = not self.rows
-            self._gather(batch)
-            if is_on_track:
+            self._add_evidence(batch)
+            if is_converting:
                 try:
                     if is_first:
-                        self.plan = self._decide()
+                        self.plan = self._infer_plan()
                     columns = self._convert(batch)
                 except InvalidInput:
-                    is_on_track = False  # Later rows may settle it; if not, the refusal comes again below.
+                    is_converting = False  # Later rows may resolve it. If not, the same error is raised at the end.
                 else:
                     yield batch, columns
                     if is_first:
                         first_rows = self.rows
         if not self.rows:
             raise InvalidInput("The file has no rows of data.", code="no_rows")
-        if is_on_track and self.rows == first_rows:
+        if is_converting and self.rows == first_rows:
             return
-        tried, self.plan = self.plan, self._decide()
-        if not is_on_track or tried.schemas != self.plan.schemas or (self._scoring and tried != self.plan):
-            raise _Revised
+        tried, self.plan = self.plan, self._infer_plan()
+        if not is_converting or tried.schemas != self.plan.schemas or (self._scoring and tried != self.plan):
+            raise _PlanChanged
 
-    def _gather(self, batch: Batch) -> None:
+    def _add_evidence(self, batch: Batch) -> None:
         self.rows += batch.rows
         for name, cells in batch.columns.items():
             if name not in self.evidence:
@@ -94,19 +96,17 @@ class Converter:
         limits.check_count("columns", len(self.evidence), limits.COLUMNS)
         limits.check_count("cells", self.rows * len(self.evidence), limits.CELLS)
 
-    def _decide(self) -> ConversionPlan:
+    def _infer_plan(self) -> ConversionPlan:
         if not self.evidence:
             raise InvalidInput("The file has no columns.", code="no_rows")
-        like = self._bind_like()
-        types = {name: decide_type(seen) for name, seen in self.evidence.items()}
-        types |= self._source.types
+        like = self._match_like()
+        types = {name: infer_type(seen) for name, seen in self.evidence.items()}
+        types |= self._reader.types
         types |= self._given_types(like)
         types |= {name: schema.type for name, schema in like.items()}
-        habits = Habits.of(self.evidence, types, self._source.delimiter)
+        conventions = FileConventions.of(self.evidence, types, self._reader.delimiter)
         schemas = {
-            name: decide_schema(
-                like[name].name if name in like else name, types[name], seen, habits, self._options, like.get(name)
-            )
+            name: infer_schema(name, types[name], seen, conventions, self._options, like.get(name))
             for name, seen in self.evidence.items()
             if name in like or not self._scoring
         }
@@ -115,18 +115,18 @@ class Converter:
             for name, one in schemas.items()
             if self.evidence[name].ambiguous and one.type == "number"
         }
-        decimal = self._options.decimal or habits.decimal or (marks.pop() if len(marks) == 1 else None)
+        decimal = self._options.decimal or conventions.decimal or (marks.pop() if len(marks) == 1 else None)
         return ConversionPlan(schemas, decimal, [name for name, seen in self.evidence.items() if not seen.shapes])
 
-    def _bind_like(self) -> dict[str, ColumnSchema]:
-        bound = bind([schema.name for schema in self._like], self.evidence)
+    def _match_like(self) -> dict[str, ColumnSchema]:
+        matched = match_names([schema.name for schema in self._like], self.evidence)
         arrays = [name for name, seen in self.evidence.items() if seen.shapes]
-        if self._scoring and not bound and len(arrays) == 1 and [schema.type for schema in self._like] == ["array"]:
-            return {arrays[0]: self._like[0]}  # A picture or a bare array has no name that means anything.
-        lacking = [schema.name for schema in self._like if schema.name not in bound]
-        if lacking and (self._scoring or not bound):
-            raise absent("The file", lacking, self.evidence.keys() - bound.values())
-        return {bound[schema.name]: schema for schema in self._like if schema.name in bound}
+        if self._scoring and not matched and len(arrays) == 1 and [schema.type for schema in self._like] == ["array"]:
+            return {arrays[0]: self._like[0]}  # A picture or a .npy file has no column name to match.
+        lacking = [schema.name for schema in self._like if schema.name not in matched]
+        if lacking and (self._scoring or not matched):
+            raise missing_columns_error("The file", lacking, self.evidence.keys() - matched.values())
+        return {matched[schema.name]: schema for schema in self._like if schema.name in matched}
 
     def _given_types(self, like: Mapping[str, ColumnSchema]) -> dict[str, ColumnType]:
         for name, kind in self._options.types.items():
@@ -144,12 +144,12 @@ class Converter:
         columns = {}
         for name, schema in self.plan.schemas.items():
             cells = batch.columns[name] if name in batch.columns else empty(batch.rows)
-            columns[schema.name], strays = cast(cells, CellReader(schema))
-            if strays.rows:
+            columns[schema.name], invalid = cast(cells, CellReader(schema))
+            if invalid.rows:
                 if self._scoring:
-                    raise bad_cell(batch.place(strays.rows[0]), name, cells.at(strays.rows[0]), strays.why)
-                report = self.strays.setdefault(name, StrayReport(strays.why))
-                report.count += len(strays.rows)
-                shown = strays.rows[: _SHOWN_STRAYS - len(report.examples)]
+                    raise bad_cell(batch.place(invalid.rows[0]), name, cells.at(invalid.rows[0]), invalid.why)
+                report = self.invalid_cells.setdefault(name, InvalidCellReport(invalid.why))
+                report.count += len(invalid.rows)
+                shown = invalid.rows[: _EXAMPLES - len(report.examples)]
                 report.examples += [(batch.place(row), cells.at(row)) for row in shown]
         return columns

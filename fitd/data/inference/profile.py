@@ -13,15 +13,15 @@ from fitd.columns import Array, Coded, Values, median
 from fitd.data.parsing.dates import iso
 from fitd.data.parsing.names import default_name
 from fitd.data.parsing.values import CODED_TYPES, as_label
-from fitd.data.parsing.vectorized import uses
+from fitd.data.parsing.vectorized import level_counts
 from fitd.data.table import TableFile
 from fitd.specs.base import Label
 from fitd.specs.dataset import LISTED_TEXT, LISTED_VALUES, Column, ColumnSchema, ValueCount
 
-_SLAB_CELLS = 1 << 20
-_SHORT_ROWS = 300  # Up to here, counting each value is sooner than the calls that a sketch takes.
+_CHUNK_CELLS = 1 << 20
+_SHORT_ROWS = 300  # Up to here, a Counter is faster than the NumPy calls of a `DistinctCount`.
 _MEDIAN_ROWS = 12_000_000  # Beyond this, the median is that of evenly spaced rows.
-_SKETCH = 1 << 14  # Beyond so many levels, the counts of the commonest are lower bounds too.
+_SKETCH_SIZE = 1 << 14  # Beyond so many distinct values, their number is an estimate and their counts are lower bounds.
 Role = Literal["identifier", "counter"]
 _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "pk", "identifier"}
 _NUMBERING_WORDS = {"row", "rownames", "rownum", "rowid", "index", "idx", "no", "nr", "num", "number", "serial", "sno"}
@@ -33,25 +33,25 @@ _MEASURE_WORD = re.compile(
 
 
 class DistinctCount:
-    """Keeps the smallest hashes: exact up to 16,384 values, and within about 1% beyond."""
+    """A k-minimum-values sketch: exact up to 16,384 values, and within about 1% beyond."""
 
     def __init__(self) -> None:
         self._smallest = np.empty(0, np.uint64)
 
     def add(self, keys: Array) -> None:
-        held = [self._smallest]
-        for start in range(0, len(keys), 2 * _SKETCH):  # few enough for the cache
-            hashes = _hashed(keys[start : start + 2 * _SKETCH])
-            held.append(hashes[hashes < self._smallest[-1]] if len(self._smallest) == _SKETCH else hashes)
-            if sum(map(len, held)) > 2 * _SKETCH or start + 2 * _SKETCH >= len(keys):
-                merged = np.sort(np.concatenate(held))
-                self._smallest = merged[np.append(True, merged[1:] != merged[:-1])][:_SKETCH]
-                held = [self._smallest]
+        pieces = [self._smallest]
+        for start in range(0, len(keys), 2 * _SKETCH_SIZE):  # Pieces of this size fit the CPU cache.
+            hashes = _hashed(keys[start : start + 2 * _SKETCH_SIZE])
+            pieces.append(hashes[hashes < self._smallest[-1]] if len(self._smallest) == _SKETCH_SIZE else hashes)
+            if sum(map(len, pieces)) > 2 * _SKETCH_SIZE or start + 2 * _SKETCH_SIZE >= len(keys):
+                merged = np.sort(np.concatenate(pieces))
+                self._smallest = merged[np.append(True, merged[1:] != merged[:-1])][:_SKETCH_SIZE]
+                pieces = [self._smallest]
 
     def count(self, at_most: int) -> int:
-        if len(self._smallest) < _SKETCH:
+        if len(self._smallest) < _SKETCH_SIZE:
             return len(self._smallest)
-        return min(at_most, round((_SKETCH - 1) * 2**64 / int(self._smallest[-1])))
+        return min(at_most, round((_SKETCH_SIZE - 1) * 2**64 / int(self._smallest[-1])))
 
 
 def _hashed(keys: Array) -> Array:
@@ -64,34 +64,33 @@ def _hashed(keys: Array) -> Array:
 
 def profile_column(file: TableFile, schema: ColumnSchema, *, position: int, width: int, is_fixed: bool) -> Column:
     """`is_fixed`: the type was given, so categories do not become text however many they are."""
-    column = Column(**dict(schema), missing=0)
-    rows, slabs = sum(file.group_rows), _slabs(file, schema)
+    rows, chunks = sum(file.group_rows), _chunks(file, schema)
     if schema.type in CODED_TYPES:
-        _describe_levels(column, slabs, rows, is_fixed)
-    elif schema.type == "array":
-        _describe_arrays(column, slabs)
-    else:
-        counts_up = _describe_numbers(column, slabs, rows)
-        column.role = number_role(column, rows, counts_up=counts_up, position=position, width=width)
+        return _describe_levels(schema, chunks, rows, is_fixed)
+    if schema.type == "array":
+        return _describe_arrays(schema, chunks)
+    column, counts_up = _describe_numbers(schema, chunks, rows)
+    column.role = _number_role(column, rows, counts_up=counts_up, position=position, width=width)
     return column
 
 
-def _slabs(file: TableFile, schema: ColumnSchema) -> Iterator[Values]:
-    most = 1 if schema.type in CODED_TYPES else _SLAB_CELLS // math.prod(schema.shape or ())
+def _chunks(file: TableFile, schema: ColumnSchema) -> Iterator[Values]:
+    most = 1 if schema.type in CODED_TYPES else _CHUNK_CELLS // math.prod(schema.shape or ())
     step = max(1, most // max(file.group_rows))
     groups = range(len(file.group_rows))
     return (file.read(schema, groups[start : start + step]) for start in groups[::step])
 
 
-def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> bool:
-    """Returns whether each row's number is one more than the last."""
-    sketch, counts, sample, shares = DistinctCount(), Counter[Label](), list[Array](), []
+def _describe_numbers(schema: ColumnSchema, chunks: Iterator[Values], rows: int) -> tuple[Column, bool]:
+    """Also returns whether each row's number is one more than that of the row above."""
+    column = Column(**dict(schema), missing=0)
+    sketch, counts, sample, partial_means = DistinctCount(), Counter[Label](), list[Array](), []
     low, high, whole, counts_up = math.inf, -math.inf, True, True
-    for values in slabs:
+    for values in chunks:
         assert not isinstance(values, Coded)
-        if gaps := int(np.count_nonzero(is_gap := np.isnan(values))):
-            column.missing += gaps
-            values = values[~is_gap]
+        if missing := int(np.count_nonzero(is_nan := np.isnan(values))):
+            column.missing += missing
+            values = values[~is_nan]
         if not len(values):
             continue
         whole = whole and values[0].is_integer() and bool((values == np.rint(values)).all())
@@ -99,7 +98,7 @@ def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> boo
         counts_up = counts_up and bool((values[1:] == values[:-1] + 1).all())
         low, high = min(low, float(values.min())), max(high, float(values.max()))
         scale = 1.0 if max(-low, high) < 1e290 else float(rows)  # so that the sum cannot overflow
-        shares.append(float((values if scale == 1 else values / scale).sum()) / rows * scale)
+        partial_means.append(float((values if scale == 1 else values / scale).sum()) / rows * scale)
         if rows <= _SHORT_ROWS:
             counts.update(values.tolist())
         else:
@@ -110,35 +109,36 @@ def _describe_numbers(column: Column, slabs: Iterator[Values], rows: int) -> boo
     present = rows - column.missing
     column.distinct = len(counts) if rows <= _SHORT_ROWS else sketch.count(present)
     if not present:
-        return False
+        return column, False
     if column.type == "datetime":
         column.min, column.max = iso(low), iso(high)
-        return False
-    column.mean = min(max(sum(shares) * (rows / present), low), high)
+        return column, False
+    column.mean = min(max(sum(partial_means) * (rows / present), low), high)
     if column.distinct <= LISTED_VALUES and (whole or column.distinct < max(present, 3)):
-        column.values = _commonest(column, Counter(dict(sorted(counts.items()))))
+        column.values = _most_common(column, Counter(dict(sorted(counts.items()))))
     if column.type == "number":
         column.min, column.max, column.whole = low, high, bool(whole)
         column.median = median(sample[0] if len(sample) == 1 else np.concatenate(sample))
-    return bool(counts_up) and present == rows
+    return column, bool(counts_up) and present == rows
 
 
-def _describe_levels(column: Column, slabs: Iterator[Values], rows: int, is_fixed: bool) -> None:
+def _describe_levels(schema: ColumnSchema, chunks: Iterator[Values], rows: int, is_fixed: bool) -> Column:
+    column = Column(**dict(schema), missing=0)
     sketch, counts, is_exact = DistinctCount(), Counter[Label](), True
-    for values in slabs:
+    for values in chunks:
         assert isinstance(values, Coded)
         column.missing += int(np.count_nonzero(values.codes < 0))
-        levels, used = cast("Sequence[str]", values.levels), uses(values.codes, len(values.levels))
+        levels, used = cast("Sequence[str]", values.levels), level_counts(values.codes, len(values.levels))
         sketch.add(np.fromiter(map(zlib.crc32, map(str.encode, levels)), np.uint64, len(levels)))
-        is_exact = is_exact and sketch.count(rows) < _SKETCH and max(map(len, levels), default=0) <= LISTED_TEXT
+        is_exact = is_exact and sketch.count(rows) < _SKETCH_SIZE and max(map(len, levels), default=0) <= LISTED_TEXT
         chosen = np.arange(len(levels)) if is_exact else np.argsort(-used, kind="stable")[:1000]
         for at, count in zip(chosen.tolist(), used[chosen].tolist(), strict=True):
             counts[levels[at][:LISTED_TEXT]] += count
-        if len(counts) > 2 * _SKETCH:
-            counts = Counter(dict(counts.most_common(_SKETCH)))
+        if len(counts) > 2 * _SKETCH_SIZE:
+            counts = Counter(dict(counts.most_common(_SKETCH_SIZE)))
     present = rows - column.missing
     column.distinct = len(counts) if is_exact else sketch.count(present)
-    column.values = _commonest(column, counts)
+    column.values = _most_common(column, counts)
     is_text, column.role = text_role(column, present, [str(level) for level, _ in counts.most_common(200)])
     if is_text and not is_fixed:
         column.type = "text"
@@ -146,29 +146,33 @@ def _describe_levels(column: Column, slabs: Iterator[Values], rows: int, is_fixe
         column.values = None
     else:
         column.role = None
+    return column
 
 
-def _commonest(column: Column, counts: Counter[Label]) -> list[ValueCount]:
+def _most_common(column: Column, counts: Counter[Label]) -> list[ValueCount]:
     return [
         ValueCount(value=as_label(column, value), count=count) for value, count in counts.most_common(LISTED_VALUES)
     ]
 
 
-def _describe_arrays(column: Column, slabs: Iterator[Values]) -> None:
+def _describe_arrays(schema: ColumnSchema, chunks: Iterator[Values]) -> Column:
+    column = Column(**dict(schema), missing=0)
     low, high, whole = math.inf, -math.inf, True
-    for values in slabs:
+    for values in chunks:
         assert not isinstance(values, Coded)
         if values.dtype.kind == "f":
-            is_gap = np.isnan(values)
-            column.missing += int(is_gap.reshape(len(values), -1).all(axis=1).sum())
-            values = values[~is_gap] if is_gap.any() else values
+            is_nan = np.isnan(values)
+            column.missing += int(is_nan.reshape(len(values), -1).all(axis=1).sum())
+            values = values[~is_nan] if is_nan.any() else values
             whole = whole and bool((values == np.rint(values)).all())
         if values.size:
             low, high = min(low, float(values.min())), max(high, float(values.max()))
     if low <= high:
         column.min, column.max, column.whole = low, high, whole
         if column.reading.white is None and low >= 0:
-            column.reading.white = 1.0 if high <= 1 else 255.0 if whole and 127 < high <= 255 else None
+            white = 1.0 if high <= 1 else 255.0 if whole and 127 < high <= 255 else None
+            column.reading = column.reading.model_copy(update={"white": white})
+    return column
 
 
 def _words(name: str) -> list[str]:
@@ -181,7 +185,7 @@ def _is_id_name(name: str) -> bool:
     return bool(words) and (words[0] in _ID_WORDS or words[-1] in _ID_WORDS)
 
 
-def number_role(column: Column, rows: int, *, counts_up: bool, position: int, width: int) -> Role | None:
+def _number_role(column: Column, rows: int, *, counts_up: bool, position: int, width: int) -> Role | None:
     """`position` is the column's among the table's `width` columns."""
     if column.type != "number" or not column.whole or rows < 3:
         return None
@@ -191,7 +195,7 @@ def number_role(column: Column, rows: int, *, counts_up: bool, position: int, wi
 
 
 def _is_counter(column: Column, rows: int, position: int, width: int) -> bool:
-    """Of a column that rises by 1 in each row, as a year or a dose may too."""
+    """For a column that rises by 1 in each row. A year or a dose may do so too, so in doubt it is no counter."""
     name, words = column.name, _words(column.name)
     if any(map(_MEASURE_WORD.fullmatch, words)):
         return False
@@ -208,7 +212,7 @@ def _is_counter(column: Column, rows: int, position: int, width: int) -> bool:
 
 
 def text_role(column: Column, present: int, examples: Sequence[str]) -> tuple[bool, Role | None]:
-    """Whether strings are text rather than categories, and whether they name their rows."""
+    """Whether strings are free text rather than categories, and the role of a text that identifies its row."""
     distinct = column.distinct or 0
     words = sum(example.count(" ") + 1 for example in examples) / max(len(examples), 1)
     is_named = _is_id_name(column.name)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Self
 
 from fitd.data.inference.evidence import Evidence
 from fitd.data.parsing.dates import ORDER_NAMES, order_of
@@ -16,7 +17,7 @@ from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable, tidy
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.dataset import LISTED_VALUES, ColumnSchema, ColumnType, DatasetOptions, DateOrder, DecimalMark, Reading
 
-STRAY_SHARE = 0.05
+_INVALID_SHARE = 0.05
 _MULTIPLIERS = {"k", "m", "b", "mn", "bn", "mio", "mrd", "thousand", "million", "billion", "lakh", "cr", "crore"}
 _COUNT = re.compile("0|[1-9][0-9]{0,14}")
 _REGIONS = {"EMEA", "APAC", "LATAM", "APJ", "EU"}
@@ -24,30 +25,30 @@ _OTHER_MARK: dict[str, DecimalMark] = {".": ",", ",": "."}
 
 
 @dataclass(frozen=True)
-class Habits:
-    """How the file as a whole is spelled, where its columns agree."""
+class FileConventions:
+    """How the whole file writes numbers and dates. A field is None unless the columns that show it agree."""
 
     delimiter: str | None
     decimal: DecimalMark | None
     date_order: DateOrder | None
 
     @classmethod
-    def of(cls, evidence: Mapping[str, Evidence], types: Mapping[str, ColumnType], delimiter: str | None) -> "Habits":
-        marks = {_own_decimal(evidence[name]) for name, kind in types.items() if kind == "number"} - {None}
-        orders = {_own_order(evidence[name]) for name, kind in types.items() if kind == "datetime"} - {None}
+    def of(cls, columns: Mapping[str, Evidence], types: Mapping[str, ColumnType], delimiter: str | None) -> Self:
+        marks = {_column_decimal(columns[name]) for name, kind in types.items() if kind == "number"} - {None}
+        orders = {_column_order(columns[name]) for name, kind in types.items() if kind == "datetime"} - {None}
         return cls(delimiter, marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None)
 
 
-def decide_type(seen: Evidence) -> ColumnType:
+def infer_type(seen: Evidence) -> ColumnType:
     kinds = seen.kinds
-    filled = kinds.total() - kinds["fault"]
+    filled = kinds.total() - kinds["error"]
     if kinds["array"]:
         return "array" if kinds["array"] == filled and len(seen.shapes) == 1 else "category"
     if not filled:
-        return "number" if seen.gaps <= set(() if seen.quoted else MISSING_CATEGORIES) else "category"
+        return "number" if seen.missing_spellings <= set(() if seen.quoted else MISSING_CATEGORIES) else "category"
     if kinds["boolean"] and filled - kinds["boolean"] <= filled / 100:
         return "boolean"
-    if kinds["datetime"] and are_few(filled - kinds["datetime"], filled):
+    if kinds["datetime"] and are_tolerable(filled - kinds["datetime"], filled):
         return "datetime"
     return "number" if _are_numbers(seen, filled) else "category"
 
@@ -59,40 +60,46 @@ def _are_numbers(seen: Evidence, filled: int) -> bool:
     if unit and unit.lower().rstrip(".s") in _MULTIPLIERS and seen.units[unit] < numbers:
         return False  # "1.2 M" beside 850000
     other_units = [count for other, count in seen.units.items() if other != unit]
-    strays = filled - numbers + sum(other_units)
-    if seen.few is None or len(seen.few) > LISTED_VALUES + 3:
-        is_marker = len(seen.words) <= 3 and strays == seen.words.total()  # "<LOD", or "not measured"
-        return are_few(strays, filled) or (is_marker and strays <= filled / 2)
-    is_level = max([0, *seen.words.values(), *other_units]) > max(3, filled / 100)  # 0, 1, 2 and "3+"
-    return are_few(strays, filled) and (seen.has_fractions or not is_level)
+    invalid = filled - numbers + sum(other_units)
+    if seen.distinct_cells is None or len(seen.distinct_cells) > LISTED_VALUES + 3:
+        are_placeholders = len(seen.words) <= 3 and invalid == seen.words.total()  # "<LOD", or "not measured"
+        return are_tolerable(invalid, filled) or (are_placeholders and invalid <= filled / 2)
+    is_category = max([0, *seen.words.values(), *other_units]) > max(3, filled / 100)  # 0, 1, 2 and "3+"
+    return are_tolerable(invalid, filled) and (seen.has_fractions or not is_category)
 
 
 def _unit(seen: Evidence) -> str | None:
-    """The commonest, unless most numbers are bare: those may be in another, though not in another currency."""
+    """The most common unit, if half the numbers have it: bare ones may be in another. A currency always counts."""
     unit = max(seen.units, key=seen.units.__getitem__, default=None)
     return unit if unit and (is_currency(unit) or seen.units[unit] >= seen.kinds["number"] / 2) else None
 
 
-def are_few(strays: int, filled: int) -> bool:
-    return strays <= max(STRAY_SHARE * filled, min(5, filled // 6), min(2, filled // 3))
+def are_tolerable(invalid: int, filled: int) -> bool:
+    """Whether so many invalid cells may become missing values. A short column is allowed a larger share."""
+    return invalid <= max(_INVALID_SHARE * filled, min(5, filled // 6), min(2, filled // 3))
 
 
-def decide_schema(
-    name: str, kind: ColumnType, seen: Evidence, habits: Habits, options: DatasetOptions, like: ColumnSchema | None
+def infer_schema(
+    name: str,
+    kind: ColumnType,
+    seen: Evidence,
+    file: FileConventions,
+    options: DatasetOptions,
+    like: ColumnSchema | None,
 ) -> ColumnSchema:
-    """`like` is the column of an earlier dataset, or of a model, whose type this one has."""
-    earlier = like.reading if like else None
+    """`like` is the same column in an earlier dataset or in a model, whose name and reading this one takes over."""
+    name, earlier = (like.name, like.reading) if like else (name, None)
     reading = earlier.model_copy() if earlier else Reading()
     shape = like.shape if like else None
     if options.missing_values is not None:
         reading.missing = [*(reading.missing or ()), *map(tidy, options.missing_values)]
     if kind == "number":
-        reading.decimal, reading.thousands = settle_decimal(name, seen, habits, options.decimal, earlier)
+        reading.decimal, reading.thousands = _resolve_decimal(name, seen, file, options.decimal, earlier)
         reading.unit = reading.unit if like else _unit(seen)
     elif kind == "datetime":
-        reading.date_format = options.date_format or (None if seen.orders else reading.date_format)
+        reading.date_format = options.date_format or (None if seen.date_orders else reading.date_format)
         reading.serial_dates |= not like and seen.kinds["number"] > seen.kinds["datetime"]
-        reading.date_order = settle_date_order(name, seen, habits, options.date_format, earlier)
+        reading.date_order = _resolve_date_order(name, seen, file, options.date_format, earlier)
     elif kind in CODED_TYPES and not like:
         if reading.missing is None:
             reading.missing = _missing_categories(seen)
@@ -106,10 +113,10 @@ def decide_schema(
 
 
 def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
-    """Adds what it takes to write values as they came, which has no bearing on how they are read."""
+    """Records how values were spelled, so that answers can spell them alike. It does not affect parsing."""
     spellings = {}
-    are_measurements = seen.has_fractions and len(seen.few or ()) >= max(seen.kinds["number"], 3)
-    texts = [] if are_measurements else sorted(cell for cell in seen.few or () if isinstance(cell, str))
+    are_measurements = seen.has_fractions and len(seen.distinct_cells or ()) >= max(seen.kinds["number"], 3)
+    texts = [] if are_measurements else sorted(cell for cell in seen.distinct_cells or () if isinstance(cell, str))
     are_usual = schema.type == "number" and all(map(_COUNT.fullmatch, texts))
     if schema.type not in (*CODED_TYPES, "array") and texts and not are_usual:
         reader = CellReader(schema)
@@ -127,44 +134,45 @@ def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
 
 
 def _missing_categories(seen: Evidence) -> list[str] | None:
-    if seen.quoted:  # The format has a null of its own, so every string is meant.
+    if seen.quoted:  # The format has its own null, so a string such as "NA" is a real value.
         return []
     codes = sum(bool(re.fullmatch("[A-Z]{2}", word)) for word in seen.words)
-    if (codes and codes >= 0.8 * len(seen.words) and seen.words.keys() != {"OK", "NO"}) or _REGIONS & seen.words.keys():
+    are_countries = codes and codes >= 0.8 * len(seen.words) and seen.words.keys() != {"OK", "NO"}
+    if are_countries or _REGIONS & seen.words.keys():
         return [spelling for spelling in MISSING_CATEGORIES if spelling != "NA"]  # Namibia, or North America
     return None
 
 
-def _own_decimal(seen: Evidence) -> DecimalMark | None:
+def _column_decimal(seen: Evidence) -> DecimalMark | None:
     return max(seen.decimals, key=lambda mark: (seen.decimals[mark], mark), default=None)
 
 
-def settle_decimal(
-    name: str, seen: Evidence, habits: Habits, given: DecimalMark | None, earlier: Reading | None
+def _resolve_decimal(
+    name: str, seen: Evidence, file: FileConventions, given: DecimalMark | None, earlier: Reading | None
 ) -> tuple[DecimalMark, bool]:
     """The decimal mark, and whether the other one separates thousands."""
-    mark = given or _own_decimal(seen) or habits.decimal
+    mark = given or _column_decimal(seen) or file.decimal
     if mark is None and len(seen.ambiguous) == 1:
-        mark = _guess_decimal(next(iter(seen.ambiguous)), habits.delimiter, earlier)
+        mark = _guess_decimal(next(iter(seen.ambiguous)), file.delimiter, earlier)
     if mark is None and seen.ambiguous:
-        raise _ambiguous_number(name, next(iter(seen.ambiguous_numbers.values())))
+        raise _ambiguous_number(name, next(iter(seen.ambiguous_examples.values())))
     mark = mark or (earlier.decimal if earlier else ".")
     other = _OTHER_MARK[mark]
-    if not given and 0 < seen.ambiguous[other] < 20 * seen.decimals[other] and other not in seen.grouped:
-        raise _ambiguous_number(name, seen.ambiguous_numbers[other])  # The column has decimals of both kinds.
+    if not given and 0 < seen.ambiguous[other] < 20 * seen.decimals[other] and other not in seen.thousands_marks:
+        raise _ambiguous_number(name, seen.ambiguous_examples[other])  # The column has decimals of both kinds.
     was_grouped = earlier is not None and earlier.thousands and earlier.decimal == mark
-    return mark, bool(seen.ambiguous[other]) or other in seen.grouped or was_grouped
+    return mark, bool(seen.ambiguous[other]) or other in seen.thousands_marks or was_grouped
 
 
-def _guess_decimal(held: str, delimiter: str | None, earlier: Reading | None) -> DecimalMark | None:
-    """For a column whose every mark, `held`, has three digits behind it, in a file that shows no other."""
-    if earlier and earlier.decimal == held and (held == "," or delimiter != ";"):
+def _guess_decimal(mark: str, delimiter: str | None, earlier: Reading | None) -> DecimalMark | None:
+    """For a column where `mark` always has three digits after it, in a file that shows no decimal mark elsewhere."""
+    if earlier and earlier.decimal == mark and (mark == "," or delimiter != ";"):
         return earlier.decimal
     if earlier and earlier.decimal == "," and not earlier.thousands and delimiter != ",":
         return None
-    # Files are separated by semicolons where the comma is the decimal mark, and programs write points.
-    usual: DecimalMark | None = "." if delimiter == "," or (held == "." and delimiter != ";") else None
-    if delimiter == ";" and held == ",":
+    # Countries with a decimal comma put semicolons between cells. Elsewhere a point is the likely decimal mark.
+    usual: DecimalMark | None = "." if delimiter == "," or (mark == "." and delimiter != ";") else None
+    if delimiter == ";" and mark == ",":
         usual = ","
     if earlier and earlier.thousands:
         return earlier.decimal if usual in (None, earlier.decimal) else None
@@ -181,29 +189,29 @@ def _ambiguous_number(name: str, example: str) -> InvalidInput:
 
 
 def _fitting_orders(seen: Evidence) -> list[DateOrder]:
-    """Those that fit most of the dates."""
-    fits = {order: sum(count for orders, count in seen.orders.items() if order in orders) for order in ORDER_NAMES}
+    """The orders of day, month and year that fit the most dates."""
+    fits = {order: sum(count for orders, count in seen.date_orders.items() if order in orders) for order in ORDER_NAMES}
     return [order for order, count in fits.items() if count and count == max(fits.values())]
 
 
-def _own_order(seen: Evidence) -> DateOrder | None:
-    best = _fitting_orders(seen)
-    return best[0] if len(best) == 1 else None
+def _column_order(seen: Evidence) -> DateOrder | None:
+    fitting = _fitting_orders(seen)
+    return fitting[0] if len(fitting) == 1 else None
 
 
-def settle_date_order(
-    name: str, seen: Evidence, habits: Habits, date_format: str | None, earlier: Reading | None
+def _resolve_date_order(
+    name: str, seen: Evidence, file: FileConventions, date_format: str | None, earlier: Reading | None
 ) -> DateOrder | None:
     if date_format and (given := order_of(date_format)):
         return given
-    best = _fitting_orders(seen)
-    hints = [habits.date_order, earlier.date_order if earlier else None]
-    if not best:
+    fitting = _fitting_orders(seen)
+    hints = [file.date_order, earlier.date_order if earlier else None]
+    if not fitting:
         return hints[1]
-    order = best[0] if len(best) == 1 else next((hint for hint in hints if hint in best), None)
-    against = sum(count for orders, count in seen.orders.items() if order not in orders)
-    only = seen.orders[frozenset({order})] if order else 0
-    if (order is None and (seen.ambiguous_date or len(seen.orders) > 1)) or (order and against > only / 20):
+    order = fitting[0] if len(fitting) == 1 else next((hint for hint in hints if hint in fitting), None)
+    against = sum(count for orders, count in seen.date_orders.items() if order not in orders)
+    only = seen.date_orders[frozenset({order})] if order else 0
+    if (order is None and (seen.ambiguous_date or len(seen.date_orders) > 1)) or (order and against > only / 20):
         example = f", such as {quoted(seen.ambiguous_date)}," if seen.ambiguous_date else ""
         raise InvalidInput(
             f"The dates in column {quoted(name)}{example} could be day-first or month-first; set the option "

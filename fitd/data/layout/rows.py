@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from fitd.columns import Array
 from fitd.data import limits
-from fitd.data.parsing.cells import Cells, from_values, written
-from fitd.data.parsing.dates import moments
+from fitd.data.parsing.cells import Cells, cell_text, from_values
+from fitd.data.parsing.dates import timestamps
 from fitd.data.parsing.numbers import numeral
 from fitd.data.parsing.words import BOOLEANS, is_missing, tidy
 
@@ -25,8 +25,10 @@ class TextRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Block:
+    """Consecutive rows, column by column."""
+
     columns: list[Cells]
-    lines: Array  # [rows]
+    lines: Array  # [rows], each row's line number
     short: set[int] = field(default_factory=set)  # lines with too few cells
     long: dict[int, int] = field(default_factory=dict)  # lines with too many, and how many
 
@@ -36,20 +38,22 @@ class Block:
         lines, cells = zip(*rows, strict=True)
         limits.check_fill(width * len(rows), sum(map(len, cells)))
         short = {line for line, row in rows if len(row) < width}
-        long = {line: len(row) for line, row in rows if len(row) > width and "".join(map(written, row[width:])).strip()}
+        long = {
+            line: len(row) for line, row in rows if len(row) > width and "".join(map(cell_text, row[width:])).strip()
+        }
         columns = list(zip_longest(*(row[:width] for row in cells)))
         columns += [(None,) * len(rows)] * (width - len(columns))
-        return cls([from_values(column, typed=False) for column in columns], np.array(lines), short, long)
+        return cls([from_values(column, has_types=False) for column in columns], np.array(lines), short, long)
 
     def without(self, rows: Array) -> "Block":
         others = np.delete(np.arange(len(self.lines)), rows)
         return Block([cells.take(others) for cells in self.columns], self.lines[others], self.short, self.long)
 
     def texts(self, row: int, most: int | None = None) -> list[str]:
-        return [written(cells.at(row)).strip() for cells in self.columns[:most]]
+        return [cell_text(cells.at(row)).strip() for cells in self.columns[:most]]
 
     def rows_equal_to(self, wanted: Sequence[str]) -> Array:
-        """Spaces and case apart. Each column is compared only in the rows that are still in question."""
+        """Ignores case and outer spaces. Each column is compared only in the rows that have matched so far."""
         rows = np.flatnonzero(~np.isin(self.lines, list(self.long))) if self.long else np.arange(len(self.lines))
         for cells, text in zip(self.columns, map(str.strip, wanted), strict=True):
             if not len(rows):
@@ -58,7 +62,7 @@ class Block:
             same = np.full(len(rows), not text)
             if cells.text is not None:
                 own = pc.utf8_trim_whitespace(cells.text)
-                if text:  # Where files were joined, a BOM keeps the first name's quotes from being read as such.
+                if text:  # In concatenated files, a BOM before the first name leaves its quotes in the cell.
                     own, text = (pc.ascii_lower(pc.utf8_trim(one, '\ufeff"')) for one in (own, text))
                 same = pc.equal(own, text).fill_null(bool(same[0])).to_numpy(False)
             rows = rows[same if cells.numbers is None else same & np.isnan(cells.numbers)]
@@ -66,13 +70,13 @@ class Block:
 
 
 def kind_of(cell: str) -> str | None:
-    """None for a missing value."""
+    """What a cell looks like: "number", "datetime", "boolean" or "word". None for a missing value."""
     text = tidy(cell)
     if is_missing(text):
         return None
     if numeral(text):
         return "number"
-    return "datetime" if moments(text) else "boolean" if text.lower() in BOOLEANS else "word"
+    return "datetime" if timestamps(text) else "boolean" if text.lower() in BOOLEANS else "word"
 
 
 def non_blank(cells: Sequence[str]) -> list[str]:
@@ -80,5 +84,5 @@ def non_blank(cells: Sequence[str]) -> list[str]:
 
 
 def are_names(cells: Sequence[str]) -> bool:
-    """Several words, all different."""
+    """Whether the cells could be column names: two or more words, all different."""
     return len(set(cells)) == len(cells) > 1 and all(kind_of(cell) == "word" for cell in cells[:SAMPLED_COLUMNS])

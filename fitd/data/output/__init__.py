@@ -1,1 +1,1 @@
-"""Tables out."""
+"""The tables that fitd writes for users."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from fitd.data.output.writers import Dialect
 from fitd.data.parsing.json_values import json_text
-from fitd.data.parsing.names import bind
+from fitd.data.parsing.names import match_names
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.specs.base import Label
 from fitd.specs.dataset import DecimalMark
@@ -17,29 +17,29 @@ if TYPE_CHECKING:  # The app imports this module, and must not load Arrow.
 def names_to_keep(keep: Sequence[str], present: Sequence[str]) -> list[str]:
     if "*" in keep:
         return list(present)
-    bound = bind(keep, present)
+    matched = match_names(keep, present)
     for name in keep:
-        if name not in bound:
+        if name not in matched:
             hint = suggestion(name, present) if present else "the input has none to keep."
             raise InvalidInput(f"`keep` names the unknown column {quoted(name)}; {hint}", loc=["keep"])
-    return list(dict.fromkeys(bound[name] for name in keep))
+    return list(dict.fromkeys(matched[name] for name in keep))
 
 
 def passthrough_value(cell: object) -> Label | None:
     return cell if cell is None or isinstance(cell, str | int | float) else json_text(cell)
 
 
-def dialect_of(source: "TableReader", file_decimal: DecimalMark | None) -> Dialect:
-    """Semicolons without any decimals come from a spreadsheet that uses the decimal comma."""
-    delimiter = source.delimiter or ","
+def dialect_of(reader: "TableReader", file_decimal: DecimalMark | None) -> Dialect:
+    """The input's dialect. If it shows no decimal mark, semicolons between its cells imply the decimal comma."""
+    delimiter = reader.delimiter or ","
     decimal = file_decimal or ("," if delimiter == ";" else ".")
-    if source.delimiter is None and decimal == ",":
+    if reader.delimiter is None and decimal == ",":
         delimiter = ";"
-    return Dialect(delimiter, decimal, bom=not source.is_plain_utf8)
+    return Dialect(delimiter, decimal, bom=not reader.is_plain_utf8)
 
 
 def passthrough_cells(batch: "Batch", name: str, decimal: DecimalMark, *, for_sheet: bool) -> Sequence[Label | None]:
-    """As written; in a sheet, though, a column of bare numbers is numbers."""
+    """The cells as they were written. For a workbook, a column of bare numbers is written as numbers."""
     cells = batch.columns.get(name)
     if cells is None:
         return [None] * batch.rows

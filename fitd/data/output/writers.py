@@ -1,4 +1,4 @@
-"""Tables out, as CSV or a workbook, so that they open rightly in a spreadsheet and run nothing there."""
+"""Writes a table as CSV or a workbook, so that it opens correctly in a spreadsheet and no cell runs as a formula."""
 
 import codecs
 import io
@@ -26,7 +26,7 @@ MEDIA_TYPES: dict[TableFormat, str] = {
     "csv": "text/csv",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
-OutputBatch = Sequence[Sequence[Label | None] | Array]  # some rows, column by column
+OutputBatch = Sequence[Sequence[Label | None] | Array]  # some rows of the table, column by column
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠].", re.DOTALL)
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT, _SHEET_INTEGERS = 1_048_576, 16_384, 32_767, 10**15
@@ -34,7 +34,7 @@ _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT, _SHEET_INTEGERS = 1_048_576, 16_384, 3
 
 @dataclass(frozen=True)
 class Dialect:
-    """Of a CSV file, which is always UTF-8."""
+    """How a CSV file is written. Its encoding is always UTF-8."""
 
     delimiter: str = ","
     decimal: DecimalMark = "."
@@ -51,23 +51,23 @@ def write_table(
     file: IO[bytes],
     format: TableFormat,
     header: Sequence[str],
-    parts: Iterable[OutputBatch],
+    batches: Iterable[OutputBatch],
     dialect: Dialect,
     scratch: Path | None = None,
 ) -> None:
-    everything = _with_header(header, parts)
+    everything = _with_header(header, batches)
     if format == "csv":
         _write_csv(file, everything, dialect)
     else:
         _write_workbook(file, everything, scratch)
 
 
-def _with_header(header: Sequence[str], parts: Iterable[OutputBatch]) -> Iterator[OutputBatch]:
+def _with_header(header: Sequence[str], batches: Iterable[OutputBatch]) -> Iterator[OutputBatch]:
     yield [[name] for name in header]
-    yield from (part for part in parts if part and len(part[0]))
+    yield from (batch for batch in batches if batch and len(batch[0]))
 
 
-def _write_csv(file: IO[bytes], parts: Iterable[OutputBatch], dialect: Dialect) -> None:
+def _write_csv(file: IO[bytes], batches: Iterable[OutputBatch], dialect: Dialect) -> None:
     # A spreadsheet that splits at another separator would find a formula behind it.
     needs_quotes = re.compile(rf'[{re.escape(dialect.delimiter)}"\r\n]|[,;\t]\s*[=+@-]').search
 
@@ -75,7 +75,7 @@ def _write_csv(file: IO[bytes], parts: Iterable[OutputBatch], dialect: Dialect) 
     def field(cell: Label | None) -> str:
         if cell is None or (isinstance(cell, float) and not math.isfinite(cell)):
             return ""
-        text = _guarded(cell) if isinstance(cell, str) else as_text(cell).replace(".", dialect.decimal)
+        text = _escape_formula(cell) if isinstance(cell, str) else as_text(cell).replace(".", dialect.decimal)
         return '"' + text.replace('"', '""') + '"' if needs_quotes(text) else text
 
     def fields(column: Sequence[Label | None] | Array) -> Iterable[str]:
@@ -85,12 +85,13 @@ def _write_csv(file: IO[bytes], parts: Iterable[OutputBatch], dialect: Dialect) 
         return map('"{}"'.format, texts.split(" ")) if dialect.decimal == dialect.delimiter else texts.split(" ")
 
     file.write(codecs.BOM_UTF8 * dialect.bom)
-    for part in parts:
-        lines = map(dialect.delimiter.join, zip(*map(fields, part), strict=True))
+    for batch in batches:
+        lines = map(dialect.delimiter.join, zip(*map(fields, batch), strict=True))
         file.write("".join([(line or '""') + "\r\n" for line in lines]).encode(errors="replace"))
 
 
-def _guarded(text: str) -> str:
+def _escape_formula(text: str) -> str:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula. A signed number needs none."""
     if not _FORMULA.match(text):
         return text
     number = numeral(text.strip(" "))
@@ -102,7 +103,7 @@ def _json_numbers(numbers: Array) -> bytes:
     return orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _write_workbook(file: IO[bytes], parts: Iterable[OutputBatch], scratch: Path | None) -> None:
+def _write_workbook(file: IO[bytes], batches: Iterable[OutputBatch], scratch: Path | None) -> None:
     """Text is written as text, which a workbook never takes for a formula."""
     import xlsxwriter  # only here, since the process that answers requests imports this module
 
@@ -112,16 +113,16 @@ def _write_workbook(file: IO[bytes], parts: Iterable[OutputBatch], scratch: Path
     ):
         sheet, row = book.add_worksheet(), 0
         sheet.freeze_panes(1, 0)
-        for part in parts:
-            if row + len(part[0]) > _SHEET_ROWS or len(part) > _SHEET_COLUMNS:
+        for batch in batches:
+            if row + len(batch[0]) > _SHEET_ROWS or len(batch) > _SHEET_COLUMNS:
                 raise InvalidInput(f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; ask for CSV.")
-            columns = [orjson.loads(_json_numbers(one)) if isinstance(one, np.ndarray) else one for one in part]
+            columns = [orjson.loads(_json_numbers(one)) if isinstance(one, np.ndarray) else one for one in batch]
             for cells in zip(*columns, strict=True):
                 for column, cell in enumerate(cells):
                     _write_cell(sheet, row, column, cell)
                 row += 1
             if row == 1:
-                for column, (name,) in enumerate(part):
+                for column, (name,) in enumerate(batch):
                     sheet.set_column(column, column, min(max(len(str(name)) + 2, 12), 40))
 
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +17,13 @@ from fitd.data.parsing.json_values import NUMBER_TYPES, json_text, numeric_array
 from fitd.data.parsing.numbers import EXACT_INTEGERS, plain
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, recoded
 from fitd.data.parsing.vectorized import (
-    Patterns,
+    NumberFormats,
     Strings,
     bytes_of,
-    days_and_clocks,
+    dates_and_times,
     distinct,
-    iso_moments,
-    patterns_of,
+    iso_timestamps,
+    number_formats_of,
     plain_floats,
     read_numbers,
 )
@@ -34,12 +34,12 @@ from fitd.specs.dataset import DecimalMark, Reading
 
 @dataclass(frozen=True)
 class Cells:
-    """A cell is in `text` or in `numbers`, or it is empty; or else the whole column is `arrays`."""
+    """Each cell is in `text`, in `numbers`, or in neither if it is empty. A column of arrays has only `arrays`."""
 
     text: Strings | None = None
     numbers: Array | None = None  # float64 [rows]: what the format itself holds as numbers, NaN elsewhere
     arrays: Array | None = None  # [rows, *shape]
-    quoted: bool | None = None  # whether `text` was strings, in a format that tells
+    quoted: bool | None = None  # whether the cells were strings, in a format that has types; None in CSV
 
     def __len__(self) -> int:
         return len(next(part for part in (self.text, self.numbers, self.arrays) if part is not None))
@@ -72,35 +72,35 @@ class Cells:
         """The cells as numbers, if nothing is lost by that: no unit, leading zero or thousands separator."""
         if self.text is None or self.numbers is not None or self.quoted:
             return None
-        numerals = self.patterns.numerals
+        numerals = self.number_formats.numerals
         if not all(one and not one.is_code and not one.unit and one.marks in ("", decimal) for one in numerals):
             return None
-        numbers = read_numbers(self.text, self.patterns, Reading(decimal=decimal))
+        numbers = read_numbers(self.text, self.number_formats, Reading(decimal=decimal))
         if np.count_nonzero(~np.isfinite(numbers)) > self.text.null_count:
             return None
         return [plain(number) for number in numbers.tolist()]
 
-    # Views of `text` that both typing and conversion need.
+    # Type inference and conversion both parse `text`, so these are computed once.
 
     @cached_property
     def floats(self) -> Array | None:
         return plain_floats(self.text)
 
     @cached_property
-    def iso_moments(self) -> Array | None:
-        return iso_moments(self.text)
+    def iso_timestamps(self) -> Array | None:
+        return iso_timestamps(self.text)
 
     @cached_property
-    def days_and_clocks(self) -> tuple[Strings, Array] | None:
-        return days_and_clocks(self.text)
+    def dates_and_times(self) -> tuple[Strings, Array] | None:
+        return dates_and_times(self.text)
 
     @cached_property
     def distinct(self) -> tuple[Array, Strings]:
         return distinct(self.text)
 
     @cached_property
-    def patterns(self) -> Patterns:
-        return patterns_of(self.text)
+    def number_formats(self) -> NumberFormats:
+        return number_formats_of(self.text)
 
 
 def empty(rows: int) -> Cells:
@@ -111,21 +111,23 @@ def from_strings(cells: Sequence[str | None], quoted: bool | None = None) -> Cel
     return Cells(pa.array([cell or None for cell in cells], pa.string()), quoted=quoted)
 
 
-def from_values(cells: Sequence[Any], *, typed: bool) -> Cells:
-    """From Python values. `typed`: the format tells strings from other values, and has a null of its own."""
+def from_values(cells: Sequence[Any], *, has_types: bool) -> Cells:
+    """From Python values. `has_types`: the format tells strings from numbers and has its own null, as JSON does."""
     types = set(map(type, cells)) - {type(None)}
     if types == {str}:
-        return from_strings(cells, typed or None)
-    if types == {list} and (arrays := _stacked(cells)) is not None:
+        return from_strings(cells, has_types or None)
+    if types == {list} and (arrays := _as_arrays(cells)) is not None:
         return Cells(arrays=arrays)
     if types <= NUMBER_TYPES:
         with suppress(OverflowError):
             numbers = np.array(cells, np.float64)
             if int not in types or not (np.abs(numbers) >= EXACT_INTEGERS).any():
-                return Cells(numbers=numbers, quoted=False if typed and types else None)
+                return Cells(numbers=numbers, quoted=False if has_types and types else None)
     exact = [type(cell) is float or (type(cell) is int and abs(cell) < EXACT_INTEGERS) for cell in cells]
-    text = [None if cell is None or is_number else written(cell) for cell, is_number in zip(cells, exact, strict=True)]
-    found = from_strings(text, (str in types) if typed else None)
+    text = [
+        None if cell is None or is_number else cell_text(cell) for cell, is_number in zip(cells, exact, strict=True)
+    ]
+    found = from_strings(text, (str in types) if has_types else None)
     if not any(exact):
         return found
     return replace(found, numbers=np.array([x if ok else None for x, ok in zip(cells, exact, strict=True)], np.float64))
@@ -138,7 +140,7 @@ def from_numbers(values: Array) -> Cells:
     return Cells(numbers=values.astype(np.float64), quoted=False)
 
 
-def written(cell: object) -> str:
+def cell_text(cell: object) -> str:
     """Any value as text that reads back as that value."""
     if cell is None:
         return ""
@@ -149,77 +151,100 @@ def written(cell: object) -> str:
     return str(cell) if isinstance(cell, timedelta) else json_text(cell)
 
 
-def _stacked(cells: Sequence[Any]) -> Array | None:
+def _as_arrays(cells: Sequence[Any]) -> Array | None:
     present = numeric_array([cell for cell in cells if cell is not None])
     if present is None or len(present) == len(cells):
         return present
-    return with_gaps(present, np.array([cell is not None for cell in cells]))
+    return with_missing_rows(present, np.array([cell is not None for cell in cells]))
 
 
-def with_gaps(present: Array, is_present: Array) -> Array:
+def with_missing_rows(present: Array, is_present: Array) -> Array:
+    """Inserts an array of NaN for each row that is not present."""
     arrays = np.full((len(is_present), *present.shape[1:]), np.nan, np.result_type(present, np.float32))
     arrays[is_present] = present
     return arrays
 
 
-@dataclass
-class Strays:
-    """Cells of one batch that are no values of their column."""
+class InvalidCells(NamedTuple):
+    """The cells of one batch that are not values of their column."""
 
-    rows: list[int] = field(default_factory=list)
-    why: str = ""  # of the first of them
+    rows: Sequence[int] = ()
+    why: str = ""  # what is wrong with the first of them
 
 
-def cast(cells: Cells, reader: CellReader) -> tuple[Values, Strays]:
-    """A stray cell becomes a missing value."""
-    kind, strays = reader.schema.type, Strays()
+def cast(cells: Cells, reader: CellReader) -> tuple[Values, InvalidCells]:
+    """Converts to the column's type. An invalid cell becomes a missing value."""
+    kind, invalid = reader.schema.type, InvalidCells()
     if kind in CODED_TYPES:
         if cells.text is not None and cells.numbers is None and _are_levels(cells.distinct[1], reader):
-            return Coded(cells.distinct[0], cells.distinct[1].to_pylist()), strays
-        return recoded(*_read_each(reader.level, *_pooled(cells), None, strays)), strays
+            return Coded(cells.distinct[0], cells.distinct[1].to_pylist()), invalid
+        codes, levels, invalid = _read_each(reader.level, cells, None)
+        return recoded(codes, levels), invalid
     if kind == "array":
-        return _arrays(cells, reader, strays), strays
-    values = _shortcut(cells, reader)
-    if not np.isfinite(values).all():
-        is_unread = ~np.isfinite(values) & _is_filled(cells)
-        if len(rows := np.flatnonzero(is_unread)):
-            rest = cells if len(rows) == len(cells) else cells.take(rows)
-            codes, numbers = _read_each(reader.number, *_pooled(rest), math.nan, strays)
-            values = values.copy()
-            values[rows] = np.array([*numbers, math.nan])[codes]
-            strays.rows = rows[strays.rows].tolist()
+        if cells.arrays is not None:
+            with suppress(Unreadable):
+                return reader.arrays(cells.arrays), invalid
+        missing = reader.array(None)
+        codes, arrays, invalid = _read_each(reader.array, cells, missing)
+        return np.array([*arrays, missing])[codes], invalid
+    values = _cast_vectorized(cells, reader)
+    if not np.isfinite(values).all() and len(rows := np.flatnonzero(~np.isfinite(values) & _is_filled(cells))):
+        unread = cells if len(rows) == len(cells) else cells.take(rows)
+        codes, numbers, invalid = _read_each(reader.number, unread, math.nan)
+        values = values.copy()
+        values[rows] = np.array([*numbers, math.nan])[codes]
+        invalid = InvalidCells(rows[list(invalid.rows)].tolist(), invalid.why)
     if reader.missing_numbers:
         values = np.where(np.isin(values, reader.missing_numbers), np.nan, values)
-    return values, strays
+    return values, invalid
 
 
-def _shortcut(cells: Cells, reader: CellReader) -> Array:
-    """Not finite wherever a cell is still to be read."""
+def _read_each(read: Callable[[object], Any], cells: Cells, missing: object) -> tuple[Array, list[Any], InvalidCells]:
+    """Reads each distinct text once. Returns each row's index into the results (-1 if it is empty), and those."""
+    if cells.text is None or cells.numbers is not None:
+        codes, distinct_cells = np.arange(len(cells)), cells.values()
+    else:
+        codes, distinct_cells = cells.distinct[0], cells.distinct[1].to_pylist()
+    results, failures = [], {}
+    for code, cell in enumerate(distinct_cells):
+        try:
+            results.append(read(cell))
+        except Unreadable as why:
+            results.append(missing)
+            failures[code] = str(why)
+    if not failures:
+        return codes, results, InvalidCells()
+    rows = np.flatnonzero(np.isin(codes, list(failures))).tolist()
+    return codes, results, InvalidCells(rows, failures[codes[rows[0]]])
+
+
+def _cast_vectorized(cells: Cells, reader: CellReader) -> Array:
+    """What the vectorized parsers can read. A cell that they cannot is NaN or infinite here."""
     kind, reading = reader.schema.type, reader.schema.reading
     values = None
     if kind == "number" and cells.text is not None:
         values = cells.floats if reading.decimal == "." else None
         if values is None:
-            values = read_numbers(cells.text, cells.patterns, reading)
+            values = read_numbers(cells.text, cells.number_formats, reading)
     if kind == "number" and cells.numbers is not None:
         values = cells.numbers if values is None else np.where(np.isnan(cells.numbers), values, cells.numbers)
     if kind == "datetime" and cells.text is not None and not reading.date_format and not reading.missing:
-        values = cells.iso_moments
-        if values is None and cells.days_and_clocks:
-            days, clocks = cells.days_and_clocks
-            values = np.asarray(cast(Cells(days), reader)[0]) + clocks
+        values = cells.iso_timestamps
+        if values is None and cells.dates_and_times:
+            dates, times = cells.dates_and_times
+            values = np.asarray(cast(Cells(dates), reader)[0]) + times
     return np.full(len(cells), np.nan) if values is None else values
 
 
 def _are_levels(cells: Strings, reader: CellReader) -> bool:
-    """Whether many distinct cells are each their own level, with nothing to tidy, pad or leave out."""
+    """Whether `reader.level` would return each of these distinct cells unchanged. It spares a call for each id."""
     if len(cells) < 1000 or reader.schema.reading.width:
         return False
     offsets, data = bytes_of(cells)
     is_short = np.diff(offsets) <= max(len(spelling.encode()) for spelling in reader.missing)
     if not reader.missing.isdisjoint(cells.filter(is_short).to_pylist()):
         return False
-    # If they are tidy in one piece then so is each, but for the spaces around it.
+    # If `tidy` leaves all the cells joined as they are, it can only strip the spaces around a single one.
     joined = str(data.data, "utf-8")
     return tidy(joined) == joined and len(bytes_of(pc.utf8_trim_whitespace(cells))[1]) == len(data)
 
@@ -229,36 +254,3 @@ def _is_filled(cells: Cells) -> Array:
     if cells.text is not None:
         filled |= cells.text.is_valid().to_numpy(zero_copy_only=False)
     return filled if cells.numbers is None else filled | ~np.isnan(cells.numbers)
-
-
-def _pooled(cells: Cells) -> tuple[Array, list[Any]]:
-    """Each cell's position in a list that holds no text twice."""
-    if cells.text is None or cells.numbers is not None:
-        return np.arange(len(cells)), cells.values()
-    codes, levels = cells.distinct
-    return codes, levels.to_pylist()
-
-
-def _read_each(
-    read: Callable[[object], Any], codes: Array, cells: list[Any], missing: object, strays: Strays
-) -> tuple[Array, list[Any]]:
-    results, failures = [], {}
-    for code, cell in enumerate(cells):
-        try:
-            results.append(read(cell))
-        except Unreadable as why:
-            results.append(missing)
-            failures[code] = str(why)
-    if failures:
-        strays.rows = np.flatnonzero(np.isin(codes, list(failures))).tolist()
-        strays.why = failures[codes[strays.rows[0]]]
-    return codes, results
-
-
-def _arrays(cells: Cells, reader: CellReader, strays: Strays) -> Array:
-    if cells.arrays is not None:
-        with suppress(Unreadable):
-            return reader.arrays(cells.arrays)
-    missing = reader.array(None)
-    codes, arrays = _read_each(reader.array, *_pooled(cells), missing, strays)
-    return np.array([*arrays, missing])[codes]

@@ -1,4 +1,4 @@
-"""The grammar of dates and times. A moment is seconds since 1970, in UTC where the cell names a zone."""
+"""The grammar of dates and times. A timestamp is seconds since 1970, in UTC where the cell names a zone."""
 
 import re
 from contextlib import suppress
@@ -8,10 +8,10 @@ from fitd.data.parsing.words import Unreadable
 from fitd.specs.dataset import DateOrder, Reading
 
 ORDER_NAMES: dict[DateOrder, str] = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
-FIRST_MOMENT, LAST_MOMENT = -62_135_596_800, 253_402_300_799  # the years 1 to 9999
+MIN_TIMESTAMP, MAX_TIMESTAMP = -62_135_596_800, 253_402_300_799  # the years 1 to 9999
 _EPOCH = datetime(1970, 1, 1)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.000)?)?Z?)?", re.ASCII)  # the usual, read sooner
-_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?", re.ASCII)  # 1927 to 2173
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.000)?)?Z?)?", re.ASCII)  # has a fast path
+_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?", re.ASCII)  # a spreadsheet's count of days, from 1927 to 2173
 _SERIAL_EPOCH = 25_569  # 1970 as spreadsheets count days
 _MONTH_NAMES = (
     "january february march april may june july august september october november december",
@@ -31,55 +31,56 @@ _MONTHS = {"mrz": 3, "mrt": 3} | {
 }
 _MONTH = r"(?P<m>[a-zäçéû]{3,9})"
 
-_CLOCK = (
-    r"(?:(?:T|:|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))? ?(?:(?P<half>[ap])\.?m\.?)?"
-    r" ?(?:Z|UTC|GMT)?(?:(?P<east>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?)?"
+_TIME = (
+    r"(?:(?:T|:|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))?"
+    r" ?(?:(?P<am_pm>[ap])\.?m\.?)?"
+    r" ?(?:Z|UTC|GMT)?(?:(?P<zone_sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
-_CLEAR = [
+_UNAMBIGUOUS = [
     re.compile(pattern, re.IGNORECASE | re.ASCII)
     for pattern in (
-        r"(?P<y>\d{4})(?P<gap>[-/.])(?P<m>\d\d?)(?P=gap)(?P<d>\d\d?)" + _CLOCK,
-        r"(?P<y>\d{4})年(?P<m>\d\d?)月(?P<d>\d\d?)日" + _CLOCK,
-        rf"{_WEEKDAY}(?P<d>\d\d?)(?:st|nd|rd|th|\.| de)?[-/ ]?{_MONTH}\.?(?:,| de)?[-/ ]?(?P<y>\d\d(?:\d\d)?){_CLOCK}",
-        _WEEKDAY + r"(?P<m>[a-z]{3,9})\.?[-/ ](?P<d>\d\d?)(?:st|nd|rd|th)?(?:, ?|[-/ ])(?P<y>\d{4})" + _CLOCK,
+        r"(?P<y>\d{4})(?P<sep>[-/.])(?P<m>\d\d?)(?P=sep)(?P<d>\d\d?)" + _TIME,
+        r"(?P<y>\d{4})年(?P<m>\d\d?)月(?P<d>\d\d?)日" + _TIME,
+        rf"{_WEEKDAY}(?P<d>\d\d?)(?:st|nd|rd|th|\.| de)?[-/ ]?{_MONTH}\.?(?:,| de)?[-/ ]?(?P<y>\d\d(?:\d\d)?){_TIME}",
+        _WEEKDAY + r"(?P<m>[a-z]{3,9})\.?[-/ ](?P<d>\d\d?)(?:st|nd|rd|th)?(?:, ?|[-/ ])(?P<y>\d{4})" + _TIME,
         r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)",
         _MONTH + r"[- ](?P<y>\d{4})",
     )
 ]
-_UNORDERED = re.compile(
-    r"(?P<a>\d\d?)(?P<gap>[-/.])(?P<b>\d\d?)(?P=gap)(?P<c>\d{4}|\d\d)" + _CLOCK, re.IGNORECASE | re.ASCII
+_ANY_ORDER = re.compile(
+    r"(?P<a>\d\d?)(?P<sep>[-/.])(?P<b>\d\d?)(?P=sep)(?P<c>\d{4}|\d\d)" + _TIME, re.IGNORECASE | re.ASCII
 )
 
 
-def moments(text: str, date_format: str | None = None) -> dict[DateOrder | None, float]:
-    """What a tidy cell means under each order that fits it; under None if it needs no order. Empty if no date."""
+def timestamps(text: str, date_format: str | None = None) -> dict[DateOrder | None, float]:
+    """A tidy cell's timestamp under each date order that fits, keyed by None if it needs no order. Empty if no date."""
     if date_format:
         with suppress(ValueError, OverflowError, re.error):
-            moment = datetime.strptime(text, date_format)
-            if not text.isdigit() or len(text) == len(moment.strftime(date_format)):  # 202411 is no %Y%m%d
-                return {None: seconds(moment)}
+            parsed = datetime.strptime(text, date_format)
+            if not text.isdigit() or len(text) == len(parsed.strftime(date_format)):  # 202411 is no %Y%m%d
+                return {None: (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()}
     candidates: dict[DateOrder | None, tuple[str, str, str]] = {}
-    if found := _UNORDERED.fullmatch(text):
-        a, gap, b, c = found.group("a", "gap", "b", "c")
-        if gap != "/" and len(c) == 2 and len(a + b) < 4:  # a version or a score, such as 1.2.10
+    if found := _ANY_ORDER.fullmatch(text):
+        a, separator, b, c = found.group("a", "sep", "b", "c")
+        if separator != "/" and len(c) == 2 and len(a + b) < 4:  # a version or a score, such as 1.2.10
             return {}
         candidates = {"dmy": (c, b, a), "mdy": (c, a, b)}
-        if gap == "-" and len(c) == 2:
+        if separator == "-" and len(c) == 2:
             candidates["ymd"] = (a, b, c)
     else:
-        for pattern in _CLEAR:
+        for pattern in _UNAMBIGUOUS:
             if found := pattern.fullmatch(text):
                 candidates = {None: (found["y"], found["m"], found["d"] if "d" in pattern.groupindex else "1")}
                 break
-    meanings = {}
+    readings = {}
     for order, (year, month, day) in candidates.items():
         with suppress(ValueError):
             assert found
-            meaning = _midnight(year, month, day) + _time_of_day(found)
-            if FIRST_MOMENT <= meaning <= LAST_MOMENT:
-                meanings[order] = meaning
-    return meanings
+            timestamp = _midnight(year, month, day) + _time_of_day(found)
+            if MIN_TIMESTAMP <= timestamp <= MAX_TIMESTAMP:
+                readings[order] = timestamp
+    return readings
 
 
 def _midnight(year: str, month: str, day: str) -> float:
@@ -92,32 +93,32 @@ def _time_of_day(found: re.Match[str]) -> float:
     if "hour" not in found.re.groupindex or found["hour"] is None:
         return 0.0
     hour, minute, second = int(found["hour"]), int(found["minute"]), float((found["second"] or "0").replace(",", "."))
-    if hour > (12 if found["half"] else 24) or minute > 59 or second >= 61:
+    if hour > (12 if found["am_pm"] else 24) or minute > 59 or second >= 61:
         raise ValueError
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].lower() == "p")
+    if found["am_pm"]:
+        hour = hour % 12 + 12 * (found["am_pm"].lower() == "p")
     zone = int(found["zone_hours"] or 0) * 60 + int(found["zone_minutes"] or 0)
-    return (hour * 60 + minute + (zone if found["east"] == "-" else -zone)) * 60 + second
+    return (hour * 60 + minute + (zone if found["zone_sign"] == "-" else -zone)) * 60 + second
 
 
 def read_date(text: str, reading: Reading) -> float:
     if not reading.date_format and _ISO.fullmatch(text):
         with suppress(ValueError):
             return (datetime.fromisoformat(text.removesuffix("Z")) - _EPOCH).total_seconds()
-    meanings = moments(text, reading.date_format)
-    if not meanings and reading.serial_dates and _SERIAL.fullmatch(text):
+    readings = timestamps(text, reading.date_format)
+    if not readings and reading.serial_dates and _SERIAL.fullmatch(text):
         return round((float(text.replace(",", ".")) - _SERIAL_EPOCH) * 86400, 3)
-    if not meanings:
+    if not readings:
         raise Unreadable("is not a date, such as 2024-01-31")
-    if reading.date_order and None not in meanings:
-        if reading.date_order not in meanings:
+    if reading.date_order and None not in readings:
+        if reading.date_order not in readings:
             raise Unreadable(
                 f"is not {ORDER_NAMES[reading.date_order]} like the column's dates; write it as 2024-01-31"
             )
-        return meanings[reading.date_order]
-    if len(set(meanings.values())) > 1:
+        return readings[reading.date_order]
+    if len(set(readings.values())) > 1:
         raise Unreadable("could be day-first or month-first; write it as 2024-01-31")
-    return next(iter(meanings.values()))
+    return next(iter(readings.values()))
 
 
 def order_of(date_format: str) -> DateOrder | None:
@@ -125,10 +126,6 @@ def order_of(date_format: str) -> DateOrder | None:
     return next((order for order in ORDER_NAMES if order == letters), None)
 
 
-def seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-
-
-def iso(moment: float) -> str:
-    moment = min(max(moment, FIRST_MOMENT), LAST_MOMENT)
-    return (_EPOCH + timedelta(seconds=moment)).isoformat().removesuffix("T00:00:00")
+def iso(timestamp: float) -> str:
+    timestamp = min(max(timestamp, MIN_TIMESTAMP), MAX_TIMESTAMP)
+    return (_EPOCH + timedelta(seconds=timestamp)).isoformat().removesuffix("T00:00:00")

@@ -17,7 +17,7 @@ NUMBER_TYPES = frozenset({float, int, type(None)})  # by exact type, since bool 
 
 
 def load_json(data: bytes | str, what: str = "The body") -> Any:
-    """Takes a bare NaN, as Python writes it, and keeps every digit of a long integer."""
+    """Accepts a bare NaN, as Python writes it, and keeps every digit of a long integer."""
     limits.check_bytes(what, len(data), limits.JSON_BYTES)
     try:
         return from_json(data.removeprefix(codecs.BOM_UTF8) if isinstance(data, bytes) else data)

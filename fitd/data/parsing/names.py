@@ -34,29 +34,32 @@ def unique_names(header: Sequence[str]) -> tuple[list[str], list[Notice]]:
     return names, [Notice(code="repeated_names", message=message)] if renamed else []
 
 
-def folded(name: str) -> str:
+def name_key(name: str) -> str:
+    """Equal for names that differ only in case and spacing."""
     return " ".join(tidy(name).casefold().split())
 
 
-def bind(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]:
-    """Each wanted name that is present, with the name that it has there: the same but for case and spacing."""
-    spare = dict.fromkeys(present)
-    bound = {name: name for name in wanted if name in spare}
-    if len(bound) < len(wanted):
+def match_names(wanted: Sequence[str], present: Iterable[str]) -> dict[str, str]:
+    """Maps each wanted name to the present one that equals it, or else to the only one that `name_key` equates."""
+    available = dict.fromkeys(present)
+    matched = {name: name for name in wanted if name in available}
+    if len(matched) < len(wanted):
         similar: dict[str, list[str]] = {}
-        for name in spare:
-            if name not in bound:
-                similar.setdefault(folded(name), []).append(name)
+        for name in available:
+            if name not in matched:
+                similar.setdefault(name_key(name), []).append(name)
         for name in wanted:
-            if name not in bound and len(matches := similar.pop(folded(name), [])) == 1:
-                bound[name] = matches[0]
-    return bound
+            if name not in matched and len(matches := similar.pop(name_key(name), [])) == 1:
+                matched[name] = matches[0]
+    return matched
 
 
-def absent(where: str, names: Sequence[str], spare: Iterable[str], loc: Sequence[str | int] = ()) -> InvalidInput:
-    by_folded = {folded(name): name for name in spare}
-    nearest = get_close_matches(folded(names[0])[:200], by_folded, n=1, cutoff=0.7)
-    hint = f"; is {quoted(by_folded[nearest[0]])} meant to be {quoted(names[0])}?" if nearest else "."
+def missing_columns_error(
+    where: str, names: Sequence[str], available: Iterable[str], loc: Sequence[str | int] = ()
+) -> InvalidInput:
+    by_key = {name_key(name): name for name in available}
+    nearest = get_close_matches(name_key(names[0])[:200], by_key, n=1, cutoff=0.7)
+    hint = f"; is {quoted(by_key[nearest[0]])} meant to be {quoted(names[0])}?" if nearest else "."
     noun = "column" if len(names) == 1 else "columns"
     return InvalidInput(f"{where} lacks the {noun} {listed(names)}{hint}", code="missing_column", loc=loc)
 

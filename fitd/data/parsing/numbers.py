@@ -23,7 +23,7 @@ _UNIT = (
 )
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[+-] ?)?(?:(?P<before>{_CURRENCY}|%) ?)?(?P<inner>[+-]|\()?"
-    r"(?P<body>[0-9][0-9.,' ]{0,400}(?<! )|[.,][0-9]+)(?P<exponent>[eE][+-]?[0-9]+)?"
+    r"(?P<figure>[0-9][0-9.,' ]{0,400}(?<! )|[.,][0-9]+)(?P<exponent>[eE][+-]?[0-9]+)?"
     # A dash in the place of the cents, as in 12,- and Rs. 500/-, is no minus.
     rf"(?:(?<=[.,])--?|/-|(?P<minus>-))?(?P<after>{_UNIT})?(?P<close>\))?"
 )
@@ -33,13 +33,14 @@ _DEBITS = {"Dr": "Cr", "DR": "CR", "Dr.": "Cr."}  # On a statement, a debit is a
 is_currency = re.compile(_CURRENCY).fullmatch
 
 
-def _body(decimal: str, group: str) -> re.Pattern[str]:
-    threes = rf"[1-9][0-9]{{0,2}}(?P<group>[{group}' ])[0-9]{{3}}(?:(?P=group)[0-9]{{3}})*"
+def _figure_regex(decimal: str, group: str) -> re.Pattern[str]:
+    """Matches digits with this decimal mark, grouped in thousands or, as in India, in lakhs: 12,34,567."""
+    thousands = rf"[1-9][0-9]{{0,2}}(?P<group>[{group}' ])[0-9]{{3}}(?:(?P=group)[0-9]{{3}})*"
     lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if group == "," else ""
-    return re.compile(rf"(?P<whole>[0-9]*|{threes}{lakhs})(?:[{decimal}](?P<fraction>[0-9]*))?")
+    return re.compile(rf"(?P<whole>[0-9]*|{thousands}{lakhs})(?:[{decimal}](?P<fraction>[0-9]*))?")
 
 
-_BODIES: dict[DecimalMark, re.Pattern[str]] = {".": _body(".", ","), ",": _body(",", ".")}
+_FIGURES: dict[DecimalMark, re.Pattern[str]] = {".": _figure_regex(".", ","), ",": _figure_regex(",", ".")}
 _UNGROUPED = str.maketrans("", "", ".,' ")
 
 
@@ -50,14 +51,14 @@ class Numeral(NamedTuple):
     negative: bool
     unit: str | None
     marks: str  # those of "." and "," that it holds
-    is_code: bool  # bare digits that a float would change: a leading zero, or too many
+    is_code: bool  # an id such as 007, which a float would change: it has a leading zero or too many digits
 
     @property
     def is_ambiguous(self) -> bool:
         return len(self.digits) == 2 and bool(self.marks)
 
     def unsigned(self, reading: Reading) -> str:
-        """A cell that fits only one decimal mark is read by that; `reading` settles the others."""
+        """The digits, as `float` takes them. `reading` gives the decimal mark only where the cell fits both."""
         if self.unit not in (None, reading.unit) and (reading.unit or not is_currency(self.unit)):
             known = f"are in {quoted(reading.unit)}" if reading.unit else "have no unit"
             raise Unreadable(f"is in {quoted(self.unit)}, but the column's numbers {known}")
@@ -69,29 +70,29 @@ class Numeral(NamedTuple):
 
 
 def numeral(text: str) -> Numeral | None:
-    """Takes a tidy cell apart. `fitd.data.parsing.vectorized` relies on how little its digits matter here."""
+    """Splits a tidy cell into digits, sign and unit. It must treat the cells of one `NumberFormats` format alike."""
     text = text if text.isascii() else text.translate(_ASCII)
     found = _NUMBER.fullmatch(text)
     if found is None:
         zero = _ACCOUNTING_ZERO.fullmatch(text)
         return zero and Numeral({".": "0", ",": "0"}, False, zero[1] or zero[2], "", False)
-    opened, sign, before, inner, body, exponent, minus, after, closed = found.groups("")
+    opened, sign, before, inner, figure, exponent, minus, after, closed = found.groups("")
     if after.strip() in _DEBITS:
         minus, after = minus + "-", _DEBITS[after.strip()]
     signs = opened + sign.strip() + inner + minus
     if len(signs) > 1 or (signs == "(") != bool(closed) or (before and after):
         return None
     digits: dict[DecimalMark, str] = {}
-    for mark, pattern in _BODIES.items():
-        parts = pattern.fullmatch(body)
+    for mark, pattern in _FIGURES.items():
+        parts = pattern.fullmatch(figure)
         if parts and not (exponent and parts["group"]):
             fraction = "" if parts["fraction"] is None else "." + parts["fraction"]
             digits[mark] = parts["whole"].translate(_UNGROUPED) + fraction + exponent
     if not digits:
         return None
     bare = text.lstrip("+-").isdigit()
-    is_code = bare and (len(body) > EXACT_DIGITS or (len(body) > 1 and body[0] == "0" and not signs))
-    marks = "." * ("." in body) + "," * ("," in body)
+    is_code = bare and (len(figure) > EXACT_DIGITS or (len(figure) > 1 and figure[0] == "0" and not signs))
+    marks = "." * ("." in figure) + "," * ("," in figure)
     return Numeral(digits, signs not in ("", "+"), before or after.strip() or None, marks, is_code)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitd.columns import Array, Coded, Columns, Values
 from fitd.data.parsing.json_values import NUMBER_TYPES, numeric_array
-from fitd.data.parsing.names import absent, flattened
+from fitd.data.parsing.names import flattened, missing_columns_error
 from fitd.data.parsing.values import CODED_TYPES, CellReader, bad_cell, recoded
 from fitd.data.parsing.words import Unreadable
 from fitd.errors import InvalidInput, quoted
@@ -47,7 +47,7 @@ class RowParser:
     def parse_columns(self, given: Mapping[str, Array | Sequence[Any]]) -> Columns:
         """For protocols that send whole columns, as NumPy arrays ([rows] or [rows, 1] for single values) or lists."""
         if lacking := [name for name in self._readers if name not in given]:
-            raise absent("The request", lacking, given.keys() - self._readers.keys())
+            raise missing_columns_error("The request", lacking, given.keys() - self._readers.keys())
         if len({len(given[name]) for name in self._readers}) > 1:
             shortest, *_, longest = sorted(self._readers, key=lambda name: len(given[name]))
             sizes = [f"{quoted(name)} has {len(given[name]):,}" for name in (shortest, longest)]
@@ -104,7 +104,9 @@ class RowParser:
             )
         cells = flattened(row)
         if lacking := [name for name in self._readers if name not in cells]:
-            raise absent(f"Row {at + 1}", lacking, cells.keys() - self._readers.keys(), ("rows", at, lacking[0]))
+            raise missing_columns_error(
+                f"Row {at + 1}", lacking, cells.keys() - self._readers.keys(), ("rows", at, lacking[0])
+            )
         return cells
 
 

@@ -21,7 +21,7 @@ CODED_TYPES = ("category", "text")
 
 
 class CellReader:
-    """Each method raises `Unreadable` for a cell that is no value of the column."""
+    """Parses one column's cells. Each method raises `Unreadable` for a cell that is not a value of the column."""
 
     def __init__(self, schema: ColumnSchema) -> None:
         self.schema = schema
@@ -32,7 +32,7 @@ class CellReader:
         for spelling in reading.missing or ():
             with suppress(Unreadable):
                 self.missing_numbers.append(read_number(spelling, reading))
-        self.takes_floats = schema.type == "number" and not self.missing_numbers  # as they are, if finite
+        self.takes_floats = schema.type == "number" and not self.missing_numbers  # A finite float needs no parsing.
 
     def number(self, cell: object) -> float:
         """For number, boolean and datetime columns. NaN is missing."""
@@ -122,7 +122,7 @@ def as_value(schema: ColumnSchema, value: Label) -> Label:
 
 
 def as_label(schema: ColumnSchema, value: Label) -> Label:
-    """As `as_value`, but what was a string in JSON is that string again, and what was not is not."""
+    """Like `as_value`, but in the JSON type that it was uploaded in: "1" stays a string, and 1 a number."""
     if isinstance(value, str):
         if schema.reading.quoted is False and schema.type in ("category", "text"):
             return _unquoted(value)

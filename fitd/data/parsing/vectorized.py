@@ -13,15 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitd.columns import Array
-from fitd.data.parsing.dates import FIRST_MOMENT, LAST_MOMENT, moments
+from fitd.data.parsing.dates import MAX_TIMESTAMP, MIN_TIMESTAMP, timestamps
 from fitd.data.parsing.numbers import Numeral, numeral
 from fitd.data.parsing.words import Unreadable, tidy
 from fitd.specs.dataset import Reading
 
 Strings = Any  # a pyarrow.StringArray, in which null is an empty cell
 _DIGITS = "0123456789"
-_ALPHABETS = [_DIGITS + kept for kept in (".", ",", "", ".eE+-", ",eE+-")]
-SHORTCUT_ROWS = 100  # Fewer are read one by one.
+_ALPHABETS = [_DIGITS + marks for marks in (".", ",", "", ".eE+-", ",eE+-")]
+_FEWEST_DATES = 100  # Fewer dates are read one by one.
 
 
 def distinct(text: Strings) -> tuple[Array, Strings]:
@@ -31,11 +31,12 @@ def distinct(text: Strings) -> tuple[Array, Strings]:
     return codes.to_numpy(), encoded.dictionary
 
 
-def uses(codes: Array, levels: int) -> Array:
+def level_counts(codes: Array, levels: int) -> Array:
+    """How many rows have each level."""
     return np.bincount(codes + 1, minlength=levels + 1)[1:]
 
 
-def spread(text: Strings, most: int) -> list[str]:
+def sample_cells(text: Strings, most: int) -> list[str]:
     """Up to about `most` cells, evenly spaced, without the empty ones."""
     some = text if len(text) < 2 * most else text.take(np.arange(0, len(text), len(text) // most))
     return list(filter(None, some.to_pylist()))
@@ -66,13 +67,19 @@ def is_digit(data: Array) -> Array:
     return data - np.uint8(ord("0")) < 10
 
 
-class Patterns(NamedTuple):
-    codes: Array  # [rows], an index into numerals; -1 for an empty cell
+class NumberFormats(NamedTuple):
+    """A column has many numbers but few formats, so the grammar runs once for each format.
+
+    A cell's format is its text with every digit turned into 1, except a zero that begins a run of digits and the 2 of
+    m2: `$1,204.05` has the format `$1,111.01`.
+    """
+
+    codes: Array  # [rows], an index into the two lists; -1 for an empty cell
     numerals: list[Numeral | None]
     texts: list[str]
 
 
-def patterns_of(text: Strings) -> Patterns:
+def number_formats_of(text: Strings) -> NumberFormats:
     offsets, data = bytes_of(text)
     digits = is_digit(data)
     follows_digit = np.zeros(len(data) + 1, bool)
@@ -82,7 +89,7 @@ def patterns_of(text: Strings) -> Patterns:
     becomes_one[1:] &= data[:-1] != ord("m")
     codes, found = distinct(from_bytes(offsets, data + becomes_one * (np.uint8(ord("1")) - data), np.diff(offsets) > 0))
     texts = found.to_pylist()
-    return Patterns(codes, [numeral(tidy(one)) for one in texts], texts)
+    return NumberFormats(codes, [numeral(tidy(one)) for one in texts], texts)
 
 
 def plain_floats(text: Strings) -> Array | None:
@@ -98,25 +105,28 @@ def plain_floats(text: Strings) -> Array | None:
     return None if numbers is None else numbers.to_numpy(zero_copy_only=False)
 
 
-def read_numbers(text: Strings, patterns: Patterns, reading: Reading) -> Array:
-    """NaN for each cell that this shortcut cannot read, which `read_number` may yet."""
-    plans = [_plan(one, pattern, reading) for one, pattern in zip(patterns.numerals, patterns.texts, strict=True)]
+def read_numbers(text: Strings, number_formats: NumberFormats, reading: Reading) -> Array:
+    """Strips units and separators, and lets Arrow parse the rest. NaN for a cell that is left to `read_number`."""
+    alphabets = [
+        _alphabet_for(one, number_format, reading)
+        for one, number_format in zip(number_formats.numerals, number_formats.texts, strict=True)
+    ]
     values = np.full(len(text), np.nan)
-    for alphabet in set(plans) - {None}:
+    for alphabet in set(alphabets) - {None}:
         assert alphabet
-        rows = np.array([*(plan == alphabet for plan in plans), False])[patterns.codes]
+        rows = np.array([*(one == alphabet for one in alphabets), False])[number_formats.codes]
         offsets, data = bytes_of(text.filter(rows))
-        is_kept = np.frombuffer(data.tobytes().translate(bytes(chr(at) in alphabet for at in range(256))), bool)
-        kept = data[is_kept]
-        kept[kept == ord(",")] = ord(".")
-        dropped_before = np.searchsorted(np.flatnonzero(~is_kept), offsets) if len(kept) < len(data) else 0
-        values[rows] = from_bytes(offsets - dropped_before, kept).cast(pa.float64()).to_numpy()
-    signs = [-1.0 if one and one.negative else 1.0 for one in patterns.numerals]
-    return np.copysign(values, np.array([*signs, 1.0])[patterns.codes])  # type: ignore[no-any-return]
+        is_wanted = np.frombuffer(data.tobytes().translate(bytes(chr(at) in alphabet for at in range(256))), bool)
+        stripped = data[is_wanted]
+        stripped[stripped == ord(",")] = ord(".")
+        dropped_before = np.searchsorted(np.flatnonzero(~is_wanted), offsets) if len(stripped) < len(data) else 0
+        values[rows] = from_bytes(offsets - dropped_before, stripped).cast(pa.float64()).to_numpy()
+    signs = [-1.0 if one and one.negative else 1.0 for one in number_formats.numerals]
+    return np.copysign(values, np.array([*signs, 1.0])[number_formats.codes])  # type: ignore[no-any-return]
 
 
-def _plan(found: Numeral | None, pattern: str, reading: Reading) -> str | None:
-    """The characters to keep of this pattern's cells, so that what is left is their number."""
+def _alphabet_for(found: Numeral | None, number_format: str, reading: Reading) -> str | None:
+    """The characters to keep of the cells in this format, so that what is left is their number."""
     if found is None:
         return None
     try:
@@ -124,34 +134,34 @@ def _plan(found: Numeral | None, pattern: str, reading: Reading) -> str | None:
     except Unreadable:
         return None
     for alphabet in _ALPHABETS:
-        kept = "".join(filter(alphabet.__contains__, pattern)).replace(",", ".")
-        if kept in (digits, "-" + digits, "+" + digits):
+        stripped = "".join(filter(alphabet.__contains__, number_format)).replace(",", ".")
+        if stripped in (digits, "-" + digits, "+" + digits):
             return alphabet
     return None
 
 
-def iso_moments(text: Strings) -> Array | None:
+def iso_timestamps(text: Strings) -> Array | None:
     """Seconds since 1970, if every cell is a date or time in ISO 8601."""
-    if len(text) < SHORTCUT_ROWS or not all(None in moments(cell) for cell in spread(text, 3)):
+    if len(text) < _FEWEST_DATES or not all(None in timestamps(cell) for cell in sample_cells(text, 3)):
         return None
     for zone in (None, "UTC"):
         if (found := try_cast(text, pa.timestamp("us", zone))) is not None:
             ticks = found.cast(pa.int64()).cast(pa.float64(), safe=False)
             seconds: Array = ticks.to_numpy(zero_copy_only=False) / 1e6
-            return None if ((seconds < FIRST_MOMENT) | (seconds > LAST_MOMENT)).any() else seconds
+            return None if ((seconds < MIN_TIMESTAMP) | (seconds > MAX_TIMESTAMP)).any() else seconds
     return None
 
 
-def days_and_clocks(text: Strings) -> tuple[Strings, Array] | None:
-    """Moments seldom repeat, but their days and their times of day do. Null and NaN for a cell that has not both."""
-    if len(text) < SHORTCUT_ROWS or not any(":" in cell and moments(cell) for cell in spread(text, 3)):
+def dates_and_times(text: Strings) -> tuple[Strings, Array] | None:
+    """Each cell's date text and seconds since midnight: these repeat, where timestamps do not. NaN if it lacks one."""
+    if len(text) < _FEWEST_DATES or not any(":" in cell and timestamps(cell) for cell in sample_cells(text, 3)):
         return None
-    days, clocks = pc.extract_regex(text, r"^(?P<day>[^:]{7,}\d) (?P<clock>\d\d?:.{2,30})$").flatten()
-    codes, levels = distinct(clocks)
+    dates, times = pc.extract_regex(text, r"^(?P<date>[^:]{7,}\d) (?P<time>\d\d?:.{2,30})$").flatten()
+    codes, levels = distinct(times)
     seconds = np.array([*map(_time_of_day, levels.to_pylist()), math.nan])[codes]
-    return pc.if_else(np.isnan(seconds), None, days), seconds
+    return pc.if_else(np.isnan(seconds), None, dates), seconds
 
 
 @lru_cache(maxsize=100_000)
-def _time_of_day(clock: str) -> float:
-    return moments(f"1970-01-01 {clock}").get(None, math.nan)
+def _time_of_day(time: str) -> float:
+    return timestamps(f"1970-01-01 {time}").get(None, math.nan)

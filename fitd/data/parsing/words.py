@@ -5,23 +5,8 @@ import unicodedata
 # Categories are matched exactly and against fewer spellings, since `None`, `-` and `Na` are often real values.
 MISSING_CATEGORIES = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N", "?")
 _MISSING = frozenset(
-    {
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "n.a",
-        "n\\a",
-        "nan",
-        "-nan",
-        "nat",
-        "null",
-        "(null)",
-        "none",
-        "nil",
-        "missing",
-        "(blank)",
-    }
+    {"", "na", "n/a", "n.a.", "n.a", "n\\a", "nan", "-nan", "nat"}
+    | {"null", "(null)", "none", "nil", "missing", "(blank)"}
     | {"#n/a", "#na", "#nv", "#н/д", "<na>", "\\n", "n/d", "n.d.", "k.a.", "н/д"}
     | {"?", "-", "--", "---", "–", "—", ".", "..", "...", "…"}
 )
@@ -33,14 +18,14 @@ _INVISIBLE = {"\0": "", "\ufeff": "", "\u200b": "", "\xa0": " ", "\u202f": " ", 
 
 
 class Unreadable(ValueError):
-    """A cell is no value of its column. The message ends a sentence that begins with the cell."""
+    """A cell is not a value of its column. The message completes "<the cell> ...", as in "is not a number"."""
 
 
 def tidy(text: str) -> str:
-    """Without the differences that nobody can see."""
+    """Removes differences that nobody can see: outer spaces, invisible characters, and Unicode composition."""
     if text.isascii() and "\0" not in text:
         return text.strip()
-    for invisible, plain in _INVISIBLE.items():  # many times sooner than `str.translate`
+    for invisible, plain in _INVISIBLE.items():  # many times faster than `str.translate`
         text = text.replace(invisible, plain)
     return unicodedata.normalize("NFC", text).strip()
 

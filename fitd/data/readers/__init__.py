@@ -1,4 +1,4 @@
-"""One reader a format. A file's first bytes choose it, since names are often wrong."""
+"""One reader for each format. A file's first bytes choose it, since its name is often wrong."""
 
 import gzip
 from collections.abc import Iterator, Sequence
@@ -9,18 +9,18 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from fitd.data import limits
-from fitd.data.readers.archive import is_stray, open_archive, unreadable
-from fitd.data.readers.arrays import ArrayFile
+from fitd.data.readers.archive import is_ignored_member, open_archive, refusing_damage
+from fitd.data.readers.arrays import NumpyReader
 from fitd.data.readers.base import TableReader
-from fitd.data.readers.delimited import DelimitedText
-from fitd.data.readers.images import ImageFolders, OneImage, is_image
+from fitd.data.readers.delimited import DelimitedReader
+from fitd.data.readers.images import ImageZipReader, SingleImageReader, is_image
 from fitd.data.readers.json import is_json, open_json
 from fitd.data.readers.text import TextFile
 from fitd.errors import InvalidInput, UnsupportedFile
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
-_FOREIGN = {
+_UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook; save it as .xlsx without a password",
     b"%PDF-": "a PDF document",
     b"SQLite format 3": "a SQLite database",
@@ -50,16 +50,16 @@ def open_reader(
     """`like` helps to find the header, and gives pictures their size. With `scoring`, pictures need no labels."""
     limits.check_bytes("The file", path.stat().st_size, limits.UPLOAD_BYTES)
     with ExitStack() as stack:
-        source = _choose(*_unpacked(path, filename, scratch, stack), options, like, scoring, stack)
+        reader = _choose_reader(*_unpacked(path, filename, scratch, stack), options, like, scoring, stack)
         for option in _FORMAT_OPTIONS:
-            if getattr(options, option) is not None and option not in source.options:
+            if getattr(options, option) is not None and option not in reader.options:
                 raise InvalidInput(
                     f"The option `{option}` does not apply to this kind of file.", loc=("options", option)
                 )
-        yield source
+        yield reader
 
 
-def _choose(
+def _choose_reader(
     path: Path, filename: str, options: DatasetOptions, like: Sequence[ColumnSchema], scoring: bool, stack: ExitStack
 ) -> TableReader:
     start = _start_of(path)
@@ -67,29 +67,29 @@ def _choose(
         archive = stack.enter_context(open_archive(path))
         names = archive.namelist()
         if "xl/workbook.xml" in names:
-            from fitd.data.readers.workbook import Sheet  # openpyxl takes a while to import
+            from fitd.data.readers.workbook import SheetReader  # openpyxl takes a while to import
 
-            return Sheet(path, archive, options, like, stack)
+            return SheetReader(path, archive, options, like, stack)
         if names and all(name.endswith(".npy") for name in names):
-            return ArrayFile({name.removesuffix(".npy"): partial(archive.open, name) for name in names})
-        return ImageFolders(archive, options, like, scoring=scoring)
+            return NumpyReader({name.removesuffix(".npy"): partial(archive.open, name) for name in names})
+        return ImageZipReader(archive, options, like, scoring=scoring)
     if start.startswith(b"\x93NUMPY"):
-        return ArrayFile({"x": lambda: path.open("rb")})
+        return NumpyReader({"x": lambda: path.open("rb")})
     if start.startswith(b"PAR1") and (b"\x15" in start or filename.lower().endswith(".parquet")):
-        from fitd.data.readers.parquet import ParquetFile
+        from fitd.data.readers.parquet import ParquetReader
 
-        return ParquetFile(path, stack)
+        return ParquetReader(path, stack)
     if is_image(start):
         if scoring:
-            return OneImage(path, filename, like)
+            return SingleImageReader(path, filename, like)
         raise UnsupportedFile("One picture is no dataset; upload a zip with a folder of pictures for each class.")
-    for signature, what in _FOREIGN.items():
+    for signature, what in _UNSUPPORTED.items():
         if start.startswith(signature):
             raise UnsupportedFile(
                 f"The file is {what}; fitd reads CSV, JSON, Parquet, .xlsx, .npz and zips of pictures."
             )
     text = TextFile(path, options.encoding)
-    return open_json(text) if is_json(text, filename) else DelimitedText(text, options, like)
+    return open_json(text) if is_json(text, filename) else DelimitedReader(text, options, like)
 
 
 def _unpacked(path: Path, filename: str, scratch: Path, stack: ExitStack) -> tuple[Path, str]:
@@ -97,21 +97,21 @@ def _unpacked(path: Path, filename: str, scratch: Path, stack: ExitStack) -> tup
     start, most = _start_of(path), limits.unpacked_bytes(path.stat().st_size)
     if start.startswith(b"\x1f\x8b"):
         with gzip.open(path) as packed:
-            return _spooled(packed, most, scratch, stack), filename.lower().removesuffix(".gz")  # type: ignore[arg-type]
+            return _unpack_to_file(packed, most, scratch, stack), filename.lower().removesuffix(".gz")  # type: ignore[arg-type]
     if start.startswith(b"PK\x03\x04"):
         with open_archive(path) as archive:
-            names = [name for name in archive.namelist() if not is_stray(name)]
+            names = [name for name in archive.namelist() if not is_ignored_member(name)]
             if len(names) == 1 and names[0].lower().endswith(_TABLE_SUFFIXES):
-                with unreadable("The zip file"), archive.open(names[0]) as member:
-                    return _spooled(member, most, scratch, stack), names[0]
+                with refusing_damage("The zip file"), archive.open(names[0]) as member:
+                    return _unpack_to_file(member, most, scratch, stack), names[0]
     return path, filename
 
 
-def _spooled(packed: IO[bytes], most_bytes: int, scratch: Path, stack: ExitStack) -> Path:
+def _unpack_to_file(packed: IO[bytes], most_bytes: int, scratch: Path, stack: ExitStack) -> Path:
     path = Path(stack.enter_context(TemporaryDirectory(dir=scratch))) / "unpacked"
     with path.open("wb") as file:
         while True:
-            with unreadable("The compressed file"):
+            with refusing_damage("The compressed file"):
                 block = packed.read(limits.MIB)
             if not block:
                 return path

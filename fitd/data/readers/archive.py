@@ -9,11 +9,11 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 from fitd.data import limits
 from fitd.errors import FitdError, InvalidInput, UnsupportedFile
 
-_STRAY_NAMES = {"__macosx", "thumbs.db", "desktop.ini"}
+_SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini"}
 
 
 @contextmanager
-def unreadable(what: str) -> Iterator[None]:
+def refusing_damage(what: str) -> Iterator[None]:
     """Wraps a library's decoding of a user's bytes, which can fail with an exception of any class."""
     try:
         yield
@@ -28,7 +28,7 @@ def unreadable(what: str) -> Iterator[None]:
 
 def open_archive(path: Path) -> ZipFile:
     """ZipFile never gives more of a member than its declared size, so the declared sizes can be trusted."""
-    with unreadable("The zip file"):
+    with refusing_damage("The zip file"):
         archive = ZipFile(path)
     try:
         members = archive.infolist()
@@ -50,9 +50,11 @@ def parts_of(name: str) -> list[str]:
     return [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
 
 
-def is_stray(name: str) -> bool:
-    """A folder, or a file that a system left."""
+def is_ignored_member(name: str) -> bool:
+    """A folder, a hidden file, or one that the operating system added."""
     parts = parts_of(name)
     return (
-        not parts or name.endswith(("/", "\\")) or any(part[0] == "." or part.lower() in _STRAY_NAMES for part in parts)
+        not parts
+        or name.endswith(("/", "\\"))
+        or any(part[0] == "." or part.lower() in _SYSTEM_NAMES for part in parts)
     )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
@@ -12,21 +11,18 @@ from fitd.columns import Array
 from fitd.data import limits
 from fitd.data.parsing.cells import Cells, from_numbers, from_strings
 from fitd.data.parsing.names import unique_names
-from fitd.data.readers.archive import unreadable
-from fitd.data.readers.base import BATCH_BYTES, PART_ORDER, PARTS, SPLIT_COLUMN, Batch, TableReader, batch_rows
+from fitd.data.readers.archive import refusing_damage
+from fitd.data.readers.base import BATCH_BYTES, SPLIT_COLUMN, SPLIT_NAMES, SPLIT_ORDER, Batch, TableReader, batch_rows
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Notice
 
 Opener = Callable[[], IO[bytes]]
 
 
-@dataclass
-class _Member:
-    name: str
-    opener: Opener
-
-    def __post_init__(self) -> None:
-        with unreadable(f"The array {quoted(self.name)}"), self.opener() as file:
+class _NpyArray:
+    def __init__(self, name: str, opener: Opener) -> None:
+        self.name, self.opener = name, opener
+        with refusing_damage(f"The array {quoted(self.name)}"), self.opener() as file:
             major, _ = np.lib.format.read_magic(file)
             read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
             self.shape, self.is_fortran, self.dtype = read_header(file)
@@ -45,13 +41,15 @@ class _Member:
             limits.check_bytes("An array in Fortran order", self.row_bytes * self.shape[0], limits.FORTRAN_BYTES)
 
     def chunks(self, rows: int, stack: ExitStack) -> Iterator[Array]:
-        with unreadable(f"The array {quoted(self.name)}"):
+        with refusing_damage(f"The array {quoted(self.name)}"):
             file = stack.enter_context(self.opener())
             file.read(self.start)
-            whole = self._read(file, self.shape[0]) if self.is_fortran else None
+            entire = self._read(file, self.shape[0]) if self.is_fortran else None
             for start in range(0, self.shape[0], rows):
                 yield (
-                    self._read(file, min(rows, self.shape[0] - start)) if whole is None else whole[start : start + rows]
+                    self._read(file, min(rows, self.shape[0] - start))
+                    if entire is None
+                    else entire[start : start + rows]
                 )
 
     def _read(self, file: IO[bytes], rows: int) -> Array:
@@ -62,59 +60,59 @@ class _Member:
         return np.frombuffer(data, self.dtype).reshape(rows, *self.shape[1:], order="F" if self.is_fortran else "C")
 
 
-class ArrayFile(TableReader):
+class NumpyReader(TableReader):
     def __init__(self, openers: Mapping[str, Opener]) -> None:
         limits.check_count("arrays", len(openers), limits.COLUMNS)
-        members = [_Member(name, opener) for name, opener in openers.items()]
-        self._skipped = [member.name for member in members if not member.shape]
-        self._parts = self._by_part([member for member in members if member.shape])
-        for part in self._parts.values():
-            if len({member.shape[0] for member in part.values()}) > 1:
-                shortest, *_, longest = sorted(part.values(), key=lambda member: member.shape[0])
+        arrays = [_NpyArray(name, opener) for name, opener in openers.items()]
+        self._skipped = [array.name for array in arrays if not array.shape]
+        self._splits = self._by_split([array for array in arrays if array.shape])
+        for split in self._splits.values():
+            if len({array.shape[0] for array in split.values()}) > 1:
+                shortest, *_, longest = sorted(split.values(), key=lambda array: array.shape[0])
                 raise InvalidInput(
                     f"Every array needs one entry for each row, but {quoted(shortest.name)} has {shortest.shape[0]:,} "
                     f"and {quoted(longest.name)} has {longest.shape[0]:,}."
                 )
 
-    def _by_part(self, members: list[_Member]) -> dict[str | None, dict[str, _Member]]:
-        """Keras's `x_train`, `y_train`, `x_test` and `y_test` are two parts of the columns `x` and `y`."""
-        parts: dict[str | None, dict[str, _Member]] = {part: {} for part in PART_ORDER}
+    def _by_split(self, arrays: list[_NpyArray]) -> dict[str | None, dict[str, _NpyArray]]:
+        """Keras's `x_train`, `y_train`, `x_test` and `y_test` are two splits of the columns `x` and `y`."""
+        splits: dict[str | None, dict[str, _NpyArray]] = {split: {} for split in SPLIT_ORDER}
         others = []
-        for member in members:
-            stem, _, last = member.name.rpartition("_")
-            first, _, rest = member.name.partition("_")
-            name, part = (stem, last) if last.lower() in PARTS else (rest, first)
-            if name.strip() and part.lower() in PARTS and name != SPLIT_COLUMN:
-                parts[PARTS[part.lower()]][name] = member
+        for array in arrays:
+            stem, _, last = array.name.rpartition("_")
+            first, _, rest = array.name.partition("_")
+            name, split = (stem, last) if last.lower() in SPLIT_NAMES else (rest, first)
+            if name.strip() and split.lower() in SPLIT_NAMES and name != SPLIT_COLUMN:
+                splits[SPLIT_NAMES[split.lower()]][name] = array
             else:
-                others.append(member)
-        parts = {part: columns for part, columns in parts.items() if columns}
-        if not parts or (len(parts) == 1 and others):
-            names, _ = unique_names([member.name for member in members])
-            return {None: dict(zip(names, members, strict=True))} if members else {}
-        self._skipped += [member.name for member in others]
+                others.append(array)
+        splits = {split: columns for split, columns in splits.items() if columns}
+        if not splits or (len(splits) == 1 and others):
+            names, _ = unique_names([array.name for array in arrays])
+            return {None: dict(zip(names, arrays, strict=True))} if arrays else {}
+        self._skipped += [array.name for array in others]
         shapes: dict[str, tuple[int, ...]] = {}
-        for name, member in (pair for columns in parts.values() for pair in columns.items()):
-            shape = member.shape[1:] if math.prod(member.shape[1:]) > 1 else ()
+        for name, array in (pair for columns in splits.values() for pair in columns.items()):
+            shape = array.shape[1:] if math.prod(array.shape[1:]) > 1 else ()
             if shapes.setdefault(name, shape) != shape:
-                raise InvalidInput(f"The rows of {quoted(member.name)} have shape {shape}, and others {shapes[name]}.")
-        if "train" not in parts or len(parts) == 1:
-            return parts
+                raise InvalidInput(f"The rows of {quoted(array.name)} have shape {shape}, and others {shapes[name]}.")
+        if "train" not in splits or len(splits) == 1:
+            return splits
         self.split_column, self.types = SPLIT_COLUMN, {SPLIT_COLUMN: "category"}
-        return parts
+        return splits
 
     def batches(self) -> Iterator[Batch]:
         first_row = 0
-        for part, members in self._parts.items():
-            row_bytes = sum(member.row_bytes for member in members.values())
-            most = max(1, min(BATCH_BYTES // row_bytes, batch_rows(len(members))))
+        for split, arrays in self._splits.items():
+            row_bytes = sum(array.row_bytes for array in arrays.values())
+            most = max(1, min(BATCH_BYTES // row_bytes, batch_rows(len(arrays))))
             with ExitStack() as stack:
-                for chunks in zip(*(member.chunks(most, stack) for member in members.values()), strict=True):
+                for chunks in zip(*(array.chunks(most, stack) for array in arrays.values()), strict=True):
                     rows = len(chunks[0])
-                    with unreadable("The array file"):
-                        columns = dict(zip(members, map(_cells, chunks), strict=True))
+                    with refusing_damage("The array file"):
+                        columns = dict(zip(arrays, map(_cells, chunks), strict=True))
                     if self.split_column:
-                        columns[SPLIT_COLUMN] = from_strings([part] * rows, quoted=True)
+                        columns[SPLIT_COLUMN] = from_strings([split] * rows, quoted=True)
                     yield Batch(columns, rows, first_row)
                     first_row += rows
 

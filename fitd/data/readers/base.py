@@ -13,12 +13,12 @@ from fitd.specs.dataset import ColumnType
 BATCH_CELLS = 1 << 20
 BATCH_BYTES = 8 << 20
 SPLIT_COLUMN = "split"
-PARTS = {
+SPLIT_NAMES = {  # by the names of folders and arrays
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-PART_ORDER = ("train", "validation", "test")
+SPLIT_ORDER = ("train", "validation", "test")
 
 
 def batch_rows(width: int) -> int:
@@ -38,17 +38,17 @@ class Batch:
 
 
 class TableReader(ABC):
-    options: Collection[str] = ()  # those that apply to this format and not to all
+    options: Collection[str] = ()  # the format-specific options that this reader accepts
     delimiter: str | None = None
-    is_plain_utf8 = False
-    types: Mapping[str, ColumnType] = MappingProxyType({})  # that the format itself fixes
+    is_plain_utf8 = False  # UTF-8 without a BOM; an answer in CSV then has none either.
+    types: Mapping[str, ColumnType] = MappingProxyType({})  # column types that the format fixes
     unnamed: Collection[str] = ()  # columns that are dropped if they are empty too
     split_column: str | None = None
-    white: float | None = None  # of the pixels, if the arrays are pictures
+    white: float | None = None  # the value of a white pixel, if the arrays are pictures
 
     @abstractmethod
     def batches(self) -> Iterator[Batch]:
-        """From the first row on, each time that it is called."""
+        """Each call starts again at the first row."""
 
     def notes(self) -> list[Notice]:
         """What was detected and skipped, once the batches have been read."""

@@ -21,25 +21,25 @@ from fitd.data.parsing.cells import Cells
 from fitd.data.parsing.numbers import numeral
 from fitd.data.parsing.vectorized import Strings, bytes_of
 from fitd.data.parsing.words import is_missing, tidy
-from fitd.data.readers.grid import Grid
-from fitd.data.readers.text import Reader, TextFile, lines_of
+from fitd.data.readers.grid import GridReader
+from fitd.data.readers.text import Stream, TextFile, lines_of
 from fitd.errors import InvalidInput, UnsupportedFile, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
 
 _HEAD_CHARACTERS = 200_000
 _BLOCK_BYTES, _WIDE_BLOCK_BYTES = 4 << 20, 32 << 20
-_NEAR_BYTES = 16 << 10
-NO_DELIMITER = "\x1f"  # for a file of one column
+_QUOTE_LOOKAHEAD_BYTES = 16 << 10
+_NO_DELIMITER = "\x1f"  # for a file of one column
 _CANDIDATES = "\t;|,"  # A tie goes to the earlier: a comma is the likeliest to stand inside a cell.
-_DECLARATION = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)  # the first line, for Excel
-_SIGN_OF_A_BAD_CUT = re.compile(r'[\t;|"]')
+_DECLARATION = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)  # Excel's optional first line, such as sep=;
+_OTHER_DELIMITER = re.compile(r'[\t;|"]')
 
 
 csv.field_size_limit(limits.ROW_BYTES)
 
 
-class DelimitedText(Grid):
+class DelimitedReader(GridReader):
     options = ("delimiter", "encoding", "header", "skip_rows", "last_line")
 
     def __init__(self, text: TextFile, options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
@@ -50,17 +50,17 @@ class DelimitedText(Grid):
             lines = _head(islice(lines_of(stream), skipped, options.last_line))
             self._has_line_feeds = stream.newlines in (None, "\n", "\r\n", ("\n", "\r\n"))
         _check_is_table(lines)
-        own_delimiter = declared(lines[0]) if lines else None
-        if own_delimiter:
+        declared = _DECLARATION.fullmatch(lines[0]) if lines else None
+        if declared:
             lines, skipped = lines[1:], skipped + 1
         try:
-            self._mark = options.delimiter or own_delimiter or find_delimiter(lines)
-            reader = split(lines, self._mark)
+            self._split_at = options.delimiter or (declared[1] if declared else _find_delimiter(lines))
+            reader = split(lines, self._split_at)
             ends = [(skipped, []), *((skipped + reader.line_num, cells) for cells in reader)]  # type: ignore[attr-defined]
         except csv.Error as error:
             raise InvalidInput(f"The file cannot be split into cells: {error}.", code="unreadable_file") from None
-        self.delimiter = None if self._mark == NO_DELIMITER else self._mark
-        # A row is known by its last line, which tells where the next one begins.
+        self.delimiter = None if self._split_at == _NO_DELIMITER else self._split_at
+        # A quoted cell can span lines. A row is numbered here by its last, which tells where the next one begins.
         super().__init__([TextRow(end, cells) for end, cells in ends if "".join(cells).strip()], options, like)
         first = self.layout.first_line
         self._lines_above = max(end for end, _ in ends if end < first)
@@ -82,28 +82,30 @@ class DelimitedText(Grid):
             line = sum(1 for _ in islice(lines_of(stream), self._lines_above))
             while chunk := stream.read(size):
                 rest = _rest_of_row(chunk, stream)
-                if not rest.endswith(b"\n"):  # At its end, a file may lack a line end, and one from DOS has a mark.
+                if not rest.endswith(b"\n"):  # The last line may lack a line feed, and a DOS file ends in Ctrl-Z.
                     chunk, rest = (chunk + rest).removesuffix(b"\x1a").removesuffix(b"\n"), b"\n"
                 # The added empty line is a row of its own only if no quote is left open.
                 data = b"".join((chunk, rest, b"\n"))
-                if found := split_regular(data, self._mark, len(self.names), line):
+                if found := split_regular(data, self._split_at, len(self.names), line):
                     block, line = found
                     yield block
                 else:
-                    rows = _Records(data[:-1], stream, self._mark, line)
+                    rows = _CsvRows(data[:-1], stream, self._split_at, line)
                     yield from self.blocks_of(rows)
                     line = rows.line
 
 
-class _Records:
+class _CsvRows:
     """The rows that begin in a chunk, each with its first line. The last may go on in the stream."""
 
-    def __init__(self, chunk: bytes, stream: Reader[bytes], mark: str, line: int) -> None:
+    def __init__(self, chunk: bytes, stream: Stream[bytes], delimiter: str, line: int) -> None:
         self.line = self._start = line
         lines = _decoded(chunk).readlines()
         self._end = line + len(lines)
         self._is_past_end = False
-        self._reader = split(chain(lines, chain.from_iterable(map(_decoded, lines_of(stream))), self._past_end()), mark)
+        self._reader = split(
+            chain(lines, chain.from_iterable(map(_decoded, lines_of(stream))), self._past_end()), delimiter
+        )
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         while self.line < self._end:
@@ -121,12 +123,12 @@ class _Records:
         yield "\n"
 
 
-def _rest_of_row(chunk: bytes, stream: Reader[bytes]) -> bytes:
-    """To the end of the line, and on to where quotes are in pairs again if that is near."""
-    quotes, rest = count_of(chunk, '"') if b'"' in chunk else 0, b""
+def _rest_of_row(chunk: bytes, stream: Stream[bytes]) -> bytes:
+    """Reads to the end of the line, and a little further if that closes an open quote."""
+    quotes, rest = _count_of(chunk, '"') if b'"' in chunk else 0, b""
     for line in lines_of(stream):
         quotes, rest = quotes + line.count(b'"'), rest + line
-        if quotes % 2 == 0 or len(rest) > _NEAR_BYTES:
+        if quotes % 2 == 0 or len(rest) > _QUOTE_LOOKAHEAD_BYTES:
             break
     return rest
 
@@ -157,7 +159,7 @@ def _check_is_table(lines: Sequence[str]) -> None:
 
 
 def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Splits the next block on another core while this one is typed."""
+    """Splits the next block on another core while this one is converted."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, blocks, None)
         while block := coming.result():
@@ -171,23 +173,20 @@ def split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
-def declared(line: str) -> str | None:
-    found = _DECLARATION.fullmatch(line)
-    return found[1] if found else None
-
-
-def find_delimiter(lines: Sequence[str]) -> str:
+def _find_delimiter(lines: Sequence[str]) -> str:
     lines = [line for line in lines if line.strip()]
-    scores = {mark: _score(lines, mark) for mark in _CANDIDATES if any(mark in line for line in lines)}
+    scores = {
+        delimiter: _score(lines, delimiter) for delimiter in _CANDIDATES if any(delimiter in line for line in lines)
+    }
     best = max(scores, key=scores.__getitem__, default=None)
     if best and scores[best] and not (best == "," and _is_one_column_of_numbers(lines)):
         return best
-    return " " if _is_spaced(lines) else NO_DELIMITER
+    return " " if _is_spaced(lines) else _NO_DELIMITER
 
 
-def _score(lines: Sequence[str], mark: str) -> float:
-    """High if the rows are equally long and their cells look whole; 0 if the mark divides too few rows."""
-    rows = _rows(lines, mark)
+def _score(lines: Sequence[str], delimiter: str) -> float:
+    """High if rows are equally long and no other delimiter is left in cells; 0 if too few rows are split."""
+    rows = _rows(lines, delimiter)
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if not widths:
         return 0
@@ -196,41 +195,44 @@ def _score(lines: Sequence[str], mark: str) -> float:
     if first and (widths.total() < 2 or (widths.total() <= 0.6 * (len(rows) - first))):
         return 0
     cells = [cell for row in rows[-5:] for cell in row[:20]]
-    whole = sum(not _SIGN_OF_A_BAD_CUT.search(cell) for cell in cells) / len(cells)
-    return (count + widths.total()) / len(rows) + whole + 0.01 * (width > 2 and mark != ",")
+    clean_share = sum(not _OTHER_DELIMITER.search(cell) for cell in cells) / len(cells)
+    return (count + widths.total()) / len(rows) + clean_share + 0.01 * (width > 2 and delimiter != ",")
 
 
 def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:
-    """A lone name above cells such as `1,5`."""
+    """One name above cells such as `1,5`, whose comma is a decimal mark."""
     cells = [tidy(line) for line in lines[1:]]
     return len(_rows(lines[:1], ",")[0]) == 1 and all(numeral(cell) or is_missing(cell) for cell in cells)
 
 
 def _is_spaced(lines: Sequence[str]) -> bool:
-    """Columns set apart by spaces, as instruments write them. Two words in each row may as well be names."""
+    """Columns separated by spaces, as instruments write them. It needs numbers: two words may be a person's name."""
     rows = _rows(lines, " ")
-    body = rows[len(rows) // 2 :][:10]
-    if len(rows) < 2 or len({len(row) for row in body}) > 1 or len(body[0]) < 2:
+    sample = rows[len(rows) // 2 :][:10]
+    if len(rows) < 2 or len({len(row) for row in sample}) > 1 or len(sample[0]) < 2:
         return False
-    numbers = sum(numeral(tidy(cell)) is not None for cell in body[0])
-    return numbers > 0 and (len(rows[0]) == len(body[0]) or numbers > 2 or len(rows[0]) > 1 < numbers)
+    numbers = sum(numeral(tidy(cell)) is not None for cell in sample[0])
+    return numbers > 0 and (len(rows[0]) == len(sample[0]) or numbers > 2 or len(rows[0]) > 1 < numbers)
 
 
-def _rows(lines: Sequence[str], mark: str) -> list[list[str]]:
-    return [row for row in split(lines, mark) if row] or [[""]]
+def _rows(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    return [row for row in split(lines, delimiter) if row] or [[""]]
 
 
-def split_regular(data: bytes, mark: str, width: int, line: int) -> tuple[Block, int] | None:
-    """`data` follows `line` and ends with an added empty line. Gives its rows and their last line, or else None."""
-    lines = count_of(data, "\n")
-    if mark == " " or not mark.isascii() or lines * width > 4 * len(data):
+def split_regular(data: bytes, delimiter: str, width: int, line: int) -> tuple[Block, int] | None:
+    """Splits with Arrow. Returns the rows and their last line, or None for a chunk that is left to `csv`.
+
+    `data` begins after line number `line`, and ends with an added empty line.
+    """
+    lines = _count_of(data, "\n")
+    if delimiter == " " or not delimiter.isascii() or lines * width > 4 * len(data):
         return None
     names = list(map(str, range(width)))
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=mark, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 check_utf8=not data.isascii(),
                 column_types=dict.fromkeys(names, pa.string()),
@@ -240,26 +242,26 @@ def split_regular(data: bytes, mark: str, width: int, line: int) -> tuple[Block,
         )
     except pa.ArrowInvalid:
         return None
-    columns, heights = table.combine_chunks().to_batches()[0].columns, np.ones(table.num_rows, int)
+    columns, line_counts = table.combine_chunks().to_batches()[0].columns, np.ones(table.num_rows, int)
     for at, column in enumerate(columns if table.num_rows < lines else ()):
         offsets, text = bytes_of(column)
         if len(breaks := np.flatnonzero(text == ord("\n"))):
-            heights += np.diff(np.searchsorted(breaks, offsets))
+            line_counts += np.diff(np.searchsorted(breaks, offsets))
             columns[at] = pc.replace_substring(column, "\r\n", "\n") if b"\r" in data else column
-    # A quote that is left open takes in the added line, and a lone carriage return ends a row: either makes one more.
-    if heights.sum() != lines or (b'"' in data and any(map(_has_padded_quote, columns))):
+    # The line count is off if an open quote swallowed the added line, or if a lone carriage return ended a row.
+    if line_counts.sum() != lines or (b'"' in data and any(map(_has_padded_quote, columns))):
         return None
-    firsts = line + 1 + np.cumsum(heights) - heights
+    firsts = line + 1 + np.cumsum(line_counts) - line_counts
     return Block([Cells(column[:-1]) for column in columns], firsts[:-1]), line + lines - 1
 
 
-def count_of(data: bytes, character: str) -> int:
-    """Several times sooner than `bytes.count`."""
+def _count_of(data: bytes, character: str) -> int:
+    """Several times faster than `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
 def _has_padded_quote(column: Strings) -> bool:
-    """Arrow takes a quote after spaces for text."""
+    """Arrow takes a quote after spaces for part of the text, where `csv` takes it for quoting."""
     offsets, text = bytes_of(column)
     is_padded = len(text) > 0 and (text.take(offsets[:-1], mode="clip") == ord(" ")).any()
     return bool(is_padded and pc.any(pc.starts_with(pc.ascii_ltrim(column, " "), '"')).as_py())

@@ -1,4 +1,4 @@
-"""What text files and sheets share: a header somewhere near the top, empty rows, and notes at the foot."""
+"""The base of the readers for text files and sheets, which have a header near the top, empty rows, and a footer."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +18,7 @@ from fitd.errors import InvalidInput, listed
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
 
-_ODD_LINES = {
+_LINE_NOTES = {
     "repeated_header": "Skipped the header where it is repeated, in {}.",
     "footer": "Skipped the notes or totals below the table, in {}.",
     "short_rows": "There are too few cells in {}, so the last columns are missing there.",
@@ -27,7 +27,9 @@ _ODD_LINES = {
 
 
 @dataclass
-class _Tally:
+class _LineCount:
+    """A count of lines, and the first five for a message."""
+
     count: int = 0
     first: list[int] = field(default_factory=list)
 
@@ -40,8 +42,8 @@ class _Tally:
         return f"{'line' if self.count == 1 else 'lines'} {listed(self.first)}{more}"
 
 
-class Grid(TableReader):
-    is_ragged = False  # whether a row's length means nothing, as in a sheet
+class GridReader(TableReader):
+    is_ragged = False  # Rows may have any length, as in a sheet, which stores no trailing empty cells.
 
     def __init__(self, head: Sequence[TextRow], options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
         self._end = options.last_line
@@ -55,10 +57,10 @@ class Grid(TableReader):
         self._header = self._complete_header([row.cells for row in head if row.line >= self.layout.first_line])
         self.names, self._name_notes = unique_names(self._header)
         self.unnamed = {name for name, given in zip(self.names, self._header, strict=True) if not given.strip()}
-        self._start_afresh()
+        self._reset_notes()
 
-    def _start_afresh(self) -> None:
-        self._odd = {code: _Tally() for code in _ODD_LINES}
+    def _reset_notes(self) -> None:
+        self._noted_lines = {code: _LineCount() for code in _LINE_NOTES}
         self._first_empty_line = limits.CELLS
         self._last_line = 0
 
@@ -67,26 +69,26 @@ class Grid(TableReader):
         """All that follows the header."""
 
     def batches(self) -> Iterator[Batch]:
-        self._start_afresh()
+        self._reset_notes()
         rows = 0
-        held: list[Block] = []  # until it is certain that they hold no footer
-        for block in filter(None, map(self._without_gaps, self._chosen_blocks())):
-            held.append(block)
-            while sum(len(later.lines) for later in held[1:]) >= FOOTER_ROWS:
-                yield (batch := self._batch(held.pop(0), rows))
+        pending: list[Block] = []  # held back until enough rows follow to show that they hold no footer
+        for block in filter(None, map(self._data_rows, self._blocks_to_last_line())):
+            pending.append(block)
+            while sum(len(later.lines) for later in pending[1:]) >= FOOTER_ROWS:
+                yield (batch := self._batch(pending.pop(0), rows))
                 rows += batch.rows
-        while held:
-            last = held.pop()
-            start = footer_start(last, self.layout.kinds, 0 if rows or held else 1)
-            self._odd["footer"].add(last.lines[start:].tolist())
+        while pending:
+            last = pending.pop()
+            start = footer_start(last, self.layout.kinds, 0 if rows or pending else 1)
+            self._noted_lines["footer"].add(last.lines[start:].tolist())
             if start:
-                held.append(last if start == len(last.lines) else last.without(np.arange(start, len(last.lines))))
+                pending.append(last if start == len(last.lines) else last.without(np.arange(start, len(last.lines))))
                 break
-        for block in held:
+        for block in pending:
             yield (batch := self._batch(block, rows))
             rows += batch.rows
 
-    def _chosen_blocks(self) -> Iterator[Block]:
+    def _blocks_to_last_line(self) -> Iterator[Block]:
         for block in self.blocks():
             if self._end and block.lines[-1] > self._end:
                 if block.lines[0] <= self._end:
@@ -97,17 +99,17 @@ class Grid(TableReader):
     def blocks_of(self, rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[Block]:
         """Rows of any length, each with its line, as blocks of the table's width."""
         width, most = len(self.names), batch_rows(len(self.names))
-        held = []
+        pending = []
         for line, cells in rows:
             if cells:
-                held.append((line, cells))
+                pending.append((line, cells))
             else:
                 self._first_empty_line = min(self._first_empty_line, line)
-            if len(held) == most:
-                yield Block.of(held, width)
-                held = []
-        if held:
-            yield Block.of(held, width)
+            if len(pending) == most:
+                yield Block.of(pending, width)
+                pending = []
+        if pending:
+            yield Block.of(pending, width)
 
     def notes(self) -> list[Notice]:
         layout, found = self.layout, {}
@@ -119,16 +121,17 @@ class Grid(TableReader):
             titles = listed((" ".join(row.cells).strip() for row in layout.above), 3)
             found["title_rows"] = f"Skipped what stands above the table: {titles}; `skip_rows` overrides it."
         if layout.units:
-            lines, units = _Tally(), listed(filter(None, layout.units[0].cells))
+            lines, units = _LineCount(), listed(filter(None, layout.units[0].cells))
             lines.add([row.line for row in layout.units])
             found["units_row"] = f"Skipped the units or subheadings below the header, in {lines}: {units}."
         if self._first_empty_line < self._last_line:
             found["empty_rows"] = f"Skipped empty rows, the first in line {self._first_empty_line}."
-        found |= {code: _ODD_LINES[code].format(lines) for code, lines in self._odd.items() if lines.count}
+        found |= {code: _LINE_NOTES[code].format(lines) for code, lines in self._noted_lines.items() if lines.count}
         return [*self._name_notes, *(Notice(code=code, message=message) for code, message in found.items())]
 
-    def _complete_header(self, body: Sequence[Sequence[str]]) -> list[str]:
-        lengths = sorted(map(len, body)) or [0]
+    def _complete_header(self, data_rows: Sequence[Sequence[str]]) -> list[str]:
+        """The header's cells, with a blank for each column of the data that it does not name."""
+        lengths = sorted(map(len, data_rows)) or [0]
         width = lengths[-1] if self.is_ragged else lengths[len(lengths) // 2]
         if self.layout.header is None:
             return [""] * width
@@ -137,7 +140,7 @@ class Grid(TableReader):
             header = header[1:]  # as numpy.savetxt writes it
         if self.is_ragged:
             header = header + [""] * (width - len(header))
-        elif lengths[0] == lengths[-1] == len(header) + 1 and self.delimiter != "," and _has_row_names(body):
+        elif lengths[0] == lengths[-1] == len(header) + 1 and self.delimiter != "," and _has_row_names(data_rows):
             header = ["", *header]
         above = self.layout.above[-1] if self.layout.above else None
         if above and above.line == self.layout.header.line - 1 and sum(map(bool, above.cells)) > 2:
@@ -145,8 +148,8 @@ class Grid(TableReader):
             header = [name or upper for name, upper in zip(header, above.cells + [""] * len(header), strict=False)]
         return header
 
-    def _without_gaps(self, block: Block) -> Block | None:
-        """Without empty rows, nor the headers of files that were joined."""
+    def _data_rows(self, block: Block) -> Block | None:
+        """Drops empty rows, and the headers of concatenated files. None if no row is left."""
         rows = block.rows_equal_to([""] * len(self.names))
         if len(rows):
             self._first_empty_line = min(self._first_empty_line, int(block.lines[rows[0]]))
@@ -156,7 +159,7 @@ class Grid(TableReader):
         if not self.layout.header or not (self.layout.kinds or len(self.names) > 1):
             return block
         rows = repeated_headings(block, self._header, self.layout)
-        self._odd["repeated_header"].add(block.lines[rows].tolist())
+        self._noted_lines["repeated_header"].add(block.lines[rows].tolist())
         return None if len(rows) == len(block.lines) else block.without(rows) if len(rows) else block
 
     def _batch(self, block: Block, first_row: int) -> Batch:
@@ -165,7 +168,7 @@ class Grid(TableReader):
         lines = set(block.lines.tolist()) if block.short or block.long else set()
         long = sorted(block.long.keys() & lines)
         if self.is_ragged:
-            self._odd["cells_beside"].add(long)
+            self._noted_lines["cells_beside"].add(long)
         elif long:
             raise InvalidInput(
                 f"Line {long[0]} has {block.long[long[0]]} cells where the table has {len(self.names)}; put quotes "
@@ -173,11 +176,13 @@ class Grid(TableReader):
                 code="ragged_row",
             )
         elif self.names[-1] not in self.unnamed:
-            self._odd["short_rows"].add(sorted(block.short & lines))
+            self._noted_lines["short_rows"].add(sorted(block.short & lines))
         self._last_line = int(block.lines[-1])
         return Batch(dict(zip(self.names, block.columns, strict=True)), len(block.lines), first_row, block.lines)
 
 
-def _has_row_names(body: Sequence[Sequence[str]]) -> bool:
-    """R's `write.table` starts each row with a name of its own, and writes nothing above them."""
-    return len({cells[0] for cells in body}) == len(body) > 1 and any(cells[-1].strip() for cells in body)
+def _has_row_names(data_rows: Sequence[Sequence[str]]) -> bool:
+    """R's `write.table` starts each row with a unique name, and writes no header cell above them."""
+    return len({cells[0] for cells in data_rows}) == len(data_rows) > 1 and any(
+        cells[-1].strip() for cells in data_rows
+    )

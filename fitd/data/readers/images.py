@@ -19,8 +19,8 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from fitd.columns import Array
 from fitd.data import limits
 from fitd.data.parsing.cells import Cells, from_strings
-from fitd.data.readers.archive import is_stray, parts_of, unreadable
-from fitd.data.readers.base import BATCH_BYTES, PART_ORDER, PARTS, SPLIT_COLUMN, Batch, TableReader
+from fitd.data.readers.archive import is_ignored_member, parts_of, refusing_damage
+from fitd.data.readers.base import BATCH_BYTES, SPLIT_COLUMN, SPLIT_NAMES, SPLIT_ORDER, Batch, TableReader
 from fitd.errors import InvalidInput, TooLarge, UnsupportedFile, listed, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
@@ -28,15 +28,16 @@ from fitd.specs.dataset import ColumnSchema, DatasetOptions
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|....ftypavif|P[56]\n[#\d]", re.DOTALL
 )
-_KEPT_SIDE, _DEFAULT_SIDE = 128, 64  # Pictures of one size are kept up to the first; others shrink to the second.
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".avif")
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # None of them runs another program.
+_MOST_UNSCALED_SIDE = 128  # A size that most pictures share is kept up to this many pixels.
+_DEFAULT_SIDE = 64  # Otherwise the longer side shrinks to this.
+_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".avif")
+_FILE_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # Pillow runs no other program for these.
 _GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
 
 
 @dataclass(frozen=True)
-class Frame:
-    """The array that a picture becomes."""
+class PixelFormat:
+    """The shape and scale of the array that a picture becomes."""
 
     height: int
     width: int
@@ -45,7 +46,7 @@ class Frame:
     channels_first: bool = False
 
     @classmethod
-    def of(cls, schemas: Sequence[ColumnSchema]) -> "Frame":
+    def of(cls, schemas: Sequence[ColumnSchema]) -> "PixelFormat":
         arrays = [schema for schema in schemas if schema.type == "array"]
         if len(arrays) != 1:
             raise InvalidInput("A picture needs a model or dataset with one array column; send rows or a table.")
@@ -60,7 +61,7 @@ class Frame:
         )
 
     def pixels(self, file: IO[bytes], name: str) -> Array:
-        """Upright, on white where it is transparent, and stretched to the frame."""
+        """Upright, on white where it is transparent, and stretched to this size."""
         with _opened(file, name) as opened:
             side = 2 * max(self.height, self.width)
             opened.draft(None, (side, side))  # A JPEG is decoded at a fraction of its size.
@@ -84,11 +85,11 @@ def is_image(start: bytes) -> bool:
     return bool(_SIGNATURE.match(start))
 
 
-class OneImage(TableReader):
+class SingleImageReader(TableReader):
     def __init__(self, path: Path, filename: str, like: Sequence[ColumnSchema]) -> None:
         self._filename = filename
         with path.open("rb") as file:
-            self._pixels = Frame.of(like).pixels(file, filename)
+            self._pixels = PixelFormat.of(like).pixels(file, filename)
 
     def batches(self) -> Iterator[Batch]:
         yield Batch({"image": Cells(arrays=self._pixels[None]), "file": from_strings([self._filename], True)}, 1, 0)
@@ -98,20 +99,20 @@ class _Picture(NamedTuple):
     member: ZipInfo
     name: str
     label: str | None
-    part: str | None
+    split: str | None
 
 
-class ImageFolders(TableReader):
+class ImageZipReader(TableReader):
     options = ("image_size",)
 
     def __init__(
         self, archive: ZipFile, options: DatasetOptions, like: Sequence[ColumnSchema], *, scoring: bool
     ) -> None:
         self._archive, self._scoring = archive, scoring
-        files = sorted(((_name_of(one), one) for one in archive.infolist()), key=lambda pair: _in_order(pair[0]))
-        files = [(name, member) for name, member in files if not is_stray(name)]
-        self._others = [name for name, _ in files if not name.lower().endswith(SUFFIXES)]
-        self._pictures = _labelled([(name, member) for name, member in files if name.lower().endswith(SUFFIXES)])
+        files = sorted(((_name_of(one), one) for one in archive.infolist()), key=lambda pair: _natural_order(pair[0]))
+        files = [(name, member) for name, member in files if not is_ignored_member(name)]
+        self._others = [name for name, _ in files if not name.lower().endswith(_SUFFIXES)]
+        self._pictures = _labelled([(name, member) for name, member in files if name.lower().endswith(_SUFFIXES)])
         if not self._pictures or "[Content_Types].xml" in self._others or "mimetype" in self._others:
             raise UnsupportedFile(
                 f"The zip file holds {listed(self._others, 3) or 'nothing'}, not pictures in class folders, one table, "
@@ -120,16 +121,18 @@ class ImageFolders(TableReader):
         if not scoring:
             self._others += [picture.name for picture in self._pictures if not picture.label]
             self._pictures = [picture for picture in self._pictures if picture.label]
-            if all(str(picture.label).lower() in PARTS for picture in self._pictures):
+            if all(str(picture.label).lower() in SPLIT_NAMES for picture in self._pictures):
                 raise InvalidInput("The pictures have no labels; put those of each class in a folder of its name.")
-            self._pictures.sort(key=lambda picture: PART_ORDER.index(picture.part or "train"))
+            self._pictures.sort(key=lambda picture: SPLIT_ORDER.index(picture.split or "train"))
             self.types = {"label": "category"}
-            if any(picture.part for picture in self._pictures):
+            if any(picture.split for picture in self._pictures):
                 self.split_column, self.types = SPLIT_COLUMN, {"label": "category", SPLIT_COLUMN: "category"}
         self._damaged: dict[str, InvalidInput] = {}
-        self._frame, self._is_resized = (Frame.of(like), False) if like else self._choose_frame(options.image_size)
-        self.white = self._frame.white
-        self._row_bytes = self._frame.height * self._frame.width * (1 if self._frame.is_grey else 3)
+        self._format, self._is_resized = (
+            (PixelFormat.of(like), False) if like else self._choose_format(options.image_size)
+        )
+        self.white = self._format.white
+        self._row_bytes = self._format.height * self._format.width * (1 if self._format.is_grey else 3)
         limits.check_bytes("The size of all the pictures", self._row_bytes * len(self._pictures), limits.UNPACKED_BYTES)
 
     def batches(self) -> Iterator[Batch]:
@@ -138,7 +141,7 @@ class ImageFolders(TableReader):
             pictures, pixels = [], []
             for picture in self._pictures[start : start + most]:
                 try:
-                    pixels.append(self._frame.pixels(self._bytes_of(picture), picture.name))
+                    pixels.append(self._format.pixels(self._bytes_of(picture), picture.name))
                     pictures.append(picture)
                 except InvalidInput as error:
                     self._note_damage(picture, error)
@@ -146,7 +149,9 @@ class ImageFolders(TableReader):
                 columns = {"image": Cells(arrays=np.stack(pixels))}
                 columns["label"] = from_strings([picture.label for picture in pictures], quoted=True)
                 if self.split_column:
-                    columns[SPLIT_COLUMN] = from_strings([picture.part or "train" for picture in pictures], quoted=True)
+                    columns[SPLIT_COLUMN] = from_strings(
+                        [picture.split or "train" for picture in pictures], quoted=True
+                    )
                 if self._scoring:
                     columns["file"] = from_strings([picture.name for picture in pictures], quoted=True)
                 yield Batch(columns, len(pictures), first_row)
@@ -155,7 +160,9 @@ class ImageFolders(TableReader):
     def notes(self) -> list[Notice]:
         notes = []
         if self._is_resized:
-            message = f"Resized the pictures to {self._frame.height} × {self._frame.width}; `image_size` overrides it."
+            message = (
+                f"Resized the pictures to {self._format.height} × {self._format.width}; `image_size` overrides it."
+            )
             notes.append(Notice(code="resized", message=message))
         if self._others:
             message = f"Skipped what is not a picture in a class folder: {listed(self._others)}."
@@ -164,11 +171,11 @@ class ImageFolders(TableReader):
             notes.append(Notice(code="damaged_pictures", message=f"Skipped the damaged {listed(self._damaged)}."))
         return notes
 
-    def _choose_frame(self, size: int | tuple[int, int] | None) -> tuple[Frame, bool]:
+    def _choose_format(self, size: int | tuple[int, int] | None) -> tuple[PixelFormat, bool]:
         sizes, is_grey = Counter[tuple[int, int]](), True
         for picture in self._pictures:
             try:
-                height, width, grey = measure(self._bytes_of(picture), picture.name)
+                height, width, grey = _measure(self._bytes_of(picture), picture.name)
             except InvalidInput as error:
                 self._note_damage(picture, error)
             else:
@@ -177,15 +184,15 @@ class ImageFolders(TableReader):
         (height, width), count = sizes.most_common(1)[0]
         if size is not None:
             height, width = (size, size) if isinstance(size, int) else size
-        elif count <= sizes.total() / 2 or max(height, width) > _KEPT_SIDE:
+        elif count <= sizes.total() / 2 or max(height, width) > _MOST_UNSCALED_SIDE:
             sides = [median(sides) for sides in zip(*sizes.elements(), strict=True)]
             height, width = (max(1, round(side * min(1, _DEFAULT_SIDE / max(sides)))) for side in sides)
-        return Frame(height, width, is_grey), sizes.keys() != {(height, width)}
+        return PixelFormat(height, width, is_grey), sizes.keys() != {(height, width)}
 
     def _bytes_of(self, picture: _Picture) -> io.BytesIO:
         what = f"The picture {quoted(picture.name)}"
         limits.check_bytes(what, picture.member.file_size, limits.IMAGE_BYTES)
-        with unreadable(what):
+        with refusing_damage(what):
             return io.BytesIO(self._archive.read(picture.member))
 
     def _note_damage(self, picture: _Picture, error: InvalidInput) -> None:
@@ -202,38 +209,38 @@ def _name_of(member: ZipInfo) -> str:
         return member.filename
 
 
-def _in_order(name: str) -> list[str]:
-    """2.png before 10.png."""
+def _natural_order(name: str) -> list[str]:
+    """Sorts 2.png before 10.png."""
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in parts_of(name)]
 
 
 def _labelled(files: Sequence[tuple[str, ZipInfo]]) -> list[_Picture]:
-    """Folders that wrap everything are passed over; then comes a part's folder, if any, and then the class's."""
+    """A path is: any folders that wrap everything, then a split's folder if there are splits, then the class's."""
     paths = [parts_of(name)[:-1] for name, _ in files]
     deepest = Counter(map(len, paths)).most_common(1)[0][0] if paths else 0
     usual = [path for path in paths if len(path) >= deepest]
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*usual, strict=False))))
     wrappers = usual[0][: min(shared, max(deepest - 1, 0))] if usual else []
     inner = [path[len(wrappers) :] if path[: len(wrappers)] == wrappers else [] for path in paths]
-    has_parts = sum(len(path) > 1 and bool(_part_of(path[0])) for path in inner) > sum(
-        bool(path) and not _part_of(path[0]) for path in inner
+    has_splits = sum(len(path) > 1 and bool(_split_of(path[0])) for path in inner) > sum(
+        bool(path) and not _split_of(path[0]) for path in inner
     )
     pictures = []
     for (name, member), path in zip(files, inner, strict=True):
-        part = _part_of(path[0]) if has_parts and path else None
-        below = (path[1:] if part else []) if has_parts else path
-        while part and len(below) > 1 and below[0] == path[0]:  # train/train/cat, as unzipping leaves it
+        split = _split_of(path[0]) if has_splits and path else None
+        below = (path[1:] if split else []) if has_splits else path
+        while split and len(below) > 1 and below[0] == path[0]:  # train/train/cat, as unzipping leaves it
             below = below[1:]
-        pictures.append(_Picture(member, name, below[0] if below else None, part))
+        pictures.append(_Picture(member, name, below[0] if below else None, split))
     return pictures
 
 
-def _part_of(folder: str) -> str | None:
+def _split_of(folder: str) -> str | None:
     """`train`, `Training_set` and `seg_train` alike."""
-    return next((PARTS[word] for word in re.split(r"[\W_]+", folder.lower()) if word in PARTS), None)
+    return next((SPLIT_NAMES[word] for word in re.split(r"[\W_]+", folder.lower()) if word in SPLIT_NAMES), None)
 
 
-def measure(file: IO[bytes], name: str) -> tuple[int, int, bool]:
+def _measure(file: IO[bytes], name: str) -> tuple[int, int, bool]:
     """The upright height and width, and whether it is grey, without decoding the pixels."""
     with _opened(file, name) as image:
         is_turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
@@ -244,9 +251,9 @@ def measure(file: IO[bytes], name: str) -> tuple[int, int, bool]:
 @contextmanager
 def _opened(file: IO[bytes], name: str) -> Iterator[Image.Image]:
     too_large = TooLarge(f"The picture {quoted(name)} has more than the limit of {limits.IMAGE_PIXELS:,} pixels.")
-    with unreadable(f"The picture {quoted(name)}"), warnings.catch_warnings(action="ignore"):
+    with refusing_damage(f"The picture {quoted(name)}"), warnings.catch_warnings(action="ignore"):
         try:
-            image = Image.open(file, formats=_FORMATS)
+            image = Image.open(file, formats=_FILE_FORMATS)
         except Image.DecompressionBombError:
             raise too_large from None
         except UnidentifiedImageError:

@@ -18,7 +18,7 @@ from fitd.errors import InvalidInput, quoted
 _START = re.compile(r'\s*(?:(?://|#|```).*\n\s*+|/\*[^*]*\*/\s*+)*+(?:\{\s*["}]|\[\s*[\[{\]])')
 
 
-class JsonRows(TableReader):
+class JsonReader(TableReader):
     options = ("encoding",)
 
     def __init__(self, rows: Callable[[], Iterable[Any]], *, is_plain_utf8: bool = False) -> None:
@@ -26,25 +26,25 @@ class JsonRows(TableReader):
         self.is_plain_utf8 = is_plain_utf8
 
     def batches(self) -> Iterator[Batch]:
-        held: list[dict[str, Any]] = []
+        pending: list[dict[str, Any]] = []
         first_row = cells = filled = 0
         names: set[str] = set()
         for at, row in enumerate(self._rows()):
             if not isinstance(row, dict):
                 raise InvalidInput(f"Row {at + 1} must be an object with a value for each column, not {quoted(row)}.")
-            if not held:
+            if not pending:
                 size = sum(map(_size, row.values())) + 1
-            held.append(row)
+            pending.append(row)
             names.update(row)
             filled += len(row)
             cells += max(size, len(names))
-            if cells >= BATCH_CELLS // 2 and (len(held) >= 64 or cells >= 4 * BATCH_CELLS):
+            if cells >= BATCH_CELLS // 2 and (len(pending) >= 64 or cells >= 4 * BATCH_CELLS):
                 limits.check_count("columns", len(names), limits.COLUMNS)
                 limits.check_fill(len(names) * (at + 1), filled)
-                yield _batch(held, first_row)
-                held, first_row, cells = [], at + 1, 0
-        if held:
-            yield _batch(held, first_row)
+                yield _batch(pending, first_row)
+                pending, first_row, cells = [], at + 1, 0
+        if pending:
+            yield _batch(pending, first_row)
 
 
 def _size(cell: Any) -> int:
@@ -58,7 +58,7 @@ def _batch(rows: list[dict[str, Any]], first_row: int) -> Batch:
     columns = _transposed(rows)
     if any(not name or name != tidy(name) or dict in set(map(type, cells)) for name, cells in columns.items()):
         columns = _transposed([flattened(row) for row in rows])
-    return Batch({name: from_values(cells, typed=True) for name, cells in columns.items()}, len(rows), first_row)
+    return Batch({name: from_values(cells, has_types=True) for name, cells in columns.items()}, len(rows), first_row)
 
 
 def _transposed(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
@@ -75,21 +75,21 @@ def is_json(text: TextFile, filename: str) -> bool:
     return is_named or bool(_START.match(start))
 
 
-def open_json(text: TextFile) -> JsonRows:
+def open_json(text: TextFile) -> JsonReader:
     is_plain_utf8 = text.encoding == "utf-8"
     if _is_lines(text):
-        return JsonRows(lambda: _lines(text), is_plain_utf8=is_plain_utf8)
+        return JsonReader(lambda: _lines(text), is_plain_utf8=is_plain_utf8)
     limits.check_bytes("A JSON file, unless it is JSON Lines,", text.path.stat().st_size, limits.JSON_BYTES)
     with text.open() as stream:
         content = stream.read()
     if not content.lstrip().startswith(("{", "[")):
         raise InvalidInput("The file has a comment or a code fence above its JSON; remove it.", code="invalid_json")
     rows = _rows_of(load_json(content, "The file"))
-    return JsonRows(lambda: rows, is_plain_utf8=is_plain_utf8)
+    return JsonReader(lambda: rows, is_plain_utf8=is_plain_utf8)
 
 
 def _is_lines(text: TextFile) -> bool:
-    """A line that is a whole object, with more to follow."""
+    """Whether it is JSON Lines: the first line is a whole object, and another follows."""
     with text.open() as stream:
         start = stream.read(4096).lstrip()
         if not start.startswith("{"):

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fitd.data import limits
-from fitd.data.parsing.cells import Cells, from_numbers, from_values, with_gaps
+from fitd.data.parsing.cells import Cells, from_numbers, from_values, with_missing_rows
 from fitd.data.parsing.names import unique_names
 from fitd.data.parsing.numbers import EXACT_INTEGERS
-from fitd.data.readers.archive import unreadable
+from fitd.data.readers.archive import refusing_damage
 from fitd.data.readers.base import BATCH_BYTES, Batch, TableReader, batch_rows
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Notice
@@ -22,24 +22,24 @@ from fitd.specs.base import Notice
 _WHAT = "The Parquet file"
 
 
-class ParquetFile(TableReader):
+class ParquetReader(TableReader):
     def __init__(self, path: Path, stack: ExitStack) -> None:
-        with unreadable(_WHAT):
+        with refusing_damage(_WHAT):
             self._file = stack.enter_context(pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False))
-            about = self._file.metadata
-            limits.check_count("columns", about.num_columns, limits.COLUMNS)
+            metadata = self._file.metadata
+            limits.check_count("columns", metadata.num_columns, limits.COLUMNS)
             self._most_bytes = limits.unpacked_bytes(path.stat().st_size)
-            size = _declared_size(about)
+            size = _declared_size(metadata)
             limits.check_bytes("The unpacked file", size, self._most_bytes)
             # Repeated values are stored once, so only rows that have been read tell how large they are.
             first = next(self._file.iter_batches(16, use_threads=False), None)
-            row_bytes = max(size / max(about.num_rows, 1), first.nbytes / first.num_rows if first else 0, 1)
-        self._batch_rows = max(1, min(batch_rows(about.num_columns), int(4 * BATCH_BYTES / row_bytes)))
+            row_bytes = max(size / max(metadata.num_rows, 1), first.nbytes / first.num_rows if first else 0, 1)
+        self._batch_rows = max(1, min(batch_rows(metadata.num_columns), int(4 * BATCH_BYTES / row_bytes)))
         self._notes: list[Notice] = []
 
     def batches(self) -> Iterator[Batch]:
         first_row = size = 0
-        with unreadable(_WHAT):
+        with refusing_damage(_WHAT):
             for found in self._file.iter_batches(self._batch_rows, use_threads=False):
                 size += found.nbytes
                 limits.check_bytes("The unpacked file", size, 8 * self._most_bytes)
@@ -57,12 +57,14 @@ class ParquetFile(TableReader):
         return self._notes
 
 
-def _declared_size(about: Any) -> int:
+def _declared_size(metadata: Any) -> int:
     """In bytes, counting at least one for each value."""
-    groups = [about.row_group(at) for at in range(about.num_row_groups)]
-    lists = [at for at in range(about.num_columns) if about.schema.column(at).max_repetition_level]
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    lists = [at for at in range(metadata.num_columns) if metadata.schema.column(at).max_repetition_level]
     # Only lists are asked for their length, since pyarrow aborts on some damage to a column's metadata.
-    values = about.num_rows * about.num_columns + sum(group.column(at).num_values for group in groups for at in lists)
+    values = metadata.num_rows * metadata.num_columns + sum(
+        group.column(at).num_values for group in groups for at in lists
+    )
     return int(max(values, sum(group.total_byte_size for group in groups)))
 
 
@@ -87,7 +89,7 @@ def _cells(name: str, column: Any) -> Cells:
     if pa.types.is_timestamp(kind):
         column = column.cast(pa.timestamp("us"), safe=False)  # in UTC, if it has a zone
     if pa.types.is_nested(kind) or isinstance(column, pa.ExtensionArray):
-        return _arrays(column) or from_values(column.to_pylist(), typed=True)
+        return _arrays(column) or from_values(column.to_pylist(), has_types=True)
     try:
         text = column.cast(pa.string())
         text.validate(full=True)
@@ -110,4 +112,4 @@ def _arrays(column: Any) -> Cells | None:
     if not (pa.types.is_integer(flat.type) or pa.types.is_floating(flat.type)) or len(flat) != math.prod(shape):
         return None
     arrays = flat.to_numpy(zero_copy_only=False).reshape(shape)
-    return Cells(arrays=with_gaps(arrays, column.is_valid().to_numpy(False)) if column.null_count else arrays)
+    return Cells(arrays=with_missing_rows(arrays, column.is_valid().to_numpy(False)) if column.null_count else arrays)

@@ -26,12 +26,12 @@ _ENCODINGS = (
 )
 
 
-class Reader(Protocol[AnyStr_co]):
+class Stream(Protocol[AnyStr_co]):
     def read(self, size: int, /) -> AnyStr_co: ...
     def readline(self, size: int, /) -> AnyStr_co: ...
 
 
-class _Encoded(NamedTuple):
+class _Utf8Stream(NamedTuple):
     stream: TextIO
 
     def read(self, size: int) -> bytes:
@@ -62,15 +62,15 @@ class TextFile:
             yield stream
 
     @contextmanager
-    def open_utf8(self, *, has_line_feeds: bool) -> Iterator[Reader[bytes]]:
-        """Most files are that already, and go unchanged: with any CRLF, and for the caller to decode or check."""
+    def open_utf8(self, *, has_line_feeds: bool) -> Iterator[Stream[bytes]]:
+        """The text as UTF-8 bytes. A UTF-8 file is passed through, so the caller must handle CRLF and bad bytes."""
         if has_line_feeds and self.encoding in ("utf-8", "utf-8-sig"):
             with self._decoding(), self.path.open("rb") as file:
                 file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
                 yield file
         else:
             with self.open() as stream:
-                yield _Encoded(stream)
+                yield _Utf8Stream(stream)
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
@@ -83,7 +83,7 @@ class TextFile:
             ) from None
 
 
-def lines_of(stream: Reader[AnyStr]) -> Iterator[AnyStr]:
+def lines_of(stream: Stream[AnyStr]) -> Iterator[AnyStr]:
     while line := stream.readline(limits.ROW_BYTES + 1):
         limits.check_bytes("One line of the file", len(line), limits.ROW_BYTES)
         yield line
@@ -97,7 +97,7 @@ def _detect(path: Path) -> str:
 def _sample(path: Path) -> bytes:
     """The phrases that are not ASCII, wherever they stand, and a few others, which tell the language.
 
-    Among all the digits and words of a table, they would count for nothing.
+    In a plain sample, a table's digits and ASCII words would drown them out.
     """
     with path.open("rb") as file:
         start = file.read(_SAMPLE_BYTES)
@@ -107,6 +107,6 @@ def _sample(path: Path) -> bytes:
         blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(limits.ROW_BYTES), b"")
         chosen = list(islice(filterfalse(bytes.isascii, blocks), 16))
     phrases = _PHRASE.findall(b"".join(chosen))
-    telling = dict.fromkeys(filterfalse(bytes.isascii, phrases))
-    others = islice(filter(bytes.isascii, phrases), 6 * len(telling))
-    return b" ".join((b"", *telling, *others, b"")) if telling else b""
+    non_ascii = dict.fromkeys(filterfalse(bytes.isascii, phrases))
+    others = islice(filter(bytes.isascii, phrases), 6 * len(non_ascii))
+    return b" ".join((b"", *non_ascii, *others, b"")) if non_ascii else b""

@@ -14,9 +14,9 @@ import openpyxl
 from fitd.data import limits
 from fitd.data.layout.header import HEAD_ROWS
 from fitd.data.layout.rows import Block, TextRow
-from fitd.data.parsing.cells import written
-from fitd.data.readers.archive import unreadable
-from fitd.data.readers.grid import Grid
+from fitd.data.parsing.cells import cell_text
+from fitd.data.readers.archive import refusing_damage
+from fitd.data.readers.grid import GridReader
 from fitd.errors import InvalidInput, listed, quoted, suggestion
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
@@ -27,7 +27,7 @@ _EXCEL_ROWS = 1 << 20
 warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that it would not write back
 
 
-class Sheet(Grid):
+class SheetReader(GridReader):
     options = ("sheet", "header", "skip_rows", "last_line")
     is_ragged = True
 
@@ -36,16 +36,16 @@ class Sheet(Grid):
     ) -> None:
         sizes = {member.filename: member.file_size for member in archive.infolist() if member.filename.endswith("ml")}
         limits.check_bytes("The unpacked workbook", sum(sizes.values()), limits.WORKBOOK_BYTES)
-        held = sum(size for name, size in sizes.items() if not name.startswith(("xl/worksheets/", "xl/pivot")))
-        limits.check_bytes("The text of the workbook", held, limits.WORKBOOK_TEXT_BYTES)
+        in_memory = sum(size for name, size in sizes.items() if not name.startswith(("xl/worksheets/", "xl/pivot")))
+        limits.check_bytes("The text of the workbook", in_memory, limits.WORKBOOK_TEXT_BYTES)
         file = stack.enter_context(path.open("rb"))
-        with unreadable(_WHAT):
+        with refusing_damage(_WHAT):
             book = stack.enter_context(closing(openpyxl.load_workbook(file, True, data_only=True, keep_links=False)))
         self._titles = [sheet.title for sheet in book.worksheets]
         self._was_chosen = options.sheet is not None
         heads = []
         for sheet in _candidates(book.worksheets, options.sheet):
-            rows = ((line, list(map(written, cells))) for line, cells in _rows(sheet, options.skip_rows or 0))
+            rows = ((line, list(map(cell_text, cells))) for line, cells in _rows(sheet, options.skip_rows or 0))
             heads.append((sheet, list(islice((TextRow(*row) for row in rows if "".join(row[1]).strip()), HEAD_ROWS))))
             if sum(sum(map(bool, row.cells)) > 1 for row in heads[-1][1]) > 1:
                 break
@@ -78,10 +78,10 @@ def _rows(sheet: Any, skipped: int) -> Iterator[tuple[int, list[Any]]]:
     """Rows without the empty cells at their ends."""
     sheet.reset_dimensions()  # Many programs declare a wrong size.
     size = filled = characters = 0
-    with unreadable(_WHAT):
+    with refusing_damage(_WHAT):
         for line, cells in enumerate(sheet.iter_rows(min_row=skipped + 1), skipped + 1):
             limits.check_count("rows in a sheet", line, _EXCEL_ROWS)
-            row = [None if cell.value is None else _shown(cell) for cell in cells]
+            row = [None if cell.value is None else _displayed(cell) for cell in cells]
             size, filled = size + len(row), filled + len(row) - row.count(None)
             limits.check_fill(size // 10, filled)
             # A shared string is stored once, however many cells repeat it.
@@ -92,7 +92,7 @@ def _rows(sheet: Any, skipped: int) -> Iterator[tuple[int, list[Any]]]:
             yield line, row
 
 
-def _shown(cell: Any) -> Any:
+def _displayed(cell: Any) -> Any:
     value = cell.value
     if type(value) not in (int, float) or (style := cell.number_format or "General") == "General":
         return value
