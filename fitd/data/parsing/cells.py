@@ -168,13 +168,13 @@ def with_missing_rows(present: Array, is_present: Array) -> Array:
 class InvalidCells(NamedTuple):
     """The cells of one batch that are not values of their column."""
 
-    rows: Sequence[int] = ()
+    rows: list[int]
     why: str = ""  # what is wrong with the first of them
 
 
 def cast(cells: Cells, reader: CellReader) -> tuple[Values, InvalidCells]:
     """Converts to the column's type. An invalid cell becomes a missing value."""
-    kind, invalid = reader.schema.type, InvalidCells()
+    kind, invalid = reader.schema.type, InvalidCells([])
     if kind in CODED_TYPES:
         if cells.text is not None and cells.numbers is None and _are_levels(cells.distinct[1], reader):
             return Coded(cells.distinct[0], cells.distinct[1].to_pylist()), invalid
@@ -193,7 +193,7 @@ def cast(cells: Cells, reader: CellReader) -> tuple[Values, InvalidCells]:
         codes, numbers, invalid = _read_each(reader.number, unread, math.nan)
         values = values.copy()
         values[rows] = np.array([*numbers, math.nan])[codes]
-        invalid = InvalidCells(rows[list(invalid.rows)].tolist(), invalid.why)
+        invalid = InvalidCells(rows[invalid.rows].tolist(), invalid.why)
     if reader.missing_numbers:
         values = np.where(np.isin(values, reader.missing_numbers), np.nan, values)
     return values, invalid
@@ -213,7 +213,7 @@ def _read_each(read: Callable[[object], Any], cells: Cells, missing: object) -> 
             results.append(missing)
             failures[code] = str(why)
     if not failures:
-        return codes, results, InvalidCells()
+        return codes, results, InvalidCells([])
     rows = np.flatnonzero(np.isin(codes, list(failures))).tolist()
     return codes, results, InvalidCells(rows, failures[codes[rows[0]]])
 

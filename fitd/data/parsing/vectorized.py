@@ -42,7 +42,7 @@ def sample_cells(text: Strings, most: int) -> list[str]:
     return list(filter(None, some.to_pylist()))
 
 
-def try_cast(text: Strings, kind: Any) -> Any | None:
+def _try_cast(text: Strings, kind: Any) -> Any | None:
     with suppress(pa.ArrowInvalid):
         if len(text) > 1000:
             text[:100].cast(kind)  # Each cell that fails is slow, so try a few first.
@@ -101,7 +101,7 @@ def plain_floats(text: Strings) -> Array | None:
     count = np.count_nonzero(ends_in_digit)
     if not count:
         return None
-    numbers = try_cast(text if count == len(text) else from_bytes(offsets, data, ends_in_digit), pa.float64())
+    numbers = _try_cast(text if count == len(text) else from_bytes(offsets, data, ends_in_digit), pa.float64())
     return None if numbers is None else numbers.to_numpy(zero_copy_only=False)
 
 
@@ -145,7 +145,7 @@ def iso_timestamps(text: Strings) -> Array | None:
     if len(text) < _FEWEST_DATES or not all(None in timestamps(cell) for cell in sample_cells(text, 3)):
         return None
     for zone in (None, "UTC"):
-        if (found := try_cast(text, pa.timestamp("us", zone))) is not None:
+        if (found := _try_cast(text, pa.timestamp("us", zone))) is not None:
             ticks = found.cast(pa.int64()).cast(pa.float64(), safe=False)
             seconds: Array = ticks.to_numpy(zero_copy_only=False) / 1e6
             return None if ((seconds < MIN_TIMESTAMP) | (seconds > MAX_TIMESTAMP)).any() else seconds
