@@ -19,8 +19,7 @@ _MOST_DISTINCT = 32  # cells, units or spellings of a missing value that are rem
 _MOST_WORDS = 500
 # The result of a failed formula, such as #DIV/0!. It is no number, but it does not make the column a category.
 _FORMULA_ERROR = re.compile(r"[+-]?(?:inf|infinity|∞)|#[A-ZА-Я/0_]+[!?]|#{3,}", re.IGNORECASE)
-_CACHED_LENGTH = 8
-_numeral = lru_cache(maxsize=1000)(numeral)  # Thousands of columns may hold the same few short numbers.
+_cached_numeral = lru_cache(maxsize=1000)(numeral)  # Thousands of columns may hold the same few short numbers.
 
 
 class Evidence:
@@ -28,14 +27,14 @@ class Evidence:
         self._missing = frozenset(missing)
         self._date_format = date_format
         self.kinds = Counter[str]()  # cells that are a number, datetime, boolean, array, word or error
-        self.distinct_cells: set[str | float] | None = set()  # None once there are too many
+        self.distinct_cells: set[str | float] | None = set()  # None once they are many, or one is long
         self.missing_spellings: set[str] = set()
         self.words = Counter[str]()  # the first few hundred distinct cells of no other kind
         self.shapes: set[tuple[int, ...]] = set()
         self.quoted: set[bool] = set()  # the values that `Cells.quoted` has had
         self.units = Counter[str]()
         self.decimals = Counter[DecimalMark]()  # cells that fit only this decimal mark
-        self.thousands_marks: set[str] = set()  # marks that were seen to separate thousands
+        self.thousands_marks: set[str] = set()
         self.ambiguous = Counter[str]()  # cells such as 1,234, by their mark
         self.ambiguous_examples: dict[str, str] = {}  # an example for each mark
         self.widths: set[int] = set()  # of cells that are bare digits
@@ -67,14 +66,9 @@ class Evidence:
         if self.distinct_cells is not None and len(text) > len(first):
             self._remember(cells.distinct[1][: _MOST_DISTINCT + 1].to_pylist())
         # In a wide table of few rows even measurements have few distinct cells, and the fast path still pays.
-        are_measurements = (
-            self.distinct_cells is not None
-            and 10 <= len(text) < 2 * len(self.distinct_cells)
-            and cells.floats is not None
-        )
-        if (self.distinct_cells is not None and not are_measurements) or (
-            self._date_format and any(map(self._is_compact_date, filter(None, first)))
-        ):
+        are_measurements = 10 <= len(text) < 2 * len(self.distinct_cells or ()) and cells.floats is not None
+        has_compact_dates = self._date_format and any(map(self._is_compact_date, filter(None, first)))
+        if (self.distinct_cells is not None and not are_measurements) or has_compact_dates:
             self._add_each(*cells.distinct)
         elif cells.floats is not None and self._add_floats(text, cells.floats, first):
             if not np.isfinite(cells.floats).all():
@@ -140,9 +134,7 @@ class Evidence:
             if text in self._missing or is_missing(text):
                 if text and len(self.missing_spellings) < _MOST_DISTINCT:
                     self.missing_spellings.add(text)
-            elif (
-                found := _numeral(text) if len(text) < _CACHED_LENGTH else numeral(text)
-            ) and not self._is_compact_date(text):
+            elif (found := (_cached_numeral if len(text) < 8 else numeral)(text)) and not self._is_compact_date(text):
                 if found.is_ambiguous:
                     self.ambiguous_examples.setdefault(found.marks, text)
                 self._add_numeral(found, count)
@@ -182,7 +174,6 @@ class Evidence:
     def _remember(self, cells: Iterable[str | float]) -> None:
         if self.distinct_cells is not None:
             self.distinct_cells.update(cells)
-            if len(self.distinct_cells) > _MOST_DISTINCT or any(
-                isinstance(cell, str) and len(cell) > 200 for cell in self.distinct_cells
-            ):
+            is_long = (isinstance(cell, str) and len(cell) > 200 for cell in self.distinct_cells)
+            if len(self.distinct_cells) > _MOST_DISTINCT or any(is_long):
                 self.distinct_cells = None

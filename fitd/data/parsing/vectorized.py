@@ -105,24 +105,21 @@ def plain_floats(text: Strings) -> Array | None:
     return None if numbers is None else numbers.to_numpy(zero_copy_only=False)
 
 
-def read_numbers(text: Strings, number_formats: NumberFormats, reading: Reading) -> Array:
+def read_numbers(text: Strings, formats: NumberFormats, reading: Reading) -> Array:
     """Strips units and separators, and lets Arrow parse the rest. NaN for a cell that is left to `read_number`."""
-    alphabets = [
-        _alphabet_for(one, number_format, reading)
-        for one, number_format in zip(number_formats.numerals, number_formats.texts, strict=True)
-    ]
+    alphabets = [_alphabet_for(*pair, reading) for pair in zip(formats.numerals, formats.texts, strict=True)]
     values = np.full(len(text), np.nan)
     for alphabet in set(alphabets) - {None}:
         assert alphabet
-        rows = np.array([*(one == alphabet for one in alphabets), False])[number_formats.codes]
+        rows = np.array([*(one == alphabet for one in alphabets), False])[formats.codes]
         offsets, data = bytes_of(text.filter(rows))
         is_wanted = np.frombuffer(data.tobytes().translate(bytes(chr(at) in alphabet for at in range(256))), bool)
         stripped = data[is_wanted]
         stripped[stripped == ord(",")] = ord(".")
         dropped_before = np.searchsorted(np.flatnonzero(~is_wanted), offsets) if len(stripped) < len(data) else 0
         values[rows] = from_bytes(offsets - dropped_before, stripped).cast(pa.float64()).to_numpy()
-    signs = [-1.0 if one and one.negative else 1.0 for one in number_formats.numerals]
-    return np.copysign(values, np.array([*signs, 1.0])[number_formats.codes])  # type: ignore[no-any-return]
+    signs = [-1.0 if one and one.negative else 1.0 for one in formats.numerals]
+    return np.copysign(values, np.array([*signs, 1.0])[formats.codes])  # type: ignore[no-any-return]
 
 
 def _alphabet_for(found: Numeral | None, number_format: str, reading: Reading) -> str | None:
