@@ -22,10 +22,9 @@ from fitd.encoding.rows import Rows
 from fitd.families.dense.network import Layer
 from fitd.specs.history import Epoch
 from fitd.specs.job import JobSpec
-from fitd_workers.trainers.gradient.engines.cuda.cohort import train_together
-from fitd_workers.trainers.gradient.initial import initial_parameters
+from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
+from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 from fitd_workers.trainers.gradient.loop import train
-from fitd_workers.trainers.gradient.problem import Problem
 from fitd_workers.training.monitor import Unwatched
 from tests.service import FITD
 
@@ -49,10 +48,10 @@ class Work:
         self.shape, self.x, self.y = shape, self.all_x[: shape.rows], self.all_y[: shape.rows]
         self.rows = Rows(self.x, self.y.astype(np.int32))
         self.held_out = Rows(self.all_x[shape.rows :], self.all_y[shape.rows :].astype(np.int32))
-        problem = Problem.of(
+        workload = DenseWorkload.of(
             JobSpec(dataset="made", target="y", **self.spec(1)), "softmax", shape.widths[-1], self.rows
         )
-        self.network: list[Layer] = problem.network(initial_parameters(problem, None, None)[0])
+        self.network: list[Layer] = workload.network(initial_parameters(workload, None, None)[0])
         self.start: Layers = [(layer.weight, layer.bias) for layer in self.network]
 
     def spec(self, epochs: int, rate: float | None = None) -> dict:

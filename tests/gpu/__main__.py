@@ -34,15 +34,15 @@ def benchmark(*, on_cpu: bool) -> bool:
     from benchmarks import report
     from benchmarks.gpu.section import measure
     from benchmarks.run import Run
-    from fitd_workers.trainers.gradient.engines.cuda import tenancy
+    from fitd_workers.trainers.gradient.engines.cuda import devices
     from tests.gpu.stand_in import StandIn
 
     run = Run(quick=on_cpu, seed=random.randrange(10_000), data=None)
     if on_cpu:
-        tenancy.checked = lambda _: (StandIn(), True)
+        devices.checked_gpu = lambda _: (StandIn(), True)
         devices, conditions = ("stand-in", "cpu"), ""
     else:
-        steps = "captured" if tenancy.checked("cuda:0")[1] else "EAGER, as the self-check failed"
+        steps = "captured" if devices.checked_gpu("cuda:0")[1] else "EAGER, as the self-check failed"
         devices, conditions = ("cuda:0", "cuda:0"), f"{torch.cuda.get_device_name(0)}; steps are {steps}. "
     rows = []
     for row in measure(run, *devices):

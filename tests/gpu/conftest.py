@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fitd_workers.trainers.gradient.engines.cuda import tenancy
+from fitd_workers.trainers.gradient.engines.cuda import devices
 from tests.gpu.stand_in import StandIn
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
@@ -13,11 +13,11 @@ def device(request, monkeypatch):
     if request.param == "stand-in":
         gpu = StandIn()
     else:
-        gpu, _ = tenancy.checked(request.param)
-    monkeypatch.setattr(tenancy, "checked", lambda _: (gpu, True))
+        gpu, _ = devices.checked_gpu(request.param)
+    monkeypatch.setattr(devices, "checked_gpu", lambda _: (gpu, True))
     return request.param
 
 
 @pytest.fixture
 def gpu(device):
-    return tenancy.checked(device)[0]
+    return devices.checked_gpu(device)[0]

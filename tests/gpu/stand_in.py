@@ -27,7 +27,7 @@ class Recording(TorchDispatchMode):
 
 
 class StandIn:
-    """Has the methods of `fitd_workers.trainers.gradient.engines.cuda.cuda.Gpu`."""
+    """Has the methods of `fitd_workers.trainers.gradient.engines.cuda.runtime.Gpu`."""
 
     def __init__(self, name="cpu"):
         self.device = torch.device("meta" if name == "meta" else "cpu")
@@ -43,7 +43,7 @@ class StandIn:
     def fused(self, function):
         return function
 
-    def keep_close(self):
+    def throttle(self):
         pass
 
     def staging(self, shape, dtype):

@@ -7,7 +7,7 @@ import pytest
 
 from fitd.families.dense.network import answer
 from fitd_workers.trainers.gradient.engines.cuda import answers
-from fitd_workers.trainers.gradient.engines.cuda.cohort import train_together
+from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 from tests.gpu.recipes import RECIPES, recipe
 
 

@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from fitd.errors import JobFailure
-from fitd_workers.trainers.gradient.engines.cuda import tenancy
+from fitd_workers.trainers.gradient.engines.cuda import devices
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
 from fitd_workers.trainers.gradient.engines.cuda.self_check import capture_agrees
 from fitd_workers.trainers.gradient.engines.torch import engine as torch_engine
 from fitd_workers.trainers.gradient.engines.torch import networks as torch_networks
-from fitd_workers.trainers.gradient.engines.torch.updates import Updates
+from fitd_workers.trainers.gradient.engines.torch.optimizer import TensorRateOptimizer
 from tests.gpu.recipes import recipe
 from tests.gpu.stand_in import StandIn
 from tests.gpu.test_replay import assert_close
@@ -32,9 +32,9 @@ def test_the_self_check_passes(gpu):
 
 
 def test_the_self_check_notices_a_rate_that_is_read_on_the_host(monkeypatch):
-    apply = Updates.apply
+    apply = TensorRateOptimizer.apply
     monkeypatch.setattr(
-        Updates, "apply", lambda self, gradient, rate: apply(self, gradient, torch.full((), rate[0].item()))
+        TensorRateOptimizer, "apply", lambda self, gradient, rate: apply(self, gradient, torch.full((), rate[0].item()))
     )
     assert not capture_agrees(StandIn())
 
@@ -47,8 +47,8 @@ def test_the_self_check_notices_a_frozen_dropout_mask(monkeypatch):
 
 def test_where_capture_fails_steps_run_eagerly(monkeypatch, caplog):
     monkeypatch.setattr(StandIn, "capture", raising(RuntimeError("operation not permitted when stream is capturing")))
-    monkeypatch.setattr(tenancy, "Gpu", StandIn)
-    monkeypatch.setattr(tenancy, "checked", tenancy.checked.__wrapped__)
+    monkeypatch.setattr(devices, "Gpu", StandIn)
+    monkeypatch.setattr(devices, "checked_gpu", devices.checked_gpu.__wrapped__)
     assert_close(recipe("adamw").train(device="stand-in"), recipe("adamw").train())
     assert "run eagerly" in caplog.text
 

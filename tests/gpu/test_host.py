@@ -8,23 +8,23 @@ import torch
 
 from fitd_workers.trainers.gradient.engines.cuda import engine
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
-from fitd_workers.trainers.gradient.order import RowOrder
 from fitd_workers.trainers.gradient.state import State
+from fitd_workers.trainers.gradient.workload import RowOrder
 from fitd_workers.training.monitor import Unwatched
 from tests.gpu.recipes import RECIPES, recipe
 from tests.gpu.stand_in import StandIn
 
 
-def started(problem, gpu, captures):
-    made = GpuEngine(problem, lambda: None, gpu, None, captures=captures)
-    made.restore(State(np.zeros((problem.members, problem.size), np.float32), np.zeros(problem.members)))
-    made.reorder(RowOrder(problem).rows)
+def started(workload, gpu, captures):
+    made = GpuEngine(workload, lambda: None, gpu, captures=captures)
+    made.restore(State(np.zeros((workload.members, workload.size), np.float32), np.zeros(workload.members)))
+    made.reorder(RowOrder(workload).rows)
     return closing(made)
 
 
 def epoch(made):
-    made.run(0, np.full(2, 0.01), np.zeros(made.problem.members), 1)
-    made.run(2, np.full(3, 0.01), np.zeros(made.problem.members), 1)
+    made.run(0, np.full(2, 0.01))
+    made.run(2, np.full(3, 0.01))
 
 
 @pytest.mark.filterwarnings("ignore:This instance was constructed with capturable")
@@ -35,11 +35,11 @@ def test_an_epoch_runs_on_a_device_that_holds_no_values(monkeypatch, name, way):
     gpu = StandIn("meta")
     if way != "whole":
         gpu.free_bytes = lambda: 0
-        monkeypatch.setattr(engine, "PART_NUMBERS", 200)
-    with started(recipe(name).problem, gpu, captures=False) as made:
+        monkeypatch.setattr(engine, "MICRO_BATCH_NUMBERS", 200)
+    with started(recipe(name).workload, gpu, captures=False) as made:
         epoch(made)
         with pytest.raises(NotImplementedError, match="meta tensor"):
-            made.collect(np.zeros(made.problem.members))
+            made.losses()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
@@ -47,10 +47,10 @@ def test_an_epoch_runs_on_a_device_that_holds_no_values(monkeypatch, name, way):
 @pytest.mark.parametrize("name", RECIPES)
 @pytest.mark.parametrize("streams", [False, True])
 def test_torch_sees_no_synchronisation_in_an_epoch(gpu, monkeypatch, name, streams):
-    monkeypatch.setattr(gpu, "keep_close", lambda: None)  # It waits for an earlier slice on purpose.
+    monkeypatch.setattr(gpu, "throttle", lambda: None)  # It waits for an earlier slice on purpose.
     if streams:
         monkeypatch.setattr(gpu, "free_bytes", lambda: 0)
-    with started(recipe(name).problem, gpu, captures=True) as made:
+    with started(recipe(name).workload, gpu, captures=True) as made:
         torch.cuda.set_sync_debug_mode("error")
         try:
             epoch(made)
@@ -59,10 +59,10 @@ def test_torch_sees_no_synchronisation_in_an_epoch(gpu, monkeypatch, name, strea
         assert made.steps_made.item() == 5
 
 
-def test_the_loop_collects_after_the_first_step_and_at_the_end_of_an_epoch(device, monkeypatch):
-    steps, collect = [], GpuEngine.collect
+def test_the_loop_reads_the_loss_after_the_first_step_and_at_the_end_of_an_epoch(device, monkeypatch):
+    steps, losses = [], GpuEngine.losses
     monkeypatch.setattr(engine, "QUEUED_STEPS", 1)
-    monkeypatch.setattr(GpuEngine, "collect", lambda self, to: steps.append(int(self.steps_made)) or collect(self, to))
+    monkeypatch.setattr(GpuEngine, "losses", lambda self: steps.append(int(self.steps_made)) or losses(self))
     recipe("adam").train(device=device)
     assert steps == [1, 5, 10]
 

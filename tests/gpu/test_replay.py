@@ -25,19 +25,21 @@ def assert_close(got, expected, tolerance=2e-4):
 @pytest.mark.parametrize("name", RECIPES)
 def test_replayed_steps_match_a_plain_loop_in_float64(device, name):
     one = recipe(name)
-    descent, history = one.train(device=device)
-    references = [Reference(one, member) for member in range(one.problem.members)]
+    fit, history = one.train(device=device)
+    references = [Reference(one, member) for member in range(one.workload.members)]
     losses = np.mean([reference.train() for reference in references], axis=0)
     np.testing.assert_allclose([point.train_loss for point in history], losses, rtol=1e-4)
-    for network, reference in zip(descent.networks, references, strict=True):
+    for network, reference in zip(fit.networks, references, strict=True):
         assert type(network[0].weight) is np.ndarray  # So any CPU serves it.
         np.testing.assert_allclose(flattened(network), reference.parameters(), atol=2e-4)
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_rate_for_each_step_and_a_trace_hold_under_replay(device, name):
-    one, traces = recipe(name, schedule=ONE_CYCLE, trace_steps=2, average=0.5), ([], [])
-    assert_close(one.train(device=device, trace=traces[0]), one.train(trace=traces[1]))
+    one = recipe(name, schedule=ONE_CYCLE, trace_steps=2, average=0.5)
+    results = one.train(device=device), one.train()
+    assert_close(*results)
+    traces = [fit.trace for fit, _ in results]
     assert len(traces[0]) == 2
     for got, expected in zip(*traces, strict=True):
         assert (got.rows, got.loss) == (expected.rows, pytest.approx(expected.loss, rel=1e-4))
@@ -77,8 +79,8 @@ def test_a_run_resumes_within_an_epoch_on_either_kind_of_device(device, monkeypa
         monitor = Checkpointing()
         whole = one.train(monitor, device=first)
         checkpoint, reported = monitor.checkpoints[1]
-        descent, history = one.train(resume=checkpoint, device=then)
-        return (descent, monitor.history[:reported] + history), whole
+        fit, history = one.train(resume=checkpoint, device=then)
+        return (fit, monitor.history[:reported] + history), whole
 
     assert_close(*resumed(device, device), tolerance=0)
     assert_close(*resumed(device, "cpu"))
@@ -88,15 +90,15 @@ def test_a_run_resumes_within_an_epoch_on_either_kind_of_device(device, monkeypa
 @pytest.mark.parametrize(("name", "batch"), [("adam", 10), ("adamw", 10), ("adam", "full"), ("adamw", 30)])
 def test_rows_that_do_not_fit_stream(gpu, device, monkeypatch, name, batch):
     one, staged, staging = recipe(name, batch_size=batch, schedule=ONE_CYCLE), [], gpu.staging
-    expected, problem = one.train(), one.problem
-    row_numbers = problem.members * (5 + sum(layer.outputs for layer in problem.layers))
-    monkeypatch.setattr(engine, "PART_NUMBERS", 12 * row_numbers)
+    expected, workload = one.train(), one.workload
+    row_numbers = workload.members * (5 + sum(layer.outputs for layer in workload.layers))
+    monkeypatch.setattr(engine, "MICRO_BATCH_NUMBERS", 12 * row_numbers)
     assert_close(one.train(device=device), expected)
-    monkeypatch.setattr(engine, "WINDOW_BYTES", 600 * problem.members)
+    monkeypatch.setattr(engine, "WINDOW_BYTES", 600 * workload.members)
     monkeypatch.setattr(gpu, "free_bytes", lambda: 0)
     monkeypatch.setattr(gpu, "staging", lambda shape, dtype: staged.append(shape) or staging(shape, dtype))
     assert_close(one.train(device=device), expected)
-    sent = [shape[0] // problem.members for shape in staged if shape[1:] == (5,)]
+    sent = [shape[0] // workload.members for shape in staged if shape[1:] == (5,)]
     assert sum(sent) == 2 * 45
     assert max(sent) <= 25
 

@@ -9,10 +9,9 @@ from torch import nn
 from fitd.encoding.rows import Rows
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.gradient import dropout
-from fitd_workers.trainers.gradient.initial import initial_parameters
+from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
 from fitd_workers.trainers.gradient.loop import train
-from fitd_workers.trainers.gradient.order import RowOrder
-from fitd_workers.trainers.gradient.problem import Problem
+from fitd_workers.trainers.gradient.workload import RowOrder
 from fitd_workers.training.monitor import Unwatched
 
 ACTIVATIONS = {
@@ -63,8 +62,8 @@ class Case:
         return replace(self, spec=self.spec.model_copy(update=fields))
 
     @property
-    def problem(self):
-        return Problem.of(self.spec, self.head, self.outputs, self.rows)
+    def workload(self):
+        return DenseWorkload.of(self.spec, self.head, self.outputs, self.rows, self.validation)
 
 
 def case(
@@ -86,10 +85,10 @@ class Reference:
     """One member in float64, from the loop's starting weights, row order and dropout masks."""
 
     def __init__(self, case, member=0):
-        self.case, self.member, self.problem, self.settings = case, member, case.problem, case.spec.hyperparameters
-        self.linears = [nn.Linear(one.inputs, one.outputs, dtype=torch.float64) for one in self.problem.layers]
-        self.load(self.problem.network(initial_parameters(self.problem, case.spec.model.init, None)[member]))
-        self.trained = [part for one in self.linears for part in (one.weight, one.bias)[: 1 + self.problem.bias]]
+        self.case, self.member, self.workload, self.settings = case, member, case.workload, case.spec.hyperparameters
+        self.linears = [nn.Linear(one.inputs, one.outputs, dtype=torch.float64) for one in self.workload.layers]
+        self.load(self.workload.network(initial_parameters(self.workload, case.spec.model.init, None)[member]))
+        self.trained = [part for one in self.linears for part in (one.weight, one.bias)[: 1 + self.workload.bias]]
         options = {name: getattr(self.settings, name) for name in self.settings.given & {"momentum", "nesterov"}}
         self.optimizer = OPTIMIZERS[self.settings.optimizer](
             self.trained, self.settings.learning_rate, weight_decay=self.settings.weight_decay, **options
@@ -103,17 +102,17 @@ class Reference:
         return torch.cat([part.data.flatten() for one in self.linears for part in one.parameters()]).numpy()
 
     def batches(self, epoch):
-        order = RowOrder(self.problem)
+        order = RowOrder(self.workload)
         if order.shuffled:
             order.shuffle(epoch, self.member)
-        return np.split(order.rows[self.member], range(self.problem.batch, len(self.case.rows), self.problem.batch))
+        return np.split(order.rows[self.member], range(self.workload.batch, len(self.case.rows), self.workload.batch))
 
     def differentiate(self, batch, step):
         """The batch's loss and the gradient."""
         rows, settings = self.case.rows, self.settings
         x, y = torch.tensor(rows.x[batch]).double(), torch.tensor(rows.y[batch]).double()
-        keys = dropout.draw(dropout.layer_keys(self.problem)[self.member], step)
-        for linear, layer, key in zip(self.linears, self.problem.layers, keys, strict=True):
+        keys = dropout.draw(dropout.layer_keys(self.workload)[self.member], step)
+        for linear, layer, key in zip(self.linears, self.workload.layers, keys, strict=True):
             x = ACTIVATIONS[layer.activation](linear(x))
             draws = dropout.draw(key, np.arange(x.numel(), dtype=np.int32)).reshape(x.shape)
             x = x * torch.tensor(draws >= dropout.threshold(layer.dropout)) / (1 - layer.dropout)
@@ -140,7 +139,7 @@ class Reference:
         """Each epoch's loss."""
         losses = np.zeros(self.settings.epochs)
         for epoch in range(self.settings.epochs):
-            for step, batch in enumerate(self.batches(epoch), epoch * self.problem.steps_per_epoch):
+            for step, batch in enumerate(self.batches(epoch), epoch * self.workload.steps_per_epoch):
                 losses[epoch] += self.differentiate(batch, step)[0] * len(batch) / len(self.case.rows)
                 self.optimizer.step()
         return losses

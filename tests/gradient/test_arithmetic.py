@@ -59,8 +59,7 @@ def cases(draw):
 
 
 def assert_steps_match_torch(one):
-    trace, reference = [], Reference(one)
-    one.train(trace=trace)
+    trace, reference = one.train()[0].trace, Reference(one)
     assert len(trace) == 4
     for step, made in enumerate(trace):
         loss, gradient = reference.differentiate(made.rows, step)
@@ -109,7 +108,7 @@ def test_a_batch_summed_in_shards_matches_torch(batch, shards, clipping):
     model = {"layers": [{"units": 70, "activation": "tanh", "dropout": 0.3}]}
     options = {"batch_size": batch, "l1": 0.01, "l2": 0.1, "epochs": 2, "trace_steps": 4, **clipping}
     one = case(rows=batch + 19, inputs=40, model=model, data={"weighted": True}, **options)
-    assert shards_and_chunk(one.problem)[0] == shards
+    assert shards_and_chunk(one.workload)[0] == shards
     assert_steps_match_torch(one)
 
 
@@ -126,19 +125,19 @@ def test_tracing_changes_nothing(one):
 def test_an_ensemble_is_its_members_trained_apart(engine, optimizer):
     model = {"layers": [{"units": 9, "activation": "gelu", "dropout": 0.2}], "ensemble": 3}
     one = case(engine, "softmax", 3, held_out=70, model=model, optimizer=optimizer, batch_size=16, clip_norm=0.3)
-    descent, history = one.train()
+    fit, history = one.train()
     references = [Reference(one, member) for member in range(3)]
     losses = np.mean([reference.train() for reference in references], axis=0)
     np.testing.assert_allclose([point.train_loss for point in history], losses, rtol=1e-5)
-    for trained, reference in zip(descent.networks, references, strict=True):
+    for trained, reference in zip(fit.networks, references, strict=True):
         np.testing.assert_allclose(flattened(trained), reference.parameters(), atol=1e-5)
     assert not np.allclose(references[0].parameters(), references[1].parameters(), atol=0.01)
     assert not np.array_equal(references[0].batches(0)[0], references[1].batches(0)[0])
-    probabilities = network.answer(descent.networks, "softmax", one.validation.x)
+    probabilities = network.answer(fit.networks, "softmax", one.validation.x)
     assert history[-1].validation_loss == pytest.approx(
         -np.log(probabilities[range(70), one.validation.y]).mean(), 1e-5
     )
-    assert descent.engine == engine
+    assert fit.engine == engine
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
@@ -149,9 +148,9 @@ def test_activations_match_torch_over_their_whole_range(name):
     np.testing.assert_allclose(network.ACTIVATIONS[name](z), expected, rtol=1e-6, atol=5e-7)
 
     model = {"output_activation": name, "init": {"layers": [{"weight": [[1]]}]}}
-    one, trace = case(rows=len(z), inputs=1, model=model, batch_size="full", epochs=1, trace_steps=1), []
+    one = case(rows=len(z), inputs=1, model=model, batch_size="full", epochs=1, trace_steps=1)
     one.rows.x[:, 0] = z
-    one.train(trace=trace)
+    trace = one.train()[0].trace
     np.testing.assert_allclose(np.ravel(trace[0].outputs), expected, rtol=1e-6, atol=0 if name == "tanh" else 5e-7)
 
 

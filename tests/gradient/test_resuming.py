@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from fitd_workers.trainers.gradient import loop
+from fitd_workers.trainers.gradient.engine import SliceTuner
 from fitd_workers.trainers.gradient.engines.cpu import engine as kernel
-from fitd_workers.trainers.gradient.pace import Pace
 from fitd_workers.trainers.gradient.state import State
 from fitd_workers.training.monitor import Unwatched
 from tests.gradient.cases import case, flattened
@@ -41,15 +41,16 @@ def recipe(engine, name):
     return case(engine, held_out=90, learning_rate=0.03, **usual | (RECIPES | WAYS_OF_SHARING)[name])
 
 
-def outcome(descent, history):
+def outcome(fit, history):
     points = [point.model_dump(exclude={"seconds"}) for point in history]
-    return [flattened(one).tobytes() for one in descent.networks], descent.stopped_by, descent.epochs, points
+    weights = [flattened(one).tobytes() for one in fit.networks]
+    return weights, fit.stopped_by, fit.best_epoch, fit.trace, points
 
 
 def force_slices(monkeypatch, steps, threads):
     steps, threads = itertools.cycle(steps), itertools.cycle(threads)
-    monkeypatch.setattr(Pace, "next", lambda self, left: (min(left, next(steps)), next(threads)))
-    monkeypatch.setattr(Pace, "threads", lambda self: next(threads))
+    monkeypatch.setattr(SliceTuner, "next", lambda self, left: (min(left, next(steps)), next(threads)))
+    monkeypatch.setattr(SliceTuner, "threads", lambda self: next(threads))
 
 
 class Checkpointing(Unwatched):
@@ -65,16 +66,14 @@ class Checkpointing(Unwatched):
 
 @pytest.mark.parametrize(("engine", "name"), [*itertools.product(["kernel", "torch"], RECIPES), ("kernel", "shards")])
 def test_a_resumed_run_equals_an_unbroken_one(monkeypatch, engine, name):
-    one, monitor, trace = recipe(engine, name), Checkpointing(), []
-    expected = outcome(*one.train(trace=trace))
+    one, monitor = recipe(engine, name), Checkpointing()
+    expected = outcome(*one.train())
     force_slices(monkeypatch, [1, 2], [1])
     assert outcome(*one.train(monitor)) == expected
     monkeypatch.undo()
     for checkpoint, reported in monitor.checkpoints[:: -(-len(monitor.checkpoints) // 5)]:
-        resumed_trace = []
-        descent, history = one.train(resume=checkpoint, trace=resumed_trace)
-        assert outcome(descent, monitor.history[:reported] + history) == expected
-        assert resumed_trace == trace
+        fit, history = one.train(resume=checkpoint)
+        assert outcome(fit, monitor.history[:reported] + history) == expected
 
 
 @pytest.mark.parametrize("name", RECIPES | WAYS_OF_SHARING)
@@ -93,9 +92,9 @@ def test_max_seconds_counts_earlier_attempts():
     one.train(monitor)
     state = State.load(monitor.checkpoints[4][0])
     state.counters.seconds = 1000
-    descent, history = one.train(resume=state.dump())
-    assert (descent.stopped_by, len(history)) == ("max_seconds", 1)
-    assert descent.seconds > 1000
+    fit, history = one.train(resume=state.dump())
+    assert (fit.stopped_by, len(history)) == ("max_seconds", 1)
+    assert fit.seconds > 1000
 
 
 def test_long_steps_and_validation_pulse(monkeypatch):
@@ -103,9 +102,9 @@ def test_long_steps_and_validation_pulse(monkeypatch):
     expected, monitor = one.train(), Checkpointing()
     monkeypatch.setattr(kernel, "CALL_PRODUCTS", 1)
     monkeypatch.setattr(loop, "BLOCK_NUMBERS", 500)
-    descent, history = one.train(monitor)
+    fit, history = one.train(monitor)
     assert monitor.pulses >= 4000 // 512 + 2000 // 100
-    assert outcome(descent, []) == outcome(expected[0], [])
+    assert outcome(fit, []) == outcome(expected[0], [])
     assert history[0].validation_loss == pytest.approx(expected[1][0].validation_loss, rel=1e-12)
 
 
@@ -120,14 +119,14 @@ def test_the_training_matrix_is_not_copied():
 
 
 def test_threads_are_used_only_while_they_are_faster():
-    pace = Pace(lambda: 2)
+    tuner = SliceTuner(lambda: 2)
 
     def share_on_two_threads(cost_on_two):
         seconds = np.zeros(3)
         while seconds.sum() < 10:
-            steps, threads = pace.next(10**6)
+            steps, threads = tuner.next(10**6)
             spent = steps * (1e-4 if threads == 1 else cost_on_two)
-            pace.record(steps, threads, spent)
+            tuner.record(steps, threads, spent)
             seconds[threads] += spent
         return seconds[2] / seconds.sum()
 

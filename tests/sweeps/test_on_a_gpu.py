@@ -16,7 +16,7 @@ from fitd_workers.runner.recorder import Controls
 from fitd_workers.supervisor.shared_claims import SharedClaims
 from fitd_workers.sweeps import trial_batch as company
 from fitd_workers.sweeps.sweeper import Sweeper
-from fitd_workers.trainers.gradient.engines.cuda import answers, tenancy
+from fitd_workers.trainers.gradient.engines.cuda import answers, devices
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
 from tests.gpu.stand_in import StandIn
 from tests.store.samples import read, write
@@ -30,7 +30,7 @@ RATES = {RATE: [0.001, 0.01, 0.03]}
 
 @pytest.fixture(autouse=True)
 def stand_in(monkeypatch):
-    monkeypatch.setattr(tenancy, "checked", lambda _: (StandIn(), True))
+    monkeypatch.setattr(devices, "checked_gpu", lambda _: (StandIn(), True))
 
 
 def take(db):
@@ -59,7 +59,7 @@ def statuses(db, sweep):
 
 def test_trials_of_one_shape_train_together_and_end_as_on_a_cpu(db, data, monkeypatch):
     space, members = {UNITS: [4, 8], **RATES}, set()
-    before_steps(monkeypatch, lambda engine, _: members.add(engine.problem.members))
+    before_steps(monkeypatch, lambda engine, _: members.add(engine.workload.members))
     sweep = post(db, data, space, ON_GPU, prune=False)
     assert (drain(db), members) == ([3, 3], {3})
     expected = swept(db, data, space, ON_CPU, prune=False)
@@ -99,9 +99,9 @@ def test_a_worker_outlives_a_job_that_is_too_large_for_its_gpu(db, data, monkeyp
     members = []
 
     def run_out(engine, _):
-        if engine.problem.layers[0].outputs == 9:
+        if engine.workload.layers[0].outputs == 9:
             raise torch.OutOfMemoryError
-        members.append(engine.problem.members)
+        members.append(engine.workload.members)
 
     before_steps(monkeypatch, run_out)
     sweep = post(db, data, {UNITS: [9, 4], **RATES}, ON_GPU)
@@ -111,7 +111,7 @@ def test_a_worker_outlives_a_job_that_is_too_large_for_its_gpu(db, data, monkeyp
 
 
 def test_a_worker_whose_gpu_does_not_work_still_trains_on_the_cpu(db, data, monkeypatch, caplog):
-    monkeypatch.setattr(tenancy, "checked", lambda _: torch.zeros(1, device="cuda:99"))
+    monkeypatch.setattr(devices, "checked_gpu", lambda _: torch.zeros(1, device="cuda:99"))
     sweep = post(db, data, RATES, ON_CPU)
     work(db)
     assert (statuses(db, sweep), "cuda:0 cannot train" in caplog.text) == (["succeeded"] * 3, True)
@@ -150,7 +150,7 @@ def test_a_stopped_worker_hands_each_back_to_resume_alone(db, data, monkeypatch)
 
 def test_trials_too_large_together_train_one_by_one(db, data, monkeypatch):
     def run_out(engine, _):
-        if engine.problem.members > 1:
+        if engine.workload.members > 1:
             raise torch.OutOfMemoryError
 
     before_steps(monkeypatch, run_out)

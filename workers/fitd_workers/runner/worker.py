@@ -63,10 +63,10 @@ def work(
 
 
 def _check(device: str) -> None:
-    from fitd_workers.trainers.gradient.engines.cuda.tenancy import checked
+    from fitd_workers.trainers.gradient.engines.cuda.devices import checked_gpu
 
     try:
-        checked(device)
+        checked_gpu(device)
     except Exception:  # Jobs that stay on the CPU can still run, and one that needs the GPU tries it again.
         log.exception("%s cannot train", device)
 

@@ -52,7 +52,7 @@ def run(db: Database, claims: list[Claim], device: str, controls: Controls) -> N
     renewing = threading.Thread(target=_renew, args=(db, claims, ended), daemon=True)
     renewing.start()
     try:
-        from fitd_workers.trainers.gradient.engines.cuda.cohort import train_together
+        from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 
         train_together(device, [partial(attempt.run, db, claim, device, controls) for claim in claims], Stopping)
     finally:

@@ -22,6 +22,7 @@ from fitd.specs.warnings import warning
 from fitd_workers.trainers.exact.fit import fit_exact
 from fitd_workers.trainers.exact.inference import Inference
 from fitd_workers.trainers.gradient.loop import train, uses_kernel
+from fitd_workers.trainers.gradient.stopping import Diverged
 from fitd_workers.training.blending import blend_with_linear
 from fitd_workers.training.coefficients import coefficient_table
 from fitd_workers.training.monitor import Monitor
@@ -57,18 +58,24 @@ def fit_by_descent(
             code="invalid_spec",
         )
     examples, validation = encoded.taught["train"], encoded.taught.get("validation")
-    descent = train(
-        spec,
-        encoded.target.head,
-        len(encoded.target.outputs()),
-        (uses_kernel(spec, device) and examples.as_bytes(monitor)) or examples.whole(monitor),
-        None if validation is None else validation.whole(monitor),
-        monitor,
-        device=device,
-        start=None if problem.parent is None else problem.parent.networks,
-        resume=resume,
-        trace=trace,
-    )
+    try:
+        descent = train(
+            spec,
+            encoded.target.head,
+            len(encoded.target.outputs()),
+            (uses_kernel(spec, device) and examples.as_bytes(monitor)) or examples.whole(monitor),
+            None if validation is None else validation.whole(monitor),
+            monitor,
+            device=device,
+            start=None if problem.parent is None else problem.parent.networks,
+            resume=resume,
+        )
+    except Diverged as failure:
+        if trace is not None:
+            trace += failure.trace
+        raise
+    if trace is not None:
+        trace += descent.trace
     networks, started = descent.networks, time.perf_counter()
     if encoded.gates is not None:
         networks = [encoded.gates.folded_into(network) for network in networks]
@@ -76,7 +83,7 @@ def fit_by_descent(
         networks, blend = blend_with_linear(networks, encoded, spec, monitor, blend)
     seconds = descent.seconds + time.perf_counter() - started
     model = _model(problem, encoded, networks, monitor)
-    return Fit(model, descent.engine, descent.stopped_by, seconds, descent.epochs, blend=blend)
+    return Fit(model, descent.engine, descent.stopped_by, seconds, descent.best_epoch, blend=blend)
 
 
 def fit_exactly(problem: Problem, encoded: Encoded, spec: JobSpec, monitor: Monitor) -> Fit:

@@ -1,1 +1,1 @@
-"""Gradient descent: one epoch loop and two engines."""
+"""Gradient descent: one epoch loop, and the engines that make its updates."""

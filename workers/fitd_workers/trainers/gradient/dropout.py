@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array
-from fitd_workers.trainers.gradient.problem import DROPOUT, Problem
+from fitd_workers.trainers.gradient.dense import DenseWorkload
+from fitd_workers.trainers.gradient.workload import DROPOUT
 
 DRAWS = 1 << 24
 
 
-def layer_keys(problem: Problem) -> Array:
+def layer_keys(workload: DenseWorkload) -> Array:
     """int32 [members, layers]."""
-    return problem.random(DROPOUT).integers(-(2**31), 2**31, (problem.members, len(problem.layers)), np.int32)
+    return workload.random(DROPOUT).integers(-(2**31), 2**31, (workload.members, len(workload.layers)), np.int32)
 
 
 def threshold(dropout: float) -> int:

@@ -6,16 +6,16 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.specs.schedule import Cosine, Exponential, OneCycle, Plateau, Step
-from fitd_workers.trainers.gradient.problem import Problem
 from fitd_workers.trainers.gradient.state import Counters
+from fitd_workers.trainers.gradient.workload import Workload
 
 SMALLEST_CUT = 1e-8  # ReduceLROnPlateau's `eps`
 
 
-class Rates:
-    def __init__(self, problem: Problem, counters: Counters) -> None:
-        self._problem, self._counters = problem, counters
-        self._schedule, self._base = problem.settings.schedule, problem.settings.learning_rate
+class LearningRates:
+    def __init__(self, workload: Workload, counters: Counters) -> None:
+        self._workload, self._counters = workload, counters
+        self._schedule, self._base = workload.settings.schedule, workload.settings.learning_rate
 
     def of_steps(self, first: int, count: int) -> Array:
         """For steps within the current epoch; the run's first step is 0."""
@@ -49,12 +49,12 @@ class Rates:
         if type(schedule) is Exponential:
             return self._base * schedule.gamma**epoch
         if type(schedule) is Cosine:
-            angle = math.pi * epoch / (schedule.T_max or self._problem.settings.epochs)
+            angle = math.pi * epoch / (schedule.T_max or self._workload.settings.epochs)
             return schedule.eta_min + (self._base - schedule.eta_min) * (1 + math.cos(angle)) / 2
         return self._counters.plateau_rate or self._base
 
     def _one_cycle(self, schedule: OneCycle, steps: Array) -> Array:
-        total, first = self._problem.total_steps, self._base / schedule.div_factor
+        total, first = self._workload.total_steps, self._base / schedule.div_factor
         peak = schedule.pct_start * total - 1
         # How far each step is from the peak, from 0 there to 1 at either end.
         rising = steps < peak

@@ -1,4 +1,4 @@
-"""Everything that a run needs in order to go on, and its stored form."""
+"""Everything that a run needs in order to resume, and its form in a checkpoint. Field names are stored."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -19,7 +19,7 @@ class Counters:
     step: int = 0  # updates made
     epoch: int = 0  # epochs reported
     seconds: float = 0.0  # spent in training, over all attempts
-    epoch_began: float = 0.0  # on the clock of `seconds`
+    epoch_began: float = 0.0  # the value of `seconds` when this epoch began
     first_loss: float = 0.0  # of the first batch
     last_loss: float | None = None  # the last epoch's training loss
 

@@ -1,1 +1,20 @@
-"""The CPU engine: training steps compiled by Numba, with no allocation and no Python inside a slice."""
+"""The kernel: training steps compiled by Numba, with no allocation and no Python inside a slice."""
+
+from contextlib import closing
+
+from fitd.specs.job import JobSpec
+from fitd_workers.trainers.gradient.engine import Backend, OpenEngine
+
+
+def _supports(spec: JobSpec, device: str) -> bool:
+    return device == "cpu" and spec.engine != "torch" and spec.hyperparameters.precision != "bfloat16"
+
+
+def _load(spec: JobSpec, device: str) -> OpenEngine:
+    from fitd_workers.trainers.gradient.engines.cpu.engine import KernelEngine, load
+
+    load()
+    return lambda workload, monitor: closing(KernelEngine(workload, monitor))
+
+
+BACKEND = Backend("kernel", _supports, _load)

@@ -10,12 +10,12 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd_workers.trainers.gradient import dropout
+from fitd_workers.trainers.gradient.dense import DenseWorkload, LayerShape
 from fitd_workers.trainers.gradient.engines.cpu import records
 from fitd_workers.trainers.gradient.engines.cpu.chunks import shards_and_chunk
 from fitd_workers.trainers.gradient.engines.cpu.memory import LINE, place_of
 from fitd_workers.trainers.gradient.engines.cpu.products import PANEL
 from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES
-from fitd_workers.trainers.gradient.problem import LayerShape, Problem
 
 RELAY_OUTPUTS = 8  # for each row of a chunk; with fewer, the sums would be more to move than the weights
 SPARSE_TERM_COST = 3  # what a product that skips zeros spends on a term, against a dense one
@@ -34,11 +34,11 @@ class _Room:
 
 
 class Layout:
-    def __init__(self, problem: Problem) -> None:
-        self._problem, settings, shapes = problem, problem.settings, problem.layers
-        self.shards, self.chunk = shards_and_chunk(problem)
-        one_neuron = len(shapes) == shapes[0].outputs == 1 and problem.head != "softmax"
-        self.per_sample = one_neuron and problem.batch == 1 and settings.clip_norm is None
+    def __init__(self, workload: DenseWorkload) -> None:
+        self._workload, settings, shapes = workload, workload.settings, workload.layers
+        self.shards, self.chunk = shards_and_chunk(workload)
+        one_neuron = len(shapes) == shapes[0].outputs == 1 and workload.head != "softmax"
+        self.per_sample = one_neuron and workload.batch == 1 and settings.clip_norm is None
         # Prediction wants a few tiles of rows whatever the batch, and transposing reads whole squares past the last.
         self._rows = _padded(max(self.chunk, 48), LINE) + LINE
 
@@ -50,18 +50,18 @@ class Layout:
         self._pieces = [piece for index in range(len(shapes)) for piece in self._pieces_of(index)]
         self._buffers = self._other_buffers()
 
-        self._keeps_gradient = problem.batch > self.chunk or settings.clip_norm is not None or settings.trace_steps > 0
+        self._keeps_gradient = workload.batch > self.chunk or settings.clip_norm is not None or settings.trace_steps > 0
         # A member holds its parameters, each moment, perhaps their average, and perhaps each shard's gradient.
-        self.copies = 1 + problem.moments + problem.averaged + self._keeps_gradient * self.shards
+        self.copies = 1 + workload.moments + workload.averaged + self._keeps_gradient * self.shards
         self.size, self.workspace_size = _stride(self._network.used), self._workspace.used
 
     def plan(self, **data: Array | None) -> Array:
         """The record that compiled code starts from. It is valid while this layout and the data live."""
-        problem, settings = self._problem, self._problem.settings
+        workload, settings = self._workload, self._workload.settings
         self._tables = {
             "layers": _table(self._layers, records.LAYER),
             "pieces": np.array(self._pieces, records.PIECE),
-            "keys": dropout.layer_keys(problem) if any(layer.dropout for layer in problem.layers) else None,
+            "keys": dropout.layer_keys(workload) if any(layer.dropout for layer in workload.layers) else None,
         }
         blocks = sum(-(-rows // records.BLOCK_ROWS) for _, rows, *_ in self._pieces)
         fields = {
@@ -70,16 +70,16 @@ class Layout:
             **self._buffers,
             "depth": len(self._layers),
             "piece_count": len(self._pieces),
-            "row_count": len(problem.rows),
-            "inputs": problem.layers[0].inputs,
-            "row_bytes": problem.layers[0].inputs * (1 if problem.rows.scaling else 4),
-            **dict(zip(("centre", "factor"), problem.rows.scaling or (0, 1), strict=True)),
-            "head": records.HEADS.index(problem.head),
-            "loss": records.CROSS_ENTROPY if problem.cross_entropy else records.LOSSES.index(settings.loss),
+            "row_count": len(workload.rows),
+            "inputs": workload.layers[0].inputs,
+            "row_bytes": workload.layers[0].inputs * (1 if workload.rows.scaling else 4),
+            **dict(zip(("centre", "factor"), workload.rows.scaling or (0, 1), strict=True)),
+            "head": records.HEADS.index(workload.head),
+            "loss": records.CROSS_ENTROPY if workload.cross_entropy else records.LOSSES.index(settings.loss),
             "optimizer": records.OPTIMIZERS.index(settings.optimizer),
             "clip_norm": settings.clip_norm or 0,
-            "bias": problem.bias,
-            "batch": problem.batch,
+            "bias": workload.bias,
+            "batch": workload.batch,
             "chunk": self.chunk,
             "per_sample": self.per_sample,
             "shards": self.shards,
@@ -92,8 +92,8 @@ class Layout:
         return _table([fields], records.PLAN)
 
     def views(self, stored: Array, flat: Array) -> Iterator[tuple[Array, Array]]:
-        """Pairs of views that hold the same numbers: in one of the kernel's networks, and in `Problem`'s order."""
-        for layer, plain in zip(self._layers, self._problem.network(flat), strict=True):
+        """Pairs of views that hold the same numbers: in one of the kernel's networks, and in the workload's order."""
+        for layer, plain in zip(self._layers, self._workload.network(flat), strict=True):
             weight, depth = stored[layer["weight"] : layer["bias"]], layer["padded_inputs"]
             outputs, inputs = plain.weight.shape
             yield stored[layer["bias"] :][:outputs], plain.bias
@@ -134,7 +134,7 @@ class Layout:
         """As it does for one-hot inputs and pictures on a black ground, given enough uses of each list."""
         if shape.outputs <= LANES or min(self.chunk, shape.inputs) < 32:
             return False
-        rows = self._problem.rows
+        rows = self._workload.rows
         sample = rows.inputs(slice(None, None, len(rows) // 64 + 1))
         saved_cycles = shape.outputs / LANES * (1 - SPARSE_TERM_COST * np.count_nonzero(sample) / sample.size)
         return bool(saved_cycles > LISTING_CYCLES)
@@ -152,14 +152,14 @@ class Layout:
             if not layer["narrow"]:
                 where = layer["weight"] + column * depth, layer["inputs"], width, index, column
                 yield *where, True, layer["sparse"], source, 1, source_stride, deltas + column, stride
-            if self._problem.bias:
+            if self._workload.bias:
                 where = layer["bias"] + column, 1, width, index, column
                 yield *where, False, False, self.ones, 0, 0, deltas + column, stride
 
     def _other_buffers(self) -> Fields:
         take, rows, bottom = self._workspace.take, self._rows, self._layers[0]
         inputs, sparse = bottom["padded_inputs"], bottom["sparse"]
-        targets = self._layers[-1]["outputs"] if self._problem.head == "values" else 1
+        targets = self._layers[-1]["outputs"] if self._workload.head == "values" else 1
         row_list, input_list = _stride(inputs + LINE), _stride(rows)
         scratch_uses = [
             records.BLOCK_ROWS * PANEL,  # a block's gradient

@@ -1,1 +1,19 @@
-"""The torch engine on a GPU. Only `cuda.py` calls CUDA; the rest runs on any device."""
+"""The torch engine on a GPU. Only `runtime.py` calls CUDA; the rest runs on any device."""
+
+from contextlib import closing
+
+from fitd.families.placement import shape_of
+from fitd.specs.job import JobSpec
+from fitd_workers.trainers.gradient.engine import Backend, OpenEngine
+
+
+def _load(spec: JobSpec, device: str) -> OpenEngine:
+    from fitd_workers.trainers.gradient.engines.cuda.batched_trials import CURRENT_TRIAL, TrialEngine
+    from fitd_workers.trainers.gradient.engines.cuda.devices import open_engine
+
+    if trial := CURRENT_TRIAL.get():
+        return lambda workload, _: closing(TrialEngine(trial, shape_of(spec), workload))
+    return lambda workload, monitor: open_engine(device, workload, monitor.pulse)
+
+
+BACKEND = Backend("torch", lambda _, device: device != "cpu", _load)

@@ -8,26 +8,26 @@ from torch import Tensor
 
 from fitd.columns import Array
 from fitd.families.dense.network import Head, Network, combine, stacked
-from fitd_workers.trainers.gradient.engine import Pulse
-from fitd_workers.trainers.gradient.engines.cuda.cohort import on_device_thread
-from fitd_workers.trainers.gradient.engines.cuda.tenancy import using
+from fitd_workers.trainers.gradient.engine import Poll
+from fitd_workers.trainers.gradient.engines.cuda.batched_trials import on_device_thread
+from fitd_workers.trainers.gradient.engines.cuda.devices import using_gpu
 from fitd_workers.trainers.gradient.engines.torch.engine import as_array
 from fitd_workers.trainers.gradient.engines.torch.networks import ACTIVATIONS
 
 PIECE_NUMBERS = 2**23  # in the widest layer of all networks
 
 
-def answers_on(device: str, networks: list[Network], head: Head, blocks: Iterable[Array], pulse: Pulse) -> Array:
+def answers_on(device: str, networks: list[Network], head: Head, blocks: Iterable[Array], poll: Poll) -> Array:
     """As `fitd.families.dense.network.answer`, so in float32 whatever the precision of training."""
 
     def work() -> Array:
-        with using(device) as (gpu, _), np.errstate(all="ignore"):
-            return _answers(gpu.device, networks, head, blocks, pulse)
+        with using_gpu(device) as (gpu, _), np.errstate(all="ignore"):
+            return _answers(gpu.device, networks, head, blocks, poll)
 
     return on_device_thread(work)
 
 
-def _answers(device: torch.device, networks: list[Network], head: Head, blocks: Iterable[Array], pulse: Pulse) -> Array:
+def _answers(device: torch.device, networks: list[Network], head: Head, blocks: Iterable[Array], poll: Poll) -> Array:
     def send(array: Array) -> Tensor:
         return torch.as_tensor(np.asarray(array, np.float32), device=device)
 
@@ -35,7 +35,7 @@ def _answers(device: torch.device, networks: list[Network], head: Head, blocks: 
     rows, answers = max(1, PIECE_NUMBERS // max(bias.numel() for _, bias, _ in layers)), []
     for block in blocks:
         for first in range(0, len(block), rows):
-            pulse()
+            poll()
             x = send(block[first : first + rows]).expand(len(networks), -1, -1)
             for weight, bias, activation in layers:
                 x = ACTIVATIONS[activation](torch.baddbmm(bias, x, weight.mT))

@@ -10,12 +10,11 @@ from fitd.columns import Array
 from fitd.encoding.rows import Rows
 from fitd.families.dense.network import Head
 from fitd.specs.job import JobSpec
-from fitd_workers.trainers.gradient.engines.cuda.cuda import Gpu
+from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
-from fitd_workers.trainers.gradient.initial import initial_parameters
-from fitd_workers.trainers.gradient.order import RowOrder
-from fitd_workers.trainers.gradient.problem import Problem
+from fitd_workers.trainers.gradient.engines.cuda.runtime import Gpu
 from fitd_workers.trainers.gradient.state import State
+from fitd_workers.trainers.gradient.workload import RowOrder
 
 log = logging.getLogger("fitd.worker")
 
@@ -32,10 +31,10 @@ _RECIPES: list[tuple[Head, dict[str, Any]]] = [
 
 def capture_agrees(gpu: Gpu) -> bool:
     for head, settings in _RECIPES:
-        problem, optimizer = _problem(head, settings), settings["optimizer"]
-        eager = _descend(problem, gpu, captures=False)
+        workload, optimizer = _workload(head, settings), settings["optimizer"]
+        eager = _train(workload, gpu, captures=False)
         try:
-            captured = _descend(problem, gpu, captures=True)
+            captured = _train(workload, gpu, captures=True)
         except RuntimeError as error:
             log.warning("Steps on %s run eagerly, since capturing %s failed: %s", gpu.device, optimizer, error)
             return False
@@ -46,25 +45,23 @@ def capture_agrees(gpu: Gpu) -> bool:
     return True
 
 
-def _problem(head: Head, settings: dict[str, Any]) -> Problem:
+def _workload(head: Head, settings: dict[str, Any]) -> DenseWorkload:
     random = np.random.default_rng(0)
     x, y = random.standard_normal((_ROWS, 5), np.float32), random.random((_ROWS, _OUTPUTS), np.float32)
     spec = {"dataset": "check", "target": "y", "model": _MODEL, "hyperparameters": {"batch_size": _BATCH, **settings}}
     rows = Rows(x, y.argmax(axis=1).astype(np.int32) if head == "softmax" else y)
-    return Problem.of(JobSpec.model_validate(spec), head, _OUTPUTS, rows)
+    return DenseWorkload.of(JobSpec.model_validate(spec), head, _OUTPUTS, rows)
 
 
-def _descend(problem: Problem, gpu: Gpu, *, captures: bool) -> Array:
+def _train(workload: DenseWorkload, gpu: Gpu, *, captures: bool) -> Array:
     """The parameters and losses after a few steps, each with a rate of its own."""
-    losses, order = np.zeros(problem.members), RowOrder(problem)
-    with closing(GpuEngine(problem, lambda: None, gpu, None, captures=captures)) as engine:
-        engine.restore(State(initial_parameters(problem, None, None), losses))
-        for epoch, rates in enumerate(
-            np.geomspace(0.03, 0.003, problem.steps_per_epoch * _EPOCHS).reshape(_EPOCHS, -1)
-        ):
-            for member in range(problem.members):
+    order = RowOrder(workload)
+    schedule = np.geomspace(0.03, 0.003, workload.steps_per_epoch * _EPOCHS).reshape(_EPOCHS, -1)
+    with closing(GpuEngine(workload, lambda: None, gpu, captures=captures)) as engine:
+        engine.restore(State(initial_parameters(workload, None, None), np.zeros(workload.members)))
+        for epoch, rates in enumerate(schedule):
+            for member in range(workload.members):
                 order.shuffle(epoch, member)
             engine.reorder(order.rows)
-            engine.run(epoch * problem.steps_per_epoch, rates, losses, 1)
-            engine.collect(losses)
-        return np.append(engine.parameters(), losses)
+            engine.run(epoch * workload.steps_per_epoch, rates)
+        return np.append(engine.parameters(), engine.losses())

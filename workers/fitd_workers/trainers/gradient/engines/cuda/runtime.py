@@ -21,7 +21,7 @@ class Gpu:
         # Plain cuBLAS takes ten times as long over some small products, such as 128 x 128 x 128 on an H100.
         torch.backends.cuda.preferred_blas_library("cublaslt")
         self._side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        self._last_mark: torch.cuda.Event | None = None
+        self._last_event: torch.cuda.Event | None = None
         warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
     def capture(self, step: Callable[[], None], rewind: Callable[[], None]) -> Callable[[], None]:
@@ -44,11 +44,11 @@ class Gpu:
         """One kernel for a function of int32 tensors. NVRTC, which comes with torch, compiles it once a process."""
         return jiterator._create_jit_fn(as_cpp(function))
 
-    def keep_close(self) -> None:
+    def throttle(self) -> None:
         """Wait for what was queued before the previous call. The device still has what was queued since."""
-        mark = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
-        mark.record()
-        earlier, self._last_mark = self._last_mark, mark
+        event = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+        event.record()
+        earlier, self._last_event = self._last_event, event
         if earlier is not None:
             earlier.synchronize()
 

@@ -9,14 +9,15 @@ import torch
 
 from fitd.errors import JobFailure
 from fitd_workers.trainers.gradient.engines.cuda import engine
-from fitd_workers.trainers.gradient.engines.cuda.cohort import train_together
+from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
+from fitd_workers.trainers.gradient.stopping import Diverged
 from fitd_workers.training.monitor import Unwatched
 from tests.gpu.recipes import LAYERS, RECIPES, recipe
 from tests.gpu.test_replay import Checkpointing, assert_close
 
 
-class Disbanded(Exception):
+class TooLargeTogether(Exception):
     pass
 
 
@@ -27,7 +28,7 @@ def engines(monkeypatch):
 
     def noting(self, state):
         assert threading.current_thread() is threading.main_thread()
-        made.append(self.problem.members)
+        made.append(self.workload.members)
         restore(self, state)
 
     monkeypatch.setattr(GpuEngine, "restore", noting)
@@ -49,7 +50,7 @@ def together(device, cases, monitors=None):
         except Exception as error:
             results[index] = error
 
-    train_together(device, [partial(task, index) for index in range(len(cases))], Disbanded)
+    train_together(device, [partial(task, index) for index in range(len(cases))], TooLargeTogether)
     return results
 
 
@@ -65,10 +66,10 @@ def test_each_trial_keeps_its_own_options(device, engines, monkeypatch, name):
     ]
     cases = trials(name, *(one | {"average": 0.5} for one in changes))
     results = together(device, cases)
-    assert engines == [3 * cases[0].problem.members]
+    assert engines == [3 * cases[0].workload.members]
     for one, result in zip(cases, results, strict=True):
         assert_close(result, one.train())
-    assert [descent.stopped_by for descent, _ in results] == ["epochs", "epochs", "early_stopping"]
+    assert [fit.stopped_by for fit, _ in results] == ["epochs", "epochs", "early_stopping"]
 
 
 def test_other_shapes_and_other_rows_get_engines_of_their_own(device, engines):
@@ -87,7 +88,7 @@ def test_one_trial_that_diverges_or_is_cancelled_harms_no_other(device):
     options = {"loss": "mse", "model": {}, "epochs": 3}
     cases = trials("sgd", *(options | {"learning_rate": rate} for rate in (1e20, 0.02, 0.01)))
     diverged, cancelled, whole = together(device, cases, [None, Cancelling(), None])
-    assert (type(diverged), type(cancelled)) == (JobFailure, InterruptedError)
+    assert (type(diverged), type(cancelled)) == (Diverged, InterruptedError)
     assert_close(whole, cases[2].train())
 
 
@@ -100,15 +101,15 @@ def test_a_checkpoint_of_one_trial_resumes_alone_and_disturbs_no_other(device, m
     for one, result in zip(cases, together(device, cases, monitors), strict=True):
         assert_close(result, one.train())
     for checkpoint, reported in monitor.checkpoints:
-        descent, history = cases[which].train(resume=checkpoint)
-        assert_close((descent, monitor.history[:reported] + history), cases[which].train())
+        fit, history = cases[which].train(resume=checkpoint)
+        assert_close((fit, monitor.history[:reported] + history), cases[which].train())
 
 
-@pytest.mark.parametrize("method", ["restore", "run", "collect", "validation_outputs"])
-def test_too_little_memory_disbands_trials_and_fails_only_a_lone_one(device, monkeypatch, method):
+@pytest.mark.parametrize("method", ["restore", "run", "losses", "validation_outputs"])
+def test_too_little_memory_hands_trials_back_and_fails_only_a_lone_one(device, monkeypatch, method):
     def run_out(*_):
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(GpuEngine, method, run_out)
     results = together(device, trials("adam", {}, {"learning_rate": 0.1}, {"batch_size": 7}))
-    assert list(map(type, results)) == [Disbanded, Disbanded, JobFailure]
+    assert list(map(type, results)) == [TooLargeTogether, TooLargeTogether, JobFailure]

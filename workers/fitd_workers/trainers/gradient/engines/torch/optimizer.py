@@ -1,15 +1,15 @@
 """`torch.optim`'s updates, at a rate that is a tensor.
 
 Several optimizers read a tensor rate on the host, where a captured graph would freeze it. But every update is linear
-in the rate. So the optimizer moves a tensor of zeros at the constant rate 1, and that move is scaled here.
+in the rate. So the optimizer updates a tensor of zeros at the constant rate 1, and that delta is scaled here.
 """
 
 import torch
 from torch import Tensor
 
 from fitd.columns import Array
+from fitd_workers.trainers.gradient.dense import DenseWorkload
 from fitd_workers.trainers.gradient.engines.torch.networks import by_member
-from fitd_workers.trainers.gradient.problem import Problem
 
 MOMENTS = {
     "sgd": ["momentum_buffer"],
@@ -22,24 +22,24 @@ MOMENTS = {
 ADAM_PIECES, PIECE_MULTIPLE = 32, 512
 
 
-class Updates:
+class TensorRateOptimizer:
     """Its state exists from the start and is only ever changed in place."""
 
-    def __init__(self, problem: Problem, parameters: Tensor) -> None:
-        self._settings, self._parameters = problem.settings, parameters.detach()
-        self._move = torch.zeros_like(self._parameters)
-        self._decay = by_member(problem, parameters.device, lambda trial: -trial.settings.weight_decay)
-        in_pieces = problem.settings.optimizer in ("adam", "adamw") and not parameters.is_cpu
+    def __init__(self, workload: DenseWorkload, parameters: Tensor) -> None:
+        self._settings, self._parameters = workload.settings, parameters.detach()
+        self._delta = torch.zeros_like(self._parameters)
+        self._decay = by_member(workload, parameters.device, lambda trial: -trial.settings.weight_decay)
+        in_pieces = workload.settings.optimizer in ("adam", "adamw") and not parameters.is_cpu
         self._piece = PIECE_MULTIPLE * -(-parameters.numel() // (PIECE_MULTIPLE * (ADAM_PIECES if in_pieces else 1)))
-        self._moves = self._pieces(self._move)
+        self._deltas = self._pieces(self._delta)
         self._optimizer = self._make_optimizer()
-        named = {name: torch.zeros_like(self._move) for name in MOMENTS[problem.settings.optimizer][: problem.moments]}
-        self.moments = list(named.values())
+        names = MOMENTS[workload.settings.optimizer][: workload.moments]
+        self.moments = [torch.zeros_like(self._delta) for _ in names]
         # Adagrad reads its count on the host, but only for `lr_decay`, which is 0.
-        counted_on = "cpu" if problem.settings.optimizer == "adagrad" else parameters.device
-        self._counts = torch.zeros(len(self._moves), device=counted_on)
-        for move, count, *moments in zip(self._moves, self._counts, *map(self._pieces, self.moments), strict=True):
-            self._optimizer.state[move] = dict(zip(named, moments, strict=True), step=count)
+        counted_on = "cpu" if workload.settings.optimizer == "adagrad" else parameters.device
+        self._counts = torch.zeros(len(self._deltas), device=counted_on)
+        for delta, count, *moments in zip(self._deltas, self._counts, *map(self._pieces, self.moments), strict=True):
+            self._optimizer.state[delta] = dict(zip(names, moments, strict=True), step=count)
 
     def restore(self, moments: list[Array], step: int) -> None:
         for index, moment in enumerate(self.moments):
@@ -50,28 +50,28 @@ class Updates:
         """The rate is each member's, [members, 1]."""
         decay, decoupled = self._settings.weight_decay, self._settings.optimizer == "adamw"
         if decay and decoupled:
-            torch.mul(self._parameters, self._decay, out=self._move)
+            torch.mul(self._parameters, self._decay, out=self._delta)
         else:
-            self._move.zero_()
+            self._delta.zero_()
         if decay and not decoupled:
             gradient = gradient.addcmul(self._parameters, self._decay, value=-1)
-        for move, piece in zip(self._moves, self._pieces(gradient), strict=True):
-            move.grad = piece
+        for delta, piece in zip(self._deltas, self._pieces(gradient), strict=True):
+            delta.grad = piece
         self._optimizer.step()
-        self._parameters.addcmul_(self._move, rate)
+        self._parameters.addcmul_(self._delta, rate)
 
     def _pieces(self, whole: Tensor) -> tuple[Tensor, ...]:
         return torch.split(whole.view(-1), self._piece)
 
     def _make_optimizer(self) -> torch.optim.Optimizer:
         """Without `foreach`, whose Nesterov update overwrites the gradient."""
-        settings, move, capturable = self._settings, self._moves, not self._move.is_cpu
+        settings, delta, capturable = self._settings, self._deltas, not self._delta.is_cpu
         match settings.optimizer:
             case "sgd":
-                return torch.optim.SGD(move, 1.0, settings.momentum, nesterov=settings.nesterov, foreach=False)
+                return torch.optim.SGD(delta, 1.0, settings.momentum, nesterov=settings.nesterov, foreach=False)
             case "adam" | "adamw":
-                return torch.optim.Adam(move, 1.0, fused=True, capturable=capturable)
+                return torch.optim.Adam(delta, 1.0, fused=True, capturable=capturable)
             case "adagrad":
-                return torch.optim.Adagrad(move, 1.0, foreach=False)
+                return torch.optim.Adagrad(delta, 1.0, foreach=False)
             case "rmsprop":
-                return torch.optim.RMSprop(move, 1.0, foreach=False, capturable=capturable)
+                return torch.optim.RMSprop(delta, 1.0, foreach=False, capturable=capturable)

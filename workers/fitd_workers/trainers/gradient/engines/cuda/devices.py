@@ -8,13 +8,12 @@ from functools import cache
 
 import torch
 
-from fitd.encoding.rows import Rows
 from fitd.errors import JobFailure
-from fitd_workers.trainers.gradient.engine import Pulse
-from fitd_workers.trainers.gradient.engines.cuda.cuda import Gpu
+from fitd_workers.trainers.gradient.dense import DenseWorkload
+from fitd_workers.trainers.gradient.engine import Poll
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
+from fitd_workers.trainers.gradient.engines.cuda.runtime import Gpu
 from fitd_workers.trainers.gradient.engines.cuda.self_check import capture_agrees
-from fitd_workers.trainers.gradient.problem import Problem
 
 # Torch's own allocator raises OutOfMemoryError; the CUDA runtime and cuBLAS only say so.
 _NO_MEMORY = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
@@ -22,24 +21,24 @@ _FAULT = ("CUDA error", "CUDA driver error")  # Those that cuBLAS or the driver 
 
 
 @cache
-def checked(device: str) -> tuple[Gpu, bool]:
+def checked_gpu(device: str) -> tuple[Gpu, bool]:
     """The GPU, and whether steps may be captured on it."""
     gpu = Gpu(device)
     return gpu, capture_agrees(gpu)
 
 
 @contextmanager
-def engine_on(device: str, problem: Problem, validation: Rows | None, pulse: Pulse) -> Iterator[GpuEngine]:
-    with using(device) as (gpu, captures), closing(GpuEngine(problem, pulse, gpu, validation, captures=captures)) as it:
-        yield it
+def open_engine(device: str, workload: DenseWorkload, poll: Poll) -> Iterator[GpuEngine]:
+    with using_gpu(device) as (gpu, captures), closing(GpuEngine(workload, poll, gpu, captures=captures)) as engine:
+        yield engine
 
 
 @contextmanager
-def using(device: str) -> Iterator[tuple[Gpu, bool]]:
-    """What `checked` gives. Too little memory fails the job, and any other fault of the device ends the process."""
+def using_gpu(device: str) -> Iterator[tuple[Gpu, bool]]:
+    """What `checked_gpu` gives. Too little memory fails the job, and any other fault of the device ends the process."""
     gpu = None
     try:
-        gpu, captures = checked(device)
+        gpu, captures = checked_gpu(device)
         yield gpu, captures
     except RuntimeError as error:
         if isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _NO_MEMORY):
