@@ -20,7 +20,7 @@ from fitd.specs.sweep import Search
 if TYPE_CHECKING:
     from fitd.search.tpe import Tpe
 
-MOST_DRAWS = 200  # for one trial, where some combinations cannot run
+MAX_DRAWS = 200  # for one trial, where some combinations cannot run
 _RANDOM_BEFORE_TPE = 10
 
 
@@ -60,7 +60,7 @@ class SweepPlan(Shape):
 
 
 class Proposer:
-    """Makes a plan's trials. Any process can make any of them."""
+    """Makes a plan's trials. It keeps no state that matters, so any process can make any of them."""
 
     def __init__(self, plan: SweepPlan, dataset: Dataset) -> None:
         self.plan, self.dataset = plan, dataset
@@ -81,7 +81,7 @@ class Proposer:
             return
         if plan.needs_results(number):
             yield from self._tpe.suggest(tried(), plan.seed + number)
-        yield from (spaces.draw(plan.space, plan.seed, number, again) for again in range(MOST_DRAWS))
+        yield from (spaces.draw(plan.space, plan.seed, number, attempt) for attempt in range(MAX_DRAWS))
 
     @cached_property
     def _tpe(self) -> "Tpe":

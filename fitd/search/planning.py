@@ -45,35 +45,35 @@ def _plan(
     space = probing.checked_paths(base, spec.space)
     warnings: dict[str, Notice] = {}
 
-    def runs(point: Point) -> TrialSpec:
+    def make_trial(point: Point) -> TrialSpec:
         trial = base.trial_spec(spaces.params_at(space, point))
         warnings.update((one.code, one) for one in admit(trial.spec))
         return trial
 
-    first = probing.witness(space, runs, "", {}).spec
+    first = probing.find_trial(space, make_trial, "", {}).spec
     base = replace(base, document={**base.document, "split": _shared_split(spec.base.split, first, dataset).document()})
-    metric, one_loss = _metric(spec.metric, first), True
-    for path, trial in probing.witnesses(space, runs):
+    metric, same_loss = _metric(spec.metric, first), True
+    for path, trial in probing.probe_space(space, make_trial):
         probing.check_parent(spec.base, trial.spec, path)
         probing.check_comparable(first, trial.spec, metric, path)
-        one_loss &= probing.loss_meaning(first) == probing.loss_meaning(trial.spec)
+        same_loss &= probing.loss_meaning(first) == probing.loss_meaning(trial.spec)
     notices = list(warnings.values())
-    if not one_loss and "prune" in spec.given and spec.prune:
+    if not same_loss and "prune" in spec.given and spec.prune:
         message = "No trial is pruned, as the space changes what the validation loss measures."
         notices.append(Notice(code="pruning_off", message=message))
     search, seed = _search(spec, space), spec.base.seed if spec.seed is None else spec.seed
-    points = _grid(space, runs, spec.max_trials, seed, notices) if search == "grid" else []
+    points, grid_notices = _grid(space, make_trial, spec.max_trials, seed) if search == "grid" else ([], [])
     return SweepPlan(
         base=base.document,
         space=space,
         search=search,
         max_trials=spec.max_trials or len(points) or DEFAULT_TRIALS,
         metric=metric,
-        prune=spec.prune and one_loss,
+        prune=spec.prune and same_loss,
         seed=seed,
         parent=None if parent is None else parent.document(),
         grid=points,
-    ), notices
+    ), notices + grid_notices
 
 
 def _shared_split(given: Split, first: JobSpec, dataset: Dataset) -> Split:
@@ -104,26 +104,26 @@ def _search(spec: SweepSpec, space: Space) -> Search:
     return "grid" if choices and spaces.grid_size(space) <= (spec.max_trials or DEFAULT_TRIALS) else "tpe"
 
 
-def _grid(space: Space, runs: probing.Runs, most: int | None, seed: int, notices: list[Notice]) -> list[Point]:
+def _grid(space: Space, make_trial: probing.MakeTrial, most: int | None, seed: int) -> tuple[list[Point], list[Notice]]:
     for path, dimension in space.items():
         if not dimension.is_countable:
             raise refusal(path, 'a grid cannot try every number of a range; give a choice, or search "random".')
     if (size := spaces.grid_size(space)) > MAX_TRIALS:
         raise refusal("space", f'its grid has {size:,} points and the limit is {MAX_TRIALS:,}; search "random".')
     distinct: dict[str, Point] = {}
-    objections = []
+    errors, notices = [], []
     for point in spaces.grid(space):
         try:
             # Points that differ only in an option that does not apply are one trial.
-            distinct.setdefault(repr(runs(point).params), point)
+            distinct.setdefault(repr(make_trial(point).params), point)
         except InvalidInput as error:
-            objections.append(error.detail)
-    if objections:
-        message = f"Skipped {len(objections):,} of {size:,} points that cannot run, such as for {objections[0]}"
+            errors.append(error.detail)
+    if errors:
+        message = f"Skipped {len(errors):,} of {size:,} points that cannot run, such as for {errors[0]}"
         notices.append(Notice(code="points_skipped", message=message))
     points = list(distinct.values())
     if most is None or most >= len(points):
-        return points
+        return points, notices
     message = f"The grid has {len(points):,} points, and max_trials lets {most:,} of them run, drawn at random."
     notices.append(Notice(code="grid_not_covered", message=message))
-    return [points[index] for index in sorted(Random(seed).sample(range(len(points)), most))]
+    return [points[index] for index in sorted(Random(seed).sample(range(len(points)), most))], notices

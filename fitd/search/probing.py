@@ -5,7 +5,7 @@ from math import ceil, floor
 
 from fitd.errors import InvalidInput
 from fitd.search import space as spaces
-from fitd.search.plan import MOST_DRAWS
+from fitd.search.plan import MAX_DRAWS
 from fitd.search.space import Point, Space
 from fitd.search.trial_spec import BaseSpec, TrialSpec
 from fitd.specs.job import JobSpec
@@ -13,7 +13,7 @@ from fitd.specs.network import ContinuedInit
 from fitd.specs.refusals import refusal
 from fitd.specs.sweep import Dimension
 
-Runs = Callable[[Point], TrialSpec]
+MakeTrial = Callable[[Point], TrialSpec]
 _ROWS = "all trials must have the same rows in the same parts"
 _MEANING = "the trials' figures would not mean the same"
 _NO_MODEL = "it does not change what is fitted"
@@ -31,7 +31,7 @@ def checked_paths(base: BaseSpec, space: Space) -> Space:
     for path in space:
         if reason := _FIXED.get(path.partition(".")[0]):
             raise refusal(path, f"it cannot be swept, as {reason}; set it in the base.")
-    settings = [spaces.params_at(space, spaces.draw(space, again)) for again in range(_DRAWS_FOR_A_TYPE)]
+    settings = [spaces.params_at(space, spaces.draw(space, attempt)) for attempt in range(_DRAWS_FOR_A_TYPE)]
     return {
         path: _whole(path, one)
         if not one.is_countable and any(base.takes_whole_numbers(path, others) for others in settings)
@@ -49,51 +49,51 @@ def _whole(path: str, dimension: Dimension) -> Dimension:
     )
 
 
-def witnesses(space: Space, runs: Runs) -> Iterator[tuple[str, TrialSpec]]:
+def probe_space(space: Space, make_trial: MakeTrial) -> Iterator[tuple[str, TrialSpec]]:
     """For each choice and each end of a range: its path, and a trial that uses it. Refuses one that none can use."""
     unused: dict[str, InvalidInput] | None = None
     for path, dimension in space.items():
-        for coordinate in spaces.landmarks(dimension):
-            trial = witness(space, runs, path, {path: coordinate})
+        for coordinate in spaces.choices_or_ends(dimension):
+            trial = find_trial(space, make_trial, path, {path: coordinate})
             unused = {one: why for one, why in trial.left_out.items() if unused is None or one in unused}
             yield path, trial
     for path in unused or ():  # options of the base, such as a momentum where no optimizer is sgd
-        witness(space, runs, path, {})
+        find_trial(space, make_trial, path, {})
 
 
-def witness(space: Space, runs: Runs, path: str, fixed: Point) -> TrialSpec:
+def find_trial(space: Space, make_trial: MakeTrial, path: str, fixed: Point) -> TrialSpec:
     """A trial with the `fixed` coordinates to which `path` applies."""
-    objections, seen = [], []
-    for again in range(MOST_DRAWS):
-        if (point := spaces.draw(space, again) | fixed) in seen:
+    errors, seen = [], []
+    for attempt in range(MAX_DRAWS):
+        if (point := spaces.draw(space, attempt) | fixed) in seen:
             continue
         seen.append(point)
         try:
-            trial = runs(point)
+            trial = make_trial(point)
         except InvalidInput as error:
             if error.loc[:1] in _COLUMNS and not any((one.partition(".")[0],) in _COLUMNS for one in space):
-                raise  # No draw can mend it, and seeking the nearest of many names is slow.
-            objections.append(error)
+                raise  # No other draw can fix a wrong column name, and each error's name suggestion is slow.
+            errors.append(error)
             continue
         reasons = [why for one, why in trial.left_out.items() if f"{path}.".startswith(f"{one}.")]
         if not reasons:
             return trial
-        objections += reasons
-    raise next((one for one in objections if ".".join(map(str, one.loc)) == path), objections[0])
+        errors += reasons
+    raise next((one for one in errors if ".".join(map(str, one.loc)) == path), errors[0])
 
 
-def check_parent(base: JobSpec, trial: JobSpec, blame: str) -> None:
+def check_parent(base: JobSpec, trial: JobSpec, path: str) -> None:
     if _parent(base) != _parent(trial):
-        raise refusal(blame, "all trials continue from the same model or from none; give model.init in the base.")
+        raise refusal(path, "all trials continue from the same model or from none; give model.init in the base.")
 
 
-def check_comparable(first: JobSpec, other: JobSpec, metric: str, blame: str) -> None:
+def check_comparable(first: JobSpec, other: JobSpec, metric: str, path: str) -> None:
     if _rows(first) != _rows(other):
-        raise refusal(blame, f'{_ROWS}, and with preprocessing.missing "drop" these would not; use "impute".')
+        raise refusal(path, f'{_ROWS}, and with preprocessing.missing "drop" these would not; use "impute".')
     if first.task != other.task:
-        raise refusal(blame, f"some trials would be regressions and some not, and {_MEANING}; set task in the base.")
+        raise refusal(path, f"some trials would be regressions and some not, and {_MEANING}; set task in the base.")
     if metric == "loss" and loss_meaning(first) != loss_meaning(other):
-        raise refusal(blame, "it changes what the loss measures, so choose a metric other than loss.")
+        raise refusal(path, "it changes what the loss measures, so choose a metric other than loss.")
 
 
 def loss_meaning(spec: JobSpec) -> tuple[object, ...]:

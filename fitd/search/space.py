@@ -28,14 +28,14 @@ def draw(space: Space, *seed: object) -> Point:
 
 def _at_share(dimension: Dimension, share: float) -> float:
     low, high = dimension.ends
-    margin = 0.5 if dimension.is_countable else 0.0  # Or rounding would give each end half its due.
+    margin = 0.5 if dimension.is_countable else 0.0  # Or rounding would make each end half as likely.
     start, stop = low - margin, high + margin
     value = start * (stop / start) ** share if dimension.is_log else start + (stop - start) * share
     # Twelve digits hide the last bits of `**`, in which machines differ.
     return min(max(round(value) if dimension.is_countable else float(f"{value:.12g}"), low), high)
 
 
-def landmarks(dimension: Dimension) -> list[float]:
+def choices_or_ends(dimension: Dimension) -> list[float]:
     """Every choice, or both ends of a range."""
     return list(_coordinates(dimension) if dimension.choice else dimension.ends)
 

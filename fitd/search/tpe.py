@@ -22,13 +22,13 @@ class _Sampler(TPESampler):
 
 
 class Tpe:
-    """One sweep's study. It holds nothing that `tried` does not, and is kept only as telling it all again is slow."""
+    """One sweep's study. It is only a cache of `tried`, as adding every past trial for each suggestion is slow."""
 
     def __init__(self, space: Space, lower_is_better: bool) -> None:
         self._distributions = {path: _distribution(one) for path, one in space.items()}
         self._sign = 1 if lower_is_better else -1
         self._study = optuna.create_study(study_name="sweep")
-        self._size = 0  # of the study, which also holds our own questions
+        self._size = 0  # of the study, which also holds the trials that `suggest` asked for
         self._seen = 0
         self._running: dict[int, int] = {}  # from a place in `tried` to its number in the study
 
@@ -39,9 +39,11 @@ class Tpe:
             return
         # The constant liar counts running trials as bad ones, so that workers do not all try the same point.
         self._study.sampler = _Sampler(n_startup_trials=0, multivariate=True, constant_liar=True, seed=seed % 2**32)
-        question, self._size = self._study.ask(self._distributions), self._size + 1
-        self._study.tell(question, state=TrialState.FAIL)  # Forgotten: if it becomes a trial, `tried` will have it.
-        yield question.params
+        asked, self._size = self._study.ask(self._distributions), self._size + 1
+        self._study.tell(
+            asked, state=TrialState.FAIL
+        )  # Optuna now ignores it. If it becomes a trial, `tried` will have it.
+        yield asked.params
 
     def _catch_up(self, tried: Sequence[PastTrial]) -> None:
         for place in range(self._seen, len(tried)):

@@ -32,6 +32,8 @@ class TrialSpec:
 
 @dataclass(frozen=True)
 class BaseSpec:
+    """The part of a job spec that all trials of a sweep share."""
+
     document: Document
     dataset: Dataset
     parent: JobSpec | None  # a continued model's spec
@@ -55,6 +57,7 @@ class BaseSpec:
                 return TrialSpec(spec, warnings, applied, left_out)
 
     def takes_whole_numbers(self, path: str, others: Params) -> bool:
+        """Found by putting a fraction at `path` and seeing whether validation asks for an integer."""
         fraction = 1.5 + 2**-30  # No other value of the spec is this one.
         try:
             JobSpec.model_validate(self._filled({**others, path: fraction})[0])
@@ -70,7 +73,7 @@ class BaseSpec:
                 _put(document, path, deepcopy(params[path]))
             except Inapplicable as error:
                 left_out[path] = error
-        foreign = _foreign_to_the_schedule(document)
+        foreign = _other_schedule_options(document)
         for path in foreign:
             _remove(document, path)
         return document, left_out | foreign
@@ -98,7 +101,7 @@ def _remove(document: Document, path: str) -> bool:
     return document.pop(last, None) is not None
 
 
-def _foreign_to_the_schedule(document: Document) -> dict[str, InvalidInput]:
+def _other_schedule_options(document: Document) -> dict[str, InvalidInput]:
     """The options of other schedules than the one chosen."""
     match document:
         case {"hyperparameters": {"schedule": {"type": str(kind), **given}}} if kind in _SCHEDULE_FIELDS:
@@ -109,17 +112,19 @@ def _foreign_to_the_schedule(document: Document) -> dict[str, InvalidInput]:
 
 
 def _reworded(error: ValidationError, params: Params) -> InvalidInput:
-    """The base alone is valid, so a swept value is to blame: the one nearest to where pydantic points."""
-    complaint = max(error.errors(), key=lambda one: len(one["loc"]))
-    where = [str(step) for step in complaint["loc"]]
-    said = complaint["msg"].removeprefix("Value error, ").removesuffix(".")
-    if complaint["type"] == "missing":
-        said = f"{where[-1]} is required too"
-    said = said[0].lower() + said[1:] + ("" if said.endswith("?") else ".")
+    """The base alone is valid, so a swept value is to path: the one nearest to where pydantic points."""
+    problem = max(error.errors(), key=lambda one: len(one["loc"]))
+    where = [str(step) for step in problem["loc"]]
+    message = problem["msg"].removeprefix("Value error, ").removesuffix(".")
+    if problem["type"] == "missing":
+        message = f"{where[-1]} is required too"
+    message = message[0].lower() + message[1:] + ("" if message.endswith("?") else ".")
 
     def nearness(path: str) -> tuple[int, bool]:
-        named = sum(step in where or said.startswith(f"unknown field {quoted(step)}") for step in path.split("."))
-        return named, params[path] == complaint["input"]
+        named = sum(step in where or message.startswith(f"unknown field {quoted(step)}") for step in path.split("."))
+        return named, params[path] == problem["input"]
 
     path = max(params, key=nearness)
-    return refusal(path, said if said.startswith("unknown field") else f"{quoted(params[path])} is refused: {said}")
+    return refusal(
+        path, message if message.startswith("unknown field") else f"{quoted(params[path])} is refused: {message}"
+    )

@@ -10,7 +10,7 @@ _OWN_FILES = ("fitd.db", "fitd.db-wal", "fitd.db-shm", "fitd.lock")
 
 
 def write(db: Database, destination: Path, *, overwrite: bool = False) -> None:
-    """One moment's state, without holding up any writer."""
+    """A consistent snapshot, which blocks no writer."""
     if db.file is None:
         raise InvalidInput("This service keeps its data in Postgres; back it up with pg_dump.")
     if not db.file.stat().st_size:
@@ -19,6 +19,6 @@ def write(db: Database, destination: Path, *, overwrite: bool = False) -> None:
         raise InvalidInput(f"{quoted(destination.name)} is part of the database itself; choose another file.")
     if destination.exists() and not overwrite:
         raise InvalidInput(f"{destination} already exists; choose another file, or add --overwrite.")
-    with db.read() as connection, cache.becoming(destination) as partial:
+    with db.read() as connection, cache.atomic_file(destination) as partial:
         partial.touch(mode=0o600)
         connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))

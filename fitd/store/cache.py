@@ -26,14 +26,15 @@ class Unwritable(Unavailable):
 
 
 def table(db: Database, dataset_id: str) -> Path:
+    """The dataset's file, fetched from the database if it is not here."""
     if not is_id(dataset_id, "ds"):
         raise datasets.not_found(dataset_id)
     path = db.cache_folder / dataset_id
     with suppress(OSError):
-        os.utime(path)  # Its time of last use.
+        os.utime(path)  # `_trim` reads this as the time of last use.
     if not os.access(path, os.R_OK):
         try:
-            with db.read() as connection, becoming(path) as partial, partial.open("wb") as file:
+            with db.read() as connection, atomic_file(path) as partial, partial.open("wb") as file:
                 file.writelines(blobs.stream(connection, dataset_id, "table"))
         except blobs.Missing:
             raise datasets.not_found(dataset_id) from None
@@ -44,7 +45,7 @@ def table(db: Database, dataset_id: str) -> Path:
 
 def keep(db: Database, dataset_id: str, source: Path) -> None:
     """Move in a file that was just stored, to spare fetching it."""
-    with suppress(OSError), becoming(db.cache_folder / dataset_id) as partial:
+    with suppress(OSError), atomic_file(db.cache_folder / dataset_id) as partial:
         shutil.move(source, partial)
 
 
@@ -75,7 +76,7 @@ def clean(db: Database) -> None:
 
 
 def _trim(db: Database) -> None:
-    """Down to the limit, the longest unused first. What a job or a request is using stays."""
+    """Delete down to the size limit, least recently used first. What a job or a request is using stays."""
     files = []
     for path in db.cache_folder.glob("ds_*"):
         with suppress(FileNotFoundError):
@@ -93,8 +94,8 @@ def _trim(db: Database) -> None:
 
 
 @contextmanager
-def becoming(path: Path) -> Iterator[Path]:
-    """A file that gets its name only once it is whole, and on the disk."""
+def atomic_file(path: Path) -> Iterator[Path]:
+    """A temporary file that is synced and renamed to `path` if the block succeeds."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = path.with_name(new_id("partial"))
     try:

@@ -21,7 +21,7 @@ class Text(sa.TypeDecorator[str]):
 
 
 class Json(sa.TypeDecorator[Any]):
-    """Takes shapes too. It is text on Postgres as well, whose jsonb reorders keys and refuses NUL."""
+    """Takes pydantic models too. It is text on Postgres as well, whose jsonb reorders keys and refuses NUL."""
 
     impl = sa.Text
     cache_ok = True
@@ -37,6 +37,7 @@ metadata = sa.MetaData()
 
 
 def _listed(name: str, *parts: sa.schema.SchemaItem) -> Table:
+    """A table that can be listed in pages, newest first."""
     return Table(
         name,
         metadata,
@@ -144,7 +145,7 @@ trials = Table(
     Column("job", Text, nullable=False, unique=True),
     Column("point", Json, nullable=False),
     Column("params", Json, nullable=False),
-    Column("status", Text),  # null until it ends; until then its job's counts
+    Column("status", Text),  # null until it ends; until then its job's status is shown
     Column("value", Double),
     Column("model", Text),
     Column("curve", Json),  # what pruning compares later trials with

@@ -43,7 +43,7 @@ def test_listeners_hear_of_commits_only(db, never):
 
 
 def test_a_watcher_wakes_those_who_wait_for_that_job(db, monkeypatch):
-    monkeypatch.setattr(watcher, "_LOOK_ANYWAY_SECONDS", 600)
+    monkeypatch.setattr(watcher, "_POLL_SECONDS", 600)
     ours, theirs = job(db), job(db)
 
     async def wait():

@@ -1,4 +1,7 @@
-"""Bytes of any size, in chunks, so that no transaction is long. A blob appears, and goes, with one small commit."""
+"""Bytes of any size, stored in chunks so that no transaction is long.
+
+A blob is first staged, which writes its chunks unseen, and then published to an owner in one small commit.
+"""
 
 import io
 from collections.abc import Iterator
@@ -17,11 +20,11 @@ from fitd.store.tables import blobs, chunks
 
 Kind = Literal["table", "model", "checkpoint", "trace", "curves", "weights"]
 CHUNK_BYTES = 4 << 20
-CONDEMNED = 0.0  # the `expires_at` of a blob that the collector may take
+DISCARDED = 0.0  # the `expires_at` of a blob that the collector may delete
 _ABANDONED_SECONDS = 600
 
 _ADD_BLOB, _ADD_CHUNK = insert(blobs), insert(chunks)
-_DISCARD_ALL = update(blobs).where(blobs.c.owner == bindparam("of")).values(owner=None, expires_at=CONDEMNED)
+_DISCARD_ALL = update(blobs).where(blobs.c.owner == bindparam("of")).values(owner=None, expires_at=DISCARDED)
 _DISCARD = _DISCARD_ALL.where(blobs.c.kind == bindparam("only"))
 _FIRST = (
     select(blobs.c.id, blobs.c.size, chunks.c.data)
@@ -43,13 +46,13 @@ class Staged:
 
 
 class Draft:
-    """A blob that nobody sees yet. Publish it before closing, or it is freed."""
+    """A blob that is staged while its file still grows. Publish it before closing, or it is freed."""
 
     def __init__(self, db: Database) -> None:
         self._db, self._id, self._written = db, new_id("blob"), 0
 
     def catch_up(self, source: BinaryIO, size: int) -> None:
-        """Store whole chunks of the first `size` bytes, but not the last of those bytes."""
+        """Store the full chunks among the first `size` bytes. The last chunk is always left for `publish`."""
         source.seek(self._written)
         while size - self._written > CHUNK_BYTES:
             chunk = {"blob": self._id, "start": self._written, "data": source.read(CHUNK_BYTES)}
@@ -67,8 +70,8 @@ class Draft:
 
     def close(self) -> None:
         if self._written:
-            with suppress(*OUTAGES), self._db.write() as connection:  # Else it expires.
-                _change_staged(connection, self._id, expires_at=CONDEMNED)
+            with suppress(*OUTAGES), self._db.write() as connection:  # If this fails, the blob expires later.
+                _change_staged(connection, self._id, expires_at=DISCARDED)
 
 
 @contextmanager
@@ -88,7 +91,7 @@ def publish(connection: Connection, blob: Staged, owner: str, kind: Kind) -> Non
 
 
 def _change_staged(connection: Connection, blob: str, **fields: object) -> None:
-    changed = connection.execute(update(blobs).where(blobs.c.id == blob, blobs.c.expires_at > CONDEMNED).values(fields))
+    changed = connection.execute(update(blobs).where(blobs.c.id == blob, blobs.c.expires_at > DISCARDED).values(fields))
     if not changed.rowcount:
         raise Unavailable("Storing the data stalled for too long; try again.")
 

@@ -5,16 +5,16 @@ from itertools import accumulate
 
 from sqlalchemy import Connection, delete, exists, func, select, tuple_, update
 
-from fitd.store.blobs import CHUNK_BYTES, CONDEMNED
+from fitd.store.blobs import CHUNK_BYTES, DISCARDED
 from fitd.store.database import Database
 from fitd.store.database.dialects import LOCK_SECONDS, NOW
 from fitd.store.tables import blobs, chunks
 
-_MOST_ROWS = 200
+_MAX_ROWS = 200
 _PAGE_BYTES = 4096
 _VACUUM_PAGES = CHUNK_BYTES // _PAGE_BYTES
 _WORTH_SHRINKING_BYTES = 1 << 18
-_EXPIRED = select(blobs.c.id).where(blobs.c.expires_at < NOW).limit(_MOST_ROWS)
+_EXPIRED = select(blobs.c.id).where(blobs.c.expires_at < NOW).limit(_MAX_ROWS)
 
 
 def steps(db: Database) -> Iterator[None]:
@@ -38,14 +38,14 @@ def steps(db: Database) -> Iterator[None]:
 
 
 def _free_some(connection: Connection) -> int | None:
-    """The bytes freed; None if another collector has it all in hand."""
+    """The bytes freed; None if another collector has locked all the expired blobs."""
     expired = connection.scalars(_EXPIRED.with_for_update(skip_locked=True)).all()
     if not expired:
         return None
     # From now on a writer that stalled cannot publish what is left of its blob.
-    connection.execute(update(blobs).where(blobs.c.id.in_(expired)).values(expires_at=CONDEMNED))
+    connection.execute(update(blobs).where(blobs.c.id.in_(expired)).values(expires_at=DISCARDED))
     sizes = select(chunks.c.blob, chunks.c.start, func.length(chunks.c.data).label("size"))
-    found = connection.execute(sizes.where(chunks.c.blob.in_(expired)).limit(_MOST_ROWS)).all()
+    found = connection.execute(sizes.where(chunks.c.blob.in_(expired)).limit(_MAX_ROWS)).all()
     totals = accumulate(chunk.size for chunk in found)
     batch = [chunk for chunk, total in zip(found, totals, strict=True) if total - chunk.size < CHUNK_BYTES]
     keys = tuple_(chunks.c.blob, chunks.c.start).in_([(chunk.blob, chunk.start) for chunk in batch])
@@ -60,14 +60,12 @@ def _shrink_sqlite(db: Database, freed: int) -> Iterator[None]:
         if not freed and free * _PAGE_BYTES < _WORTH_SHRINKING_BYTES:  # Deleted histories free pages too.
             return
         for _ in range(0, free, _VACUUM_PAGES):
-            with db.turn_to_write():
+            with db.write_lock():
                 # The driver's `execute` would stop after the first page.
                 connection.connection.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
             yield
-        with db.turn_to_write():
-            connection.exec_driver_sql(
-                "PRAGMA busy_timeout = 50"
-            )  # A long reader, such as a backup, is not waited for.
+        with db.write_lock():
+            connection.exec_driver_sql("PRAGMA busy_timeout = 50")  # ms: do not wait for a long reader, like a backup
             try:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
             finally:

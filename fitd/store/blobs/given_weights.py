@@ -1,4 +1,4 @@
-"""A spec's starting weights can be megabytes, so many of them are kept apart from the job's row.
+"""A spec's starting weights can be megabytes, so large ones are stored as a blob and not in the job's row.
 
 Lists, waits and progress reports then never parse or rewrite them. In the row, `model.init.layers` is empty.
 """
@@ -11,15 +11,14 @@ from sqlalchemy import Connection
 from fitd.specs.job import Job
 from fitd.store import blobs, refs
 
-MOST_BYTES_IN_ROW = 100_000
+_MAX_BYTES_IN_ROW = 100_000
 _STUB: dict[str, Any] = {"layers": []}
-_FIELD = b'"init":'
 
 
 def set_apart(connection: Connection, job_id: str, spec: dict[str, Any]) -> dict[str, Any]:
     """The spec for the job's row."""
     text = orjson.dumps(_init(spec))
-    if len(text) <= MOST_BYTES_IN_ROW:
+    if len(text) <= _MAX_BYTES_IN_ROW:
         return spec
     blobs.publish(connection, blobs.Staged(refs.new_id("blob"), 0, text), job_id, "weights")
     return _with_init(spec, _STUB)
@@ -35,10 +34,10 @@ def whole_spec(connection: Connection, job_id: str, spec: dict[str, Any]) -> dic
 
 
 def whole_json(connection: Connection, job: Job) -> bytes:
-    """The job with its weights, which are not parsed. No user's text can match the stub, as its quotes are escaped."""
-    stub = orjson.dumps(_STUB)
-    weights = blobs.read(connection, job.id, "weights") or stub
-    return job.model_dump_json().encode().replace(_FIELD + stub, _FIELD + weights, 1)
+    """The job with its weights. They go in unparsed, as parsing them would stall the server's other requests."""
+    text = blobs.read(connection, job.id, "weights")
+    spec = job.spec if text is None else _with_init(job.spec, orjson.Fragment(text))
+    return orjson.dumps({**job.model_dump(mode="json"), "spec": spec})
 
 
 def _init(spec: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""The database, and the two ways into it."""
+"""Connections to SQLite or Postgres: `read` for queries, and `write` for transactions."""
 
 import fcntl
 import hashlib
@@ -29,7 +29,7 @@ class Database:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InvalidInput(f"Cannot write to {folder}; set FITD_DATA_DIR to a folder of your own.")
-        self.file: Path | None = None  # SQLite's
+        self.file: Path | None = None  # None on Postgres
         if settings.database_url:
             self.engine = dialects.postgres_engine(settings.database_url.get_secret_value(), settings.lease_seconds)
             name = hashlib.sha256(self.engine.url.render_as_string().encode()).hexdigest()[:12]
@@ -55,7 +55,7 @@ class Database:
         If it is not `durable`, SQLite does not wait for the disk, and a power cut before the next durable one may undo
         it. Postgres always waits, as its workers can outlive it.
         """
-        with self.read() as connection, wakeups.sent_after(connection, self._pipes), self.turn_to_write():
+        with self.read() as connection, wakeups.deliver_after_commit(connection, self._pipes), self.write_lock():
             if self.file and connection.info.get("durable", True) != durable:
                 connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 connection.info["durable"] = durable
@@ -68,8 +68,11 @@ class Database:
                 raise
 
     @contextmanager
-    def turn_to_write(self, seconds: float | None = None) -> Iterator[None]:
-        """SQLite before 3.51.3 can corrupt its log when one connection commits while another checkpoints."""
+    def write_lock(self, seconds: float | None = None) -> Iterator[None]:
+        """Held by one writer at a time, across processes; it does nothing on Postgres.
+
+        SQLite before 3.51.3 can corrupt its log when one connection commits while another checkpoints.
+        """
         if not self.file:
             yield
             return
@@ -94,7 +97,7 @@ class Database:
     def writers_are_blocked(self) -> bool:
         """Whether someone has held SQLite's write lock for a tenth of a second and holds it still."""
         try:
-            with self.turn_to_write(0.1):
+            with self.write_lock(0.1):
                 return False
         except TimeoutError:
             return True

@@ -1,4 +1,4 @@
-"""The SQL that differs between SQLite and Postgres."""
+"""What differs between SQLite and Postgres: the SQL, and how a connection is set up."""
 
 import zlib
 from collections.abc import Mapping
@@ -29,6 +29,18 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from fitd.errors import InvalidInput
+
+LOCK_SECONDS = 10
+_WAL_KEPT_BYTES = 8 << 20
+_POSTGRES_DEFAULTS = {
+    "application_name": "fitd",
+    "client_encoding": "utf8",
+    "connect_timeout": "5",
+    # Without these, a server that vanishes leaves its clients waiting for hours.
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "30000",
+}
 
 
 class _Clock(FunctionElement[float]):
@@ -62,13 +74,13 @@ def insert_if_new(connection: Connection, table: Table) -> Insert:
     return postgresql.insert(table).on_conflict_do_nothing()
 
 
-def take_turns(connection: Connection, subject: str) -> None:
-    """Hold a lock on something that may have no row yet, until the commit. SQLite's writers take turns anyway."""
+def advisory_lock(connection: Connection, subject: str) -> None:
+    """Hold a lock on something that may have no row yet, until the commit. SQLite has one writer anyway."""
     if not is_sqlite(connection):
         connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"fitd {subject}".encode(errors="replace")))))
 
 
-def walk_back(
+def scan_descending(
     connection: Connection, values: Mapping[ColumnElement[str], str], seq: ColumnElement[int], before: int
 ) -> Select[Any]:
     """The `seq` of rows with these values, from the highest below `before`, read off the index on (*values, seq)."""
@@ -80,19 +92,6 @@ def walk_back(
     given = [literal(value, column.type) for column, value in values.items()]
     inside = (tuple_(*values) >= tuple_(*given), tuple_(*values, seq) < tuple_(*given, literal(before, BigInteger)))
     return select(seq).where(*inside).order_by(*(column.desc() for column in values), seq.desc())
-
-
-LOCK_SECONDS = 10
-_WAL_KEPT_BYTES = 8 << 20
-_POSTGRES_DEFAULTS = {
-    "application_name": "fitd",
-    "client_encoding": "utf8",
-    "connect_timeout": "5",
-    # Without these, a server that vanishes leaves its clients waiting for hours.
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "tcp_user_timeout": "30000",
-}
 
 
 def sqlite_engine(path: Path) -> Engine:
@@ -119,7 +118,7 @@ def postgres_engine(address: str, lease_seconds: float) -> Engine:
     url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
     setup = [
         f"SET lock_timeout = '{LOCK_SECONDS}s'",
-        # Every query has its index. A plan made while a table was small, or its queue empty, must hold when it is not.
+        # Every query has an index. Force its use, as a plan cached while a table was small stays when the table grows.
         "SET enable_seqscan = off; SET enable_sort = off; SET jit = off",
         # A process that is paused inside a transaction must not keep its rows locked.
         f"SET idle_in_transaction_session_timeout = {round(1000 * min(max(lease_seconds, 5), 3600))}",
@@ -128,6 +127,7 @@ def postgres_engine(address: str, lease_seconds: float) -> Engine:
 
 
 def _engine(url: URL, setup: list[str], **options: Any) -> Engine:
+    """In autocommit, as only writers begin a transaction."""
     engine = create_engine(
         url,
         isolation_level="AUTOCOMMIT",

@@ -4,7 +4,7 @@ from sqlalchemy import Connection, inspect
 
 from fitd.errors import Conflict, quoted
 from fitd.store.database import Database
-from fitd.store.database.dialects import take_turns
+from fitd.store.database.dialects import advisory_lock
 from fitd_migrations import REVISIONS
 
 
@@ -13,18 +13,18 @@ def migrate(db: Database) -> None:
     with db.read() as connection:
         current = _is_current(connection)
         if db.file and connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":  # new, or a backup
-            with db.turn_to_write():
+            with db.write_lock():
                 connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # It is ignored once WAL is on.
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
     if current:
         return
 
-    from alembic import command, config  # A third of a second, which only an upgrade should cost.
+    from alembic import command, config  # Importing it takes a third of a second.
 
     with db.write() as connection:
         if not db.file:
             connection.exec_driver_sql("SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
-        take_turns(connection, "migration")
+        advisory_lock(connection, "migration")
         if not _is_current(connection):
             options = config.Config(attributes={"connection": connection})
             options.set_main_option("script_location", "fitd_migrations:.")

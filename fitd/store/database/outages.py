@@ -15,7 +15,7 @@ from fitd.errors import StorageFull, Unavailable
 log = logging.getLogger("fitd.store")
 
 OUTAGES = (Unavailable, StorageFull)
-"""The errors that pass, so that it is worth trying again."""
+"""Temporary errors, after which a retry may succeed."""
 
 _LOG_SECONDS = 10
 _FULL = "The disk is full; nothing stored is lost, so free some space and try again."
@@ -57,5 +57,5 @@ def translated() -> Iterator[None]:
 
 @lru_cache(maxsize=16)
 def _log_once(cause: str, period: float) -> None:
-    """Every request and every tick meets the same outage."""
+    """Once for each cause and period, as every request meets the same outage."""
     log.warning("The database is unavailable: %s", cause)

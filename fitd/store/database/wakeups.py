@@ -1,6 +1,6 @@
 """Tell other processes about a commit at once: by NOTIFY on Postgres, and through named pipes beside SQLite's file.
 
-A wake-up can be lost, so listeners also look for themselves now and then.
+A wake-up can be lost, so listeners also poll the database.
 """
 
 import errno
@@ -36,7 +36,7 @@ def send(connection: Connection, channel: Channel, subject: str) -> None:
 
 
 @contextmanager
-def sent_after(connection: Connection, folder: Path) -> Iterator[None]:
+def deliver_after_commit(connection: Connection, folder: Path) -> Iterator[None]:
     pending: list[tuple[Channel, str]] = []
     connection.info["wakeups"] = pending
     yield
@@ -67,13 +67,13 @@ class PipeListener:
         self._open()
 
     def _open(self) -> None:
-        # Under its real name before it has a reader, a sender would take it for a dead listener's.
-        unseen = self._path.with_name(f".{self._path.name}")
+        # Made under a hidden name, as senders delete a pipe that has no reader.
+        hidden = self._path.with_name(f".{self._path.name}")
         with suppress(OSError):  # The disk is full, or cannot hold a pipe.
-            unseen.parent.mkdir(exist_ok=True)
-            os.mkfifo(unseen, 0o600)
-            self._descriptor = os.open(unseen, os.O_RDWR | os.O_NONBLOCK)
-            unseen.rename(self._path)
+            hidden.parent.mkdir(exist_ok=True)
+            os.mkfifo(hidden, 0o600)
+            self._descriptor = os.open(hidden, os.O_RDWR | os.O_NONBLOCK)
+            hidden.rename(self._path)
 
     def wait(self, seconds: float, interrupt: int) -> set[str]:
         if self._descriptor is None:

@@ -10,7 +10,7 @@ from typing import Self
 
 from fitd.store.database import Database
 
-_LOOK_ANYWAY_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 
 
 class Watcher:
@@ -49,7 +49,7 @@ class Watcher:
     def _relay(self) -> None:
         with closing(self._listener):
             while not self._closed:
-                if subjects := self._listener.wait(_LOOK_ANYWAY_SECONDS, self._interrupt):
+                if subjects := self._listener.wait(_POLL_SECONDS, self._interrupt):
                     self._loop.call_soon_threadsafe(self._wake, subjects)
 
     def _wake(self, subjects: set[str]) -> None:
@@ -60,6 +60,6 @@ class Watcher:
 
 async def _changed(event: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(min(seconds, _LOOK_ANYWAY_SECONDS)):
+        async with asyncio.timeout(min(seconds, _POLL_SECONDS)):
             await event.wait()
     event.clear()

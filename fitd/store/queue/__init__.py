@@ -33,10 +33,13 @@ class ClaimLost(Exception):
 _QUEUED = select(jobs.c.seq).where(jobs.c.status == literal_column("'queued'"))
 _FIRST = _QUEUED.order_by(jobs.c.rank, jobs.c.seq).limit(literal_column("1"))
 # A Ray executor lists itself as plain "cuda", for GPUs that it may or may not get.
-_GPU_IS_THERE = select(workers.c.id).where(workers.c.expires_at > NOW, workers.c.device.startswith("cuda:")).exists()
-# Waiting for a GPU pays for as long as it would save.
-KEPT_FOR_A_GPU = (jobs.c.gpu_saving > 0) & (jobs.c.created_at + jobs.c.gpu_saving > NOW) & _GPU_IS_THERE
-_NEXT = {True: _FIRST, False: _FIRST.where(jobs.c.needs_gpu == false(), ~KEPT_FOR_A_GPU)}
+_GPU_WORKER_EXISTS = (
+    select(workers.c.id).where(workers.c.expires_at > NOW, workers.c.device.startswith("cuda:")).exists()
+)
+# A job waits for a GPU worker for at most the time that the GPU would save.
+_WAITS_FOR_A_GPU = (jobs.c.gpu_saving > 0) & (jobs.c.created_at + jobs.c.gpu_saving > NOW) & _GPU_WORKER_EXISTS
+# This and the _TAKE statements are keyed by whether the worker has a GPU.
+_NEXT = {True: _FIRST, False: _FIRST.where(jobs.c.needs_gpu == false(), ~_WAITS_FOR_A_GPU)}
 _START = (
     update(jobs)
     .values(
@@ -47,21 +50,32 @@ _START = (
     )
     .returning(jobs.c.id, jobs.c.attempt, jobs.c.sweep)
 )
-_ELSEWHERE = jobs.c.dataset.not_in(bindparam("avoided", expanding=True))
+_NOT_AVOIDED = jobs.c.dataset.not_in(bindparam("avoided", expanding=True))
 _TAKE, _TAKE_OTHER = (
     {
         has_gpu: _START.where(jobs.c.seq == first.where(*also).with_for_update(skip_locked=True).scalar_subquery())
         for has_gpu, first in _NEXT.items()
     }
-    for also in ((), (_ELSEWHERE,))
+    for also in ((), (_NOT_AVOIDED,))
 )
 _TAKE_ONE = _START.where(jobs.c.id == bindparam("job"), jobs.c.status == "queued")
 _RUNNING = jobs.c.status == "running"
+# Every write for a job matches its attempt too, so a worker that has lost the job changes nothing.
 FENCE = (jobs.c.id == bindparam("job")) & (jobs.c.attempt == bindparam("claimed")) & _RUNNING
 _HELD = select(jobs.c.seq).where(FENCE)
 _ATTEMPTS = select(jobs.c.id, jobs.c.attempt).where(jobs.c.id.in_(bindparam("ids", expanding=True)), _RUNNING)
 _CLAIMED = select(jobs).where(FENCE)
 _LOCKED = _CLAIMED.with_for_update()
+_WAITING = (
+    select(jobs.c.needs_gpu | _WAITS_FOR_A_GPU)
+    .where(jobs.c.status == literal_column("'queued'"), jobs.c.needs_gpu == bindparam("gpu"))
+    .order_by(jobs.c.rank, jobs.c.seq)
+    .limit(bindparam("most"))
+)
+_LATEST = (trials.c.sweep == sweeps.c.id) & (trials.c.number == sweeps.c.made) & (jobs.c.id == trials.c.job)
+_UNMADE = select(
+    func.coalesce(select(jobs.c.needs_gpu).where(_LATEST).scalar_subquery(), false()), sweeps.c.planned - sweeps.c.made
+).where(sweeps.c.status == literal_column("'running'"))
 
 
 def has_work(connection: Connection, device: str) -> bool:
@@ -121,23 +135,23 @@ def renew(connection: Connection, claims: Collection[Claim], lease_seconds: floa
 
 
 def hand_back(connection: Connection, claim: Claim) -> None:
-    """An orderly stop, which uses up no try."""
+    """Requeue a job whose worker is stopping. This does not count as a crash."""
     _requeue(connection, claimed_row(connection, claim, lock=True), crash=None)
 
 
 def release(connection: Connection, worker: str, crash: str | None) -> list[str]:
-    """Take away a worker's jobs; their ids. `crash` says how it died, if that counts as a try."""
+    """Requeue a worker's jobs and return their ids. `crash` says how it died, if it crashed."""
     return _requeue_all(connection, _running(jobs.c.worker == worker), crash)
 
 
 def expire(connection: Connection) -> list[str]:
-    """Take away the jobs of workers that have gone silent; their ids."""
+    """Requeue the jobs whose leases have expired, and return their ids."""
     crash = "went silent, as when its machine or container is killed or runs out of memory"
     return _requeue_all(connection, _running(jobs.c.lease_until < NOW), crash)
 
 
 def _running(condition: ColumnElement[bool]) -> Select[Any]:
-    # A paused worker may hold its row's lock, and must not hold up the care of the others.
+    # A paused worker may hold its row's lock, and must not hold up the requeuing of other jobs.
     return select(jobs).where(_RUNNING, condition).with_for_update(skip_locked=True)
 
 
@@ -163,20 +177,11 @@ def _requeue(connection: Connection, row: Row[Any], crash: str | None) -> None:
     wakeups.send(connection, "fitd_changed", row.id)
 
 
-_WAITING = (
-    select(jobs.c.needs_gpu | KEPT_FOR_A_GPU)
-    .where(jobs.c.status == literal_column("'queued'"), jobs.c.needs_gpu == bindparam("gpu"))
-    .order_by(jobs.c.rank, jobs.c.seq)
-    .limit(bindparam("most"))
-)
-_LATEST = (trials.c.sweep == sweeps.c.id) & (trials.c.number == sweeps.c.made) & (jobs.c.id == trials.c.job)
-_UNMADE = select(
-    func.coalesce(select(jobs.c.needs_gpu).where(_LATEST).scalar_subquery(), false()), sweeps.c.planned - sweeps.c.made
-).where(sweeps.c.status == literal_column("'running'"))
-
-
 def demand(connection: Connection, most: int) -> dict[bool, int]:
-    """Up to `most` each, by whether they wait for a GPU. A sweep's unmade trials count as its latest one does."""
+    """How many jobs could start now, up to `most`, keyed by whether they wait for a GPU.
+
+    The trials that a sweep has yet to make count too, for the same device as its latest one.
+    """
     counts = Counter({False: 0, True: 0})
     for gpu in (False, True):
         counts.update(connection.scalars(_WAITING, {"gpu": gpu, "most": most}))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, update
+from sqlalchemy import Connection, Row, Update, bindparam, update
 
 from fitd.specs.base import Notice
 from fitd.specs.history import Epoch
@@ -40,8 +40,7 @@ def progress(
     fields = {"epoch": epoch, "eta_seconds": eta_seconds, "lease": lease_seconds}
     if checkpoint:
         fields["checkpoint_epoch"] = epoch
-    if not connection.execute(_RENEW, {**queue.fence(claim), **fields}).rowcount:
-        raise ClaimLost
+    _change(connection, claim, fields, _RENEW)
     if checkpoint:
         blobs.discard(connection, claim.job, "checkpoint")
         blobs.publish(connection, checkpoint, claim.job, "checkpoint")
@@ -66,13 +65,13 @@ def fail(
     warnings: Sequence[Notice] = (),
 ) -> None:
     row = queue.claimed_row(connection, claim, lock=True)
-    fields = _leave_behind(connection, row, points, artifacts or {}, warnings)
+    fields = _store_outputs(connection, row, points, artifacts or {}, warnings)
     completion.end_job(connection, claim.job, "failed", {**fields, "result": {"error": error}})
 
 
 def prune(connection: Connection, claim: Claim, points: Sequence[Epoch], artifacts: Artifacts) -> None:
     """End a sweep's trial early, with its history and no model."""
-    fields = _leave_behind(connection, queue.claimed_row(connection, claim, lock=True), points, artifacts, ())
+    fields = _store_outputs(connection, queue.claimed_row(connection, claim, lock=True), points, artifacts, ())
     completion.end_job(connection, claim.job, "cancelled", {**fields, "result": {"stopped_by": "pruned"}})
 
 
@@ -104,12 +103,12 @@ def succeed(
     if moved and (refusal := aliases.promote(connection, row, "job", model_id, promotion is not None, incumbent)):
         moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]
     result = {**result, "promotion": promotion and promotion.model_copy(update={"moved": moved})}
-    fields = _leave_behind(connection, row, points, artifacts or {}, warnings)
+    fields = _store_outputs(connection, row, points, artifacts or {}, warnings)
     completion.end_job(connection, claim.job, "succeeded", {**fields, "model": model_id, "result": result})
     return model_id
 
 
-def _leave_behind(
+def _store_outputs(
     connection: Connection, job: Row[Any], points: Sequence[Epoch], artifacts: Artifacts, warnings: Sequence[Notice]
 ) -> dict[str, object]:
     history.append(connection, job.id, points)
@@ -118,6 +117,6 @@ def _leave_behind(
     return {"epoch": points[-1].epoch if points else job.epoch, "warnings": [*job.warnings, *warnings]}
 
 
-def _change(connection: Connection, claim: Claim, fields: Mapping[str, object]) -> None:
-    if not connection.execute(_UPDATE, {**queue.fence(claim), **fields}).rowcount:
+def _change(connection: Connection, claim: Claim, fields: Mapping[str, object], statement: Update = _UPDATE) -> None:
+    if not connection.execute(statement, {**queue.fence(claim), **fields}).rowcount:
         raise ClaimLost

@@ -24,9 +24,9 @@ _UNFINISHED = (
     .order_by(sweeps.c.seq)
 )
 _PRUNES = select(sweeps.c.prunes).where(sweeps.c.id == bindparam("sweep"))
-_MINE = trials.c.sweep == bindparam("sweep")
-_TRIED = select(trials.c.point, trials.c.status, trials.c.value).where(_MINE).order_by(trials.c.number)
-_CURVES = select(trials.c.curve).where(_MINE, trials.c.curve.is_not(None))
+_OF_SWEEP = trials.c.sweep == bindparam("sweep")
+_TRIED = select(trials.c.point, trials.c.status, trials.c.value).where(_OF_SWEEP).order_by(trials.c.number)
+_CURVES = select(trials.c.curve).where(_OF_SWEEP, trials.c.curve.is_not(None))
 
 
 def unfinished(connection: Connection) -> dict[str, int | None]:
@@ -50,7 +50,7 @@ def tried(connection: Connection, sweep_id: str) -> list[PastTrial]:
 
 
 def curves(connection: Connection, sweep_id: str) -> list[Curve]:
-    """Those of the trials that succeeded."""
+    """The loss curves of the trials that succeeded."""
     return list(connection.scalars(_CURVES, {"sweep": sweep_id}))
 
 

@@ -1,4 +1,4 @@
-"""Aliases, and the moves that brought them where they are."""
+"""Aliases, and the history of their moves."""
 
 from functools import partial
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.alias import SHOWN_MOVES, Alias, Move, Reason
 from fitd.specs.base import Page
 from fitd.store import refs
-from fitd.store.database.dialects import NOW, take_turns
+from fitd.store.database.dialects import NOW, advisory_lock
 from fitd.store.resources import listing, models
 from fitd.store.resources.ownership import Caller
 from fitd.store.tables import aliases, moves
@@ -22,7 +22,7 @@ def find(connection: Connection, name: str) -> Row[Any] | None:
 
 def lock(connection: Connection, name: str) -> Row[Any] | None:
     """As `find`, and nobody else creates, moves or deletes it until this transaction ends."""
-    take_turns(connection, f"alias {name}")
+    advisory_lock(connection, f"alias {name}")
     return find(connection, name)
 
 
@@ -44,7 +44,7 @@ def move(connection: Connection, name: str, model_ref: str, caller: Caller, reas
 
 
 def rollback(connection: Connection, name: str, caller: Caller) -> Alias:
-    """Undo the last move that still stands, so that a second rollback goes further back and not to the bad model."""
+    """Undo the last move that is not yet undone, so that a second rollback goes further back and not to the bad model."""
     caller.must_own(_found(lock(connection, name), name).created_by, "alias", name)
     back_to = connection.execute(_newest(name, 1)).one().back_to
     if back_to is None:
@@ -62,11 +62,11 @@ def rollback(connection: Connection, name: str, caller: Caller) -> Alias:
 
 
 def get(connection: Connection, name: str) -> Alias:
-    return _shown(connection, _found(find(connection, name), name))
+    return _from_row(connection, _found(find(connection, name), name))
 
 
 def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[Alias]:
-    return listing.page(connection, aliases, partial(_shown, connection), limit, cursor)
+    return listing.page(connection, aliases, partial(_from_row, connection), limit, cursor)
 
 
 def delete(connection: Connection, name: str, caller: Caller) -> None:
@@ -91,7 +91,7 @@ def _found(row: Row[Any] | None, name: str) -> Row[Any]:
     return row
 
 
-def _shown(connection: Connection, row: Row[Any]) -> Alias:
+def _from_row(connection: Connection, row: Row[Any]) -> Alias:
     history = [
         Move(model=one.model, reason=one.reason, moved_at=one.created_at, moved_by=one.created_by)
         for one in connection.execute(_newest(row.name, SHOWN_MOVES))
@@ -107,7 +107,10 @@ def promote(
     compared: bool,
     incumbent: str | None,
 ) -> str | None:
-    """Why it was not moved, if it was not. `incumbent` is the model that this one was `compared` with."""
+    """Move the alias of a job's or sweep's `row` to its model. Returns the reason if that is refused.
+
+    If the model was `compared` with the alias's model, `incumbent`, the alias must still point there.
+    """
     alias, caller, name = lock(connection, row.alias), Caller(row.created_by, row.by_admin), quoted(row.alias)
     if alias and not caller.owns(alias.created_by):
         return f"The alias {name} was not moved, as another token has created it since this {noun} was accepted."

@@ -1,4 +1,7 @@
-"""The one way in which a job ends, whoever ends it."""
+"""The one way in which a job ends, whoever ends it. A trial updates its sweep in the same transaction.
+
+Locks are taken in one order: a sweep's lock on adding trials, then jobs' rows, then the sweep's row, then its alias.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -16,6 +19,12 @@ from fitd.store.tables import jobs, sweeps, trials
 _END = (
     update(jobs).where(jobs.c.id == bindparam("job")).values(finished_at=NOW, lease_until=None).returning(jobs.c.sweep)
 )
+SWEEP_STATE = [column for column in sweeps.c if column is not sweeps.c.plan]  # The plan can be large.
+_BY_ID = sweeps.c.id == bindparam("sweep")
+_COUNT_ENDED = update(sweeps).where(_BY_ID).values(ended=sweeps.c.ended + 1).returning(*SWEEP_STATE)
+_CHANGE = update(sweeps).where(_BY_ID)
+_RECORD = update(trials).where(trials.c.job == bindparam("ending")).returning(trials.c.number)
+_WITH_JOBS = select(trials.c.number, trials.c.contest, jobs).join(jobs, jobs.c.id == trials.c.job)
 
 
 def end_job(
@@ -33,17 +42,9 @@ def end_job(
     wakeups.send(connection, "fitd_changed", job_id)
 
 
-SWEEP_STATE = [column for column in sweeps.c if column is not sweeps.c.plan]
-_THIS = sweeps.c.id == bindparam("sweep")
-_COUNT = update(sweeps).where(_THIS).values(ended=sweeps.c.ended + 1).returning(*SWEEP_STATE)
-_CHANGE = update(sweeps).where(_THIS)
-_RECORD = update(trials).where(trials.c.job == bindparam("ending")).returning(trials.c.number)
-_WITH_JOBS = select(trials.c.number, trials.c.contest, jobs).join(jobs, jobs.c.id == trials.c.job)
-
-
 def _record_trial(connection: Connection, sweep_id: str, job_id: str, status: str, fields: Mapping[str, Any]) -> None:
-    """`fields` are the job's new ones. Its result's "trial" holds more columns of the trial."""
-    sweep = connection.execute(_COUNT, {"sweep": sweep_id}).one()
+    """`fields` are the job's changed columns. `result["trial"]` among them holds columns of the trial's own row."""
+    sweep = connection.execute(_COUNT_ENDED, {"sweep": sweep_id}).one()
     result = fields.get("result", {})
     value = _value(result["metrics"], sweep.metric) if status == "succeeded" else None
     status = "pruned" if result.get("stopped_by") == "pruned" else status
@@ -66,21 +67,21 @@ def _value(metrics: Metrics, metric: str) -> float | None:
 
 def conclude_sweep(connection: Connection, sweep: Row[Any], best: int | None) -> None:
     """The caller holds the sweep's lock, and has seen that its last trial has ended."""
-    mine = _WITH_JOBS.where(trials.c.sweep == sweep.id).order_by(trials.c.number).limit(1)
+    first_trial = _WITH_JOBS.where(trials.c.sweep == sweep.id).order_by(trials.c.number).limit(1)
     if best is not None:
-        outcome = _crown(connection, sweep, connection.execute(mine.where(trials.c.number == best)).one())
-    elif connection.execute(mine.where(trials.c.status == "succeeded")).first():
+        outcome = _promote_best(connection, sweep, connection.execute(first_trial.where(trials.c.number == best)).one())
+    elif connection.execute(first_trial.where(trials.c.status == "succeeded")).first():
         message = f"There is no best trial, as none has a {sweep.metric} on its validation rows; try another metric."
         outcome = {"warnings": [*sweep.warnings, Notice(code="no_best_trial", message=message)]}
     else:
-        failed = connection.execute(mine.where(trials.c.status == "failed")).first()
+        failed = connection.execute(first_trial.where(trials.c.status == "failed")).first()
         cause = f"; trial {failed.number} failed with: {failed.result['error']['message']}" if failed else "."
         outcome = {"status": "failed", "error": Notice(code="no_trial_succeeded", message=f"No trial succeeded{cause}")}
     end_sweep(connection, sweep.id, {"status": "succeeded", **outcome})
 
 
-def _crown(connection: Connection, sweep: Row[Any], winner: Row[Any]) -> dict[str, object]:
-    """Move the alias, if there is one. Under `promote_if` the winner was compared with its model as it trained."""
+def _promote_best(connection: Connection, sweep: Row[Any], winner: Row[Any]) -> dict[str, object]:
+    """Move the alias, if there is one. Under `promote_if` the best trial's worker has compared the two models."""
     contest, warnings = winner.contest, sweep.warnings
     moved = sweep.alias is not None and (contest is None or contest["won"])
     incumbent = contest and contest["incumbent"]

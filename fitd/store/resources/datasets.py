@@ -9,16 +9,18 @@ from fitd.errors import Conflict, NotFound, quoted, suggestion
 from fitd.specs.base import Page
 from fitd.specs.dataset import Dataset, Profile
 from fitd.store import blobs, refs
-from fitd.store.database.dialects import NOW, take_turns
+from fitd.store.database.dialects import NOW, advisory_lock
 from fitd.store.resources import listing
 from fitd.store.resources.ownership import Caller, refuse_if_a_job_needs, refuse_if_a_sweep_needs
 from fitd.store.tables import datasets, jobs, sweeps
 
-_IS = (datasets.c.id == bindparam("ref")) | (datasets.c.name == bindparam("ref"))
-_GET = select(datasets).where(_IS)
-_HEAD = select(datasets.c.id, datasets.c.created_by).where(_IS)
-_HOLD = _HEAD.with_for_update(read=True, key_share=True)
-_SUGGESTED_FROM = 1000
+_MATCHES_REF = (datasets.c.id == bindparam("ref")) | (datasets.c.name == bindparam("ref"))
+_GET = select(datasets).where(_MATCHES_REF)
+_ID_AND_OWNER = select(datasets.c.id, datasets.c.created_by).where(_MATCHES_REF)
+_HOLD = _ID_AND_OWNER.with_for_update(read=True, key_share=True)
+_LENGTH = func.length(datasets.c.profile).label("length")
+_PROFILE_BYTES = select(_LENGTH).where(_MATCHES_REF)
+_SUGGESTED_FROM = 1000  # names
 
 
 def create(
@@ -31,19 +33,19 @@ def create(
     replace: bool = False,
 ) -> Dataset:
     if name is not None:
-        take_turns(connection, f"dataset {name}")
+        advisory_lock(connection, f"dataset {name}")
         check_name(connection, name, caller, replace=replace)
         connection.execute(sa.update(datasets).where(datasets.c.name == name).values(name=None))
     new = {"id": refs.new_id("ds"), "name": name, "profile": profile, "created_at": NOW, "created_by": caller.name}
-    heads = (column for column in datasets.c if column is not datasets.c.profile)  # A profile can be many MB.
-    row = connection.execute(sa.insert(datasets).values(new).returning(*heads)).one()
+    small = (column for column in datasets.c if column is not datasets.c.profile)  # A profile can be many MB.
+    row = connection.execute(sa.insert(datasets).values(new).returning(*small)).one()
     blobs.publish(connection, blob, row.id, "table")
     return Dataset.model_validate({**row._asdict(), **dict(profile)})
 
 
 def check_name(connection: Connection, name: str, caller: Caller, *, replace: bool) -> None:
     refs.check_name(name, "ds")
-    if holder := connection.execute(_HEAD, {"ref": name}).first():
+    if holder := connection.execute(_ID_AND_OWNER, {"ref": name}).first():
         if not replace:
             raise Conflict(
                 f"The dataset {holder.id} already has the name {quoted(name)}; choose another, or add ?replace=true.",
@@ -53,7 +55,7 @@ def check_name(connection: Connection, name: str, caller: Caller, *, replace: bo
 
 
 def get(connection: Connection, ref: str) -> Dataset:
-    return _shown(_one(connection, _GET, ref))
+    return _from_row(_one(connection, _GET, ref))
 
 
 def hold(connection: Connection, ref: str) -> None:
@@ -63,15 +65,15 @@ def hold(connection: Connection, ref: str) -> None:
 
 def filter_id(connection: Connection, ref: str | None) -> str | None:
     """The id to filter a list by. A deleted dataset's id still finds its jobs and models."""
-    return ref and (connection.scalar(_HEAD, {"ref": ref}) or ref)
+    return ref and (connection.scalar(_ID_AND_OWNER, {"ref": ref}) or ref)
 
 
 def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[Dataset]:
-    return listing.page(connection, datasets, _shown, limit, cursor)
+    return listing.page(connection, datasets, _from_row, limit, cursor)
 
 
 def delete(connection: Connection, ref: str, caller: Caller) -> str:
-    row = _one(connection, _HEAD.with_for_update(), ref)
+    row = _one(connection, _ID_AND_OWNER.with_for_update(), ref)
     caller.must_own(row.created_by, "dataset", ref)
     refuse_if_a_sweep_needs(connection, sweeps.c.dataset == row.id, "dataset", ref)
     refuse_if_a_job_needs(connection, jobs.c.dataset == row.id, "dataset", ref)
@@ -92,17 +94,13 @@ def _one(connection: Connection, query: sa.Executable, ref: str) -> Row[Any]:
     raise not_found(ref, suggestion(ref, names) if names else "")
 
 
-def _shown(row: Row[Any]) -> Dataset:
+def _from_row(row: Row[Any]) -> Dataset:
     return Dataset.model_validate({**row._asdict(), **row.profile})
 
 
-_LENGTH = func.length(datasets.c.profile).label("length")
-_OF_DATASET = select(_LENGTH).where((datasets.c.id == bindparam("ref")) | (datasets.c.name == bindparam("ref")))
-
-
 def profile_bytes(connection: Connection, ref: str) -> int:
-    """0 if there is none."""
-    return int(connection.scalar(_OF_DATASET, {"ref": ref}) or 0)
+    """How much JSON `get` would parse; 0 if there is no such dataset."""
+    return int(connection.scalar(_PROFILE_BYTES, {"ref": ref}) or 0)
 
 
 def newest_profiles_bytes(connection: Connection, count: int) -> int:

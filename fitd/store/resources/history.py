@@ -27,7 +27,7 @@ def read(connection: Connection, job_id: str, after: int = 0) -> list[Epoch]:
 
 
 def as_stored(connection: Connection, job_id: str, after: int) -> list[dict[str, Any]]:
-    """Each epoch's fields, several times sooner than `read`."""
+    """Each epoch as a dict, which is several times faster than `read`."""
     batches = connection.scalars(_READ, {"job": job_id, "after": min(max(after, 0), 2**62)}).all()
     if not batches:
         raise NotFound(f"There is no job {quoted(job_id)}.")
@@ -42,5 +42,5 @@ def append(connection: Connection, job_id: str, points: Sequence[Epoch]) -> None
 
 
 def cut(connection: Connection, job_id: str, after: int) -> None:
-    """Drop what follows an epoch at which a batch ended, as one does at every checkpoint."""
+    """Delete the epochs after this one. It must end a batch, as a checkpoint's epoch always does."""
     connection.execute(_CUT, {"job": job_id, "after": after})

@@ -1,4 +1,4 @@
-"""Jobs as their users see them. The workers' side is in `queue` and `results`."""
+"""Jobs as their users see them. The workers' side is in `fitd.store.queue`."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
@@ -16,11 +16,11 @@ from fitd.store.database import wakeups
 from fitd.store.database.dialects import NOW
 from fitd.store.resources import aliases, completion, datasets, history, listing, models, workers
 from fitd.store.resources.ownership import UNFINISHED as UNFINISHED
-from fitd.store.resources.ownership import ById, Caller, refuse_if_a_sweep_needs
+from fitd.store.resources.ownership import Caller, RowLookup, refuse_if_a_sweep_needs
 from fitd.store.tables import jobs, sweeps
 
 _ADD = sa.insert(jobs).values(created_at=NOW, status="queued").returning(jobs)
-_JOB = ById(jobs, "job")
+_JOB = RowLookup(jobs, "job")
 
 
 def create(
@@ -54,11 +54,11 @@ def create(
     row = connection.execute(_ADD, new).one()
     listing.add_tags(connection, jobs, row.seq, spec.tags)
     wakeups.send(connection, "fitd_queued", row.id)
-    return _shown(row)
+    return _from_row(row)
 
 
 def get(connection: Connection, job_id: str) -> Job:
-    return _shown(_JOB.get(connection, job_id))
+    return _from_row(_JOB.get(connection, job_id))
 
 
 def page(
@@ -75,7 +75,7 @@ def page(
         *listing.equal(jobs, "dataset", datasets.filter_id(connection, dataset)),
         *listing.tag_filters(jobs, tags),
     ]
-    return listing.page(connection, jobs, _shown, limit, cursor, filters)
+    return listing.page(connection, jobs, _from_row, limit, cursor, filters)
 
 
 def counts(connection: Connection) -> dict[Status, int]:
@@ -86,7 +86,7 @@ def counts(connection: Connection) -> dict[Status, int]:
 def with_alias(connection: Connection, job_id: str) -> tuple[Job, str | None]:
     """The job, and the alias that its success moves."""
     row = _JOB.get(connection, job_id)
-    return _shown(row), row.alias
+    return _from_row(row), row.alias
 
 
 def artifact(connection: Connection, job_id: str, kind: Literal["trace", "curves"]) -> bytes | None:
@@ -95,7 +95,7 @@ def artifact(connection: Connection, job_id: str, kind: Literal["trace", "curves
 
 
 def cancel(connection: Connection, job_id: str, caller: Caller) -> Job:
-    row = _JOB.own(connection, job_id, caller, lock=True)  # So a job that finishes now keeps its result.
+    row = _JOB.get_owned(connection, job_id, caller, lock=True)  # Locked, so a job that ends now keeps its result.
     if row.status in UNFINISHED:
         completion.end_job(connection, job_id, "cancelled", {})
     elif row.status != "cancelled":
@@ -104,7 +104,7 @@ def cancel(connection: Connection, job_id: str, caller: Caller) -> Job:
 
 
 def delete(connection: Connection, job_id: str, caller: Caller) -> None:
-    row = _JOB.own(connection, job_id, caller, lock=True)
+    row = _JOB.get_owned(connection, job_id, caller, lock=True)
     if row.status in UNFINISHED:
         raise Conflict(f"The job {job_id} is still {row.status}; cancel it first.", code="job_unfinished")
     if row.sweep:
@@ -115,7 +115,7 @@ def delete(connection: Connection, job_id: str, caller: Caller) -> None:
     blobs.discard(connection, job_id)
 
 
-def _shown(row: Row[Any]) -> Job:
+def _from_row(row: Row[Any]) -> Job:
     fields = row._asdict()
     epochs = fields["spec"].get("hyperparameters", {}).get("epochs")
     progress = {"epoch": fields["epoch"], "epochs": epochs, "eta_seconds": fields["eta_seconds"]}

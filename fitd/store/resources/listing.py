@@ -1,4 +1,4 @@
-"""Lists, newest first, in a time that depends on the page and not on the table."""
+"""Paged lists, newest first, and the tag index that filters them. A page's time does not grow with the table."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -8,12 +8,13 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, Table, delete, fu
 
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Page
-from fitd.store.database.dialects import walk_back
+from fitd.store.database.dialects import scan_descending
 from fitd.store.tables import tags
 
 Item = TypeVar("Item")
-_COUNTED_AT_MOST = 100
-_NEWEST = 2**62
+_COUNTED_AT_MOST = 100  # rows, to tell which filter is the rarest
+_NEWEST = 2**62  # above every `seq`
+_MAX_FILTERS = 50
 
 
 class Filter(NamedTuple):
@@ -30,7 +31,7 @@ def equal(table: Table, column: str, value: str | None) -> list[Filter]:
 def page(
     connection: Connection,
     table: Table,
-    shown: Callable[[Row[Any]], Item],
+    from_row: Callable[[Row[Any]], Item],
     limit: int,
     cursor: str | None,
     filters: Sequence[Filter] = (),
@@ -40,13 +41,13 @@ def page(
     before = _position(cursor) if cursor else _NEWEST
     if filters:
         leading, *others = _rarest_first(connection, filters, before)
-        walk = _walk(connection, leading, before)
-        walk = walk.where(*(_holds_for(walk.selected_columns.seq, other) for other in others))
-        wanted: ColumnElement[bool] = table.c.seq.in_(connection.scalars(walk.limit(limit + 1)).all())
+        scan = _scan(connection, leading, before)
+        scan = scan.where(*(_holds_for(scan.selected_columns.seq, other) for other in others))
+        wanted: ColumnElement[bool] = table.c.seq.in_(connection.scalars(scan.limit(limit + 1)).all())
     else:
         wanted = table.c.seq < before
     rows = connection.execute(select(table).where(wanted, *where).order_by(table.c.seq.desc()).limit(limit + 1)).all()
-    return Page(items=list(map(shown, rows[:limit])), next=str(rows[limit - 1].seq) if len(rows) > limit else None)
+    return Page(items=list(map(from_row, rows[:limit])), next=str(rows[limit - 1].seq) if len(rows) > limit else None)
 
 
 def part_of(items: list[Item], limit: int, cursor: str | None) -> Page[Item]:
@@ -61,29 +62,26 @@ def _position(cursor: str) -> int:
     return int(cursor)
 
 
-def _walk(connection: Connection, wanted: Filter, before: int) -> Select[Any]:
+def _scan(connection: Connection, wanted: Filter, before: int) -> Select[Any]:
     index = wanted.table.alias()
     values: dict[ColumnElement[Any], str] = {index.c[name]: value for name, value in wanted.values.items()}
-    return walk_back(connection, values, index.c.seq, before)
+    return scan_descending(connection, values, index.c.seq, before)
 
 
 def _holds_for(seq: ColumnElement[int], wanted: Filter) -> ColumnElement[bool]:
-    """One look-up for each row walked. An EXISTS may become a join of both lists in full."""
+    """One look-up for each row scanned. An EXISTS may become a join of both lists in full."""
     index = wanted.table.alias()
     match = select(index.c.seq).where(index.c.seq == seq, *(index.c[name] == v for name, v in wanted.values.items()))
     return match.scalar_subquery().is_not(None)
 
 
 def _rarest_first(connection: Connection, filters: Sequence[Filter], before: int) -> Sequence[Filter]:
-    """Or a common tag would be walked to find a rare status."""
+    """The first filter's index is scanned and the others are looked up, so it should match the fewest rows."""
     if len(filters) == 1:
         return filters
-    samples = (_walk(connection, one, before).limit(_COUNTED_AT_MOST).subquery() for one in filters)
+    samples = (_scan(connection, one, before).limit(_COUNTED_AT_MOST).subquery() for one in filters)
     counts = connection.execute(select(*(select(func.count()).select_from(s).scalar_subquery() for s in samples))).one()
     return [filters[index] for index in sorted(range(len(filters)), key=counts.__getitem__)]
-
-
-_MOST_FILTERS = 50
 
 
 def add_tags(connection: Connection, table: Table, seq: int, given: Mapping[str, str] | None) -> None:
@@ -99,8 +97,8 @@ def remove_tags(connection: Connection, table: Table, seq: int, given: Mapping[s
 
 def tag_filters(table: Table, wanted: Sequence[str]) -> list[Filter]:
     """Each is `key=value`, `key:value` or `key`."""
-    if len(wanted) > _MOST_FILTERS:
-        raise InvalidInput(f"Filter by at most {_MOST_FILTERS} tags, not {len(wanted):,}.", loc=["tag"])
+    if len(wanted) > _MAX_FILTERS:
+        raise InvalidInput(f"Filter by at most {_MAX_FILTERS} tags, not {len(wanted):,}.", loc=["tag"])
     labels = (text if "=" in text else text.replace(":", "=", 1) for text in wanted)
     return [Filter(tags, {"noun": table.name, "label": label}) for label in labels]
 

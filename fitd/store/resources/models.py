@@ -16,9 +16,9 @@ from fitd.store.resources.ownership import Caller, refuse_if_a_job_needs, refuse
 from fitd.store.tables import aliases, jobs, models, sweeps
 
 _ALIASED = select(aliases.c.model).where(aliases.c.name == bindparam("ref")).scalar_subquery()
-_IS = models.c.id == func.coalesce(_ALIASED, bindparam("ref", type_=models.c.id.type))
-_GET = select(*(column for column in models.c if column is not models.c.importance)).where(_IS)
-_RESOLVE = select(models.c.id).where(_IS)
+_MATCHES_REF = models.c.id == func.coalesce(_ALIASED, bindparam("ref", type_=models.c.id.type))
+_GET = select(*(column for column in models.c if column is not models.c.importance)).where(_MATCHES_REF)
+_RESOLVE = select(models.c.id).where(_MATCHES_REF)
 _ADD = sa.insert(models).values(created_at=NOW).returning(models.c.seq)
 
 
@@ -50,7 +50,7 @@ def hold(connection: Connection, ref: str) -> str:
 
 
 def get(connection: Connection, ref: str) -> Model:
-    return _shown(_one(connection, _GET, ref))
+    return _from_row(_one(connection, _GET, ref))
 
 
 def archive(connection: Connection, model_id: str) -> bytes:
@@ -71,11 +71,13 @@ def page(
     filters = listing.equal(models, "dataset", datasets.filter_id(connection, dataset)) + listing.tag_filters(
         models, tags
     )
-    return listing.page(connection, models, _shown, limit, cursor, filters)
+    return listing.page(connection, models, _from_row, limit, cursor, filters)
 
 
 def importance(connection: Connection, model_id: str) -> dict[str, Any] | None:
-    stored: dict[str, Any] | None = _one(connection, select(models.c.importance).where(_IS), model_id).importance
+    stored: dict[str, Any] | None = _one(
+        connection, select(models.c.importance).where(_MATCHES_REF), model_id
+    ).importance
     return stored
 
 
@@ -108,5 +110,5 @@ def _not_found(ref: str) -> NotFound:
     return NotFound(f"There is no model or alias {quoted(ref)}.")
 
 
-def _shown(row: Row[Any]) -> Model:
+def _from_row(row: Row[Any]) -> Model:
     return Model.model_validate({**row._asdict(), **row.summary})

@@ -1,4 +1,4 @@
-"""Who may cancel, delete or move what."""
+"""Who may cancel, delete or move what, and what unfinished jobs and sweeps keep from being deleted."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +8,12 @@ from sqlalchemy import ColumnElement, Connection, Row, Table, bindparam, select
 from fitd.errors import Conflict, Forbidden, NotFound, quoted
 from fitd.store.tables import jobs, sweeps
 
+UNFINISHED = ("queued", "running")
+
 
 @dataclass(frozen=True)
 class Caller:
-    name: str | None  # the token's
+    name: str | None  # the name of its token
     admin: bool
 
     def owns(self, created_by: str | None) -> bool:
@@ -29,7 +31,9 @@ LOCAL = Caller(None, admin=True)
 FROM_SETTINGS = Caller("FITD_ADMIN_TOKEN", admin=True)
 
 
-class ById:
+class RowLookup:
+    """Finds a job or a sweep by its id, or raises NotFound."""
+
     def __init__(self, table: Table, noun: str) -> None:
         self._noun, self._plain = noun, select(table).where(table.c.id == bindparam("ref"))
         self._locking = self._plain.with_for_update()
@@ -40,25 +44,22 @@ class ById:
             raise NotFound(f"There is no {self._noun} {quoted(ref)}.")
         return row
 
-    def own(self, connection: Connection, ref: str, caller: Caller, *, lock: bool) -> Row[Any]:
+    def get_owned(self, connection: Connection, ref: str, caller: Caller, *, lock: bool) -> Row[Any]:
         """Refused unless the caller may change it."""
         row = self.get(connection, ref, lock=lock)
         caller.must_own(row.created_by, self._noun, ref)
         return row
 
 
-UNFINISHED = ("queued", "running")
-
-
-def refuse_if_a_sweep_needs(connection: Connection, needing: ColumnElement[bool], noun: str, ref: str) -> None:
-    """Between two trials a sweep may have no unfinished job."""
-    if sweep := connection.scalar(select(sweeps.c.id).where(needing, sweeps.c.status == "running").limit(1)):
+def refuse_if_a_sweep_needs(connection: Connection, condition: ColumnElement[bool], noun: str, ref: str) -> None:
+    """Checked apart from jobs, as between two trials a sweep may have no unfinished job."""
+    if sweep := connection.scalar(select(sweeps.c.id).where(condition, sweeps.c.status == "running").limit(1)):
         raise Conflict(
             f"The unfinished sweep {sweep} needs the {noun} {quoted(ref)}; wait or cancel it.", code="in_use"
         )
 
 
-def refuse_if_a_job_needs(connection: Connection, needing: ColumnElement[bool], noun: str, ref: str) -> None:
+def refuse_if_a_job_needs(connection: Connection, condition: ColumnElement[bool], noun: str, ref: str) -> None:
     """Lock the row first: a job that is being accepted holds a shared lock on what it needs."""
-    if job := connection.scalar(select(jobs.c.id).where(needing, jobs.c.status.in_(UNFINISHED)).limit(1)):
+    if job := connection.scalar(select(jobs.c.id).where(condition, jobs.c.status.in_(UNFINISHED)).limit(1)):
         raise Conflict(f"The unfinished job {job} needs the {noun} {quoted(ref)}; wait or cancel it.", code="in_use")

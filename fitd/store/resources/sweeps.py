@@ -1,4 +1,4 @@
-"""Sweeps as their users see them. The workers' side is in `sweep_queue` and `trials`."""
+"""Sweeps as their users see them. The workers' side is in `fitd.store.queue.sweep_queue`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,13 +14,13 @@ from fitd.specs.base import Notice, Page
 from fitd.specs.network import ContinuedInit
 from fitd.specs.sweep import Sweep, SweepSummary
 from fitd.store import refs, tables
-from fitd.store.database.dialects import NOW, take_turns
+from fitd.store.database.dialects import NOW, advisory_lock
 from fitd.store.resources import aliases, completion, datasets, jobs, listing, models, workers
 from fitd.store.resources.completion import end_sweep
-from fitd.store.resources.ownership import ById, Caller
+from fitd.store.resources.ownership import Caller, RowLookup
 from fitd.store.tables import sweeps, trials
 
-_SWEEP = ById(sweeps, "sweep")
+_SWEEP = RowLookup(sweeps, "sweep")
 _TRIALS = (
     select(trials.c.number, trials.c.job, trials.c.params, trials.c.value, trials.c.model)
     .add_columns(func.coalesce(trials.c.status, tables.jobs.c.status).label("status"))
@@ -28,6 +28,7 @@ _TRIALS = (
     .where(trials.c.sweep == bindparam("sweep"))
     .order_by(trials.c.number)
 )
+# Matches only if the sweep is running and has made exactly `before` trials.
 STILL_DUE = sa.update(sweeps).where(
     sweeps.c.id == bindparam("sweep"), sweeps.c.status == "running", sweeps.c.made == bindparam("before")
 )
@@ -63,7 +64,7 @@ def create(connection: Connection, plan: SweepPlan, first: Proposal, warnings: S
 
 def _lock_trials(connection: Connection, sweep_id: str) -> None:
     """Nobody else adds a trial until this transaction ends."""
-    take_turns(connection, f"sweep {sweep_id}")
+    advisory_lock(connection, f"sweep {sweep_id}")
 
 
 def add_trial(
@@ -87,20 +88,20 @@ def add_trial(
 
 def get(connection: Connection, sweep_id: str) -> Sweep:
     # The sweep is read first, so one that shows as ended has no trial that shows as running.
-    summary = _shown(connection, _SWEEP.get(connection, sweep_id))
+    summary = _from_row(connection, _SWEEP.get(connection, sweep_id))
     made = [row._asdict() for row in connection.execute(_TRIALS, {"sweep": sweep_id})]
     return Sweep.model_validate({**dict(summary), "trials": made})
 
 
 def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[SweepSummary]:
-    return listing.page(connection, sweeps, partial(_shown, connection), limit, cursor)
+    return listing.page(connection, sweeps, partial(_from_row, connection), limit, cursor)
 
 
 def cancel(connection: Connection, sweep_id: str, caller: Caller) -> Sweep:
     _lock_trials(connection, sweep_id)
     unfinished = _JOBS.where(tables.jobs.c.status.in_(jobs.UNFINISHED)).with_for_update()
     stopping = connection.scalars(unfinished, {"sweep": sweep_id}).all()
-    row = _SWEEP.own(connection, sweep_id, caller, lock=True)
+    row = _SWEEP.get_owned(connection, sweep_id, caller, lock=True)
     if row.status == "running":
         end_sweep(connection, sweep_id, {"status": "cancelled"})
         for job_id in stopping:
@@ -112,7 +113,7 @@ def cancel(connection: Connection, sweep_id: str, caller: Caller) -> Sweep:
 
 def delete(connection: Connection, sweep_id: str, caller: Caller, *, with_models: bool = False) -> None:
     """Its jobs go with it. The best model always stays, as does any that something else needs."""
-    row = _SWEEP.own(connection, sweep_id, caller, lock=False)
+    row = _SWEEP.get_owned(connection, sweep_id, caller, lock=False)
     if row.status == "running":
         raise Conflict(f"The sweep {sweep_id} has not ended; cancel it first.", code="sweep_unfinished")
     connection.execute(sa.delete(sweeps).where(sweeps.c.id == sweep_id))
@@ -124,10 +125,10 @@ def delete(connection: Connection, sweep_id: str, caller: Caller, *, with_models
                 models.delete(connection, trial.model, caller)
 
 
-def _shown(connection: Connection, row: Row[Any]) -> SweepSummary:
+def _from_row(connection: Connection, row: Row[Any]) -> SweepSummary:
     fields, this = row._asdict(), {"sweep": row.id}
-    untouched = row.status == "running" and not row.ended
-    if untouched and not connection.scalar(_JOBS.where(tables.jobs.c.attempt > 0).limit(1), this):
+    none_ended = row.status == "running" and not row.ended
+    if none_ended and not connection.scalar(_JOBS.where(tables.jobs.c.attempt > 0).limit(1), this):
         fields["status"] = "queued"
     else:
         fields["warnings"] = [one for one in row.warnings if one["code"] != workers.NO_GPU_WORKER.code]

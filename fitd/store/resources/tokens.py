@@ -10,7 +10,7 @@ from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.base import Page
 from fitd.specs.token import NewToken, Token, TokenRequest
 from fitd.store import refs
-from fitd.store.database.dialects import NOW, take_turns
+from fitd.store.database.dialects import NOW, advisory_lock
 from fitd.store.resources import listing
 from fitd.store.resources.ownership import FROM_SETTINGS
 from fitd.store.tables import tokens
@@ -23,7 +23,7 @@ _LIVE = select(tokens).where(tokens.c.hash.is_not(None))
 def create(connection: Connection, request: TokenRequest, created_by: str | None = None) -> NewToken:
     name = request.name or f"{request.role}-{secrets.token_hex(4)}"
     refs.check_name(name, "tok")
-    take_turns(connection, "tokens")
+    advisory_lock(connection, "tokens")
     if name == FROM_SETTINGS.name or connection.scalar(_ANY.where(tokens.c.name == name)):
         raise Conflict(f"A token is already named {quoted(name)}; choose another name.", code="name_taken")
     secret = f"fitd_{secrets.token_urlsafe(32)}"
@@ -40,19 +40,20 @@ def create(connection: Connection, request: TokenRequest, created_by: str | None
 
 def find(connection: Connection, secret: str) -> Token | None:
     row = connection.execute(_FIND, {"hash": _hash(secret)}).first()
-    return None if row is None else _shown(row)
+    return None if row is None else _from_row(row)
 
 
 def ever_made(connection: Connection) -> bool:
+    """Deleted tokens count, so that deleting the last one does not open the service to everyone."""
     return connection.scalar(_ANY) is not None
 
 
 def page(connection: Connection, *, limit: int, cursor: str | None = None) -> Page[Token]:
-    return listing.page(connection, tokens, _shown, limit, cursor, where=[tokens.c.hash.is_not(None)])
+    return listing.page(connection, tokens, _from_row, limit, cursor, where=[tokens.c.hash.is_not(None)])
 
 
 def delete(connection: Connection, ref: str) -> None:
-    take_turns(connection, "tokens")  # Or two admins could delete each other.
+    advisory_lock(connection, "tokens")  # Or two admins could delete each other.
     row = connection.execute(_LIVE.where((tokens.c.id == ref) | (tokens.c.name == ref))).first()
     if row is None:
         raise NotFound("There is no token with that id or name.")  # Not quoted: it could be a secret, sent by mistake.
@@ -66,5 +67,5 @@ def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def _shown(row: Row[Any]) -> Token:
+def _from_row(row: Row[Any]) -> Token:
     return Token.model_validate(row._asdict())

@@ -43,13 +43,13 @@ def busy_on(connection: Connection, host: str, besides: Collection[str]) -> int:
 
 
 def admit(connection: Connection, spec: JobSpec, needed_bytes: int) -> list[Notice]:
-    """Refuse a job that no worker has the memory for. With no worker alive, this machine stands in."""
-    able = [row for row in connection.execute(_ALIVE) if spec.device != "cuda" or row.device != "cpu"]
-    most = max((row.memory_bytes for row in able), default=0) or machine.memory_bytes()
+    """Refuse a job that no worker has the memory for. With no worker alive, this machine's memory is the limit."""
+    eligible = [row for row in connection.execute(_ALIVE) if spec.device != "cuda" or row.device != "cpu"]
+    most = max((row.memory_bytes for row in eligible), default=0) or machine.memory_bytes()
     if needed_bytes > most:
         raise InvalidInput(
             f"This job would need about {needed_bytes / 1e9:,.1f} GB of memory and the largest worker has "
             f"{most / 1e9:,.1f} GB; use fewer units, a smaller batch_size or ensemble, or fewer features.",
             code="too_large_for_memory",
         )
-    return [NO_GPU_WORKER] if spec.device == "cuda" and not able else []
+    return [NO_GPU_WORKER] if spec.device == "cuda" and not eligible else []
