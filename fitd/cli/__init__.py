@@ -1,26 +1,22 @@
-"""The `fitd` command. Each subcommand is the click command of the module with its name."""
+"""The `fitd` command. Every run imports all its subcommands, so they keep heavy imports inside their bodies."""
 
-from importlib import import_module
-from keyword import iskeyword
-from pkgutil import iter_modules
 from typing import Any
 
 import click
 
+from fitd.cli import predict, resources, service, training
 from fitd.errors import FitdError
 
+_COMMANDS = [
+    *(service.serve, service.worker, service.token, service.backup),
+    *(training.train, training.sweep, training.wait, training.cancel, training.jobs),
+    *(resources.upload, resources.datasets, resources.models, resources.alias),
+    *(resources.import_, resources.export, resources.delete, predict.predict),
+]
 
-class Commands(click.Group):
-    """Imports only the command that is run. `--help` imports them all, so they keep heavy imports in their bodies."""
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in iter_modules(__path__) if not module.name.startswith("_"))
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name + "_" * iskeyword(cmd_name))
-        return command
+class _Group(click.Group):
+    """Turns the errors that a user can fix into one line."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -40,7 +36,7 @@ class Commands(click.Group):
             raise click.ClickException(f"FITD_{str(first['loc'][0]).upper()} is wrong. {first['msg']}.") from None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Group, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="fitd")
 def main() -> None:
     """Train regressions and neural networks, and serve their predictions."""

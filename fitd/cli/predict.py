@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from fitd.cli._console import INPUT, OUTPUT, reported, source, tell
-from fitd.cli._specs import reading_option
+from fitd.cli.console import echo_err, handle_errors, path_or_stdin
+from fitd.cli.options import INPUT, OUTPUT, reading_option
 from fitd.client.terminal import printable
 
 _FORMATS = ("csv", "xlsx", "json")
@@ -47,16 +47,16 @@ def predict(
         raise click.UsageError("A workbook cannot be shown in a terminal; give --output.")
     if output and output.is_file() and file.is_file() and output.samefile(file):
         raise click.UsageError("--output is FILE itself, whose data would be lost; choose another name.")
-    with reported():
+    with handle_errors():
         # Without `Client`, whose typed replies would slow the start.
         from fitd.client.connection import Connection, path
-        from fitd.client.files import form_of, option_fields, whole
+        from fitd.client.files import atomic_output, file_form, option_fields
 
         shown = io.BytesIO()
         with (
             closing(Connection()) as connection,
-            form_of(source(file), option_fields(options)) as form,
-            whole(output or (shown if is_shown else sys.stdout.buffer)) as answer,
+            file_form(path_or_stdin(file), option_fields(options)) as form,
+            atomic_output(output or (shown if is_shown else sys.stdout.buffer)) as answer,
         ):
             asked = {**query, "format": format, "keep": ",".join(keep) or None}
             response = connection.send("POST", path("models", model, "predict"), form, query=asked, into=answer)
@@ -64,4 +64,4 @@ def predict(
             for line in shown.getvalue().decode("utf-8-sig").removesuffix("\n").split("\n"):
                 click.echo("\t".join(map(printable, line.removesuffix("\r").split("\t"))))
         if codes := response.headers.get("fitd-warnings"):
-            tell(f"Warning: {codes}. For the details, use --json.")
+            echo_err(f"Warning: {codes}. For the details, use --json.")

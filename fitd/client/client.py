@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from fitd.client import running, uploading
 from fitd.client.connection import Connection, new_key, path
-from fitd.client.files import Binary, form_of, option_fields, whole
+from fitd.client.files import PathOrFile, atomic_output, file_form, option_fields
 from fitd.client.frames import Frame, Library, frame_of_rows
 from fitd.client.resources import Aliases, Datasets, Jobs, ModelRef, Models, Sweeps, model_ref, ref_of
 from fitd.client.specs import with_column_names
@@ -45,7 +45,7 @@ class Client:
     ) -> None:
         self._connection = Connection(url, token, timeout=timeout, retry_seconds=retry_seconds)
         self._frames = frames
-        self._again = partial(
+        self._recreate = partial(
             Client, self._connection.url, token, frames=frames, timeout=timeout, retry_seconds=retry_seconds
         )
         self.url = self._connection.url
@@ -60,7 +60,7 @@ class Client:
 
     def __reduce__(self) -> tuple[Callable[[], "Client"], tuple[()]]:
         """For scikit-learn's worker processes. A token from the environment stays out of the copy."""
-        return self._again, ()
+        return self._recreate, ()
 
     def __deepcopy__(self, _: object) -> Self:
         """Clones of an estimator share their connections."""
@@ -97,8 +97,8 @@ class Client:
         `data` is a dataset, its name or id, or what `upload` takes. `target` is a column's name, a list of names,
         or the values themselves. The keywords are the fields of a job spec.
         """
-        with uploading.subject(self._connection, data, target) as subject:
-            return running.succeeded(running.run(self.jobs, with_column_names(spec) | subject, progress))
+        with uploading.training_data(self._connection, data, target) as training_data:
+            return running.require_success(running.run(self.jobs, with_column_names(spec) | training_data, progress))
 
     def sweep(
         self,
@@ -117,9 +117,9 @@ class Client:
         space = {name: one if isinstance(one, Mapping) else {"choice": one} for name, one in space.items()}
         given = {"search": search, "max_trials": max_trials, "metric": metric, "prune": prune}
         spec: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-        with uploading.subject(self._connection, data, target) as subject:
-            spec |= {"base": with_column_names(base) | subject, "space": space}
-            return running.succeeded(running.run(self.sweeps, spec, progress))
+        with uploading.training_data(self._connection, data, target) as training_data:
+            spec |= {"base": with_column_names(base) | training_data, "space": space}
+            return running.require_success(running.run(self.sweeps, spec, progress))
 
     def history(self, job: str | Job) -> Frame:
         """A row for each epoch: `epoch`, `train_loss`, `validation_loss`, `learning_rate` and `seconds`."""
@@ -130,7 +130,7 @@ class Client:
         """The loss, gradients and parameters of the first `trace_steps` updates."""
         return Trace.model_validate(self.get(path("jobs", ref_of(job), "trace"))).steps
 
-    def plot(self, job: str | Job, plot: Plot = "loss", to: Binary | None = None) -> str:
+    def plot(self, job: str | Job, plot: Plot = "loss", to: PathOrFile | None = None) -> str:
         """A picture as SVG text, which is also written to `to`."""
         return self._download(path("jobs", ref_of(job), "plots", f"{plot}.svg"), to).decode()
 
@@ -148,15 +148,15 @@ class Client:
 
         `options` tell how to read a file.
         """
-        from fitd.client.predicting import Predictor
+        from fitd.client.predicting import ChunkedPredictor
 
         if chunk_rows is not None and chunk_rows < 1:
             raise InvalidInput(f"`chunk_rows` must be at least 1, not {chunk_rows}.")
-        predictor = Predictor(
+        predictor = ChunkedPredictor(
             self._connection, {"threshold": threshold, "interval": interval}, chunk_rows, self._frames
         )
         if is_file(data):
-            with form_of(data, option_fields(options)) as form:
+            with file_form(data, option_fields(options)) as form:
                 return predictor.on_file(model_ref(model), form)
         if options:
             raise InvalidInput(f"`{next(iter(options))}` is no option for data that is not in a file.")
@@ -181,18 +181,18 @@ class Client:
         """The networks' weights, in the scaled units that they saw."""
         return Weights.model_validate(self.get(path("models", model_ref(model), "weights")))
 
-    def export(self, model: ModelRef, format: ExportFormat = "fitd", to: Binary | None = None) -> bytes:
+    def export(self, model: ModelRef, format: ExportFormat = "fitd", to: PathOrFile | None = None) -> bytes:
         """A model as one file's bytes, which are also written to `to`."""
         return self._download(path("models", model_ref(model), "export"), to, format=format)
 
-    def import_model(self, exported: Binary | bytes) -> Model:
+    def import_model(self, exported: PathOrFile | bytes) -> Model:
         """Take in an export of format `fitd`."""
-        with form_of(io.BytesIO(exported) if isinstance(exported, bytes) else exported, {}) as form:
+        with file_form(io.BytesIO(exported) if isinstance(exported, bytes) else exported, {}) as form:
             return Model.model_validate_json(self._connection.send("POST", path("models"), form, key=new_key()).content)
 
-    def _download(self, route: str, to: Binary | None, **query: Any) -> bytes:
+    def _download(self, route: str, to: PathOrFile | None, **query: Any) -> bytes:
         content = self._connection.send("GET", route, query=query).content
         if to is not None:
-            with whole(to) as file:
+            with atomic_output(to) as file:
                 file.write(content)
         return content

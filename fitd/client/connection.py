@@ -1,4 +1,4 @@
-"""Requests that are safe to repeat, and the service's refusals as exceptions."""
+"""HTTP to the service: its URL and token, requests that are safe to repeat, and its refusals as exceptions."""
 
 import json
 import os
@@ -8,14 +8,16 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
+from ipaddress import ip_address
 from typing import IO, Any
 from urllib.parse import quote
 
 import httpx
 
 from fitd import errors
-from fitd.client.address import is_local, service_url, token_for
+from fitd.errors import InvalidInput
 
+DEFAULT_URL = "http://127.0.0.1:8000"
 _ERRORS: dict[int, type[errors.FitdError]] = {
     401: errors.Unauthorized,
     403: errors.Forbidden,
@@ -118,7 +120,7 @@ class Connection:
                 failure = error
             except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
                 failure = self._unreachable(error)
-                if not self._has_answered:  # It was never there: a wait would only delay the hint.
+                if not self._has_answered:  # No service was ever reached, so retrying would only delay the error.
                     raise failure from None
             except httpx.TimeoutException:
                 late = f"fitd at {self.url} did not answer within {self.timeout:g} seconds."
@@ -182,3 +184,34 @@ class Connection:
         else:
             hint = f": {str(error).rstrip('.') or 'the connection failed'}."
         return errors.Unavailable(f"fitd does not answer at {self.url}{hint}", code="unreachable")
+
+
+def service_url(given: str | None) -> httpx.URL:
+    text = (given or os.environ.get("FITD_URL") or DEFAULT_URL).strip().rstrip("/")
+    # The text is not repeated, as it may be a secret that was put in the wrong place.
+    wrong = InvalidInput(f"The service's URL must look like {DEFAULT_URL}, with no password or query.")
+    try:
+        url = httpx.URL(text if "://" in text else f"http://{text}")
+    except httpx.InvalidURL:
+        raise wrong from None
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query or (url.port or 0) > 65535:
+        raise wrong
+    return url
+
+
+def token_for(url: httpx.URL, given: str | None) -> str | None:
+    """`FITD_TOKEN` belongs to the service at `FITD_URL`, and is sent to no other."""
+    if given is None and (not os.environ.get("FITD_URL") or url == service_url(None)):
+        given = os.environ.get("FITD_TOKEN")
+    token = (given or "").strip()
+    if not (token.isascii() and token.isprintable()):  # The HTTP library's own refusal would show it.
+        raise InvalidInput("The token holds characters that no token has; copy it again.")
+    return token or None
+
+
+def is_local(url: httpx.URL) -> bool:
+    try:
+        address = ip_address(url.host)
+    except ValueError:
+        return url.host.rstrip(".").rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified

@@ -97,7 +97,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         hyperparameters = _given(**{name: getattr(self, name) for name in _HYPERPARAMETERS})
         return _given(model=model or None, hyperparameters=hyperparameters or None, seed=self.random_state)
 
-    def _answer(self, X: Any) -> Predictions:
+    def _predict(self, X: Any) -> Predictions:
         check_is_fitted(self, "model_")
         inputs = dict(zip(self.columns_, self._inputs(X, reset=False).values(), strict=True))
         with self._connected() as client:
@@ -130,13 +130,13 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Labels, of the type that `fit` was given."""
-        positions = self._positions(self._answer(X).predictions.tolist())
+        positions = self._positions(self._predict(X).predictions.tolist())
         labels: Array = self.classes_[positions]
         return labels
 
     def predict_proba(self, X: Any) -> Array:
         """[rows, classes], in the order of `classes_`."""
-        answer = self._answer(X)
+        answer = self._predict(X)
         probabilities = np.zeros((len(answer.predictions), len(self.classes_)))
         probabilities[:, self._positions(answer.classes or [])] = answer.probabilities
         return probabilities
@@ -164,7 +164,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Shaped as the `y` that `fit` was given."""
-        return self._answer(X).predictions.reshape(-1, *self.target_shape_)
+        return self._predict(X).predictions.reshape(-1, *self.target_shape_)
 
 
 def _given(**fields: Any) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from typing import IO, Any
 
 from fitd.client.connection import Form, as_json
 
-Place = str | os.PathLike[str]
-Binary = Place | IO[bytes]
+FilePath = str | os.PathLike[str]
+PathOrFile = FilePath | IO[bytes]
 
 
 def option_fields(options: Mapping[str, Any] | None) -> dict[str, str]:
@@ -19,10 +19,10 @@ def option_fields(options: Mapping[str, Any] | None) -> dict[str, str]:
 
 
 @contextmanager
-def form_of(source: Binary, fields: Mapping[str, str]) -> Iterator[Form]:
+def file_form(source: PathOrFile, fields: Mapping[str, str]) -> Iterator[Form]:
     """A pipe is saved first: its length is unknown, and a retry could not read it again."""
     if isinstance(source, str | os.PathLike):
-        with Path(source).expanduser().open("rb") as file, form_of(file, fields) as form:
+        with Path(source).expanduser().open("rb") as file, file_form(file, fields) as form:
             yield form
         return
     filename = Path(str(getattr(source, "name", "data"))).name.encode(errors="replace").decode()
@@ -36,7 +36,7 @@ def form_of(source: Binary, fields: Mapping[str, str]) -> Iterator[Form]:
 
 
 @contextmanager
-def whole(destination: Binary) -> Iterator[IO[bytes]]:
+def atomic_output(destination: PathOrFile) -> Iterator[IO[bytes]]:
     """A seekable file whose contents reach `destination` once the block ends well, and otherwise never."""
     if not isinstance(destination, str | os.PathLike):
         with TemporaryFile() as file:
@@ -47,7 +47,7 @@ def whole(destination: Binary) -> Iterator[IO[bytes]]:
         return
     given = Path(destination).expanduser()
     if given.exists() and not given.is_file():  # A pipe or device must be written to, not replaced.
-        with given.open("wb") as stream, whole(stream) as spool:
+        with given.open("wb") as stream, atomic_output(stream) as spool:
             yield spool
         return
     final = given.resolve()

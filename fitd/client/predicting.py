@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from fitd.client import packing, tables
+from fitd.client import tables
 from fitd.client.connection import Connection, Form, path
 from fitd.client.frames import Frame, Library, frame_of
 from fitd.columns import Array
@@ -58,14 +58,14 @@ class Predictions:
 
 
 @dataclass(frozen=True)
-class Predictor:
+class ChunkedPredictor:
     connection: Connection
     query: Mapping[str, Any]
     chunk_rows: int | None
     library: Library
 
     def on_file(self, ref: str, form: Form) -> Predictions:
-        return self._joined([self._ask(ref, form)])
+        return self._joined([self._post(ref, form)])
 
     def on_rows(self, ref: str, rows: Sequence[Mapping[Any, Any]]) -> Predictions:
         step = self.chunk_rows or max(1, _JSON_CELLS // (1 + sum(map(_size, rows[0].values())) if rows else 1))
@@ -73,13 +73,13 @@ class Predictor:
         if len(rows) > step:  # An alias may move between two chunks.
             ref = self._model(ref).id
 
-        def ask(start: int) -> Reply:
+        def predict_chunk(start: int) -> Reply:
             try:
-                return self._ask(ref, orjson.dumps({"rows": rows[start : start + step]}, _plain_cell, options))
+                return self._post(ref, orjson.dumps({"rows": rows[start : start + step]}, _plain_cell, options))
             except orjson.JSONEncodeError as error:
                 raise InvalidInput(f"The rows cannot be sent as JSON: {error}.") from None
 
-        return self._in_chunks(ask, len(rows), step)
+        return self._in_chunks(predict_chunk, len(rows), step)
 
     def on_table(self, ref: str, data: Any) -> Predictions:
         model = self._model(ref)
@@ -95,11 +95,13 @@ class Predictor:
         cells = sum(int(np.prod(feature.shape or 1)) for feature in model.features) + len(model.classes or ())
         step = self.chunk_rows or max(1, _TABLE_CELLS // cells)
 
-        def ask(start: int) -> Reply:
-            with packing.as_form({name: values[start : start + step] for name, values in columns.items()}, {}) as form:
-                return self._ask(model.id, form)
+        def predict_chunk(start: int) -> Reply:
+            with tables.table_form(
+                {name: values[start : start + step] for name, values in columns.items()}, {}
+            ) as form:
+                return self._post(model.id, form)
 
-        return self._in_chunks(ask, rows, step)
+        return self._in_chunks(predict_chunk, rows, step)
 
     def _by_position(self, model: Model, data: Any) -> dict[str, Any]:
         array, names = tables.as_array(data), [feature.name for feature in model.features]
@@ -126,7 +128,7 @@ class Predictor:
     def _model(self, ref: str) -> Model:
         return Model.model_validate(self.connection.get(path("models", ref)))
 
-    def _ask(self, ref: str, body: Form | bytes) -> Reply:
+    def _post(self, ref: str, body: Form | bytes) -> Reply:
         response = self.connection.send("POST", path("models", ref, "predict"), body, query=self.query)
         reply: Reply = orjson.loads(response.content)
         for name in reply.keys() & {"probabilities", "lower", "upper"}:
@@ -138,19 +140,19 @@ class Predictor:
             reply["predictions"] = _numbers(reply["predictions"])
         return reply
 
-    def _in_chunks(self, ask: Callable[[int], Reply], rows: int, step: int) -> Predictions:
+    def _in_chunks(self, predict_chunk: Callable[[int], Reply], rows: int, step: int) -> Predictions:
         if rows <= step:
-            return self._joined([ask(0)])
+            return self._joined([predict_chunk(0)])
 
-        def placed(start: int) -> Reply:
+        def with_row_offset(start: int) -> Reply:
             try:
-                return ask(start)
+                return predict_chunk(start)
             except InvalidInput as error:
                 detail = f"{error.detail} Rows are counted from row {start + 1:,}." if start else error.detail
                 raise InvalidInput(detail, code=error.code, loc=error.loc) from None
 
         with ThreadPoolExecutor(_IN_FLIGHT) as threads:
-            return self._joined(list(threads.map(placed, range(0, rows, step))))
+            return self._joined(list(threads.map(with_row_offset, range(0, rows, step))))
 
     def _joined(self, replies: list[Reply]) -> Predictions:
         first, warnings = replies[0], dict[object, Notice]()

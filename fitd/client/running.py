@@ -1,11 +1,11 @@
-"""Seeing a job or a sweep through to its end."""
+"""Submit a job or a sweep, and wait for its end."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from fitd.client.connection import new_key
-from fitd.client.resources import Datasets, Running, Work
+from fitd.client.resources import Datasets, QueuedResource, Running
 from fitd.errors import FitdError, InvalidInput, JobFailure, Unavailable
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import Job
@@ -19,7 +19,7 @@ class JobFailed(JobFailure):
 
 
 def run(
-    work: Work[Running, Any],
+    work: QueuedResource[Running, Any],
     spec: Mapping[str, Any],
     progress: bool | None,
     on_start: Callable[[Running], None] = lambda _: None,
@@ -33,8 +33,8 @@ def run(
     except KeyboardInterrupt as interrupt:
         note = f"{started.id if started else 'The job'} could not be cancelled, and may still be running."
         with suppress(FitdError, KeyboardInterrupt):
-            # If the reply to the submission never came, its key tells what it made.
-            note = fate(work.cancel((started or work.submit(spec, key=key)).id))
+            # If the reply to the submission never came, repeating it with its key returns what it made.
+            note = describe_end(work.cancel((started or work.submit(spec, key=key)).id))
         interrupt.add_note(note)
         raise
     except Unavailable as error:
@@ -44,15 +44,15 @@ def run(
         raise Unavailable(f"{error.detail} {kept}", code=error.code) from None
 
 
-def succeeded(ended: Running) -> Running:
+def require_success(ended: Running) -> Running:
     if ended.status == "succeeded":
         return ended
-    failure = JobFailed(fate(ended), code=ended.error.code if ended.error else ended.status)
+    failure = JobFailed(describe_end(ended), code=ended.error.code if ended.error else ended.status)
     failure.job = ended
     raise failure
 
 
-def fate(ended: Job | Sweep) -> str:
+def describe_end(ended: Job | Sweep) -> str:
     if ended.status == "cancelled":
         return f"{ended.id} was cancelled."
     if ended.status == "succeeded":

@@ -1,4 +1,4 @@
-"""Whatever holds data, as an upload."""
+"""Upload a file, frame, array or list of rows as a dataset."""
 
 import io
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fitd.client.connection import Connection, Form, new_key, path
-from fitd.client.files import form_of, option_fields
+from fitd.client.files import file_form, option_fields
 from fitd.client.resources import Datasets, ref_of
 from fitd.client.running import deleted_if_refused
 from fitd.client.specs import column_name
@@ -40,7 +40,7 @@ def upload(
 
 
 @contextmanager
-def subject(connection: Connection, data: Any, target: Any) -> Iterator[dict[str, Any]]:
+def training_data(connection: Connection, data: Any, target: Any) -> Iterator[dict[str, Any]]:
     """The `dataset` and `target` of a spec. A string is a path if it names a file or has a slash."""
     names = _target_names(data, target)
     if isinstance(data, Dataset) or (isinstance(data, str) and "/" not in data and not Path(data).is_file()):
@@ -75,20 +75,20 @@ def _dataset_form(data: Any, y: Any, name: str | None, options: Mapping[str, Any
     if is_file(data):
         if y is not None:
             raise InvalidInput("A file holds its own target; give that column's name in place of its values.")
-        with form_of(data, fields | option_fields(options)) as form:
+        with file_form(data, fields | option_fields(options)) as form:
             yield form, []
         return
     # Imported here, so that sending a file loads neither NumPy nor Arrow.
-    from fitd.client import declared, packing, tables
+    from fitd.client import column_types, tables
 
     named = tables.named_columns(data)
     targets = {} if y is None else _targets(y)
     if shared := sorted(named.keys() & targets.keys()):
         raise InvalidInput(f"The inputs already have a column {quoted(shared[0])}; drop it, or name it as the target.")
     columns = tables.convert(named | targets)
-    types = {} if "like" in options or is_rows(data) else declared.declared_types(columns)
+    types = {} if "like" in options or is_rows(data) else column_types.declared_types(columns)
     types |= {column_name(column): kind for column, kind in options.get("types", {}).items()}
-    with packing.as_form(columns, fields | option_fields({**options, "types": types})) as form:
+    with tables.table_form(columns, fields | option_fields({**options, "types": types})) as form:
         yield form, list(targets)
 
 

@@ -60,7 +60,7 @@ class SweepPlan(Shape):
 
 
 class Proposer:
-    """Makes a plan's trials. It keeps no state that matters, so any process can make any of them."""
+    """Makes a plan's trials. Each depends only on the plan and on earlier results, so any process can make it."""
 
     def __init__(self, plan: SweepPlan, dataset: Dataset) -> None:
         self.plan, self.dataset = plan, dataset

@@ -40,9 +40,7 @@ class Tpe:
         # The constant liar counts running trials as bad ones, so that workers do not all try the same point.
         self._study.sampler = _Sampler(n_startup_trials=0, multivariate=True, constant_liar=True, seed=seed % 2**32)
         asked, self._size = self._study.ask(self._distributions), self._size + 1
-        self._study.tell(
-            asked, state=TrialState.FAIL
-        )  # Optuna now ignores it. If it becomes a trial, `tried` will have it.
+        self._study.tell(asked, state=TrialState.FAIL)  # Now ignored. If it becomes a trial, `tried` will have it.
         yield asked.params
 
     def _catch_up(self, tried: Sequence[PastTrial]) -> None:

@@ -112,7 +112,7 @@ def _other_schedule_options(document: Document) -> dict[str, InvalidInput]:
 
 
 def _reworded(error: ValidationError, params: Params) -> InvalidInput:
-    """The base alone is valid, so a swept value is to path: the one nearest to where pydantic points."""
+    """The base alone is valid, so a swept value is to blame: the one nearest to where pydantic points."""
     problem = max(error.errors(), key=lambda one: len(one["loc"]))
     where = [str(step) for step in problem["loc"]]
     message = problem["msg"].removeprefix("Value error, ").removesuffix(".")
@@ -125,6 +125,5 @@ def _reworded(error: ValidationError, params: Params) -> InvalidInput:
         return named, params[path] == problem["input"]
 
     path = max(params, key=nearness)
-    return refusal(
-        path, message if message.startswith("unknown field") else f"{quoted(params[path])} is refused: {message}"
-    )
+    refused = "" if message.startswith("unknown field") else f"{quoted(params[path])} is refused: "
+    return refusal(path, refused + message)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from fitd import Client
 from fitd.cli import main
-from fitd.cli._curl import curl_line
+from fitd.cli.report import curl_line
 from fitd.client.connection import Connection
 from tests.client.relay import closed_port, first_of_each, relay
 from tests.service import Service

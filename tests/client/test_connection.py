@@ -2,7 +2,7 @@ import httpx
 import pytest
 
 from fitd import Client, FitdError
-from fitd.client.address import is_local, service_url, token_for
+from fitd.client.connection import is_local, service_url, token_for
 from fitd.errors import InvalidInput, Unavailable
 from tests.client.relay import closed_port, first_of_each, relay
 

@@ -80,7 +80,7 @@ _LIGHT_SPECS = 100
 
 
 def is_large(spec: SweepSpec) -> bool:
-    values = sum(len(spaces.landmarks(one)) for one in spec.space.values())
+    values = sum(len(spaces.choices_or_ends(one)) for one in spec.space.values())
     return values + (spaces.grid_size(spec.space) if spec.search in (None, "grid") else 0) > _LIGHT_SPECS
 
 

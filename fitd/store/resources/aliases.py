@@ -44,7 +44,7 @@ def move(connection: Connection, name: str, model_ref: str, caller: Caller, reas
 
 
 def rollback(connection: Connection, name: str, caller: Caller) -> Alias:
-    """Undo the last move that is not yet undone, so that a second rollback goes further back and not to the bad model."""
+    """Undo the last move that is not yet undone, so a second rollback goes further back and not to the bad model."""
     caller.must_own(_found(lock(connection, name), name).created_by, "alias", name)
     back_to = connection.execute(_newest(name, 1)).one().back_to
     if back_to is None:

@@ -1,4 +1,4 @@
-"""The types that a frame declares, which hold against what its cells look like."""
+"""The types that a frame declares. Apart from `tables`, as these imports are slow and only an upload needs them."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,10 @@ _EXAMPLES = 200
 
 
 def declared_types(columns: Columns) -> dict[str, ColumnType]:
-    """Categoricals are categories, and "10001" stays a string. ISO dates lose nothing by being read as dates."""
+    """These override what its cells look like.
+
+    Categoricals are categories, and "10001" stays a string. ISO dates lose nothing by being read as dates.
+    """
     types: dict[str, ColumnType] = {}
     for name, values in columns.items():
         if isinstance(values, np.ndarray) or values.null_count == len(values):

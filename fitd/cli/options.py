@@ -1,17 +1,27 @@
-"""Specs and options as they are typed or saved."""
+"""The options that several commands share, and the parsing of specs as they are typed or saved."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from fitd.client.specs import merged
 from fitd.errors import InvalidInput, quoted, suggestion
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON, for scripts.")
+limit_option = click.option(
+    "--limit", type=click.IntRange(min=1), default=20, show_default=True, help="How many of the newest to list."
+)
+tag_option = click.option("--tag", multiple=True, metavar="KEY[=VALUE]", help="Only those with this tag. Repeatable.")
+progress_option = click.option(
+    "--progress/--no-progress", default=None, help="Show live progress on stderr. Default: on a terminal."
+)
 
 
 def read_spec(file: Path) -> dict[str, Any]:
@@ -28,21 +38,10 @@ def read_spec(file: Path) -> dict[str, Any]:
     return spec
 
 
-def fields_option(command: Command) -> Command:
-    """The command gets `--set a.b=1` as `{"a": {"b": 1}}`."""
-    help = "A field of the job spec, such as hyperparameters.epochs=50. Repeatable."
-    return click.option("--set", "fields", multiple=True, metavar="KEY=VALUE", callback=_assigned, help=help)(command)
-
-
-def reading_option(command: Command) -> Command:
-    help = "How to read FILE, such as decimal=, or types.zip=category. Repeatable."
-    return click.option("--option", "options", multiple=True, metavar="KEY=VALUE", callback=_reading, help=help)(
-        command
-    )
-
-
-def _reading(context: click.Context, option: click.Parameter, assignments: Sequence[str]) -> dict[str, Any]:
-    if not (options := _assigned(context, option, assignments)):
+def _parse_dataset_options(
+    context: click.Context, option: click.Parameter, assignments: Sequence[str]
+) -> dict[str, Any]:
+    if not (options := _parse_assignments(context, option, assignments)):
         return {}
     from fitd.specs.dataset import DatasetOptions
 
@@ -51,7 +50,8 @@ def _reading(context: click.Context, option: click.Parameter, assignments: Seque
     return options
 
 
-def _assigned(_context: click.Context, _option: click.Parameter, assignments: Sequence[str]) -> dict[str, Any]:
+def _parse_assignments(_context: click.Context, _option: click.Parameter, assignments: Sequence[str]) -> dict[str, Any]:
+    """Gives `--set a.b=1` as `{"a": {"b": 1}}`."""
     return merged(*map(_nested, assignments))
 
 
@@ -85,3 +85,21 @@ def _yaml(content: str | bytes, what: str) -> Any:
         ) from None
     except (YAMLError, ValueError) as error:
         raise InvalidInput(f"{what} is not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+fields_option = click.option(
+    "--set",
+    "fields",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_parse_assignments,
+    help="A field of the job spec, such as hyperparameters.epochs=50. Repeatable.",
+)
+reading_option = click.option(
+    "--option",
+    "options",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_parse_dataset_options,
+    help="How to read FILE, such as decimal=, or types.zip=category. Repeatable.",
+)
