@@ -1,4 +1,4 @@
-"""Listening, and the processes that answer."""
+"""Listening, the processes that answer, and the scratch folder of each."""
 
 import errno
 import os
@@ -84,7 +84,10 @@ def serve(
 
 @contextmanager
 def scratch_folder(data_dir: Path) -> Iterator[Path]:
-    """A folder of this process's own. It lies with the data, since the system's temporary folder is often memory."""
+    """This process's folder for request bodies and replies. What a killed server left is deleted first.
+
+    It lies with the data, since the system's temporary folder is often memory.
+    """
     root = data_dir.expanduser().absolute() / "scratch"
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     for abandoned in [path for path in root.iterdir() if path.is_dir()]:

@@ -1,4 +1,4 @@
-"""All that the routes of one HTTP process work with."""
+"""What the routes of one HTTP process share: the database, the caches, and the threads and processes that work."""
 
 import asyncio
 import shutil
@@ -18,27 +18,28 @@ from fitd.specs.token import Token
 from fitd.store.database import outages
 from fitd.store.database.watcher import Watcher
 from fitd.store.resources import datasets, models, tokens
-from fitd_app.http.lookups import Lookup
-from fitd_app.prediction.batching import Together
-from fitd_app.prediction.cache import Library, Loaded
+from fitd_app.http.lookups import CachedLookup
+from fitd_app.prediction.batching import Batcher
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.tasks.context import TaskContext
 from fitd_app.tasks.pool import Pool
 
-LIGHT_PROFILE_BYTES = 200_000  # about 20 ms of work
+LARGE_PROFILE_BYTES = 200_000  # about 20 ms of work
 THREADS = 40
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-class Backend:
-    def __init__(self, settings: Settings, library: Library, pool: Pool, watcher: Watcher, scratch: Path) -> None:
-        self.library, self.db, self.pool, self.watcher = library, library.db, pool, watcher
+class AppState:
+    def __init__(self, settings: Settings, context: TaskContext, pool: Pool, watcher: Watcher, scratch: Path) -> None:
+        self.context, self.db, self.pool, self.watcher = context, context.db, pool, watcher
         self.admin_secret = settings.admin_token.get_secret_value().strip().encode() if settings.admin_token else None
         self.stopping = False
-        self.model_id = Lookup(self._model_id)
-        self.token = Lookup(self._token)
-        self.together = Together()
-        self._loading: dict[str, asyncio.Future[Loaded]] = {}
+        self.model_id = CachedLookup(self._model_id)
+        self.token = CachedLookup(self._token)
+        self.batcher = Batcher()
+        self._loading: dict[str, asyncio.Future[LoadedModel]] = {}
         self._scratch = scratch
         self._threads = ThreadPoolExecutor(THREADS, "request")
 
@@ -52,7 +53,7 @@ class Backend:
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Result:
-        return await self.in_thread(_within, self.db.read, lambda c: query(c, *arguments, **options))
+        return await self.in_thread(_in_transaction, self.db.read, lambda c: query(c, *arguments, **options))
 
     async def write(
         self,
@@ -61,30 +62,30 @@ class Backend:
         **options: Arguments.kwargs,
     ) -> Result:
         """One transaction."""
-        return await self.in_thread(_within, self.db.write, lambda c: change(c, *arguments, **options))
+        return await self.in_thread(_in_transaction, self.db.write, lambda c: change(c, *arguments, **options))
 
-    async def compute(
+    async def run_task(
         self,
-        heavy: bool,
-        task: Callable[Concatenate[Library, Arguments], Result],
+        in_pool: bool,
+        task: Callable[Concatenate[TaskContext, Arguments], Result],
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Result:
-        """Run a task in the pool if this case is heavy, else in a thread."""
-        if heavy:
+        """A short task runs in a thread, which spares it the trip to another process."""
+        if in_pool:
             return await self.pool.run(task, *arguments, **options)
-        return await self.in_thread(partial(task, self.library, *arguments, **options))
+        return await self.in_thread(partial(task, self.context, *arguments, **options))
 
     async def is_wide(self, dataset_ref: str) -> bool:
-        """Whether it has so many columns that work on its profile is heavy."""
-        return await self.read(datasets.profile_bytes, dataset_ref) > LIGHT_PROFILE_BYTES
+        """Whether it has so many columns that work on its profile belongs in the pool."""
+        return await self.read(datasets.profile_bytes, dataset_ref) > LARGE_PROFILE_BYTES
 
-    async def model(self, ref: str) -> Loaded:
+    async def model(self, ref: str) -> LoadedModel:
         model_id = await self.model_id(ref)
-        if loaded := self.library.cached(model_id):
+        if loaded := self.context.models.cached(model_id):
             return loaded
         if model_id not in self._loading:  # All the requests that arrive meanwhile share one load.
-            self._loading[model_id] = self.in_thread(self.library.load, model_id)
+            self._loading[model_id] = self.in_thread(self.context.models.load, model_id)
             self._loading[model_id].add_done_callback(lambda _: self._loading.pop(model_id))
         return await asyncio.shield(self._loading[model_id])
 
@@ -109,18 +110,20 @@ class Backend:
             return (secret and tokens.find(connection, secret.decode("latin-1"))) or tokens.ever_made(connection)
 
 
-def _within(opened: Callable[[], AbstractContextManager[Connection]], call: Callable[[Connection], Result]) -> Result:
+def _in_transaction(
+    opened: Callable[[], AbstractContextManager[Connection]], call: Callable[[Connection], Result]
+) -> Result:
     with opened() as connection:
         return call(connection)
 
 
-def backend_of(request: Request) -> Backend:
-    backend: Backend = request.scope["state"]["backend"]
-    return backend
+def state_of(request: Request) -> AppState:
+    state: AppState = request.scope["state"]["app"]
+    return state
 
 
-async def _backend(request: Request) -> Backend:
-    return backend_of(request)  # FastAPI would run a plain function in a thread.
+async def _state(request: Request) -> AppState:
+    return state_of(request)  # FastAPI would run a plain function in a thread.
 
 
-Fitd = Annotated[Backend, Depends(_backend)]
+StateDep = Annotated[AppState, Depends(_state)]

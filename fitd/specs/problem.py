@@ -1,5 +1,7 @@
 """Errors as users see them."""
 
+from pydantic import ConfigDict
+
 from fitd.specs.base import Shape
 
 
@@ -10,8 +12,10 @@ class Fault(Shape):
     """What is wrong with it."""
 
 
-class Problem(Shape):
+class ProblemDetails(Shape):
     """An error, in the form of RFC 9457."""
+
+    model_config = ConfigDict(title="Problem")  # its name in the OpenAPI document
 
     title: str
     """The name of the status."""

@@ -48,7 +48,7 @@ def test_without_a_token_another_peer_is_refused():
     async def no_token_yet(_):
         return False
 
-    state = {"backend": SimpleNamespace(admin_secret=None, token=no_token_yet)}
+    state = {"app": SimpleNamespace(admin_secret=None, token=no_token_yet)}
     with pytest.raises(Unauthorized, match="another machine"):
         asyncio.run(authorize({"client": ("203.0.113.9", 1), "state": state}, {b"host": b"localhost"}, "predict"))
 

@@ -9,9 +9,12 @@ import pytest
 
 from fitd.errors import InvalidInput
 from fitd.model.trained import TrainedModel
-from fitd_app.prediction.batching import MAX_WORK, Together
-from fitd_app.prediction.cache import Loaded
-from fitd_app.protocols.native import OwnJson
+from fitd.specs.prediction import DecisionOptions
+from fitd_app.prediction import batching, predict
+from fitd_app.prediction.batching import MAX_WORK, Batcher
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.prediction.predict import answer
+from fitd_app.protocols.native import NativeProtocol
 from tests.api.samples import houses
 from tests.in_process import Local
 
@@ -30,15 +33,15 @@ TARGETS = {
 }
 LAYERS = [{"units": 67, "activation": "gelu"}, {"units": 64}, {"units": 9, "activation": "tanh"}]
 BRIEFLY = {"hyperparameters": {"epochs": 2}}
-PLAIN = OwnJson(None, None)
+PLAIN = NativeProtocol(DecisionOptions())
 
 
 @pytest.fixture(scope="module")
 def load(tmp_path_factory):
-    local = Local.of(tmp_path_factory.mktemp("together"), **FEATURES, **TARGETS)
+    local = Local.of(tmp_path_factory.mktemp("batching"), **FEATURES, **TARGETS)
 
     def load(target, work=1, **spec):
-        return Loaded(f"m_{target}", local.train(target, features=list(FEATURES), **spec).model, 1, work, 1)
+        return LoadedModel(f"m_{target}", local.train(target, features=list(FEATURES), **spec).model, 1, work, 1)
 
     return load
 
@@ -61,15 +64,15 @@ def body(*rows):
 
 
 def assert_as_if_alone(requests):
-    def alone(loaded, skin, content):
+    def alone(loaded, protocol, content):
         try:
-            return skin(loaded, content)
+            return answer("live", loaded, protocol, content)
         except InvalidInput as error:
             return str(error)
 
     async def at_once():
-        together = Together()
-        return await asyncio.gather(*(together.answer(*one) for one in requests), return_exceptions=True)
+        batcher = Batcher()
+        return await asyncio.gather(*(batcher.answer("live", *one) for one in requests), return_exceptions=True)
 
     replies = [str(one) if isinstance(one, InvalidInput) else one for one in asyncio.run(at_once())]
     assert replies == [alone(*one) for one in requests]
@@ -80,9 +83,9 @@ def assert_as_if_alone(requests):
 @pytest.mark.parametrize("model", [{"type": "mlp", "layers": LAYERS}, {"type": "auto", "ensemble": 9}])
 def test_no_bit_of_an_answer_depends_on_the_others(load, batch_sizes, target, model):
     loaded = load(target, model=model, **BRIEFLY)
-    skin = OwnJson(None, 0.5 if target == "amount" else None)
+    protocol = NativeProtocol(DecisionOptions(interval=0.5 if target == "amount" else None))
     for count in (2, 7, len(ROWS)):
-        assert_as_if_alone([(loaded, skin, body(row)) for row in ROWS[:count]])
+        assert_as_if_alone([(loaded, protocol, body(row)) for row in ROWS[:count]])
     assert batch_sizes == [2, 7, len(ROWS)]
 
 
@@ -105,10 +108,30 @@ def test_errors_and_warnings_stay_with_their_request(load, odd):
     assert orjson.loads(first[0])["warnings"] == orjson.loads(last[0])["warnings"] == []
 
 
+def test_each_row_passes_the_one_call_once_under_the_ref_that_was_asked_for(load, monkeypatch):
+    loaded, calls, real = load("two", model={"type": "logistic_regression"}), [], predict.predict
+
+    def counting(ref, loaded, columns, *options, **named):
+        calls.append((ref, len(columns["x"])))
+        return real(ref, loaded, columns, *options, **named)
+
+    for module in (batching, predict):
+        monkeypatch.setattr(module, "predict", counting)
+    warned = body(ROWS[0] | {"word": "new"})
+    requests = [("live", body(ROWS[1])), ("live", warned), (loaded.id, body(ROWS[2])), ("live", body(*ROWS[:5]))]
+
+    async def at_once():
+        batcher = Batcher()
+        await asyncio.gather(*(batcher.answer(ref, loaded, PLAIN, content) for ref, content in requests))
+
+    asyncio.run(at_once())
+    assert calls == [("live", 2), (loaded.id, 1), ("live", 5)]
+
+
 def test_models_and_options_are_kept_apart_and_a_batch_is_bounded(load, batch_sizes):
     small = load("two", model={"type": "logistic_regression"})
     large = load("amount", work=MAX_WORK / 3, model={"type": "linear_regression"})
-    kinds = [(small, PLAIN), (small, OwnJson(0.99, None)), (large, PLAIN)]
+    kinds = [(small, PLAIN), (small, NativeProtocol(DecisionOptions(threshold=0.99))), (large, PLAIN)]
     assert_as_if_alone([(*kind, body(row)) for row in ROWS[:5] for kind in kinds])
     assert batch_sizes == [5, 5, 3, 2]
 
@@ -118,13 +141,13 @@ def test_requests_that_are_cancelled_take_nothing_from_the_others(load, leaving)
     loaded, bodies = load("two", model={"type": "logistic_regression"}), [body(row) for row in ROWS[:4]]
 
     async def at_once():
-        together = Together()
-        tasks = [asyncio.create_task(together.answer(loaded, PLAIN, one)) for one in bodies[:3]]
+        batcher = Batcher()
+        tasks = [asyncio.create_task(batcher.answer("live", loaded, PLAIN, one)) for one in bodies[:3]]
         await asyncio.sleep(0)  # They have joined a batch.
         assert all(task.cancel() for task in tasks[:leaving])
-        return await asyncio.gather(*tasks[leaving:], together.answer(loaded, PLAIN, bodies[3]))
+        return await asyncio.gather(*tasks[leaving:], batcher.answer("live", loaded, PLAIN, bodies[3]))
 
-    assert asyncio.run(at_once()) == [PLAIN(loaded, one) for one in bodies[leaving:]]
+    assert asyncio.run(at_once()) == [answer("live", loaded, PLAIN, one) for one in bodies[leaving:]]
 
 
 def test_concurrent_clients_each_get_their_own_answer(api, classifier):

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
-from fitd_app.state import LIGHT_PROFILE_BYTES
+from fitd_app.state import LARGE_PROFILE_BYTES
 from tests.api.samples import LINEAR, ROW, WAITS_FOR_A_GPU, fresh_name, houses
 from tests.service import eventually, problem, reply
 
@@ -57,7 +57,7 @@ def test_a_dataset_too_wide_to_handle_inline_is_shown_listed_and_trained_on(fitd
     dataset = fitd.upload(
         [{f"{column:0200}": (row * column) % 13 + row / 4 for column in range(700)} for row in range(20)]
     )
-    assert len(json.dumps(dataset, separators=(",", ":"))) > 1.2 * LIGHT_PROFILE_BYTES
+    assert len(json.dumps(dataset, separators=(",", ":"))) > 1.2 * LARGE_PROFILE_BYTES
     assert fitd.get(f"/v1/datasets/{dataset['id']}") == fitd.get("/v1/datasets", limit=1)["items"][0] == dataset
     target, feature = (column["name"] for column in dataset["columns"][1:3])
     assert fitd.train(dataset, target, features=[feature], model={"type": "linear_regression"})["model"]

@@ -12,7 +12,7 @@ import pytest
 
 from fitd.errors import InvalidInput, NotFound, Unavailable
 from fitd.runtime.settings import Settings
-from fitd_app.http.lookups import Lookup, settle
+from fitd_app.http.lookups import CachedLookup, wait_for_cache_expiry
 from fitd_app.tasks.pool import Pool
 from tests.api import tasks
 from tests.api.samples import LINEAR, ROW, houses
@@ -118,14 +118,14 @@ def test_a_lookup_is_shared_until_it_settles_and_a_refusal_is_not_kept():
         return stored[key]
 
     async def scenario():
-        lookup = Lookup(query)
+        lookup = CachedLookup(query)
         with pytest.raises(KeyError):
             await lookup("live")
         stored["live"] = "old"
         assert await asyncio.gather(*(lookup("live") for _ in range(20))) == ["old"] * 20
         assert len(asked) < 10
         stored["live"] = "new"
-        await settle()
+        await wait_for_cache_expiry()
         assert await lookup("live") == "new"
 
     asyncio.run(scenario())

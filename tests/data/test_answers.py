@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -11,7 +12,9 @@ import pytest
 from fitd.data.output.writers import table_bytes
 from fitd.errors import InvalidInput
 from fitd.specs.dataset import Dataset, DatasetOptions
-from fitd_app.prediction.files import Wanted, answer_file, answer_rows
+from fitd.specs.prediction import DecisionOptions
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.prediction.files import FileOutput, answer_file, answer_rows
 from tests.data.files import filled, npz, parquet, picture, saved, workbook, zipped
 from tests.in_process import NO_SPLIT, Local
 
@@ -35,13 +38,15 @@ def line(train):
 
 @pytest.fixture(scope="module")
 def score(folder):
-    def score(model, content, format="json", options=None, **wanted):
-        answer, wanted = folder / "answer", Wanted(format, **wanted)
+    def score(model, content, format="json", options=None, keep=(), **decision):
+        answer = folder / "answer"
+        output = FileOutput(answer, format, keep, DecisionOptions(**decision))
+        context = SimpleNamespace(models=SimpleNamespace(load=lambda id_: LoadedModel(id_, model, 1, 1, 1)))
         if isinstance(content, list):
-            answer_rows(model, "m_1", content, wanted, answer)
+            answer_rows(context, "live", "m_1", saved(folder, json.dumps({"rows": content})), output)
         else:
             options = DatasetOptions(**options or {})
-            answer_file(model, "m_1", saved(folder, content), "new", options, wanted, answer)
+            answer_file(context, "live", "m_1", saved(folder, content), "new", options, output)
         data = answer.read_bytes()
         if format == "xlsx":
             return [list(row) for row in openpyxl.load_workbook(io.BytesIO(data)).active.iter_rows()]
@@ -123,8 +128,6 @@ def test_rows_can_keep_columns_too(score, line):
     assert table(score(line, [], "csv")) == [["prediction"]]
     with pytest.raises(InvalidInput, match="did you mean 'side'"):
         score(line, "x,side\n1,south\n", "csv", keep=["sied"])
-    with pytest.raises(InvalidInput, match="format=csv"):
-        Wanted(keep=["id"])
 
 
 @pytest.mark.parametrize(("low", "high", "labels"), [("FALSE", "TRUE", [False, True]), ("-1.0", "1.0", [-1, 1])])

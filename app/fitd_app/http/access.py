@@ -1,4 +1,4 @@
-"""Who is asking, and whether their role is enough. It needs nothing of the body."""
+"""Who is asking, and whether their role is enough. The body plays no part."""
 
 import hmac
 import re
@@ -14,7 +14,7 @@ from starlette.types import Scope
 from fitd.errors import Forbidden, Unauthorized
 from fitd.specs.token import Role, Token
 from fitd.store.resources.ownership import FROM_SETTINGS, LOCAL, Caller
-from fitd_app.state import Backend
+from fitd_app.state import AppState
 
 RANKS: dict[Role, int] = {"predict": 0, "train": 1, "admin": 2}
 FORWARDING_HEADERS = frozenset(
@@ -28,16 +28,16 @@ async def authorize(scope: Scope, headers: Mapping[bytes, bytes], needed: Role |
     """Refuse the request, or note in `scope` who made it."""
     if needed == "anyone":
         return
-    backend: Backend = scope["state"]["backend"]
+    state: AppState = scope["state"]["app"]
     scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
     secret = secret.strip() if scheme.lower() == b"bearer" else b""
-    if backend.admin_secret and hmac.compare_digest(secret, backend.admin_secret):
+    if state.admin_secret and hmac.compare_digest(secret, state.admin_secret):
         scope["caller"] = FROM_SETTINGS
-    elif isinstance(found := await backend.token(secret), Token):
+    elif isinstance(found := await state.token(secret), Token):
         if RANKS[found.role] < RANKS[needed]:
             raise Forbidden(f"This needs a token with the role `{needed}`, and this one has `{found.role}`.")
         scope["caller"] = Caller(found.name, admin=found.role == "admin")
-    elif not found and backend.admin_secret is None:
+    elif not found and state.admin_secret is None:
         _require_local(scope, headers)
         scope["caller"] = LOCAL
     elif secret:
@@ -79,4 +79,4 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
-Who = Annotated[Caller, Depends(_caller)]
+CallerDep = Annotated[Caller, Depends(_caller)]

@@ -37,22 +37,26 @@ def header(request: Request, name: bytes) -> bytes:
     return headers.get(name, b"")
 
 
-def is_labelled_json(label: str) -> bool:
+def is_json_type(content_type: str) -> bool:
     """`curl -d` and `fetch` label JSON as something else."""
-    return "json" in label or not label or label.startswith(("application/x-www-form-urlencoded", "text/plain"))
+    return (
+        "json" in content_type
+        or not content_type
+        or content_type.startswith(("application/x-www-form-urlencoded", "text/plain"))
+    )
 
 
-def holds_file(request: Request) -> bool:
+def is_multipart(request: Request) -> bool:
     """True for a multipart form and False for JSON."""
-    label = header(request, b"content-type").decode("latin-1").lower()
-    if label.startswith("multipart/form-data"):
+    content_type = header(request, b"content-type").decode("latin-1").lower()
+    if content_type.startswith("multipart/form-data"):
         return True
-    if is_labelled_json(label):
+    if is_json_type(content_type):
         return False
-    raise UnsupportedFile(f"A body of type {quoted(label)} is not accepted; {SEND_A_FILE}")
+    raise UnsupportedFile(f"A body of type {quoted(content_type)} is not accepted; {SEND_A_FILE}")
 
 
-class Body:
+class BodyReader:
     """A request's body as it arrives. One that declares too great a length is refused unread."""
 
     __slots__ = ("_limit", "_receive", "_received", "ended")
@@ -82,10 +86,10 @@ class Body:
         path = folder / "body"
         with path.open("wb") as file:
             file.write(start)
-            await self.pour(file.write)
+            await self.stream_to(file.write)
         return path
 
-    async def pour(self, write: Callable[[bytes], object]) -> None:
+    async def stream_to(self, write: Callable[[bytes], object]) -> None:
         """Call `write` in a thread with each piece of the rest, while the next piece arrives."""
         piece = await self.read()
         while piece:
@@ -98,9 +102,9 @@ class Body:
 
 async def save_form(request: Request, folder: Path, limit: int, fields: Collection[str] = ()) -> Upload:
     """Write the multipart `file` into `folder` as it arrives. `fields` names the text fields that may come with it."""
-    if not holds_file(request):
+    if not is_multipart(request):
         raise InvalidInput(f"The request holds no file; {SEND_A_FILE}")
-    body, form = Body(request, limit + MAX_FIELD_BYTES), _Form(fields)
+    reader, form = BodyReader(request, limit + MAX_FIELD_BYTES), _Form(fields)
     try:
         parser = FormParser(
             "multipart/form-data",
@@ -115,7 +119,7 @@ async def save_form(request: Request, folder: Path, limit: int, fields: Collecti
                 "MAX_FIELD_SIZE": MAX_FIELD_BYTES,
             },
         )
-        await body.pour(parser.write)
+        await reader.stream_to(parser.write)
     except FormParserError as error:
         if isinstance(error.__context__, OSError):
             raise error.__context__ from None

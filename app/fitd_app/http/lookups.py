@@ -12,12 +12,12 @@ Key = TypeVar("Key", bound=Hashable)
 Answer = TypeVar("Answer")
 
 
-async def settle() -> None:
+async def wait_for_cache_expiry() -> None:
     """Call it between committing a change and answering: by then, no process still reuses an older answer."""
     await asyncio.sleep(LIFETIME + 0.002)  # The event loop's timers count whole milliseconds.
 
 
-class Lookup(Generic[Key, Answer]):
+class CachedLookup(Generic[Key, Answer]):
     def __init__(self, query: Callable[[Key], Answer]) -> None:
         self._query = query
         self._threads = ThreadPoolExecutor(4, "lookup")  # its own, so that it queues behind no slow work

@@ -1,13 +1,16 @@
 """The parts of the OpenAPI document that FastAPI cannot work out from the routes' signatures."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.routing import iter_route_contexts
+from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.routing import BaseRoute
 
 from fitd.data.output.writers import MEDIA_TYPES
-from fitd.specs.problem import Problem
+from fitd.specs.problem import ProblemDetails
 from fitd_app.http import problems
 from fitd_app.http.parameters import ModelRef
 from fitd_app.http.routing import policy_of
@@ -23,10 +26,11 @@ OPTIONS_FIELD = {
 
 
 def schema_of(shape: type[BaseModel]) -> Document:
-    """A reference to the shape. `complete` moves the definitions that ride along to the document's components."""
+    """A reference to the shape. `document` moves the definitions that come with it to the document's components."""
     schema = shape.model_json_schema(ref_template="#/components/schemas/{model}")
-    definitions = {**schema.pop("$defs", {}), shape.__name__: schema}
-    return {"$ref": f"#/components/schemas/{shape.__name__}", "$defs": definitions}
+    name = schema["title"]
+    definitions = {**schema.pop("$defs", {}), name: schema}
+    return {"$ref": f"#/components/schemas/{name}", "$defs": definitions}
 
 
 def json_content(shape: type[BaseModel], example: object) -> Document:
@@ -57,29 +61,39 @@ def errors_as(shape: type[BaseModel]) -> dict[int | str, Document]:
     return {status: {"model": shape, "description": "The protocol's error."} for status in ("4XX", "5XX")}
 
 
-def model_in_path(ref: ModelRef) -> None:
-    """A dependency for the OpenAPI page alone: a direct route's are never run."""
+def own_parameters(declaration: Callable[..., None]) -> Document:
+    """The `openapi_extra` of a route that reads its parameters itself: those in the signature of `declaration`."""
+    paths = get_openapi(title="any", version="any", routes=[APIRoute("/{ref}", declaration)])["paths"]
+    return {"parameters": paths["/{ref}"]["get"]["parameters"]}
 
 
-def complete(api: FastAPI, document: Document) -> Document:
-    for route in iter_route_contexts(api.routes):
-        if getattr(route, "include_in_schema", False):
+def _model_in_path(ref: ModelRef) -> None: ...
+
+
+MODEL_IN_PATH = own_parameters(_model_in_path)
+
+
+def document(api: FastAPI, routes: Sequence[BaseRoute]) -> Document:
+    """`routes` is in the order of the page."""
+    whole = get_openapi(title=api.title, version=api.version, description=api.description, routes=routes)
+    for route in routes:
+        if isinstance(route, APIRoute) and route.include_in_schema:
             for method in route.methods or ():
-                _describe_policy(document["paths"][route.path_format][method.lower()], route.endpoint)
-    schemas = document["components"]["schemas"]
+                _describe_policy(whole["paths"][route.path_format][method.lower()], route.endpoint)
+    schemas = whole["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
-    _hoist_definitions(document["paths"], schemas)
-    document["components"]["securitySchemes"] = {
+    _hoist_definitions(whole["paths"], schemas)
+    whole["components"]["securitySchemes"] = {
         "token": {"type": "http", "scheme": "bearer", "description": "From `fitd token create --role admin`."}
     }
-    return document
+    return whole
 
 
 def _describe_policy(operation: Document, endpoint: object) -> None:
     policy, responses = policy_of(endpoint), operation["responses"]
     responses.pop("422", None)
     if policy.errors is problems.as_problem_json:
-        content = {problems.MEDIA_TYPE: {"schema": schema_of(Problem)}}
+        content = {problems.MEDIA_TYPE: {"schema": schema_of(ProblemDetails)}}
         responses["4XX"] = {"description": "The request is refused; `detail` says why.", "content": content}
         responses["5XX"] = {"description": "The database is away (503) or the disk is full (507).", "content": content}
     if policy.role != "anyone":

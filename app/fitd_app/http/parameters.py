@@ -8,7 +8,7 @@ from python_multipart.multipart import parse_options_header
 
 from fitd.data.output.writers import MEDIA_TYPES, TableFormat
 from fitd.store.resources.idempotency import Key
-from fitd_app.http.access import Who
+from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import header
 
 JSON = "application/json"
@@ -50,21 +50,21 @@ async def _paging(
     return {"limit": limit, "cursor": cursor}
 
 
-class Filtering(TypedDict):
+class Filters(TypedDict):
     dataset: str | None
     tags: list[str]
 
 
-async def _filtering(
+async def _filters(
     dataset: Annotated[str | None, Query(description="Only those trained on this dataset (id or name).")] = None,
     tag: Annotated[list[str] | None, Query(description="Only those with each tag: `key=value`, or `key`.")] = None,
-) -> Filtering:
+) -> Filters:
     return {"dataset": dataset, "tags": tag or []}
 
 
 async def _idempotency_key(
     request: Request,
-    caller: Who,
+    caller: CallerDep,
     idempotency_key: Annotated[
         str | None,
         Header(
@@ -79,9 +79,9 @@ async def _idempotency_key(
     return Key(ascii((caller.name, request.scope["path"])), idempotency_key, hashlib.sha256().hexdigest())
 
 
-Paged = Annotated[Paging, Depends(_paging)]
-Filtered = Annotated[Filtering, Depends(_filtering)]
-Once = Annotated[Key | None, Depends(_idempotency_key)]
+PagingDep = Annotated[Paging, Depends(_paging)]
+FiltersDep = Annotated[Filters, Depends(_filters)]
+IdempotencyKeyDep = Annotated[Key | None, Depends(_idempotency_key)]
 
 
 def table_format(request: Request, asked: Literal["json", "csv", "xlsx"] | None) -> TableFormat | None:

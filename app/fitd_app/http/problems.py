@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from fitd import errors
-from fitd.specs.problem import Fault, Problem
+from fitd.specs.problem import Fault, ProblemDetails
 from fitd_app.http.validation import InvalidFields, invalid_fields
 
 MEDIA_TYPE = "application/problem+json"
@@ -28,17 +28,17 @@ STATUSES: dict[type[errors.FitdError], int] = {
 }
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
-ErrorShape = Callable[[Problem], Response]
+ErrorFormat = Callable[[ProblemDetails], Response]
 """Words a problem as one protocol's clients expect it."""
 
 logger = logging.getLogger("fitd.http")
 
 
-def as_problem_json(problem: Problem) -> Response:
+def as_problem_json(problem: ProblemDetails) -> Response:
     return Response(problem.model_dump_json(), problem.status, media_type=MEDIA_TYPE)
 
 
-def error_response(error: BaseException, shape: ErrorShape, request_id: str) -> Response:
+def error_response(error: BaseException, shape: ErrorFormat, request_id: str) -> Response:
     problem = _problem(error, request_id)
     response = shape(problem)
     response.headers.update(HEADERS.get(problem.status, {}))
@@ -47,7 +47,7 @@ def error_response(error: BaseException, shape: ErrorShape, request_id: str) -> 
     return response
 
 
-def _problem(error: BaseException, request_id: str) -> Problem:
+def _problem(error: BaseException, request_id: str) -> ProblemDetails:
     if isinstance(error, RequestValidationError):
         error = invalid_fields(error.errors(), {"body": error.body}, located=True)
     elif isinstance(error, asyncio.CancelledError):
@@ -65,4 +65,4 @@ def _problem(error: BaseException, request_id: str) -> Problem:
     else:
         logger.error("request=%s failed", request_id, exc_info=error)
         status, code, detail = 500, "internal_error", f"fitd failed; its log tells why, under request {request_id}."
-    return Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, errors=faults)
+    return ProblemDetails(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, errors=faults)

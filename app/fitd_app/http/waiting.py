@@ -1,4 +1,4 @@
-"""Following a job as it runs, with no thread or connection held in between."""
+"""Long polls and event streams on a job or sweep, with no thread or connection held in between."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -12,64 +12,82 @@ from fastapi.sse import format_sse_event
 from fitd.errors import NotFound, Unavailable
 from fitd.specs.job import Job
 from fitd.specs.sweep import Sweep
-from fitd.store.resources import jobs
-from fitd_app.http.lookups import settle
-from fitd_app.state import Backend, backend_of
+from fitd.store.resources import jobs, sweeps
+from fitd_app.http.lookups import wait_for_cache_expiry
+from fitd_app.state import AppState, state_of
 from fitd_app.tasks import records
 
-Followed = TypeVar("Followed", Job, Sweep)
+JobOrSweep = TypeVar("JobOrSweep", Job, Sweep)
 PING_SECONDS = 15
 JUST_NOW = timedelta(seconds=5)  # wide, as `finished_at` is by the database's clock
 
 
-async def current(backend: Backend, job_id: str) -> Job:
-    """The job. If it is reported as having moved an alias, every process already serves the new model."""
-    job, alias = await backend.read(jobs.with_alias, job_id)
-    if alias and job.model and job.finished_at and datetime.now(UTC) - job.finished_at < JUST_NOW:
-        await settle()
+async def wait_for_job(request: Request, job_id: str, seconds: float, known: Job | None = None) -> Job:
+    return await _wait_for_end(request, _read_job, job_id, seconds, known)
+
+
+async def wait_for_sweep(request: Request, sweep_id: str, seconds: float, known: Sweep | None = None) -> Sweep:
+    return await _wait_for_end(request, _read_sweep, sweep_id, seconds, known)
+
+
+async def _read_job(state: AppState, job_id: str) -> Job:
+    job, alias = await state.read(jobs.with_alias, job_id)
+    if alias and job.model:
+        await _wait_for_alias(job.finished_at)
     return job
 
 
-async def wait_for(request: Request, job_id: str, seconds: float, known: Job | None = None) -> Job:
-    return await until_ended(request, current, job_id, seconds, known)
+async def _read_sweep(state: AppState, sweep_id: str) -> Sweep:
+    sweep = await state.read(sweeps.get, sweep_id)
+    if sweep.alias:
+        await _wait_for_alias(sweep.finished_at)
+    return sweep
 
 
-async def until_ended(
+async def _wait_for_alias(moved_at: datetime | None) -> None:
+    """Once a client is told that an alias has moved, every process must serve the new model."""
+    if moved_at and datetime.now(UTC) - moved_at < JUST_NOW:
+        await wait_for_cache_expiry()
+
+
+async def _wait_for_end(
     request: Request,
-    read: Callable[[Backend, str], Awaitable[Followed]],
-    subject: str,
+    read: Callable[[AppState, str], Awaitable[JobOrSweep]],
+    id_: str,
     seconds: float,
-    known: Followed | None = None,
-) -> Followed:
+    known: JobOrSweep | None = None,
+) -> JobOrSweep:
     """It answers at the end or when the time is up. An outage meanwhile gives what was last `known`, not an error."""
-    backend, deadline = backend_of(request), monotonic() + seconds
-    with backend.watcher.watch(subject) as changed:
+    state, deadline = state_of(request), monotonic() + seconds
+    with state.watcher.watch(id_) as changed:
         while True:
             try:
-                known = await read(backend, subject)
+                known = await read(state, id_)
             except Unavailable:
                 if known is None:
                     raise
             left = deadline - monotonic()
-            if known.status not in jobs.UNFINISHED or left <= 0 or backend.stopping or await request.is_disconnected():
+            if known.status not in jobs.UNFINISHED or left <= 0 or state.stopping or await request.is_disconnected():
                 return known
             await changed(left)
 
 
-async def events(backend: Backend, job_id: str, after: int) -> AsyncIterator[bytes]:
+async def job_events(state: AppState, job_id: str, after: int) -> AsyncIterator[bytes]:
     """Ends with the job. If the server stops or the database is away, it just ends, and the client resumes."""
     status, last_sent = None, monotonic()
-    with backend.watcher.watch(job_id) as changed, suppress(NotFound, Unavailable):
-        while not backend.stopping:
+    with state.watcher.watch(job_id) as changed, suppress(NotFound, Unavailable):
+        while not state.stopping:
             # The job is read first, so all the epochs of one that has ended go out before its last status.
-            job = await current(backend, job_id)
+            job = await _read_job(state, job_id)
             backlog = job.progress.epoch - after > records.MANY_EPOCHS
-            epochs, after = await backend.compute(backlog, records.epoch_events, job_id, after)
-            news = format_sse_event(event="status", data_str=job.model_dump_json()) if job.status != status else b""
+            epochs, after = await state.run_task(backlog, records.epoch_events, job_id, after)
+            status_event = (
+                format_sse_event(event="status", data_str=job.model_dump_json()) if job.status != status else b""
+            )
             if job.status not in jobs.UNFINISHED:
-                yield epochs + news
+                yield epochs + status_event
                 return
-            if news or epochs or monotonic() - last_sent > PING_SECONDS:
-                yield news + epochs or b": ping\n\n"
+            if status_event or epochs or monotonic() - last_sent > PING_SECONDS:
+                yield status_event + epochs or b": ping\n\n"
                 status, last_sent = job.status, monotonic()
             await changed(PING_SECONDS)

@@ -46,28 +46,28 @@ _STYLE: dict[Any, Any] = {
     "ytick.labelcolor": INK,
     "legend.edgecolor": "none",
 }
-_settings = threading.Lock()  # Matplotlib's settings belong to the whole process.
+_style_lock = threading.Lock()  # Matplotlib's settings belong to the whole process.
 
-Given = ParamSpec("Given")
+Arguments = ParamSpec("Arguments")
 
 
-def as_svg(draw: Callable[Given, "Figure"]) -> Callable[Given, str]:
+def as_svg(draw: Callable[Arguments, "Figure"]) -> Callable[Arguments, str]:
     @wraps(draw)
-    def picture(*args: Given.args, **kwargs: Given.kwargs) -> str:
+    def svg(*args: Arguments.args, **kwargs: Arguments.kwargs) -> str:
         import matplotlib
 
         out = io.StringIO()
-        with _settings, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        with _style_lock, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
-            unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            draw(*args, **kwargs).savefig(out, format="svg", metadata=unsigned)
+            no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            draw(*args, **kwargs).savefig(out, format="svg", metadata=no_metadata)
         text = out.getvalue()
         return text[text.index("<svg") :]
 
-    return picture
+    return svg
 
 
-def blank(width: float = 6.4, height: float = 4.0) -> "Figure":
+def new_figure(width: float = 6.4, height: float = 4.0) -> "Figure":
     """Sizes are in inches."""
     from matplotlib.figure import Figure
     from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -75,7 +75,7 @@ def blank(width: float = 6.4, height: float = 4.0) -> "Figure":
     return Figure((width, height), layout=ConstrainedLayoutEngine(w_pad=0.14, h_pad=0.14))
 
 
-def shown(label: Label) -> str:
+def short_label(label: Label) -> str:
     """A user's text on one short line, without the characters that XML forbids."""
     text = str(label).lower() if isinstance(label, bool) else str(label)
     if len(text) > _LONGEST_LABEL:
@@ -83,11 +83,11 @@ def shown(label: Label) -> str:
     return "".join("�" if unicodedata.category(one) in ("Cc", "Cs", "Cn") else one for one in text)
 
 
-def drawable(values: Sequence[float | None]) -> Array:
+def plot_values(values: Sequence[float | None]) -> Array:
     """None becomes a gap, and an axis has room to round its ends outwards."""
     return np.array(values, dtype=np.float64).clip(-1e300, 1e300)
 
 
-def say_empty(axes: "Axes", why: str) -> None:
+def show_message(axes: "Axes", why: str) -> None:
     axes.text(0.5, 0.5, why, ha="center", va="center", transform=axes.transAxes)
     axes.set_axis_off()

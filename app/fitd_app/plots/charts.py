@@ -9,36 +9,36 @@ import numpy as np
 from fitd.columns import Array
 from fitd.specs.base import Label
 from fitd.specs.history import Curves, Epoch
-from fitd_app.plots.canvas import COLOURS, FAINT, INK, as_svg, blank, drawable, say_empty, shown
+from fitd_app.plots.canvas import COLOURS, FAINT, INK, as_svg, new_figure, plot_values, short_label, show_message
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SPANS = 400
 _LOG_SCALE_RATIO = 100
-_MOST_TARGETS = 6
-_MOST_CLASSES = 30
+_MAX_TARGETS = 6
+_MAX_CLASSES = 30
 _CLASSES_WHEN_CUT = 20
-_MOST_FEATURES = 25
+_MAX_FEATURES = 25
 
 
 @as_svg
 def loss(epochs: list[Epoch]) -> "Figure":
     from matplotlib.ticker import MaxNLocator, NullLocator
 
-    figure = blank()
+    figure = new_figure()
     axes = figure.add_subplot(title="Loss", xlabel="epoch", ylabel="loss")
     numbers = np.array([point.epoch for point in epochs])
     series = {
-        "train": drawable([point.train_loss for point in epochs]),
-        "validation": drawable([point.validation_loss for point in epochs]),
+        "train": plot_values([point.train_loss for point in epochs]),
+        "validation": plot_values([point.validation_loss for point in epochs]),
     }
     known = np.concatenate([values[~np.isnan(values)] for values in series.values()])
     if not len(known):
-        say_empty(axes, "No epoch has a loss yet.")
+        show_message(axes, "No epoch has a loss yet.")
         return figure
     for (name, values), colour in zip(series.items(), COLOURS, strict=False):
-        if len(at := _outline(values)):
+        if len(at := _downsampled(values)):
             axes.plot(numbers[at], values[at], color=colour, label=name, marker="o" if len(at) <= 30 else "", ms=3.5)
     if known.min() > 1e-100 and _LOG_SCALE_RATIO * known.min() < known.max() < 1e100:
         axes.set(yscale="log", ylabel="loss (log scale)")
@@ -49,7 +49,7 @@ def loss(epochs: list[Epoch]) -> "Figure":
     return figure
 
 
-def _outline(values: Array) -> Array:
+def _downsampled(values: Array) -> Array:
     """The positions to draw: both ends, and the lowest and highest point of each span, so that no spike is lost."""
     at = np.flatnonzero(~np.isnan(values))
     if len(at) <= 2 * _SPANS:
@@ -61,37 +61,37 @@ def _outline(values: Array) -> Array:
 @as_svg
 def predicted_vs_actual(curves: Curves) -> "Figure":
     every = curves.predicted_vs_actual or []
-    targets = every[:_MOST_TARGETS]
-    across = 2 if len(targets) == 4 else min(max(len(targets), 1), 3)
-    down = max(math.ceil(len(targets) / across), 1)
-    figure = blank(5.2, 5.0) if across == 1 else blank(3.2 * across, 3.1 * down + 0.3)
+    targets = every[:_MAX_TARGETS]
+    columns = 2 if len(targets) == 4 else min(max(len(targets), 1), 3)
+    rows = max(math.ceil(len(targets) / columns), 1)
+    figure = new_figure(5.2, 5.0) if columns == 1 else new_figure(3.2 * columns, 3.1 * rows + 0.3)
     cut = f", first {len(targets)} of {len(every):,} targets" if len(every) > len(targets) else ""
     figure.suptitle(f"Predicted against actual, {curves.part} rows{cut}", size=11, weight="bold")
     if not targets:
-        say_empty(figure.add_subplot(), "There are no predictions.")
+        show_message(figure.add_subplot(), "There are no predictions.")
     for at, pairs in enumerate(targets, 1):
-        name = shown(pairs.name)
-        axes = figure.add_subplot(down, across, at, xlabel=f"actual {name}", ylabel=f"predicted {name}")
-        x, y = drawable(pairs.x), drawable(pairs.y)
+        name = short_label(pairs.name)
+        axes = figure.add_subplot(rows, columns, at, xlabel=f"actual {name}", ylabel=f"predicted {name}")
+        x, y = plot_values(pairs.x), plot_values(pairs.y)
         if len(x):
             ends = [min(x.min(), y.min()), max(x.max(), y.max())]
             axes.plot(ends, ends, color=FAINT, linestyle="--", linewidth=1)
         axes.plot(x, y, "o", color=COLOURS[0], alpha=0.4 if len(x) > 200 else 0.7, ms=4, markeredgewidth=0)
-        axes.locator_params(nbins=5 if across == 1 else 4)
+        axes.locator_params(nbins=5 if columns == 1 else 4)
     return figure
 
 
 @as_svg
 def confusion_matrix(matrix: list[list[int]], classes: list[Label]) -> "Figure":
-    counts, names, title = np.array(matrix), [shown(label) for label in classes], "Confusion matrix"
-    if len(names) > _MOST_CLASSES:
+    counts, names, title = np.array(matrix), [short_label(label) for label in classes], "Confusion matrix"
+    if len(names) > _MAX_CLASSES:
         counts, names = _most_confused(counts, names)
         title = f"Confusion matrix: the {len(names) - 1} most confused of {len(classes):,} classes"
     longest, ticks = max(map(len, names)), np.arange(len(names)) + 0.5
     cell = max(2.6 / len(names), 0.075 * len(str(counts.max())) + 0.06, 0.24)  # inches
     slanted = 0.085 * longest > cell
     side = cell * len(names)
-    figure = blank(side + 0.9 + 0.085 * longest, side + 1.1 + slanted * 0.06 * longest)
+    figure = new_figure(side + 0.9 + 0.085 * longest, side + 1.1 + slanted * 0.06 * longest)
     axes = figure.add_subplot(title=title, xlabel="predicted", ylabel="actual", frame_on=False)
     # Shading by share of the row keeps a small class's mistakes visible beside a large class.
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -115,16 +115,16 @@ def roc(curves: Curves) -> "Figure":
     if len(every) > len(COLOURS):
         drawn = sorted(every, key=lambda one: one[0])[: len(COLOURS)]
         title += f": the {len(drawn)} hardest of {len(every):,} classes"
-    figure = blank(5.2, 5.0)
+    figure = new_figure(5.2, 5.0)
     axes = figure.add_subplot(title=title, xlabel="false positive rate", ylabel="true positive rate")
     if not drawn:
-        say_empty(axes, "These rows hold only one class.")
+        show_message(axes, "These rows hold only one class.")
         return figure
     axes.plot([0, 1], [0, 1], color=FAINT, linestyle="--", linewidth=1)
     lines, names = [], []
     for (area, pairs), colour in zip(drawn, COLOURS, strict=False):
         lines += axes.plot(pairs.x, pairs.y, color=colour)
-        names.append(f"{area:.3f} · {shown(pairs.name)}")
+        names.append(f"{area:.3f} · {short_label(pairs.name)}")
     axes.legend(lines, names, loc="lower right", title="area under the curve", alignment="left")
     axes.margins(0.02)
     return figure
@@ -144,15 +144,15 @@ def _most_confused(counts: Array, names: list[str]) -> tuple[Array, list[str]]:
 
 @as_svg
 def importance(names: Sequence[str], values: Sequence[float], stds: Sequence[float]) -> "Figure":
-    lengths = drawable(values)
-    order = np.argsort(-lengths, kind="stable")[:_MOST_FEATURES]
+    lengths = plot_values(values)
+    order = np.argsort(-lengths, kind="stable")[:_MAX_FEATURES]
     cut = f": the top {len(order)} of {len(names):,}" if len(names) > len(order) else ""
-    figure = blank(6.4, 1.3 + 0.24 * max(len(order), 2))
+    figure = new_figure(6.4, 1.3 + 0.24 * max(len(order), 2))
     axes = figure.add_subplot(title=f"Importance{cut}", xlabel="how much worse the model does with the column shuffled")
     places = np.arange(len(order))
-    axes.barh(places, lengths[order], 0.7, xerr=drawable(stds)[order], color=COLOURS[0], ecolor=INK)
+    axes.barh(places, lengths[order], 0.7, xerr=plot_values(stds)[order], color=COLOURS[0], ecolor=INK)
     axes.axvline(0, color=FAINT, linewidth=0.8)
-    axes.set_yticks(places, [shown(names[at]) for at in order])
+    axes.set_yticks(places, [short_label(names[at]) for at in order])
     axes.set_ylim(len(order) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.grid(False, axis="y")

@@ -1,10 +1,12 @@
 """Requests of one row that arrive in the same turn of the event loop share their NumPy calls."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from fitd_app.prediction.cache import Loaded
-from fitd_app.protocols.native import OwnJson, Reply
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.prediction.predict import answer, predict
+from fitd_app.protocols.base import Reply, json_reply
+from fitd_app.protocols.native import NativeProtocol
 
 MAX_BODY_BYTES = 8192
 MAX_WORK = 32e6  # rows × bytes of weights, so that a batch takes under a millisecond
@@ -16,20 +18,41 @@ class _Batch:
     replies: list[Reply | None] | None = None
 
 
-class Together:
+class Batcher:
     def __init__(self) -> None:
-        self._open: dict[tuple[str, OwnJson], _Batch] = {}
+        self._open: dict[tuple[str, str, NativeProtocol], _Batch] = {}
 
-    async def answer(self, loaded: Loaded, skin: OwnJson, body: bytes) -> Reply:
-        """The same bytes, or the same error, as `skin(loaded, body)`."""
-        key = loaded.id, skin
+    async def answer(self, ref: str, loaded: LoadedModel, protocol: NativeProtocol, body: bytes) -> Reply:
+        """The same bytes, or the same error, as the request would get alone."""
+        key = ref, loaded.id, protocol
         batch = self._open.get(key)
-        if batch is None or len(batch.bodies) * loaded.work >= MAX_WORK:
+        if batch is None or len(batch.bodies) * loaded.work_per_row >= MAX_WORK:
             batch = self._open[key] = _Batch()
-        place = len(batch.bodies)
+        position = len(batch.bodies)
         batch.bodies.append(body)
         await asyncio.sleep(0)  # Only the requests that have already arrived run meanwhile.
         if batch.replies is None:
             self._open.pop(key, None)
-            batch.replies = skin.answer_lone_rows(loaded, batch.bodies)
-        return batch.replies[place] or skin(loaded, body)
+            batch.replies = _answer_single_rows(ref, loaded, protocol, batch.bodies)
+        return batch.replies[position] or answer(ref, loaded, protocol, body)
+
+
+def _answer_single_rows(
+    ref: str, loaded: LoadedModel, protocol: NativeProtocol, bodies: list[bytes]
+) -> list[Reply | None]:
+    """Replies for the bodies of one row, from a single prediction. None leaves a body to be answered by itself."""
+    reader = loaded.model.flat_rows
+    replies: list[Reply | None] = [None] * len(bodies)
+    singles = {position: rows[0] for position, rows in enumerate(map(reader.decode, bodies)) if len(rows) == 1}
+    if not singles:
+        return replies
+    try:
+        prediction = predict(ref, loaded, reader.columns(list(singles.values())), protocol.options, apart=True)
+    except Exception:  # Whichever body caused it will raise it again.
+        return replies
+    for index, (position, row) in enumerate(singles.items()):
+        own = prediction
+        if prediction.warnings and len(singles) > 1:  # They do not tell which row they are about.
+            own = replace(prediction, warnings=loaded.model.predict(reader.columns([row])).warnings)
+        replies[position] = json_reply(loaded.id, own, slice(index, index + 1))
+    return replies

@@ -1,15 +1,10 @@
-"""Scoring a whole file, or many rows, to a file: in order, and in bounded memory."""
+"""Predictions from a file to a file, as tasks of the pool: in order, and in bounded memory."""
 
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, Any, Literal
-
-import orjson
+from typing import Any, Literal
 
 from fitd.columns import Columns, row_count, take
 from fitd.data.output.passthrough import dialect_of, names_to_keep, passthrough_cells, passthrough_value
@@ -18,136 +13,116 @@ from fitd.data.parsing.names import flattened
 from fitd.encoding.encoder import Surprises
 from fitd.errors import InvalidInput
 from fitd.model.prediction import Prediction
-from fitd.model.trained import TrainedModel
 from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
-from fitd_app.protocols.tables import answer_columns, answer_header
+from fitd.specs.prediction import DecisionOptions
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.prediction.predict import answer, predict
+from fitd_app.protocols.base import PredictionProtocol
+from fitd_app.protocols.files import table_columns, table_header, write_json
+from fitd_app.protocols.native import request_rows
+from fitd_app.tasks.context import TaskContext
 
-_ANSWER_CELLS = 1 << 19
-_READ_NOTES = ("dialect",)  # tell how a file was read, where the others tell what was left out
+_OUTPUT_CELLS = 1 << 19  # predicted and written at once
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FileOutput:
+    path: Path
     format: Literal["json"] | TableFormat = "json"
     keep: Sequence[str] = ()  # input columns to copy into a table; "*" is all
-    threshold: float | None = None
-    interval: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.keep and self.format == "json":
-            raise InvalidInput("`keep` applies to a table answer; add `format=csv` or `format=xlsx`.", loc=["keep"])
+    options: DecisionOptions = field(default_factory=DecisionOptions)
 
 
-def answer_rows(model: TrainedModel, model_id: str, rows: list[Any], wanted: Wanted, destination: Path) -> list[Notice]:
-    """Writes the answer, and returns its warnings."""
-    cells = [flattened(row) if isinstance(row, dict) else {} for row in rows] if wanted.keep else []
-    singles = (name for row in cells for name, cell in row.items() if not isinstance(cell, list))
-    kept = names_to_keep(wanted.keep if rows else (), list(dict.fromkeys(singles)))
+def answer_body(
+    context: TaskContext, ref: str, model_id: str, protocol: PredictionProtocol[Any], body: Path, output: Path
+) -> dict[str, str]:
+    """For a body that is too much work for the event loop. Returns the reply's headers."""
+    content, headers = answer(ref, context.models.load(model_id), protocol, body.read_bytes())
+    output.write_bytes(content)
+    return headers
 
-    def batches() -> Iterator[tuple[Columns, OutputBatch]]:
-        for start in range(0, max(len(rows), 1), step := 8 * model.chunk_rows):
-            own = [[passthrough_value(row.get(name)) for row in cells[start : start + step]] for name in kept]
-            yield model.parser.parse(rows[start : start + step], start), own
 
-    return _Answer(model, model_id, wanted, destination).write(batches(), kept, Dialect(), list)
+def answer_rows(context: TaskContext, ref: str, model_id: str, body: Path, output: FileOutput) -> list[Notice]:
+    """For JSON rows that want a table. Returns the warnings."""
+    loaded, rows = context.models.load(model_id), request_rows(body.read_bytes())
+    cells = [flattened(row) if isinstance(row, dict) else {} for row in rows] if output.keep else []
+    scalars = (name for row in cells for name, cell in row.items() if not isinstance(cell, list))
+    kept = names_to_keep(output.keep if rows else (), list(dict.fromkeys(scalars)))
+    kept_cells: OutputBatch = [[passthrough_value(row.get(name)) for row in cells] for name in kept]
+    return _write(ref, loaded, [(loaded.model.parser.parse(rows), kept_cells)], output, kept, Dialect(), list)
 
 
 def answer_file(
-    model: TrainedModel,
+    context: TaskContext,
+    ref: str,
     model_id: str,
     source: Path,
     filename: str,
     options: DatasetOptions,
-    wanted: Wanted,
-    destination: Path,
+    output: FileOutput,
 ) -> list[Notice]:
-    """The same for a file of any dataset format, or one picture."""
+    """For a file of any dataset format, or one picture. Returns the warnings."""
     # Imported here, since the process that answers requests imports this module and reads no files.
     from fitd.data.inference.converter import Converter
     from fitd.data.readers import open_reader
     from fitd.data.readers.base import Batch
 
+    loaded = context.models.load(model_id)
     for option in ("like", "image_size"):
         if getattr(options, option) is not None:
             raise InvalidInput(f"The option `{option}` does not apply: the model fixes it.", loc=["options", option])
-    with open_reader(source, filename, options, model.schemas, scratch=destination.parent, scoring=True) as opened:
-        converter = Converter(opened, options, model.schemas, scoring=True)
+    schemas, for_sheet = loaded.model.schemas, output.format == "xlsx"
+    with open_reader(source, filename, options, schemas, scratch=output.path.parent, scoring=True) as reader:
+        converter = Converter(reader, options, schemas, scoring=True)
+
+        def left_out() -> list[Notice]:
+            return [note for note in reader.notes() if note.code != "dialect"]  # That one only tells how it was read.
 
         def write(batches: Iterator[tuple[Batch, Columns]]) -> list[Notice]:
-            first = next(batches)  # With it comes the plan.
-            kept, dialect = (
-                names_to_keep(wanted.keep, converter.plan.scalar_columns),
-                dialect_of(opened, converter.plan.decimal),
-            )
-            for_sheet = wanted.format == "xlsx"
-            parts = (
+            first = next(batches)  # The converter has no plan before it.
+            kept = names_to_keep(output.keep, converter.plan.scalar_columns)
+            dialect = dialect_of(reader, converter.plan.decimal)
+            with_kept_cells = (
                 (columns, [passthrough_cells(batch, name, dialect.decimal, for_sheet=for_sheet) for name in kept])
                 for batch, columns in chain([first], batches)
             )
-            answer = _Answer(model, model_id, wanted, destination)
-            return answer.write(parts, kept, dialect, lambda: [n for n in opened.notes() if n.code not in _READ_NOTES])
+            return _write(ref, loaded, with_kept_cells, output, kept, dialect, left_out)
 
         return converter.feed(write)
 
 
-class _Answer:
-    def __init__(self, model: TrainedModel, model_id: str, wanted: Wanted, destination: Path) -> None:
-        self._model, self._model_id, self._wanted, self._destination = model, model_id, wanted, destination
-        self._surprises = Surprises()
-        self._warnings: list[Notice] = []
+def _write(
+    ref: str,
+    loaded: LoadedModel,
+    batches: Iterable[tuple[Columns, OutputBatch]],
+    output: FileOutput,
+    kept: Sequence[str],
+    dialect: Dialect,
+    reader_notes: Callable[[], list[Notice]],
+) -> list[Notice]:
+    """Each batch holds the features and the cells of the `kept` columns. `reader_notes` is called after the last."""
+    summary, target, surprises = loaded.model.summary(), loaded.model.target_schemas[0], Surprises()
+    step = max(1, _OUTPUT_CELLS // len(summary.classes or loaded.model.target_schemas))
+    model_warnings: list[Notice] = []
 
-    def write(
-        self,
-        batches: Iterable[tuple[Columns, OutputBatch]],
-        kept: Sequence[str],
-        dialect: Dialect,
-        notes: Callable[[], list[Notice]],
-    ) -> list[Notice]:
-        """`notes` is called once the batches have been read."""
-        scored = self._scored(batches)
-        with self._destination.open("wb") as file:
-            if self._wanted.format == "json":
-                reply = self._write_arrays(file, (prediction for prediction, _ in scored))
-                reply["warnings"] = [one.model_dump() for one in (*notes(), *self._warnings)]
-                file.write(orjson.dumps(reply)[1:])
-            else:
-                header = answer_header(self._model, kept, with_interval=self._wanted.interval is not None)
-                decimal = dialect.decimal if self._wanted.format == "csv" else None
-                parts = ([*own, *answer_columns(self._model, prediction, decimal)] for prediction, own in scored)
-                write_table(file, self._wanted.format, header, parts, dialect, self._destination.parent)
-        return [*notes(), *self._warnings]
-
-    def _scored(self, batches: Iterable[tuple[Columns, OutputBatch]]) -> Iterator[tuple[Prediction, OutputBatch]]:
-        step = max(1, _ANSWER_CELLS // len(self._model.networks[0][-1].weight))
-        for columns, own in batches:
+    def predictions() -> Iterator[tuple[Prediction, OutputBatch]]:
+        for columns, kept_cells in batches:
             for start in range(0, max(row_count(columns), 1), step):
                 rows = slice(start, start + step)
-                prediction = self._model.predict(
-                    take(columns, rows),
-                    threshold=self._wanted.threshold,
-                    interval=self._wanted.interval,
-                    surprises=self._surprises,
-                )
-                self._warnings = prediction.warnings
-                yield prediction, [cells[rows] for cells in own]
+                prediction = predict(ref, loaded, take(columns, rows), output.options, surprises=surprises)
+                model_warnings[:] = prediction.warnings  # They cover the earlier batches too.
+                yield prediction, [cells[rows] for cells in kept_cells]
 
-    def _write_arrays(self, file: IO[bytes], predictions: Iterable[Prediction]) -> dict[str, Any]:
-        """Opens the JSON reply with its fields that have an item for each row, and returns the others."""
-        with ExitStack() as stack:
-            spools: dict[str, IO[bytes]] = {}
-            for prediction in predictions:
-                reply = prediction.reply(self._model_id)
-                for name in [name for name in reply if name not in ("model", "classes", "warnings")]:
-                    if name in spools:
-                        spools[name].write(b",")
-                    else:
-                        spools[name] = stack.enter_context(TemporaryFile(dir=self._destination.parent))
-                    spools[name].write(orjson.dumps(reply.pop(name), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
-            file.write(b'{"model":%s,' % orjson.dumps(reply.pop("model")))
-            for name, spool in spools.items():
-                spool.seek(0)
-                file.write(b'"%s":[' % name.encode())
-                shutil.copyfileobj(spool, file)
-                file.write(b"],")
-        return reply
+    def warnings() -> list[Notice]:
+        return [*reader_notes(), *model_warnings]
+
+    with output.path.open("wb") as file:
+        if output.format == "json":
+            write_json(file, loaded.id, (prediction for prediction, _ in predictions()), warnings, output.path.parent)
+        else:
+            header = table_header(summary, target, kept, with_interval=output.options.interval is not None)
+            decimal = dialect.decimal if output.format == "csv" else None
+            parts = ([*cells, *table_columns(prediction, target, decimal)] for prediction, cells in predictions())
+            write_table(file, output.format, header, parts, dialect, output.path.parent)
+    return warnings()

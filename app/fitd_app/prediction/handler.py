@@ -1,37 +1,42 @@
-"""The one prediction handler, which every protocol's route calls with its skin."""
+"""Decides where a request is answered: in a batch with others, in the event loop, or in the pool."""
+
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from fitd.data.limits import JSON_BYTES, MIB
-from fitd_app.http.bodies import Body, file_response
-from fitd_app.prediction import batching
-from fitd_app.prediction.cache import Loaded
-from fitd_app.protocols.native import OwnJson, Skin
-from fitd_app.state import backend_of
-from fitd_app.tasks import evaluation
+from fitd_app.http.bodies import BodyReader, file_response
+from fitd_app.prediction import batching, files
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.prediction.predict import answer
+from fitd_app.protocols.base import PredictionProtocol
+from fitd_app.protocols.native import NativeProtocol
+from fitd_app.state import state_of
 
 # Within both bounds a prediction holds up the event loop for some tens of milliseconds at most.
 MAX_INLINE_BYTES = 2 * MIB
 MAX_INLINE_WORK = 2e10  # rows × bytes of weights
 
 
-async def predict(request: Request, ref: str, skin: Skin, *, packed: bool = False) -> Response:
-    """A `packed` body is compressed, so its size tells nothing of the work."""
-    backend, body = backend_of(request), Body(request, JSON_BYTES)
-    loaded = await backend.model(ref)
-    start = await body.read(MAX_INLINE_BYTES)
-    if body.ended and not packed and _is_light(loaded, len(start)):
-        if isinstance(skin, OwnJson) and len(start) <= batching.MAX_BODY_BYTES:
-            content, headers = await backend.together.answer(loaded, skin, start)
+async def respond(
+    request: Request, ref: str, protocol: PredictionProtocol[Any], *, compressed: bool = False
+) -> Response:
+    """A `compressed` body goes to the pool, since its size tells nothing of the work."""
+    state, reader = state_of(request), BodyReader(request, JSON_BYTES)
+    loaded = await state.model(ref)
+    start = await reader.read(MAX_INLINE_BYTES)
+    if reader.ended and not compressed and _fits_inline(loaded, len(start)):
+        if isinstance(protocol, NativeProtocol) and len(start) <= batching.MAX_BODY_BYTES:
+            content, headers = await state.batcher.answer(ref, loaded, protocol, start)
         else:
-            content, headers = skin(loaded, start)
+            content, headers = answer(ref, loaded, protocol, start)
         return Response(content, headers=headers)
-    async with backend.workspace() as folder:
-        saved, answer = await body.save(folder, start), folder / "answer"
-        return file_response(answer, await backend.pool.run(evaluation.answer_body, loaded.id, skin, saved, answer))
+    async with state.workspace() as folder:
+        body, output = await reader.save(folder, start), folder / "output"
+        return file_response(output, await state.pool.run(files.answer_body, ref, loaded.id, protocol, body, output))
 
 
-def _is_light(loaded: Loaded, body_bytes: int) -> bool:
-    most_rows = body_bytes / (2 * loaded.cells)  # A cell takes at least a digit and a comma.
-    return most_rows * loaded.work <= MAX_INLINE_WORK
+def _fits_inline(loaded: LoadedModel, body_bytes: int) -> bool:
+    most_rows = body_bytes / (2 * loaded.cells_per_row)  # A cell takes at least a digit and a comma.
+    return most_rows * loaded.work_per_row <= MAX_INLINE_WORK

@@ -1,1 +1,1 @@
-"""Other servers' protocols as skins on the one prediction path. They run in the pool too, so none imports FastAPI."""
+"""How each kind of client words a prediction request and its reply. They run in the pool too: none imports FastAPI."""

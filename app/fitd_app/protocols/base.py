@@ -1,14 +1,50 @@
-"""Values that come without names, in the order of the model's features."""
+"""What a protocol is, and the parts that several share."""
 
+from dataclasses import dataclass
 from math import prod
+from typing import Protocol, TypeVar
 
-from fitd.columns import Array
+import orjson
+
+from fitd.columns import Array, Columns
 from fitd.errors import InvalidInput, listed
+from fitd.model.prediction import EVERY_ROW, Prediction
 from fitd.specs.dataset import ColumnSchema
+from fitd.specs.prediction import DecisionOptions
+from fitd_app.prediction.cache import LoadedModel
+
+Reply = tuple[bytes, dict[str, str]]  # its body and headers
+JSON_HEADERS = {"content-type": "application/json"}
+
+
+@dataclass(slots=True)
+class Decoded:
+    """A request as the model takes it. A protocol may extend it with what its reply needs."""
+
+    columns: Columns
+    options: DecisionOptions
+
+
+AnyDecoded = TypeVar("AnyDecoded", bound=Decoded)
+
+
+class PredictionProtocol(Protocol[AnyDecoded]):
+    """An instance may be sent to the pool, so it holds only plain values from the request's URL and headers."""
+
+    def decode(self, loaded: LoadedModel, body: bytes) -> AnyDecoded: ...
+
+    def encode(self, loaded: LoadedModel, decoded: AnyDecoded, prediction: Prediction) -> Reply: ...
+
+
+def json_reply(model_id: str, prediction: Prediction, rows: slice = EVERY_ROW) -> Reply:
+    return orjson.dumps(prediction.reply(model_id, rows), option=orjson.OPT_SERIALIZE_NUMPY), JSON_HEADERS
 
 
 def by_position(schemas: list[ColumnSchema], values: Array) -> dict[str, Array]:
-    """`values` is [rows, cells], where an array feature takes a cell for each element; or a lone feature's column."""
+    """Names values that come in the order of the model's features.
+
+    `values` is [rows, cells], where an array feature takes a cell for each element; or a lone feature's column.
+    """
     if len(schemas) == 1 and (values.ndim == 1 or schemas[0].type == "array"):
         return {schemas[0].name: values}
     widths = [prod(schema.shape or ()) for schema in schemas]

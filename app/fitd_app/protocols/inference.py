@@ -10,6 +10,7 @@ import orjson
 
 from fitd.columns import Array, Columns
 from fitd.data.limits import JSON_BYTES, check_bytes
+from fitd.data.parsing.json_values import load_json
 from fitd.data.parsing.values import as_text
 from fitd.errors import InvalidInput, NotFound, UnsupportedFile, quoted, suggestion
 from fitd.exports.outputs import label_array, output_tensors
@@ -21,14 +22,11 @@ from fitd.specs.inference import (
     InferenceParameters,
     InferenceRequest,
     ModelMetadata,
-    RequestedOutput,
     TensorMetadata,
 )
 from fitd_app.http.validation import validated
-from fitd_app.prediction.cache import Loaded
-from fitd_app.protocols.base import by_position
-from fitd_app.protocols.native import JSON
-from fitd_app.protocols.number_lists import load_request
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.protocols.base import JSON_HEADERS, Decoded, Reply, by_position
 from fitd_app.protocols.tensors import DATATYPES, as_bytes, read_tensors
 
 JSON_LENGTH = "inference-header-content-length"
@@ -42,16 +40,15 @@ def check_version(ref: str, version: str | None, model_id: str) -> None:
         raise NotFound(f"{quoted(ref)} has no version {quoted(version)}; it is at {model_id}.")
 
 
-def metadata(ref: str, loaded: Loaded) -> ModelMetadata:
+def metadata(ref: str, loaded: LoadedModel) -> ModelMetadata:
     model = loaded.model
-    categories = {one.name for one in model.description.encodings if one.kind == "category"}
     inputs = [
         TensorMetadata(
             name=one.name,
-            datatype="BYTES" if one.name in categories else _INPUT_TYPES.get(one.type, "BYTES"),
+            datatype=_INPUT_TYPES.get(one.type, "BYTES"),
             shape=[-1, *(one.shape or ())],
         )
-        for one in model.schemas
+        for one in model.summary().features
     ]
     outputs = [
         TensorMetadata(name=name, datatype=DATATYPES[dtype], shape=[-1, *shape])
@@ -60,38 +57,43 @@ def metadata(ref: str, loaded: Loaded) -> ModelMetadata:
     return ModelMetadata(name=ref, versions=[loaded.id], inputs=inputs, outputs=outputs)
 
 
-@dataclass(frozen=True, slots=True)
-class Infer:
-    """The skin, with what it needs of the request's path and headers."""
+@dataclass(slots=True)
+class _DecodedTensors(Decoded):
+    request: InferenceRequest
 
+
+@dataclass(frozen=True, slots=True)
+class InferenceProtocol:
     ref: str
     version: str | None
     json_length: str | None
-    encoding: str
+    content_encoding: str
 
-    def __call__(self, loaded: Loaded, body: bytes) -> tuple[bytes, dict[str, str]]:
+    def decode(self, loaded: LoadedModel, body: bytes) -> _DecodedTensors:
         check_version(self.ref, self.version, loaded.id)
-        document, binary = self._split(body if self.encoding == "identity" else self._unpacked(body))
-        request, model = validated(InferenceRequest, load_request(document)), loaded.model
-        options = request.parameters or _NO_PARAMETERS
-        columns = _columns(model, read_tensors(request.inputs, binary))
-        prediction = model.predict(columns, threshold=options.threshold, interval=options.interval)
+        document, binary = self._split(body if self.content_encoding == "identity" else self._decompressed(body))
+        request = validated(InferenceRequest, load_json(document))
+        columns = _columns(loaded.model, read_tensors(request.inputs, binary))
+        return _DecodedTensors(columns, request.parameters or _NO_PARAMETERS, request)
 
+    def encode(self, loaded: LoadedModel, decoded: _DecodedTensors, prediction: Prediction) -> Reply:
+        request = decoded.request
         reply: dict[str, Any] = {"model_name": self.ref, "model_version": loaded.id}
         if request.id is not None:
             reply["id"] = request.id
         for warning in prediction.warnings:
             messages = reply.setdefault("parameters", {})
             messages[warning.code] = f"{messages.get(warning.code, '')} {warning.message}".lstrip()
-        reply["outputs"], chunks = _written(_outputs(prediction), request.outputs, options.binary_data_output)
+        reply["outputs"], chunks = _encode_outputs(_outputs(prediction), request)
         header = orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
         if not chunks:
-            return header, JSON
+            return header, JSON_HEADERS
         return b"".join([header, *chunks]), {"content-type": "application/octet-stream", JSON_LENGTH: str(len(header))}
 
-    def _unpacked(self, body: bytes) -> bytes:
-        if self.encoding not in ("gzip", "deflate"):
-            raise UnsupportedFile(f"The Content-Encoding {quoted(self.encoding)} is not read; use gzip or deflate.")
+    def _decompressed(self, body: bytes) -> bytes:
+        if self.content_encoding not in ("gzip", "deflate"):
+            name = quoted(self.content_encoding)
+            raise UnsupportedFile(f"The Content-Encoding {name} is not read; use gzip or deflate.")
         stream = zlib.decompressobj(32 + zlib.MAX_WBITS)  # takes either header
         try:
             content = stream.decompress(body, JSON_BYTES + 1)
@@ -99,7 +101,7 @@ class Infer:
             content = b""
         check_bytes("The unpacked request", len(content), JSON_BYTES)
         if not stream.eof:
-            raise InvalidInput(f"The body is not whole {self.encoding} data, as its Content-Encoding says.")
+            raise InvalidInput(f"The body is not whole {self.content_encoding} data, as its Content-Encoding says.")
         return content
 
     def _split(self, body: bytes) -> tuple[bytes, memoryview]:
@@ -137,12 +139,14 @@ def _outputs(prediction: Prediction) -> dict[str, Array]:
     return {"predictions": values, **{name: array for name, array in others.items() if array is not None}}
 
 
-def _written(
-    outputs: Mapping[str, Array], asked: list[RequestedOutput] | None, binary_by_default: bool
+def _encode_outputs(
+    outputs: Mapping[str, Array], request: InferenceRequest
 ) -> tuple[list[dict[str, Any]], list[bytes]]:
     """The tensors for the JSON, and the bytes that follow it."""
+    requested = {one.name: one.parameters for one in request.outputs or ()} or dict.fromkeys(outputs)
+    binary_by_default = (request.parameters or _NO_PARAMETERS).binary_data_output
     tensors, chunks = [], []
-    for name, options in ({one.name: one.parameters for one in asked or ()} or dict.fromkeys(outputs)).items():
+    for name, options in requested.items():
         if name not in outputs:
             raise InvalidInput(f"The model has no output {quoted(name)}; {suggestion(name, outputs)}")
         if options and options.classification:

@@ -9,21 +9,24 @@ import numpy as np
 from fitd.columns import Array, Columns
 from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted
+from fitd.model.prediction import Prediction
 from fitd.model.trained import TrainedModel
 from fitd.specs.mlflow import Invocation, InvocationParams, SplitFrame
 from fitd_app.http.validation import validated
-from fitd_app.prediction.cache import Loaded
-from fitd_app.protocols.base import by_position
-from fitd_app.protocols.native import json_reply
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.protocols.base import Decoded, Reply, by_position, json_reply
 
 _NO_PARAMS = InvocationParams()
 
 
-def invoke(loaded: Loaded, body: bytes) -> tuple[bytes, dict[str, str]]:
-    """The reply is fitd's own, whose `predictions` is what MLflow's clients read."""
-    invocation, model = validated(Invocation, load_json(body)), loaded.model
-    params, columns = invocation.params or _NO_PARAMS, _columns(model, invocation)
-    return json_reply(loaded, model.predict(columns, threshold=params.threshold, interval=params.interval))
+class MlflowProtocol:
+    def decode(self, loaded: LoadedModel, body: bytes) -> Decoded:
+        invocation = validated(Invocation, load_json(body))
+        return Decoded(_columns(loaded.model, invocation), invocation.params or _NO_PARAMS)
+
+    def encode(self, loaded: LoadedModel, decoded: Decoded, prediction: Prediction) -> Reply:
+        """The reply is fitd's own, whose `predictions` is what MLflow's clients read."""
+        return json_reply(loaded.id, prediction)
 
 
 def _columns(model: TrainedModel, invocation: Invocation) -> Columns:

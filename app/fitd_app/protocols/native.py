@@ -1,21 +1,14 @@
-"""A protocol's skin turns a request's body into a model's answer. This is the shape of one, and fitd's own."""
+"""fitd's own JSON: `{"rows": [...]}` in, `{"predictions": [...]}` out."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-
 from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted, suggestion
-from fitd.model.prediction import EVERY_ROW, Prediction
-from fitd_app.prediction.cache import Loaded
-
-Reply = tuple[bytes, dict[str, str]]  # its body and headers
-Skin = Callable[[Loaded, bytes], Reply]
-"""It may be sent to the pool, so it is a module's function or an instance of a module's class."""
-
-JSON = {"content-type": "application/json"}
+from fitd.model.prediction import Prediction
+from fitd.specs.prediction import DecisionOptions
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.protocols.base import Decoded, Reply, json_reply
 
 
 def request_rows(body: bytes) -> list[Any]:
@@ -31,33 +24,13 @@ def request_rows(body: bytes) -> list[Any]:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class OwnJson:
-    threshold: float | None
-    interval: float | None
+class NativeProtocol:
+    options: DecisionOptions  # from the URL
 
-    def __call__(self, loaded: Loaded, body: bytes) -> Reply:
+    def decode(self, loaded: LoadedModel, body: bytes) -> Decoded:
         model = loaded.model
         rows = model.flat_rows.decode(body)
-        columns = model.flat_rows.columns(rows) if rows else model.parser.parse(request_rows(body))
-        return json_reply(loaded, model.predict(columns, threshold=self.threshold, interval=self.interval))
+        return Decoded(model.flat_rows.columns(rows) if rows else model.parser.parse(request_rows(body)), self.options)
 
-    def answer_lone_rows(self, loaded: Loaded, bodies: list[bytes]) -> list[Reply | None]:
-        """Replies for the bodies of one row, from a single prediction. None leaves a body to be answered by itself."""
-        model = loaded.model
-        replies: list[Reply | None] = [None] * len(bodies)
-        lone = {at: rows[0] for at, rows in enumerate(map(model.flat_rows.decode, bodies)) if len(rows) == 1}
-        if not lone:
-            return replies
-        try:
-            columns = model.flat_rows.columns(list(lone.values()))
-            prediction = model.predict(columns, threshold=self.threshold, interval=self.interval, apart=True)
-        except Exception:  # Whichever body caused it will raise it again.
-            return replies
-        if len(lone) == 1 or not prediction.warnings:  # They do not tell which row they are about.
-            for row, at in enumerate(lone):
-                replies[at] = json_reply(loaded, prediction, slice(row, row + 1))
-        return replies
-
-
-def json_reply(loaded: Loaded, prediction: Prediction, rows: slice = EVERY_ROW) -> Reply:
-    return orjson.dumps(prediction.reply(loaded.id, rows), option=orjson.OPT_SERIALIZE_NUMPY), JSON
+    def encode(self, loaded: LoadedModel, decoded: Decoded, prediction: Prediction) -> Reply:
+        return json_reply(loaded.id, prediction)

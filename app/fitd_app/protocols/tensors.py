@@ -12,7 +12,6 @@ from fitd.columns import Array
 from fitd.data.parsing.json_values import numeric_array
 from fitd.errors import InvalidInput, TooLarge, quoted
 from fitd.specs.inference import Datatype, Tensor
-from fitd_app.protocols.number_lists import holds_floats
 
 MAX_ROWS = 10_000_000  # A row can take as little as one byte.
 DTYPES: dict[Datatype, np.dtype[Any]] = {
@@ -39,20 +38,20 @@ def read_tensors(tensors: Sequence[Tensor], binary: memoryview) -> dict[str, Arr
     arrays: dict[str, Array] = {}
     for tensor in tensors:
         if tensor.name in arrays:
-            raise _refusal(tensor, "is given twice")
+            raise _bad_input(tensor, "is given twice")
         if 0 in tensor.shape[1:] or prod(tensor.shape[1:]) >= 2**31:
-            raise _refusal(tensor, f"cannot have the shape {tensor.shape}")
+            raise _bad_input(tensor, f"cannot have the shape {tensor.shape}")
         if tensor.shape[0] > MAX_ROWS:
             raise TooLarge(f"The input {quoted(tensor.name)} has more than the limit of {MAX_ROWS:,} rows.")
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         if size is None:
             flat = _from_json(tensor)
         elif size > len(binary):
-            raise _refusal(tensor, f"has a binary_data_size of {size:,}, but only {len(binary):,} bytes are left")
+            raise _bad_input(tensor, f"has a binary_data_size of {size:,}, but only {len(binary):,} bytes are left")
         else:
             flat, binary = _from_bytes(tensor, binary[:size]), binary[size:]
         if flat.size != prod(tensor.shape):
-            raise _refusal(tensor, f"has {flat.size:,} values, which do not make the shape {tensor.shape}")
+            raise _bad_input(tensor, f"has {flat.size:,} values, which do not make the shape {tensor.shape}")
         arrays[tensor.name] = flat.reshape(tensor.shape)
     if len(binary):
         raise InvalidInput(f"The body ends in {len(binary):,} bytes that belong to no input.")
@@ -67,26 +66,26 @@ def as_bytes(values: Array) -> bytes:
     return b"".join(map(packed.__getitem__, texts))
 
 
-def _refusal(tensor: Tensor, fault: str) -> InvalidInput:
+def _bad_input(tensor: Tensor, fault: str) -> InvalidInput:
     return InvalidInput(f"The input {quoted(tensor.name)} {fault}.")
 
 
 def _from_json(tensor: Tensor) -> Array:
     cells = tensor.data
-    if isinstance(cells, np.ndarray):
-        return cells
     if not isinstance(cells, list):
-        raise _refusal(tensor, "needs a list as its `data`, or a `binary_data_size`")
+        raise _bad_input(tensor, "needs a list as its `data`, or a `binary_data_size`")
     nesting = [len(cells)]
     while cells and type(cells[0]) is list:
         if set(map(type, cells)) != {list} or len(set(map(len, cells))) > 1:
-            raise _refusal(tensor, "has rows of different lengths")
+            raise _bad_input(tensor, "has rows of different lengths")
         nesting.append(len(cells[0]))
         cells = list(chain.from_iterable(cells))
     # Lists nested the other way round would fill the shape too, with the values in the wrong places.
     if len(nesting) > 1 and nesting[0] != tensor.shape[0]:
-        raise _refusal(tensor, f"is nested as {nesting}, but declares the shape {tensor.shape}")
-    if holds_floats(tensor.datatype, tensor.shape) and (numbers := numeric_array(cells)) is not None:
+        raise _bad_input(tensor, f"is nested as {nesting}, but declares the shape {tensor.shape}")
+    # A single column of integers may be codes, with more digits than a float keeps.
+    is_matrix = tensor.datatype != "BYTES" and max(tensor.shape[1:], default=1) > 1
+    if (tensor.datatype.startswith("FP") or is_matrix) and (numbers := numeric_array(cells)) is not None:
         return numbers
     return np.fromiter(cells, object, len(cells))
 
@@ -98,9 +97,9 @@ def _from_bytes(tensor: Tensor, content: memoryview) -> Array:
             return np.fromiter(_texts(bytes(content)), object)
         return np.frombuffer(content, dtype)
     except UnicodeDecodeError as error:
-        raise _refusal(tensor, f"holds {quoted(error.object)}, which is not UTF-8") from None
+        raise _bad_input(tensor, f"holds {quoted(error.object)}, which is not UTF-8") from None
     except (ValueError, struct.error):
-        raise _refusal(tensor, f"ends in the middle of a {tensor.datatype} value") from None
+        raise _bad_input(tensor, f"ends in the middle of a {tensor.datatype} value") from None
 
 
 def _texts(content: bytes) -> Iterator[str]:

@@ -8,11 +8,11 @@ from sqlalchemy import Connection
 from fitd.specs.alias import Alias, AliasTarget
 from fitd.specs.base import Page
 from fitd.store.resources import aliases, idempotency
-from fitd_app.http.access import Who
-from fitd_app.http.lookups import settle
-from fitd_app.http.parameters import Once, Paged, example
+from fitd_app.http.access import CallerDep
+from fitd_app.http.lookups import wait_for_cache_expiry
+from fitd_app.http.parameters import IdempotencyKeyDep, PagingDep, example
 from fitd_app.http.routing import allow, new_router
-from fitd_app.state import Fitd
+from fitd_app.state import StateDep
 
 router = new_router("/v1/aliases", "aliases")
 AliasName = Annotated[str, Path(description="The alias.", openapi_examples=example("prices"))]
@@ -23,46 +23,46 @@ AliasName = Annotated[str, Path(description="The alias.", openapi_examples=examp
 async def move_alias(
     name: AliasName,
     target: Annotated[AliasTarget, Body(openapi_examples=example({"model": "line"}))],
-    backend: Fitd,
-    caller: Who,
+    state: StateDep,
+    caller: CallerDep,
 ) -> Alias:
     """Create or move an alias. Once this has answered, every process serves the new model."""
-    alias = await backend.write(aliases.move, name, target.model, caller)
-    await settle()
+    alias = await state.write(aliases.move, name, target.model, caller)
+    await wait_for_cache_expiry()
     return alias
 
 
 @router.get("")
 @allow("train")
-async def list_aliases(paging: Paged, backend: Fitd) -> Page[Alias]:
+async def list_aliases(paging: PagingDep, state: StateDep) -> Page[Alias]:
     """List aliases, newest first."""
-    return await backend.read(aliases.page, **paging)
+    return await state.read(aliases.page, **paging)
 
 
 @router.get("/{name}")
 @allow("train")
-async def get_alias(name: AliasName, backend: Fitd) -> Alias:
+async def get_alias(name: AliasName, state: StateDep) -> Alias:
     """Show an alias with its history."""
-    return await backend.read(aliases.get, name)
+    return await state.read(aliases.get, name)
 
 
 @router.post("/{name}/rollback")
 @allow("train")
-async def roll_back_alias(name: AliasName, backend: Fitd, caller: Who, key: Once) -> Alias:
+async def roll_back_alias(name: AliasName, state: StateDep, caller: CallerDep, key: IdempotencyKeyDep) -> Alias:
     """Return an alias to its previous model. Each call goes one move further back."""
 
     def roll_back(connection: Connection) -> Alias:
         idempotency.once(connection, key, lambda: aliases.rollback(connection, name, caller).name)
         return aliases.get(connection, name)
 
-    alias = await backend.write(roll_back)
-    await settle()
+    alias = await state.write(roll_back)
+    await wait_for_cache_expiry()
     return alias
 
 
 @router.delete("/{name}", status_code=204)
 @allow("train")
-async def delete_alias(name: AliasName, backend: Fitd, caller: Who) -> None:
+async def delete_alias(name: AliasName, state: StateDep, caller: CallerDep) -> None:
     """Remove an alias. Its model stays."""
-    await backend.write(aliases.delete, name, caller)
-    await settle()
+    await state.write(aliases.delete, name, caller)
+    await wait_for_cache_expiry()

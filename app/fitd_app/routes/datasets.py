@@ -10,12 +10,12 @@ from fitd.specs.dataset import Dataset, DatasetOptions, DatasetRequest, DatasetR
 from fitd.store import cache
 from fitd.store.resources import datasets
 from fitd_app.http import openapi
-from fitd_app.http.access import Who
-from fitd_app.http.bodies import Body, holds_file, save_form
-from fitd_app.http.parameters import JSON, DatasetRef, Once, Paged, example
+from fitd_app.http.access import CallerDep
+from fitd_app.http.bodies import BodyReader, is_multipart, save_form
+from fitd_app.http.parameters import JSON, DatasetRef, IdempotencyKeyDep, PagingDep, example
 from fitd_app.http.routing import allow, new_router
-from fitd_app.state import LIGHT_PROFILE_BYTES, Backend, Fitd
-from fitd_app.tasks import evaluation, records, uploads
+from fitd_app.state import LARGE_PROFILE_BYTES, AppState, StateDep
+from fitd_app.tasks import records, uploads
 
 router = new_router("/v1/datasets", "datasets")
 
@@ -38,19 +38,19 @@ BODY = openapi.form_content(
 @allow("train")
 async def create_dataset(
     request: Request,
-    backend: Fitd,
-    caller: Who,
-    key: Once,
+    state: StateDep,
+    caller: CallerDep,
+    key: IdempotencyKeyDep,
     replace: Annotated[
         bool, Query(description="If the name is taken, move it to the new dataset.", openapi_examples=example(True))
     ] = False,
 ) -> Response:
     """Upload a file, or rows as JSON. The reply says how each column was read."""
     new = uploads.NewDataset(caller, replace, key)
-    async with backend.workspace() as folder:
-        if holds_file(request):
+    async with state.workspace() as folder:
+        if is_multipart(request):
             upload = await save_form(request, folder, UPLOAD_BYTES, ["name", "options"])
-            made = await backend.pool.run(
+            dataset_id = await state.pool.run(
                 uploads.dataset_from_file,
                 new,
                 upload.path,
@@ -59,46 +59,48 @@ async def create_dataset(
                 upload.options(),
             )
         else:
-            made = await backend.pool.run(uploads.dataset_from_json, new, await Body(request, JSON_BYTES).save(folder))
-    return await _shown(backend, made, 201)
+            dataset_id = await state.pool.run(
+                uploads.dataset_from_json, new, await BodyReader(request, JSON_BYTES).save(folder)
+            )
+    return await _dataset_response(state, dataset_id, 201)
 
 
 @router.get("", response_model=Page[Dataset])
 @allow("train")
-async def list_datasets(paging: Paged, backend: Fitd) -> Response:
+async def list_datasets(paging: PagingDep, state: StateDep) -> Response:
     """List datasets, newest first."""
-    heavy = (
+    in_pool = (
         bool(paging["cursor"])
-        or await backend.read(datasets.newest_profiles_bytes, paging["limit"] + 1) > LIGHT_PROFILE_BYTES
+        or await state.read(datasets.newest_profiles_bytes, paging["limit"] + 1) > LARGE_PROFILE_BYTES
     )
-    return Response(await backend.compute(heavy, records.dataset_page, **paging), media_type=JSON)
+    return Response(await state.run_task(in_pool, records.dataset_page, **paging), media_type=JSON)
 
 
 @router.get("/{ref}", response_model=Dataset)
 @allow("train")
-async def get_dataset(ref: DatasetRef, backend: Fitd) -> Response:
+async def get_dataset(ref: DatasetRef, state: StateDep) -> Response:
     """Show a dataset's columns, their types and their statistics."""
-    return await _shown(backend, ref, 200)
+    return await _dataset_response(state, ref, 200)
 
 
-async def _shown(backend: Backend, ref: str, status: int) -> Response:
-    return Response(await backend.compute(await backend.is_wide(ref), records.dataset, ref), status, media_type=JSON)
+async def _dataset_response(state: AppState, ref: str, status: int) -> Response:
+    return Response(await state.run_task(await state.is_wide(ref), records.dataset, ref), status, media_type=JSON)
 
 
 @router.get("/{ref}/rows", response_model=DatasetRows)
 @allow("train")
 async def get_rows(
     ref: DatasetRef,
-    backend: Fitd,
+    state: StateDep,
     offset: Annotated[int, Query(ge=0, le=2**53, description="How many rows to skip.")] = 0,
     limit: Annotated[int, Query(ge=1, le=100_000, description="The most rows to give.")] = 100,
 ) -> Response:
     """Read rows, typed as fitd read them."""
-    return Response(await backend.pool.run(evaluation.rows, ref, offset, limit), media_type=JSON)
+    return Response(await state.pool.run(records.dataset_rows, ref, offset, limit), media_type=JSON)
 
 
 @router.delete("/{ref}", status_code=204)
 @allow("train")
-async def delete_dataset(ref: DatasetRef, backend: Fitd, caller: Who) -> None:
+async def delete_dataset(ref: DatasetRef, state: StateDep, caller: CallerDep) -> None:
     """Delete a dataset, unless an unfinished job needs it. Its models stay."""
-    await backend.in_thread(cache.delete_dataset, backend.db, ref, caller)
+    await state.in_thread(cache.delete_dataset, state.db, ref, caller)

@@ -3,7 +3,7 @@
 from importlib.metadata import version as release
 from typing import Annotated
 
-from fastapi import Depends, Path, Request, Response
+from fastapi import Path, Request, Response
 
 from fitd.errors import NotFound, quoted
 from fitd.specs.inference import (
@@ -15,14 +15,14 @@ from fitd.specs.inference import (
     Readiness,
     ServerMetadata,
 )
-from fitd.specs.problem import Problem
+from fitd.specs.problem import ProblemDetails
 from fitd_app.http import openapi
 from fitd_app.http.parameters import ModelRef
 from fitd_app.http.routing import allow, new_router
 from fitd_app.prediction import handler
-from fitd_app.protocols.inference import JSON_LENGTH, Infer, check_version, metadata
+from fitd_app.protocols.inference import JSON_LENGTH, InferenceProtocol, check_version, metadata
 from fitd_app.routes import operations
-from fitd_app.state import Fitd
+from fitd_app.state import StateDep
 
 router = new_router("/v2", "Open Inference Protocol")
 router.responses = openapi.errors_as(InferenceError)
@@ -35,52 +35,52 @@ EXAMPLE = {
 }
 
 
-def as_inference_error(problem: Problem) -> Response:
+def as_inference_error(problem: ProblemDetails) -> Response:
     status = 400 if problem.status == 422 else problem.status
     return Response(InferenceError(error=problem.detail).model_dump_json(), status, media_type="application/json")
 
 
-predicting = allow("predict", errors=as_inference_error)
+allow_predict = allow("predict", errors=as_inference_error)
 
 
 @router.get("")
-@predicting
+@allow_predict
 async def get_inference_server() -> ServerMetadata:
     """Name the server and the protocol's extensions that it has."""
     return ServerMetadata(version=release("fitd"), extensions=["binary_tensor_data"])
 
 
 @router.get("/health/live", response_model_include={"live"})
-@predicting
+@allow_predict
 async def inference_server_live() -> Readiness:
     """The process is up."""
     return Readiness()
 
 
 @router.get("/health/ready")
-@predicting
-async def inference_server_ready(backend: Fitd) -> Readiness:
+@allow_predict
+async def inference_server_ready(state: StateDep) -> Readiness:
     """The database can be reached."""
-    await operations.ready(backend)
+    await operations.ready(state)
     return Readiness()
 
 
 @router.get("/models/{ref}")
 @router.get("/models/{ref}/versions/{version}", include_in_schema=False)
-@predicting
-async def get_inference_model(ref: ModelRef, request: Request, backend: Fitd) -> ModelMetadata:
+@allow_predict
+async def get_inference_model(ref: ModelRef, request: Request, state: StateDep) -> ModelMetadata:
     """List a model's input and output tensors."""
-    loaded = await backend.model(ref)
+    loaded = await state.model(ref)
     check_version(ref, request.path_params.get("version"), loaded.id)
     return metadata(ref, loaded)
 
 
 @router.get("/models/{ref}/ready")
 @router.get("/models/{ref}/versions/{version}/ready", include_in_schema=False)
-@predicting
-async def inference_model_ready(ref: ModelRef, request: Request, backend: Fitd) -> ModelReadiness:
+@allow_predict
+async def inference_model_ready(ref: ModelRef, request: Request, state: StateDep) -> ModelReadiness:
     """The model exists."""
-    check_version(ref, request.path_params.get("version"), await backend.model_id(ref))
+    check_version(ref, request.path_params.get("version"), await state.model_id(ref))
     return ModelReadiness(name=ref)
 
 
@@ -88,21 +88,20 @@ async def inference_model_ready(ref: ModelRef, request: Request, backend: Fitd) 
     "/models/{ref}/infer",
     response_model=Inference,
     responses=openapi.also_as("application/octet-stream"),
-    dependencies=[Depends(openapi.model_in_path)],
-    openapi_extra=openapi.own_body(openapi.json_content(InferenceRequest, EXAMPLE)),
+    openapi_extra=openapi.own_body(openapi.json_content(InferenceRequest, EXAMPLE)) | openapi.MODEL_IN_PATH,
 )
 @router.post("/models/{ref}/versions/{version}/infer", include_in_schema=False)
-@allow("predict", direct=True, errors=as_inference_error)
+@allow("predict", log=False, errors=as_inference_error)
 async def infer(request: Request) -> Response:
     """Predict for tensors, sent as JSON or with the binary tensor extension."""
     path, headers = request.scope["path_params"], request.headers
     encoding = headers.get("content-encoding", "identity").lower()
-    skin = Infer(path["ref"], path.get("version"), headers.get(JSON_LENGTH), encoding)
-    return await handler.predict(request, path["ref"], skin, packed=encoding != "identity")
+    protocol = InferenceProtocol(path["ref"], path.get("version"), headers.get(JSON_LENGTH), encoding)
+    return await handler.respond(request, path["ref"], protocol, compressed=encoding != "identity")
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST"], include_in_schema=False)
-@predicting
+@allow_predict
 async def unserved(rest: Annotated[str, Path()], request: Request) -> None:
     """Triton's clients know many more routes, and can read only this protocol's errors."""
     raise NotFound(f"{request.method} {quoted(f'/v2/{rest}')} is not served; /docs lists what is.")

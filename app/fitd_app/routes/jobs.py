@@ -11,17 +11,28 @@ from fitd.specs.job import Job, JobSpec, Status
 from fitd.store.blobs import given_weights
 from fitd.store.resources import jobs
 from fitd_app.http import openapi, waiting
-from fitd_app.http.access import Who
-from fitd_app.http.bodies import Body
-from fitd_app.http.parameters import JSON, Filtered, Format, JobId, Once, Paged, Wait, download, example, table_format
+from fitd_app.http.access import CallerDep
+from fitd_app.http.bodies import BodyReader
+from fitd_app.http.parameters import (
+    JSON,
+    FiltersDep,
+    Format,
+    IdempotencyKeyDep,
+    JobId,
+    PagingDep,
+    Wait,
+    download,
+    example,
+    table_format,
+)
 from fitd_app.http.routing import MAX_SPEC_BYTES, allow, new_router
-from fitd_app.state import Backend, Fitd
+from fitd_app.state import AppState, StateDep
 from fitd_app.tasks import plotting, records
 from fitd_app.tasks.submission import parse_job, submit_job
 
 router = new_router("/v1/jobs", "jobs")
 
-LIGHT_SPEC_BYTES = 200_000  # a few milliseconds of work
+LARGE_SPEC_BYTES = 200_000  # a few milliseconds of work
 SVG = "image/svg+xml"
 EVENT_FIELDS = {
     "event": {"enum": ["status", "epoch"], "description": "What `data` holds."},
@@ -50,37 +61,41 @@ BODY = {JSON: {"schema": openapi.schema_of(JobSpec), "examples": EXAMPLES}}
 
 @router.post("", status_code=202, response_model=Job, openapi_extra=openapi.own_body(BODY))
 @allow("train")
-async def create_job(request: Request, backend: Fitd, caller: Who, key: Once, wait: Wait = 0) -> Response:
+async def create_job(
+    request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKeyDep, wait: Wait = 0
+) -> Response:
     """Queue a training job. Only `dataset` and `target` are required; what is wrong with a spec is refused now."""
-    body = await Body(request, MAX_SPEC_BYTES).read_all()
-    heavy = len(body) > LIGHT_SPEC_BYTES or await backend.is_wide(parse_job(body).dataset)
-    job = await backend.compute(heavy, submit_job, body, caller, key)
+    body = await BodyReader(request, MAX_SPEC_BYTES).read_all()
+    in_pool = len(body) > LARGE_SPEC_BYTES or await state.is_wide(parse_job(body).dataset)
+    job = await state.run_task(in_pool, submit_job, body, caller, key)
     request.scope["job"] = job.id
-    return await _whole(backend, await waiting.wait_for(request, job.id, wait, known=job) if wait else job, 202)
+    return await _job_response(
+        state, await waiting.wait_for_job(request, job.id, wait, known=job) if wait else job, 202
+    )
 
 
 @router.get("")
 @allow("train")
 async def list_jobs(
-    paging: Paged,
-    filters: Filtered,
-    backend: Fitd,
+    paging: PagingDep,
+    filters: FiltersDep,
+    state: StateDep,
     status: Annotated[Status | None, Query(description="Only jobs with this status.")] = None,
 ) -> Page[Job]:
     """List jobs, newest first. Over 100 kB of given weights show here as an empty `model.init.layers`."""
-    return await backend.read(jobs.page, status=status, **paging, **filters)
+    return await state.read(jobs.page, status=status, **paging, **filters)
 
 
 @router.get("/{job_id}", response_model=Job)
 @allow("train")
-async def get_job(job_id: JobId, request: Request, backend: Fitd, wait: Wait = 0) -> Response:
+async def get_job(job_id: JobId, request: Request, state: StateDep, wait: Wait = 0) -> Response:
     """Show a job's status, resolved spec and metrics."""
-    return await _whole(backend, await waiting.wait_for(request, job_id, wait), 200)
+    return await _job_response(state, await waiting.wait_for_job(request, job_id, wait), 200)
 
 
-async def _whole(backend: Backend, job: Job, status: int) -> Response:
+async def _job_response(state: AppState, job: Job, status: int) -> Response:
     if given_weights.are_apart(job.spec):
-        return Response(await backend.read(given_weights.whole_json, job), status, media_type=JSON)
+        return Response(await state.read(given_weights.whole_json, job), status, media_type=JSON)
     return Response(job.model_dump_json(), status, media_type=JSON)
 
 
@@ -89,22 +104,22 @@ async def _whole(backend: Backend, job: Job, status: int) -> Response:
 async def get_history(
     job_id: JobId,
     request: Request,
-    backend: Fitd,
+    state: StateDep,
     after: Annotated[int, Query(ge=0, description="Only the epochs that follow this one.")] = 0,
     format: Format = None,
 ) -> Response:
     """Read the loss of each epoch, also while the job runs."""
-    table, job = table_format(request, format), await backend.read(jobs.get, job_id)
-    heavy = job.progress.epoch - after > records.MANY_EPOCHS
-    content = await backend.compute(heavy, records.history, job_id, after, table)
+    table, job = table_format(request, format), await state.read(jobs.get, job_id)
+    in_pool = job.progress.epoch - after > records.MANY_EPOCHS
+    content = await state.run_task(in_pool, records.history, job_id, after, table)
     return Response(content, headers=download(table, "history"))
 
 
 @router.get("/{job_id}/trace", response_model=Trace)
 @allow("train")
-async def get_trace(job_id: JobId, backend: Fitd) -> Response:
+async def get_trace(job_id: JobId, state: StateDep) -> Response:
     """Read the loss, gradients and parameters of the first `trace_steps` updates, once the job has ended."""
-    trace = await backend.read(jobs.artifact, job_id, "trace")
+    trace = await state.read(jobs.artifact, job_id, "trace")
     return Response(trace or Trace(steps=[]).model_dump_json(), media_type="application/json")
 
 
@@ -112,13 +127,13 @@ async def get_trace(job_id: JobId, backend: Fitd) -> Response:
 @allow("train")
 async def follow_job(
     job_id: JobId,
-    backend: Fitd,
+    state: StateDep,
     last_event_id: Annotated[int, Header(ge=0, description="Resume after this epoch.")] = 0,
 ) -> Response:
     """Follow a job as server-sent events: `status` holds the job and `epoch` a history point. It ends with the job."""
-    await backend.read(jobs.get, job_id)  # Once the stream has begun, it is too late for a 404.
+    await state.read(jobs.get, job_id)  # Once the stream has begun, it is too late for a 404.
     unbuffered = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-    return StreamingResponse(waiting.events(backend, job_id, last_event_id), 200, unbuffered, "text/event-stream")
+    return StreamingResponse(waiting.job_events(state, job_id, last_event_id), 200, unbuffered, "text/event-stream")
 
 
 @router.get("/{job_id}/plots/{plot}.svg", response_class=Response, responses=openapi.also_as(SVG))
@@ -126,22 +141,22 @@ async def follow_job(
 async def get_plot(
     job_id: JobId,
     plot: Annotated[plotting.Plot, Path(description="What to draw.", openapi_examples=example("loss"))],
-    backend: Fitd,
+    state: StateDep,
 ) -> Response:
     """Draw a job's results. `loss` can be drawn while it runs; the rest once it has succeeded."""
     no_scripts = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    return Response(await backend.pool.run(plotting.draw, job_id, plot), 200, no_scripts, SVG)
+    return Response(await state.pool.run(plotting.draw, job_id, plot), 200, no_scripts, SVG)
 
 
 @router.post("/{job_id}/cancel")
 @allow("train")
-async def cancel_job(job_id: JobId, backend: Fitd, caller: Who) -> Job:
+async def cancel_job(job_id: JobId, state: StateDep, caller: CallerDep) -> Job:
     """Stop a queued or running job. Its history stays."""
-    return await backend.write(jobs.cancel, job_id, caller)
+    return await state.write(jobs.cancel, job_id, caller)
 
 
 @router.delete("/{job_id}", status_code=204)
 @allow("train")
-async def delete_job(job_id: JobId, backend: Fitd, caller: Who) -> None:
+async def delete_job(job_id: JobId, state: StateDep, caller: CallerDep) -> None:
     """Delete a job that has ended. Its model stays."""
-    await backend.write(jobs.delete, job_id, caller)
+    await state.write(jobs.delete, job_id, caller)

@@ -3,26 +3,24 @@
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from fitd.data.limits import UPLOAD_BYTES
 from fitd.errors import UnsupportedFile, quoted
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.mlflow import Endpoint, EndpointModel, Endpoints, Invocation, MlflowError
 from fitd.specs.model import Predictions
-from fitd.specs.problem import Problem
+from fitd.specs.problem import ProblemDetails
 from fitd.store.resources import aliases
 from fitd_app.http import openapi
-from fitd_app.http.bodies import Body, file_response, is_labelled_json
+from fitd_app.http.bodies import BodyReader, file_response, is_json_type
 from fitd_app.http.parameters import ModelRef
 from fitd_app.http.routing import allow, new_router
 from fitd_app.http.validation import refuse_unknown_parameters
-from fitd_app.prediction import handler
-from fitd_app.prediction.files import Wanted
-from fitd_app.protocols.mlflow import invoke
-from fitd_app.protocols.native import JSON
-from fitd_app.state import Fitd, backend_of
-from fitd_app.tasks import evaluation
+from fitd_app.prediction import files, handler
+from fitd_app.protocols.base import JSON_HEADERS
+from fitd_app.protocols.mlflow import MlflowProtocol
+from fitd_app.state import StateDep, state_of
 
 router = new_router("", "MLflow")
 router.responses = openapi.errors_as(MlflowError)
@@ -40,7 +38,7 @@ ERROR_CODES = {
 }
 
 
-def as_mlflow_error(problem: Problem) -> Response:
+def as_mlflow_error(problem: ProblemDetails) -> Response:
     code = ERROR_CODES.get(problem.status, "BAD_REQUEST" if problem.status < 500 else "INTERNAL_ERROR")
     content = MlflowError(error_code=code, message=problem.detail).model_dump_json()
     return Response(content, 400 if problem.status == 422 else problem.status, media_type="application/json")
@@ -49,47 +47,47 @@ def as_mlflow_error(problem: Problem) -> Response:
 @router.post(
     "/endpoints/{ref}/invocations",
     response_model=Predictions,
-    dependencies=[Depends(openapi.model_in_path)],
-    openapi_extra=openapi.own_body(BODY),
+    openapi_extra=openapi.own_body(BODY) | openapi.MODEL_IN_PATH,
 )
-@allow("predict", direct=True, errors=as_mlflow_error)
+@allow("predict", log=False, errors=as_mlflow_error)
 async def invoke_endpoint(request: Request) -> Response:
     """Predict for one of MLflow's scoring payloads."""
-    ref, label = request.scope["path_params"]["ref"], request.headers.get("content-type", "").lower()
+    ref, content_type = request.scope["path_params"]["ref"], request.headers.get("content-type", "").lower()
     if request.scope["query_string"]:
         refuse_unknown_parameters(request.query_params, ())
-    if is_labelled_json(label):
-        return await handler.predict(request, ref, invoke)
-    if filename := FILE_NAMES.get(label.partition(";")[0].strip()):
+    if is_json_type(content_type):
+        return await handler.respond(request, ref, MlflowProtocol())
+    if filename := FILE_NAMES.get(content_type.partition(";")[0].strip()):
         return await _answer_file(request, ref, filename)
-    raise UnsupportedFile(f"A body of type {quoted(label)} is not accepted; send JSON, {' or '.join(FILE_NAMES)}.")
+    others = " or ".join(FILE_NAMES)
+    raise UnsupportedFile(f"A body of type {quoted(content_type)} is not accepted; send JSON, {others}.")
 
 
 async def _answer_file(request: Request, ref: str, filename: str) -> Response:
-    backend = backend_of(request)
-    model_id = await backend.model_id(ref)
-    async with backend.workspace() as folder:
-        body, answer = await Body(request, UPLOAD_BYTES).save(folder), folder / "answer"
-        await backend.pool.run(evaluation.answer_file, model_id, body, filename, DatasetOptions(), Wanted(), answer)
-        return file_response(answer, JSON)
+    state = state_of(request)
+    model_id = await state.model_id(ref)
+    async with state.workspace() as folder:
+        body, output = await BodyReader(request, UPLOAD_BYTES).save(folder), files.FileOutput(folder / "output")
+        await state.pool.run(files.answer_file, ref, model_id, body, filename, DatasetOptions(), output)
+        return file_response(output.path, JSON_HEADERS)
 
 
 @router.get("/api/2.0/endpoints/")
 @allow("train", errors=as_mlflow_error)
 async def list_endpoints(
-    backend: Fitd,
+    state: StateDep,
     page_token: Annotated[str | None, Query(description="The `next_page_token` of the page before.")] = None,
 ) -> Endpoints:
     """List the aliases as MLflow's endpoints."""
-    page = await backend.read(aliases.page, limit=100, cursor=page_token)
+    page = await state.read(aliases.page, limit=100, cursor=page_token)
     return Endpoints(endpoints=[_endpoint(one.name, one.model) for one in page.items], next_page_token=page.next)
 
 
 @router.get("/api/2.0/endpoints/{ref}")
 @allow("predict", errors=as_mlflow_error)
-async def get_endpoint(ref: ModelRef, backend: Fitd) -> Endpoint:
+async def get_endpoint(ref: ModelRef, state: StateDep) -> Endpoint:
     """Describe a model as an endpoint of MLflow's."""
-    return _endpoint(ref, await backend.model_id(ref))
+    return _endpoint(ref, await state.model_id(ref))
 
 
 def _endpoint(ref: str, model_id: str) -> Endpoint:

@@ -12,12 +12,21 @@ from fitd.specs.model import Coefficients, Importance, Model, Weights
 from fitd.specs.prediction import Evaluation
 from fitd.store.resources import models
 from fitd_app.http import openapi
-from fitd_app.http.access import Who
+from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import save_form
-from fitd_app.http.lookups import settle
-from fitd_app.http.parameters import Filtered, Format, ModelRef, Once, Paged, download, example, table_format
+from fitd_app.http.lookups import wait_for_cache_expiry
+from fitd_app.http.parameters import (
+    FiltersDep,
+    Format,
+    IdempotencyKeyDep,
+    ModelRef,
+    PagingDep,
+    download,
+    example,
+    table_format,
+)
 from fitd_app.http.routing import allow, new_router
-from fitd_app.state import Fitd
+from fitd_app.state import StateDep
 from fitd_app.tasks import evaluation, records, uploads
 
 router = new_router("/v1/models", "models")
@@ -31,24 +40,24 @@ EXPORT_FORMATS = """`fitd` is the whole model, for another fitd. `onnx` holds an
 
 @router.get("")
 @allow("train")
-async def list_models(paging: Paged, filters: Filtered, backend: Fitd) -> Page[Model]:
+async def list_models(paging: PagingDep, filters: FiltersDep, state: StateDep) -> Page[Model]:
     """List models, newest first."""
-    return await backend.read(models.page, **paging, **filters)
+    return await state.read(models.page, **paging, **filters)
 
 
 @router.get("/{ref}")
 @allow("predict")
-async def get_model(ref: ModelRef, backend: Fitd) -> Model:
+async def get_model(ref: ModelRef, state: StateDep) -> Model:
     """Show what a model takes and gives, how well it did, and an example request."""
-    return await backend.read(models.get, ref)
+    return await state.read(models.get, ref)
 
 
 @router.get("/{ref}/weights", response_model=Weights)
 @allow("train")
-async def get_weights(ref: ModelRef, backend: Fitd) -> Response:
+async def get_weights(ref: ModelRef, state: StateDep) -> Response:
     """Read the networks' weights, in the scaled units that they saw."""
-    loaded = await backend.model(ref)
-    content = await backend.compute(loaded.nbytes > MANY_WEIGHTS_BYTES, records.weights, loaded.id)
+    loaded = await state.model(ref)
+    content = await state.run_task(loaded.nbytes > MANY_WEIGHTS_BYTES, records.weights, loaded.id)
     return Response(content, media_type="application/json")
 
 
@@ -57,63 +66,63 @@ async def get_weights(ref: ModelRef, backend: Fitd) -> Response:
 async def get_coefficients(
     ref: Annotated[str, Path(description="The id or alias of a regression.", openapi_examples=example("line"))],
     request: Request,
-    backend: Fitd,
+    state: StateDep,
     format: Format = None,
 ) -> Response:
     """Read a linear, logistic or softmax regression's coefficients, in the data's own units."""
-    table, loaded = table_format(request, format), await backend.model(ref)
-    content = await backend.compute(loaded.nbytes > MANY_COEFFICIENTS_BYTES, records.coefficients, loaded.id, table)
+    table, loaded = table_format(request, format), await state.model(ref)
+    content = await state.run_task(loaded.nbytes > MANY_COEFFICIENTS_BYTES, records.coefficients, loaded.id, table)
     return Response(content, headers=download(table, "coefficients"))
 
 
 @router.get("/{ref}/importance")
 @allow("train")
-async def get_importance(ref: ModelRef, backend: Fitd) -> Importance:
+async def get_importance(ref: ModelRef, state: StateDep) -> Importance:
     """Rank the features by permutation on held-out rows. The first call computes it, and needs the dataset."""
-    return await backend.pool.run(evaluation.importance, await backend.model_id(ref))
+    return await state.pool.run(evaluation.importance, await state.model_id(ref))
 
 
 @router.post("/{ref}/evaluate")
 @allow("train")
 async def evaluate_model(
-    ref: ModelRef, on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": "houses"}))], backend: Fitd
+    ref: ModelRef, on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": "houses"}))], state: StateDep
 ) -> Scores:
     """Score a model on every row of a dataset that has a target."""
-    return await backend.pool.run(evaluation.evaluate, ref, on.dataset)
+    return await state.pool.run(evaluation.evaluate, ref, on.dataset)
 
 
 @router.get("/{ref}/export", response_class=Response, responses=openapi.also_as(ARCHIVE))
 @allow("train")
 async def export_model(
     ref: ModelRef,
-    backend: Fitd,
+    state: StateDep,
     format: Annotated[Literal["fitd", exports.Format], Query(description=EXPORT_FORMATS)] = "fitd",
 ) -> Response:
     """Download a model as one file."""
-    model_id = await backend.model_id(ref)
+    model_id = await state.model_id(ref)
     attachment = {"content-disposition": f'attachment; filename="{model_id}.{format}"'}
     if format == "fitd":
-        return Response(await backend.read(models.archive, model_id), 200, attachment, ARCHIVE)
-    return Response(await backend.pool.run(records.export, model_id, format), 200, attachment, ARCHIVE)
+        return Response(await state.read(models.archive, model_id), 200, attachment, ARCHIVE)
+    return Response(await state.pool.run(records.export, model_id, format), 200, attachment, ARCHIVE)
 
 
 @router.post("", status_code=201, openapi_extra=openapi.own_body(openapi.form_content("An export of format `fitd`.")))
 @allow("train")
-async def import_model(request: Request, backend: Fitd, caller: Who, key: Once) -> Model:
+async def import_model(request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKeyDep) -> Model:
     """Import a model that another fitd exported."""
-    async with backend.workspace() as folder:
+    async with state.workspace() as folder:
         upload = await save_form(request, folder, UPLOAD_BYTES)
-        model_id = await backend.pool.run(uploads.model_from_file, upload.path, caller, key)
-    return await backend.read(models.get, model_id)
+        model_id = await state.pool.run(uploads.model_from_file, upload.path, caller, key)
+    return await state.read(models.get, model_id)
 
 
 @router.delete("/{ref}", status_code=204)
 @allow("train")
 async def delete_model(
     ref: Annotated[str, Path(description="The model's id.", openapi_examples=example("m_0123456789abcdef0123"))],
-    backend: Fitd,
-    caller: Who,
+    state: StateDep,
+    caller: CallerDep,
 ) -> None:
     """Delete a model for good, unless an alias points at it or an unfinished job continues from it."""
-    await backend.write(models.delete, ref, caller)
-    await settle()
+    await state.write(models.delete, ref, caller)
+    await wait_for_cache_expiry()

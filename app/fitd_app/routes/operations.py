@@ -13,9 +13,9 @@ from fitd.specs.worker import Worker
 from fitd.store.resources import jobs, workers
 from fitd.store.resources.listing import part_of
 from fitd_app.http.monitoring import exposition
-from fitd_app.http.parameters import Paged
+from fitd_app.http.parameters import PagingDep
 from fitd_app.http.routing import allow, new_router
-from fitd_app.state import Fitd
+from fitd_app.state import StateDep
 
 router = new_router("", "operations")
 
@@ -26,35 +26,35 @@ class Health(Shape):
 
 
 @router.get("/health")
-@allow("anyone")
+@allow("anyone", log=False)
 async def health() -> Health:
     """The process is up."""
     return Health(status="ok")
 
 
 @router.get("/ready")
-@allow("anyone")
-async def ready(backend: Fitd) -> Health:
+@allow("anyone", log=False)
+async def ready(state: StateDep) -> Health:
     """The database can be reached."""
-    if backend.stopping:
+    if state.stopping:
         raise Unavailable("The server is stopping.")
-    await backend.in_thread(backend.db.ping)
+    await state.in_thread(state.db.ping)
     return Health(status="ok")
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-@allow("predict")
-async def metrics(backend: Fitd) -> Response:
+@allow("predict", log=False)
+async def metrics(state: StateDep) -> Response:
     """Requests, jobs and workers, for Prometheus."""
 
     def collect(connection: Connection) -> bytes:
         return exposition(jobs.counts(connection), len(workers.live(connection)))
 
-    return Response(await backend.read(collect), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(await state.read(collect), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @router.get("/v1/workers")
 @allow("train")
-async def list_workers(paging: Paged, backend: Fitd) -> Page[Worker]:
+async def list_workers(paging: PagingDep, state: StateDep) -> Page[Worker]:
     """List the live workers, and the job that each runs."""
-    return part_of(await backend.read(workers.live), **paging)
+    return part_of(await state.read(workers.live), **paging)

@@ -4,24 +4,22 @@ import csv
 from functools import lru_cache
 from typing import Annotated
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Query, Request, Response
 from starlette.datastructures import QueryParams
 
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.data.output.writers import TableFormat
 from fitd.errors import InvalidInput
 from fitd.specs.model import Predictions
-from fitd.specs.prediction import PredictionOptions, PredictionRequest
+from fitd.specs.prediction import DecisionOptions, PredictionOptions, PredictionRequest
 from fitd_app.http import openapi
-from fitd_app.http.bodies import Body, file_response, holds_file, save_form
+from fitd_app.http.bodies import BodyReader, file_response, is_multipart, save_form
 from fitd_app.http.parameters import ModelRef, download, table_format
 from fitd_app.http.routing import allow, new_router
 from fitd_app.http.validation import refuse_unknown_parameters, validated
-from fitd_app.prediction import handler
-from fitd_app.prediction.files import Wanted
-from fitd_app.protocols.native import OwnJson
-from fitd_app.state import backend_of
-from fitd_app.tasks import evaluation
+from fitd_app.prediction import files, handler
+from fitd_app.protocols.native import NativeProtocol
+from fitd_app.state import state_of
 
 router = new_router("/v1/models", "models")
 
@@ -30,55 +28,56 @@ BODY = openapi.json_content(PredictionRequest, {"rows": [{"area": 85, "district"
 )
 
 
-def _parameters(ref: ModelRef, options: Annotated[PredictionOptions, Query()]) -> None:
-    """For the OpenAPI page alone: a direct route's dependencies are never run."""
+def _parameters(ref: ModelRef, options: Annotated[PredictionOptions, Query()]) -> None: ...
 
 
 @router.post(
     "/{ref}/predict",
     response_model=Predictions,
     responses=openapi.ALSO_AS_TABLE,
-    dependencies=[Depends(_parameters)],
-    openapi_extra=openapi.own_body(BODY),
+    openapi_extra=openapi.own_body(BODY) | openapi.own_parameters(_parameters),
 )
-@allow("predict", direct=True)
+@allow("predict", log=False)
 async def predict(request: Request) -> Response:
     """Predict for rows given as JSON, or for a whole file. A table answer's warning codes are in `Fitd-Warnings`."""
-    ref, (options, skin) = request.scope["path_params"]["ref"], _options(request.scope["query_string"])
+    ref, (options, protocol) = request.scope["path_params"]["ref"], _options(request.scope["query_string"])
     table = table_format(request, options.format)
-    if holds_file(request) or table or options.keep:
-        wanted = Wanted(table or "json", _names(options.keep or ""), options.threshold, options.interval)
-        return await _answer_by_file(request, ref, wanted, table)
-    return await handler.predict(request, ref, skin)
+    if is_multipart(request) or table or options.keep:
+        return await _answer_by_file(request, ref, protocol.options, table, _names(options.keep or ""))
+    return await handler.respond(request, ref, protocol)
 
 
 @lru_cache(maxsize=64)
-def _options(query: bytes) -> tuple[PredictionOptions, OwnJson]:
-    """Requests that get the same skin can be answered together."""
+def _options(query: bytes) -> tuple[PredictionOptions, NativeProtocol]:
+    """Requests that get the same protocol object can share a batch."""
     given = QueryParams(query)
     refuse_unknown_parameters(given, PredictionOptions.model_fields)
     options = validated(PredictionOptions, {**given, "keep": ",".join(given.getlist("keep"))})
-    return options, OwnJson(options.threshold, options.interval)
+    return options, NativeProtocol(options)
 
 
-async def _answer_by_file(request: Request, ref: str, wanted: Wanted, table: TableFormat | None) -> Response:
+async def _answer_by_file(
+    request: Request, ref: str, options: DecisionOptions, table: TableFormat | None, keep: list[str]
+) -> Response:
     """The whole answer is written before any is sent, so that a bad last row is a 422 and not a truncated 200."""
-    backend = backend_of(request)
-    model_id = await backend.model_id(ref)
-    async with backend.workspace() as folder:
-        answer = folder / "answer"
-        if holds_file(request):
+    if keep and table is None:
+        raise InvalidInput("`keep` applies to a table answer; add `format=csv` or `format=xlsx`.", loc=["keep"])
+    state = state_of(request)
+    model_id = await state.model_id(ref)
+    async with state.workspace() as folder:
+        output = files.FileOutput(folder / "output", table or "json", keep, options)
+        if is_multipart(request):
             upload = await save_form(request, folder, UPLOAD_BYTES, ["options"])
-            warnings = await backend.pool.run(
-                evaluation.answer_file, model_id, upload.path, upload.filename, upload.options(), wanted, answer
+            warnings = await state.pool.run(
+                files.answer_file, ref, model_id, upload.path, upload.filename, upload.options(), output
             )
         else:
-            body = await Body(request, JSON_BYTES).save(folder)
-            warnings = await backend.pool.run(evaluation.answer_rows, model_id, body, wanted, answer)
+            body = await BodyReader(request, JSON_BYTES).save(folder)
+            warnings = await state.pool.run(files.answer_rows, ref, model_id, body, output)
         headers = {**download(table, "predictions"), "fitd-model": model_id}
         if table and warnings:
             headers["fitd-warnings"] = ", ".join(dict.fromkeys(warning.code for warning in warnings))
-        return file_response(answer, headers)
+        return file_response(output.path, headers)
 
 
 def _names(listed: str) -> list[str]:

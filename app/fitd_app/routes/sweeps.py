@@ -1,6 +1,5 @@
 """`/v1/sweeps`."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import Path, Query, Request
@@ -9,16 +8,17 @@ from fitd.specs.base import Page
 from fitd.specs.sweep import Sweep, SweepSpec, SweepSummary
 from fitd.store.resources import sweeps
 from fitd_app.http import openapi, waiting
-from fitd_app.http.access import Who
-from fitd_app.http.bodies import Body
-from fitd_app.http.lookups import settle
-from fitd_app.http.parameters import Once, Paged, Wait, example
+from fitd_app.http.access import CallerDep
+from fitd_app.http.bodies import BodyReader
+from fitd_app.http.lookups import wait_for_cache_expiry
+from fitd_app.http.parameters import IdempotencyKeyDep, PagingDep, Wait, example
 from fitd_app.http.routing import MAX_SPEC_BYTES, allow, new_router
-from fitd_app.state import Backend, Fitd
-from fitd_app.tasks.submission import LIGHT_BODY_BYTES, is_large, parse_sweep, submit_sweep
+from fitd_app.state import StateDep
+from fitd_app.tasks.submission import is_large_sweep, parse_sweep, submit_sweep
 
 router = new_router("/v1/sweeps", "sweeps")
 
+LARGE_SPEC_BYTES = 20_000
 SweepId = Annotated[str, Path(description="The sweep's id.", openapi_examples=example("sw_0123456789abcdef0123"))]
 EXAMPLE = {
     "base": {
@@ -37,54 +37,50 @@ EXAMPLE = {
 
 @router.post("", status_code=202, openapi_extra=openapi.own_body(openapi.json_content(SweepSpec, EXAMPLE)))
 @allow("train")
-async def create_sweep(request: Request, backend: Fitd, caller: Who, key: Once, wait: Wait = 0) -> Sweep:
+async def create_sweep(
+    request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKeyDep, wait: Wait = 0
+) -> Sweep:
     """Search a space of options for the best model. Each trial is a job; what is wrong with one is refused now."""
-    body = await Body(request, MAX_SPEC_BYTES).read_all()
-    heavy = (
-        len(body) > LIGHT_BODY_BYTES or is_large(spec := parse_sweep(body)) or await backend.is_wide(spec.base.dataset)
+    body = await BodyReader(request, MAX_SPEC_BYTES).read_all()
+    in_pool = (
+        len(body) > LARGE_SPEC_BYTES
+        or is_large_sweep(spec := parse_sweep(body))
+        or await state.is_wide(spec.base.dataset)
     )
-    sweep = await backend.compute(heavy, submit_sweep, body, caller, key)
-    return await waiting.until_ended(request, _current, sweep.id, wait, known=sweep) if wait else sweep
+    sweep = await state.run_task(in_pool, submit_sweep, body, caller, key)
+    return await waiting.wait_for_sweep(request, sweep.id, wait, known=sweep) if wait else sweep
 
 
 @router.get("")
 @allow("train")
-async def list_sweeps(paging: Paged, backend: Fitd) -> Page[SweepSummary]:
+async def list_sweeps(paging: PagingDep, state: StateDep) -> Page[SweepSummary]:
     """List sweeps, newest first, without their trials."""
-    return await backend.read(sweeps.page, **paging)
+    return await state.read(sweeps.page, **paging)
 
 
 @router.get("/{sweep_id}")
 @allow("train")
 async def get_sweep(sweep_id: SweepId, request: Request, wait: Wait = 0) -> Sweep:
     """Show a sweep's trials and the best so far."""
-    return await waiting.until_ended(request, _current, sweep_id, wait)
+    return await waiting.wait_for_sweep(request, sweep_id, wait)
 
 
 @router.post("/{sweep_id}/cancel")
 @allow("train")
-async def cancel_sweep(sweep_id: SweepId, backend: Fitd, caller: Who) -> Sweep:
+async def cancel_sweep(sweep_id: SweepId, state: StateDep, caller: CallerDep) -> Sweep:
     """Stop a sweep and its unfinished trials. The best so far stays, and no alias moves."""
-    return await backend.write(sweeps.cancel, sweep_id, caller)
+    return await state.write(sweeps.cancel, sweep_id, caller)
 
 
 @router.delete("/{sweep_id}", status_code=204)
 @allow("train")
 async def delete_sweep(
     sweep_id: SweepId,
-    backend: Fitd,
-    caller: Who,
+    state: StateDep,
+    caller: CallerDep,
     models: Annotated[bool, Query(description="Delete its models too, but for the best and those in use.")] = False,
 ) -> None:
     """Delete a sweep that has ended, and its jobs."""
-    await backend.write(sweeps.delete, sweep_id, caller, with_models=models)
+    await state.write(sweeps.delete, sweep_id, caller, with_models=models)
     if models:
-        await settle()
-
-
-async def _current(backend: Backend, sweep_id: str) -> Sweep:
-    """If it is reported as having moved an alias, every process already serves the winner."""
-    sweep = await backend.read(sweeps.get, sweep_id)
-    if sweep.alias and sweep.finished_at and datetime.now(UTC) - sweep.finished_at < waiting.JUST_NOW:
-        await settle()
-    return sweep
+        await wait_for_cache_expiry()

@@ -7,11 +7,11 @@ from fastapi import Body, Path, Response
 from fitd.specs.base import Page
 from fitd.specs.token import NewToken, Token, TokenRequest
 from fitd.store.resources import tokens
-from fitd_app.http.access import Who
-from fitd_app.http.lookups import settle
-from fitd_app.http.parameters import Paged, example
+from fitd_app.http.access import CallerDep
+from fitd_app.http.lookups import wait_for_cache_expiry
+from fitd_app.http.parameters import PagingDep, example
 from fitd_app.http.routing import new_router
-from fitd_app.state import Fitd
+from fitd_app.state import StateDep
 
 router = new_router("/v1/tokens", "tokens")
 
@@ -25,26 +25,26 @@ EXAMPLES = {
 async def create_token(
     wanted: Annotated[TokenRequest, Body(openapi_examples=EXAMPLES)],
     response: Response,
-    backend: Fitd,
-    caller: Who,
+    state: StateDep,
+    caller: CallerDep,
 ) -> NewToken:
     """Make a token; its secret is shown this once. From the first token on, for good, every caller needs one."""
-    token = await backend.write(tokens.create, wanted, caller.name)
-    await settle()
+    token = await state.write(tokens.create, wanted, caller.name)
+    await wait_for_cache_expiry()
     response.headers["Cache-Control"] = "no-store"
     return token
 
 
 @router.get("")
-async def list_tokens(paging: Paged, backend: Fitd) -> Page[Token]:
+async def list_tokens(paging: PagingDep, state: StateDep) -> Page[Token]:
     """List tokens, newest first, without their secrets."""
-    return await backend.read(tokens.page, **paging)
+    return await state.read(tokens.page, **paging)
 
 
 @router.delete("/{ref}", status_code=204)
 async def delete_token(
-    ref: Annotated[str, Path(description="The token's id or name.", openapi_examples=example("shop"))], backend: Fitd
+    ref: Annotated[str, Path(description="The token's id or name.", openapi_examples=example("shop"))], state: StateDep
 ) -> None:
     """Revoke a token. The last admin token cannot be deleted."""
-    await backend.write(tokens.delete, ref)
-    await settle()
+    await state.write(tokens.delete, ref)
+    await wait_for_cache_expiry()

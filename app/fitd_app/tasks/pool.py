@@ -19,14 +19,14 @@ from threadpoolctl import threadpool_limits
 
 from fitd.errors import FitdError, InvalidInput, Unavailable
 from fitd.runtime.settings import Settings
-from fitd_app.prediction.cache import Library
+from fitd_app.tasks.context import TaskContext
 from fitd_app.tasks.uploads import warm_up
 
 SIZE = 4
-CACHED_BYTES = 128 << 20  # of models, in each process
-SPARE_AFTER = 1.0  # seconds that every process may be busy before one more is started
-_OBJECTS_A_COLLECTION = 100_000  # A wide table makes millions that stay, and each collection would walk them all.
-_GIL_SECONDS = 0.001  # A thread that holds the database's write lock must not wait long between its statements.
+MODEL_CACHE_BYTES = 128 << 20  # in each process
+SPARE_AFTER_SECONDS = 1.0  # Once every process has been busy this long, one more is started.
+_GC_THRESHOLD = 100_000  # A wide table makes millions of objects that stay, and each collection would walk them all.
+_SWITCH_SECONDS = 0.001  # A thread that holds the database's write lock must not wait long for the GIL.
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -48,9 +48,9 @@ def _work(connection: Connection, settings: Settings) -> None:
     warm_up()
     threadpool_limits(1, "blas")
     gc.freeze()
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
-    sys.setswitchinterval(_GIL_SECONDS)
-    library = Library(settings, CACHED_BYTES)
+    gc.set_threshold(_GC_THRESHOLD)
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    context = TaskContext(settings, MODEL_CACHE_BYTES)
     connection.send(None)  # ready
     while True:
         try:
@@ -58,7 +58,7 @@ def _work(connection: Connection, settings: Settings) -> None:
         except EOFError:
             return
         try:
-            connection.send((task(library, *arguments, **options), None))
+            connection.send((task(context, *arguments, **options), None))
         except (FitdError, OSError) as error:
             connection.send((None, error))
         except MemoryError:
@@ -88,7 +88,7 @@ class _Process:
                 self._connection.recv()
                 self._starting = False
             self._connection.send(message)
-            if not self._connection.poll(SPARE_AFTER):
+            if not self._connection.poll(SPARE_AFTER_SECONDS):
                 if_slow()
             result, error = self._connection.recv()
         except (EOFError, OSError):
@@ -116,11 +116,11 @@ class Pool:
 
     async def run(
         self,
-        task: Callable[Concatenate[Library, Arguments], Result],
+        task: Callable[Concatenate[TaskContext, Arguments], Result],
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Result:
-        """Call `task(library, ...)` in a process. Large inputs and results should travel as files."""
+        """Call `task(context, ...)` in a process. Large inputs and results should travel as files."""
         message = task, arguments, options
         result: Result = await asyncio.get_running_loop().run_in_executor(self._threads, self._call, message)
         return result

@@ -8,54 +8,62 @@ from pydantic import BaseModel
 
 from fitd import exports
 from fitd.data.output.writers import TableFormat, table_bytes
+from fitd.data.table import Table
 from fitd.specs.history import Epoch
 from fitd.specs.model import Coefficient
+from fitd.store import cache
 from fitd.store.resources import datasets
 from fitd.store.resources import history as stored_history
-from fitd_app.prediction.cache import Library
+from fitd_app.tasks.context import TaskContext
 
 MANY_EPOCHS = 3000  # about 20 ms of work
 
 
-def dataset(library: Library, ref: str) -> bytes:
-    with library.db.read() as connection:
+def dataset(context: TaskContext, ref: str) -> bytes:
+    with context.db.read() as connection:
         return datasets.get(connection, ref).model_dump_json().encode()
 
 
-def dataset_page(library: Library, limit: int, cursor: str | None) -> bytes:
-    with library.db.read() as connection:
+def dataset_page(context: TaskContext, limit: int, cursor: str | None) -> bytes:
+    with context.db.read() as connection:
         return datasets.page(connection, limit=limit, cursor=cursor).model_dump_json().encode()
 
 
-def history(library: Library, job_id: str, after: int, table: TableFormat | None) -> bytes:
-    epochs = _epochs(library, job_id, after)
+def dataset_rows(context: TaskContext, dataset_ref: str, offset: int, limit: int) -> bytes:
+    with context.db.read() as connection:
+        dataset = datasets.get(connection, dataset_ref)
+    return orjson.dumps({"rows": Table(cache.table(context.db, dataset.id), dataset).rows(offset, limit)})
+
+
+def history(context: TaskContext, job_id: str, after: int, table: TableFormat | None) -> bytes:
+    epochs = _epochs(context, job_id, after)
     return _table(table, Epoch, epochs) if table else orjson.dumps({"epochs": epochs})
 
 
-def epoch_events(library: Library, job_id: str, after: int) -> tuple[bytes, int]:
+def epoch_events(context: TaskContext, job_id: str, after: int) -> tuple[bytes, int]:
     """Server-sent events for the epochs that follow `after`, and the last one's number."""
-    epochs = _epochs(library, job_id, after)
+    epochs = _epochs(context, job_id, after)
     events = b"".join(b"event: epoch\nid: %d\ndata: %b\n\n" % (one["epoch"], orjson.dumps(one)) for one in epochs)
     return events, epochs[-1]["epoch"] if epochs else after
 
 
-def weights(library: Library, model_id: str) -> bytes:
-    return library.load(model_id).model.weights().model_dump_json().encode()
+def weights(context: TaskContext, model_id: str) -> bytes:
+    return context.models.load(model_id).model.weights().model_dump_json().encode()
 
 
-def coefficients(library: Library, model_id: str, table: TableFormat | None) -> bytes:
-    found = library.load(model_id).model.coefficients()
+def coefficients(context: TaskContext, model_id: str, table: TableFormat | None) -> bytes:
+    found = context.models.load(model_id).model.coefficients()
     if table:
         return _table(table, Coefficient, (one.model_dump() for one in found.coefficients))
     return found.model_dump_json().encode()
 
 
-def export(library: Library, model_id: str, format: exports.Format) -> bytes:
-    return exports.export(library.load(model_id).model, format)
+def export(context: TaskContext, model_id: str, format: exports.Format) -> bytes:
+    return exports.export(context.models.load(model_id).model, format)
 
 
-def _epochs(library: Library, job_id: str, after: int) -> list[dict[str, Any]]:
-    with library.db.read() as connection:
+def _epochs(context: TaskContext, job_id: str, after: int) -> list[dict[str, Any]]:
+    with context.db.read() as connection:
         return stored_history.as_stored(connection, job_id, after)
 
 

@@ -1,4 +1,4 @@
-"""From a spec as a user wrote it to a queued job."""
+"""From a spec as a user wrote it to a queued job or sweep."""
 
 import hashlib
 from collections.abc import Iterator
@@ -21,27 +21,29 @@ from fitd.specs.sweep import Sweep, SweepSpec
 from fitd.store.resources import datasets, idempotency, jobs, models, sweeps, workers
 from fitd.store.resources.ownership import Caller
 from fitd_app.http.validation import parse_storable_json, validated
-from fitd_app.prediction.cache import Library
+from fitd_app.tasks.context import TaskContext
+
+_MANY_SPECS = 100
 
 
-def look_up(library: Library, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
+def _look_up(context: TaskContext, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
     """The spec with a continued model's id for its ref, its dataset, and that model's spec. `under` locates it."""
     parent = None
     if isinstance(init := spec.model.init, ContinuedInit):
-        with _named_by(*under, "model", "init", "model"):
-            with library.db.read() as connection:
+        with _not_found_as_invalid(*under, "model", "init", "model"):
+            with context.db.read() as connection:
                 parent_id = models.resolve(connection, init.model)
-            parent = library.load(parent_id).model.spec
+            parent = context.models.load(parent_id).model.spec
         spec = spec.changed(model=spec.model.changed(init=ContinuedInit(model=parent_id)))
-    with library.db.read() as connection, _named_by(*under, "dataset"):
+    with context.db.read() as connection, _not_found_as_invalid(*under, "dataset"):
         return spec, datasets.get(connection, spec.dataset), parent
 
 
-def prepare(library: Library, spec: JobSpec) -> tuple[JobSpec, list[Notice], float]:
+def _prepare(context: TaskContext, spec: JobSpec) -> tuple[JobSpec, list[Notice], float]:
     """Check a spec against its dataset and the workers, and fill in its defaults and say what a GPU would save."""
-    spec, dataset, parent = look_up(library, spec)
+    spec, dataset, parent = _look_up(context, spec)
     resolved, warnings = resolve(spec, dataset, parent)
-    with library.db.read() as connection:
+    with context.db.read() as connection:
         warnings += workers.admit(connection, resolved, needed_bytes(resolved, dataset))
     return resolved, warnings, gpu_saving(resolved, dataset)
 
@@ -50,16 +52,16 @@ def parse_job(body: bytes) -> JobSpec:
     return validated(JobSpec, parse_storable_json(body))
 
 
-def submit_job(library: Library, body: bytes, caller: Caller, key: idempotency.Key | None) -> Job:
+def submit_job(context: TaskContext, body: bytes, caller: Caller, key: idempotency.Key | None) -> Job:
     spec = parse_job(body)
     if key is not None:
         key = replace(key, fingerprint=hashlib.sha256(body).hexdigest())
-        with library.db.read() as connection:
+        with context.db.read() as connection:
             # Before any check, as the first request's dataset may be gone by now.
             if earlier := idempotency.find(connection, key):
                 return jobs.get(connection, earlier)
-    resolved, warnings, saving = prepare(library, spec)
-    with library.db.write() as connection:
+    resolved, warnings, saving = _prepare(context, spec)
+    with context.db.write() as connection:
         create = partial(jobs.create, connection, resolved, warnings, caller, gpu_saving=saving)
         if key is None:
             return create()
@@ -67,7 +69,7 @@ def submit_job(library: Library, body: bytes, caller: Caller, key: idempotency.K
 
 
 @contextmanager
-def _named_by(*field: str) -> Iterator[None]:
+def _not_found_as_invalid(*field: str) -> Iterator[None]:
     """What is missing here is a fault of the spec, not of the URL."""
     try:
         yield
@@ -75,28 +77,25 @@ def _named_by(*field: str) -> Iterator[None]:
         raise InvalidInput(error.detail, code=error.code, loc=field) from None
 
 
-LIGHT_BODY_BYTES = 20_000
-_LIGHT_SPECS = 100
-
-
-def is_large(spec: SweepSpec) -> bool:
+def is_large_sweep(spec: SweepSpec) -> bool:
+    """Checking a sweep resolves a job spec for each of its values and grid points, a millisecond or more each."""
     values = sum(len(spaces.choices_or_ends(one)) for one in spec.space.values())
-    return values + (spaces.grid_size(spec.space) if spec.search in (None, "grid") else 0) > _LIGHT_SPECS
+    return values + (spaces.grid_size(spec.space) if spec.search in (None, "grid") else 0) > _MANY_SPECS
 
 
 def parse_sweep(body: bytes) -> SweepSpec:
     return validated(SweepSpec, parse_storable_json(body))
 
 
-def submit_sweep(library: Library, body: bytes, caller: Caller, key: idempotency.Key | None) -> Sweep:
+def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempotency.Key | None) -> Sweep:
     spec = parse_sweep(body)
     if key is not None:
         key = replace(key, fingerprint=hashlib.sha256(body).hexdigest())
-        with library.db.read() as connection:
+        with context.db.read() as connection:
             if earlier := idempotency.find(connection, key):
                 return sweeps.get(connection, earlier)
-    base, dataset, parent = look_up(library, spec.base, "base")
-    with library.db.read() as connection:
+    base, dataset, parent = _look_up(context, spec.base, "base")
+    with context.db.read() as connection:
         plan, warnings = planning.plan(
             spec.changed(base=base),
             dataset,
@@ -104,6 +103,6 @@ def submit_sweep(library: Library, body: bytes, caller: Caller, key: idempotency
             lambda trial: workers.admit(connection, trial, needed_bytes(trial, dataset)),
         )
     first = Proposer(plan, dataset).propose(1)
-    with library.db.write() as connection:
+    with context.db.write() as connection:
         sweep_id = idempotency.once(connection, key, lambda: sweeps.create(connection, plan, first, warnings, caller))
         return sweeps.get(connection, sweep_id)

@@ -16,7 +16,7 @@ from fitd.store.database import Database
 from fitd.store.resources import datasets, idempotency, models
 from fitd.store.resources.idempotency import Key
 from fitd.store.resources.ownership import Caller
-from fitd_app.prediction.cache import Library
+from fitd_app.tasks.context import TaskContext
 
 
 @dataclass(frozen=True)
@@ -37,51 +37,51 @@ def warm_up() -> None:
 
 
 def dataset_from_file(
-    library: Library, new: NewDataset, source: Path, filename: str, name: str | None, options: DatasetOptions
+    context: TaskContext, new: NewDataset, source: Path, filename: str, name: str | None, options: DatasetOptions
 ) -> str:
     """The new dataset's id."""
     from fitd.data.ingest import ingest
 
     key = _fingerprinted(new.key, source, filename, name, options.model_dump_json(), new.replace)
-    with library.db.read() as connection:
+    with context.db.read() as connection:
         if key and (earlier := idempotency.find(connection, key)):
             return earlier
         if name is not None:
             datasets.check_name(connection, name, new.caller, replace=new.replace)
         like = None if options.like is None else datasets.get(connection, options.like).columns
-    with _Table(library.db, source) as table:
-        profile = ingest(source, filename, table.path, options, like, on_growth=table.follow)
+    with _StagedTable(context.db, source) as table:
+        profile = ingest(source, filename, table.path, options, like, on_growth=table.store_written)
         return table.publish(dataclasses.replace(new, key=key), profile, name)
 
 
-def dataset_from_json(library: Library, new: NewDataset, body: Path) -> str:
+def dataset_from_json(context: TaskContext, new: NewDataset, body: Path) -> str:
     from fitd.data.ingest import ingest_request
 
     key = _fingerprinted(new.key, body, new.replace)
-    with _Table(library.db, body) as table:
-        name, profile = ingest_request(body, table.path, on_growth=table.follow)
+    with _StagedTable(context.db, body) as table:
+        name, profile = ingest_request(body, table.path, on_growth=table.store_written)
         return table.publish(dataclasses.replace(new, key=key), profile, name)
 
 
-def model_from_file(library: Library, source: Path, caller: Caller, key: Key | None) -> str:
+def model_from_file(context: TaskContext, source: Path, caller: Caller, key: Key | None) -> str:
     key = _fingerprinted(key, source)
     model = archive.load_foreign(source.read_bytes())
     summary = model.summary()
     # Written anew, so that nothing is stored that was not checked.
-    with blobs.staged(library.db, archive.dump(model)) as blob, library.db.write() as connection:
+    with blobs.staged(context.db, archive.dump(model)) as blob, context.db.write() as connection:
         return idempotency.once(
             connection, key, lambda: models.create(connection, blob, summary, created_by=caller.name)
         )
 
 
-class _Table(ExitStack):
+class _StagedTable(ExitStack):
     """A table's file on its way into the database. What is staged and not published is freed on leaving."""
 
     def __init__(self, db: Database, source: Path) -> None:
         super().__init__()
         self._db, self._source, self.path = db, source, source.with_name("table")
 
-    def follow(self, size: int) -> None:
+    def store_written(self, size: int) -> None:
         """Stores the file's chunks in another thread while it is written."""
         if not size:
             self.close()
@@ -103,15 +103,15 @@ class _Table(ExitStack):
             storing.result()
         with self.path.open("rb") as file:
             blob = self._draft.finish(file)
-        made = []
+        created = []
 
         def create() -> str:
-            made.append(datasets.create(connection, blob, profile, new.caller, name=name, replace=new.replace).id)
-            return made[0]
+            created.append(datasets.create(connection, blob, profile, new.caller, name=name, replace=new.replace).id)
+            return created[0]
 
         with self._db.write() as connection:
             dataset_id = idempotency.once(connection, new.key, create)
-        if made:
+        if created:
             cache.keep(self._db, dataset_id, self.path)
         return dataset_id
 

@@ -1,0 +1,30 @@
+"""The one call through which every served row passes, once, whatever its protocol and in whichever process."""
+
+from typing import Any
+
+from fitd.columns import Columns
+from fitd.encoding.encoder import Surprises
+from fitd.model.prediction import Prediction
+from fitd.specs.prediction import DecisionOptions
+from fitd_app.prediction.cache import LoadedModel
+from fitd_app.protocols.base import PredictionProtocol, Reply
+
+
+def predict(
+    ref: str,
+    loaded: LoadedModel,
+    columns: Columns,
+    options: DecisionOptions,
+    *,
+    surprises: Surprises | None = None,
+    apart: bool = False,
+) -> Prediction:
+    """`ref` is the alias or id that the request named. The last two arguments are `TrainedModel.predict`'s."""
+    return loaded.model.predict(
+        columns, threshold=options.threshold, interval=options.interval, surprises=surprises, apart=apart
+    )
+
+
+def answer(ref: str, loaded: LoadedModel, protocol: PredictionProtocol[Any], body: bytes) -> Reply:
+    decoded = protocol.decode(loaded, body)
+    return protocol.encode(loaded, decoded, predict(ref, loaded, decoded.columns, decoded.options))
