@@ -21,7 +21,7 @@ from fitd.specs.model import Coefficient, FeatureImportance, Model, Weights
 from fitd.specs.sweep import Search, Sweep
 
 if TYPE_CHECKING:
-    from fitd.client.predicting import Predictions
+    from fitd.client.predicting import PredictionResult
 
 Plot = Literal["loss", "predicted_vs_actual", "confusion_matrix", "roc", "importance"]
 ExportFormat = Literal["onnx", "safetensors", "npz", "keras", "fitd"]
@@ -143,7 +143,7 @@ class Client:
         interval: float | None = None,
         chunk_rows: int | None = None,
         **options: Any,
-    ) -> "Predictions":
+    ) -> "PredictionResult":
         """Predict for anything that `upload` takes. Columns bind by name, and those of an array by position.
 
         `options` tell how to read a file.

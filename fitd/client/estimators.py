@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from fitd.client import tables
 from fitd.client.client import Client
-from fitd.client.predicting import Predictions
+from fitd.client.predicting import PredictionResult
 from fitd.client.specs import merged
 from fitd.columns import Array
 from fitd.data.parsing.names import unique_names
@@ -97,7 +97,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         hyperparameters = _given(**{name: getattr(self, name) for name in _HYPERPARAMETERS})
         return _given(model=model or None, hyperparameters=hyperparameters or None, seed=self.random_state)
 
-    def _predict(self, X: Any) -> Predictions:
+    def _predict(self, X: Any) -> PredictionResult:
         check_is_fitted(self, "model_")
         inputs = dict(zip(self.columns_, self._inputs(X, reset=False).values(), strict=True))
         with self._connected() as client:

@@ -27,7 +27,7 @@ _IN_FLIGHT = 2  # so that one chunk is written or read while the service works o
 
 
 @dataclass(frozen=True)
-class Predictions:
+class PredictionResult:
     """A model's answer, with a row for each row that it was given."""
 
     model: str
@@ -64,10 +64,10 @@ class ChunkedPredictor:
     chunk_rows: int | None
     library: Library
 
-    def on_file(self, ref: str, form: Form) -> Predictions:
+    def on_file(self, ref: str, form: Form) -> PredictionResult:
         return self._joined([self._post(ref, form)])
 
-    def on_rows(self, ref: str, rows: Sequence[Mapping[Any, Any]]) -> Predictions:
+    def on_rows(self, ref: str, rows: Sequence[Mapping[Any, Any]]) -> PredictionResult:
         step = self.chunk_rows or max(1, _JSON_CELLS // (1 + sum(map(_size, rows[0].values())) if rows else 1))
         options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
         if len(rows) > step:  # An alias may move between two chunks.
@@ -81,7 +81,7 @@ class ChunkedPredictor:
 
         return self._in_chunks(predict_chunk, len(rows), step)
 
-    def on_table(self, ref: str, data: Any) -> Predictions:
+    def on_table(self, ref: str, data: Any) -> PredictionResult:
         model = self._model(ref)
         named = tables.named_columns(data) if tables.has_names(data) else self._by_position(model, data)
         features = [feature.name for feature in model.features]
@@ -140,7 +140,7 @@ class ChunkedPredictor:
             reply["predictions"] = _numbers(reply["predictions"])
         return reply
 
-    def _in_chunks(self, predict_chunk: Callable[[int], Reply], rows: int, step: int) -> Predictions:
+    def _in_chunks(self, predict_chunk: Callable[[int], Reply], rows: int, step: int) -> PredictionResult:
         if rows <= step:
             return self._joined([predict_chunk(0)])
 
@@ -154,7 +154,7 @@ class ChunkedPredictor:
         with ThreadPoolExecutor(_IN_FLIGHT) as threads:
             return self._joined(list(threads.map(with_row_offset, range(0, rows, step))))
 
-    def _joined(self, replies: list[Reply]) -> Predictions:
+    def _joined(self, replies: list[Reply]) -> PredictionResult:
         first, warnings = replies[0], dict[object, Notice]()
         for notice in chain.from_iterable(reply["warnings"] for reply in replies):
             warnings.setdefault((notice["code"], notice["column"]), Notice(**notice))
@@ -162,7 +162,7 @@ class ChunkedPredictor:
             name: np.concatenate([reply[name] for reply in replies])
             for name in first.keys() & {"predictions", "probabilities", "lower", "upper"}
         }
-        return Predictions(
+        return PredictionResult(
             model=first["model"],
             predictions=arrays["predictions"],
             classes=first.get("classes"),

@@ -22,9 +22,9 @@ from tests.store.samples import job, read
 
 START = """
 import sys
-from fitd.settings import Settings
+from fitd.runtime.settings import Settings
 from fitd.store.database import Database
-from fitd.store.migrate import migrate
+from fitd.store.database.migrate import migrate
 db = Database(Settings())
 print(flush=True)
 sys.stdin.readline()

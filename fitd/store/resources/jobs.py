@@ -32,29 +32,31 @@ def create(
     gpu_saving: float = 0.0,
 ) -> Job:
     """Queue a resolved spec."""
-    datasets.hold(connection, spec.dataset)
-    init = spec.model.init
-    if spec.alias is not None and sweep is None:  # A trial moves no alias; its sweep does.
-        aliases.check_movable(connection, spec.alias, caller)
+    shared = accept(connection, spec, caller, moves_alias=sweep is None)  # A trial moves no alias; its sweep does.
     job_id, document = refs.new_id("job"), {name: value for name, value in spec.document().items() if name != "alias"}
     new = {
         "id": job_id,
         "rank": -spec.priority,
         "needs_gpu": spec.device == "cuda",
         "gpu_saving": gpu_saving,
-        "dataset": spec.dataset,
-        "parent": models.hold(connection, init.model) if isinstance(init, ContinuedInit) else None,
         "sweep": sweep,
-        "alias": spec.alias,
-        "created_by": caller.name,
-        "by_admin": caller.admin,
         "warnings": warnings,
         "spec": given_weights.set_apart(connection, job_id, document),
     }
-    row = connection.execute(_ADD, new).one()
+    row = connection.execute(_ADD, shared | new).one()
     listing.add_tags(connection, jobs, row.seq, spec.tags)
     wakeups.send(connection, "fitd_queued", row.id)
     return _from_row(row)
+
+
+def accept(connection: Connection, spec: JobSpec, caller: Caller, *, moves_alias: bool = True) -> dict[str, object]:
+    """Keep the spec's dataset and parent model from being deleted. Returns the columns that jobs and sweeps share."""
+    datasets.hold(connection, spec.dataset)
+    if spec.alias is not None and moves_alias:
+        aliases.check_movable(connection, spec.alias, caller)
+    parent = models.hold(connection, spec.model.init.model) if isinstance(spec.model.init, ContinuedInit) else None
+    owner = {"created_by": caller.name, "by_admin": caller.admin}
+    return {"dataset": spec.dataset, "parent": parent, "alias": spec.alias, **owner}
 
 
 def get(connection: Connection, job_id: str) -> Job:

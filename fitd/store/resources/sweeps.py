@@ -11,11 +11,10 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 from fitd.errors import Conflict, InvalidInput, NotFound
 from fitd.search.plan import Proposal, SweepPlan
 from fitd.specs.base import Notice, Page
-from fitd.specs.network import ContinuedInit
 from fitd.specs.sweep import Sweep, SweepSummary
 from fitd.store import refs, tables
 from fitd.store.database.dialects import NOW, advisory_lock
-from fitd.store.resources import aliases, completion, datasets, jobs, listing, models, workers
+from fitd.store.resources import completion, jobs, listing, models, workers
 from fitd.store.resources.completion import end_sweep
 from fitd.store.resources.ownership import Caller, RowLookup
 from fitd.store.tables import sweeps, trials
@@ -39,25 +38,10 @@ _JOBS = select(tables.jobs.c.id).where(tables.jobs.c.sweep == bindparam("sweep")
 
 def create(connection: Connection, plan: SweepPlan, first: Proposal, warnings: Sequence[Notice], caller: Caller) -> str:
     """Its id. The first trial takes the sweep's place in the queue."""
-    spec = first.trial.spec
-    datasets.hold(connection, spec.dataset)
-    if spec.alias is not None:
-        aliases.check_movable(connection, spec.alias, caller)
-    sweep_id, init = refs.new_id("sw"), spec.model.init
-    new = {
-        "id": sweep_id,
-        "dataset": spec.dataset,
-        "parent": models.hold(connection, init.model) if isinstance(init, ContinuedInit) else None,
-        "alias": spec.alias,
-        "created_by": caller.name,
-        "by_admin": caller.admin,
-        "metric": plan.metric,
-        "prunes": plan.prune,
-        "planned": plan.planned,
-        "warnings": warnings,
-        "plan": plan,
-    }
-    connection.execute(sa.insert(sweeps).values(created_at=NOW, status="running", made=0, ended=0), new)
+    sweep_id, shared = refs.new_id("sw"), jobs.accept(connection, first.trial.spec, caller)
+    new = {"metric": plan.metric, "prunes": plan.prune, "planned": plan.planned, "warnings": warnings, "plan": plan}
+    insert = sa.insert(sweeps).values(id=sweep_id, created_at=NOW, status="running", made=0, ended=0)
+    connection.execute(insert, shared | new)
     add_trial(connection, sweep_id, first)
     return sweep_id
 

@@ -10,7 +10,7 @@ from typing import Any
 from fitd.errors import FitdError, Unavailable
 from fitd.specs.worker import Worker
 from fitd.store.queue import Claim
-from fitd_workers.cluster.ray_task import DiskFault, TaskConfig, take_jobs
+from fitd_workers.cluster.ray_task import NodeDiskFailed, TaskConfig, take_jobs
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # Ray would drop log lines that differ only in their job's id.
@@ -72,7 +72,7 @@ class RayTask:
             message = _ray.get(reference)
             if isinstance(message, Worker):
                 self.worker, self.placed = message, True
-            elif isinstance(message, DiskFault):
+            elif isinstance(message, NodeDiskFailed):
                 self.disk_fault = True
             else:
                 self.claim, self.disk_fault = message, False

@@ -34,11 +34,11 @@ class TaskConfig:
     release: str = version("fitd")
 
 
-class DiskFault:
+class NodeDiskFailed:
     """A task's message that a job failed on its node's disk. The task then pauses, and keeps its resources."""
 
 
-def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | DiskFault | None]:
+def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | NodeDiskFailed | None]:
     """Yields messages to the executor: its Worker, then each claim, and None when it has finished with that job."""
     if config.release != (ours := TaskConfig.release):
         raise Conflict(f"This node has fitd {ours} and the executor {config.release}; install the same on both.")
@@ -68,7 +68,7 @@ def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | DiskFault | None]
             was_fit, is_fit = is_fit, attempt.run(db, claim, config.device, controls)
             yield None
             if not is_fit:
-                yield DiskFault()
+                yield NodeDiskFailed()
                 stop.wait(disk_faults.REST_SECONDS)
                 if not was_fit:  # It found no job that this node can do, and a new task may go elsewhere.
                     return
