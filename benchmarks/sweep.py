@@ -32,18 +32,18 @@ RATES = (1e-4, 1e-1)
 BATCH = 64
 
 
-class Workload(NamedTuple):
+class SweepSize(NamedTuple):
     rows: int
     epochs: int
     trials: int = 64
 
 
-WORKLOADS = [Workload(10_000, 20), Workload(1_000, 30)]
+WORKLOADS = [SweepSize(10_000, 20), SweepSize(1_000, 30)]
 
 
 def measure(run: Run) -> Iterator[Row]:
     with serve() as service:
-        for workload in run.pick(WORKLOADS, [Workload(500, 2, 4)]):
+        for workload in run.pick(WORKLOADS, [SweepSize(500, 2, 4)]):
             (ours, our_best), (theirs, their_best) = on_fitd(service, workload), on_optuna(workload)
             work = f"{workload.trials} trials of {workload.epochs} epochs on {workload.rows:,} rows"
             note = f"best log loss {our_best:.3f}, peer {their_best:.3f}"
@@ -60,7 +60,7 @@ def _data(rows: int, *, fresh: bool = False) -> tuple[np.ndarray, np.ndarray]:
     return x, np.tanh(x @ hidden / 2) @ output + random.normal(size=len(x)) / 2 > 0
 
 
-def on_fitd(service: Service, workload: Workload) -> tuple[float, float]:
+def on_fitd(service: Service, workload: SweepSize) -> tuple[float, float]:
     (x, y), held = _data(workload.rows), round(HELD_OUT * workload.rows)
     parts = np.repeat(["validation", "test", "train"], [held, held, workload.rows - 2 * held])
     base = {
@@ -84,7 +84,7 @@ def on_fitd(service: Service, workload: Workload) -> tuple[float, float]:
     return workload.trials / seconds, min(one.raise_for_status().json()["log_loss"] for one in scores)
 
 
-def on_optuna(workload: Workload) -> tuple[float, float]:
+def on_optuna(workload: SweepSize) -> tuple[float, float]:
     cores = machine.cores()
     with ProcessPoolExecutor(cores, get_context("spawn"), _prepare_peer, (workload.rows,)) as pool:
         _study(pool, cores, WARM_UP_TRIALS, workload.epochs)

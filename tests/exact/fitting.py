@@ -8,7 +8,7 @@ from fitd.encoding.rows import Input, Rows
 from fitd.families.dense.network import answer
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.exact.fit import fit_exact
-from fitd_workers.trainers.exact.solution import ExactFit
+from fitd_workers.trainers.exact.problem import ExactFit
 from fitd_workers.training.coefficients import coefficient_table
 from fitd_workers.training.monitor import Unwatched
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fitd.families.dense import network
 from fitd_workers.trainers.gradient import dropout
-from fitd_workers.trainers.gradient.engines.cpu.chunks import shards_and_chunk
+from fitd_workers.trainers.gradient.engines.cpu.layout import shards_and_chunk
 from tests.gradient.cases import ACTIVATIONS, OPTIMIZERS, Reference, case, flattened
 
 ENGINES = ["kernel", "torch"]

@@ -28,7 +28,7 @@ RECIPES = {
 WIDE = [{"units": 384, "dropout": 0.2}, {"units": 400, "activation": "tanh"}, {"units": 20}, {"units": 128}]
 WAYS_OF_SHARING = {
     "columns": {"model": {"layers": WIDE}, "batch_size": 50, "l2": 0.1},
-    "relay": {"model": {"layers": WIDE}, "batch_size": 3, "rows": 20, "outputs": 130},
+    "pipeline": {"model": {"layers": WIDE}, "batch_size": 3, "rows": 20, "outputs": 130},
     "columns in chunks": {"model": {"layers": WIDE}, "batch_size": 290, "clip_norm": 0.1},
     "sparse columns": {"model": {"layers": WIDE[:1]}, "inputs": 200, "data": {"density": 0.05}},
     "shards": {"rows": 2700, "batch_size": 2500, "l1": 0.01, "data": {"weighted": True}},

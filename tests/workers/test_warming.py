@@ -10,7 +10,7 @@ from tests.workers.samples import table
 
 def test_an_exact_job_does_not_wait_for_the_first_compile(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernel"))
-    assert compiling.awaits_caching(steps.descend)
+    assert compiling.awaits_caching(steps.train_steps)
     with FileLock(compiling._cache_folder() / "compiling.lock"), Service(tmp_path, "--workers", "1") as service:
         job = service.submit(service.upload(table(50)), "y", model={"type": "linear_regression"})
         assert service.wait(job, 60)["status"] == "succeeded"
@@ -21,5 +21,5 @@ def test_an_exact_job_does_not_wait_for_the_first_compile(tmp_path, monkeypatch)
 
 def test_a_compiled_kernel_is_found_in_its_cache():
     warm_up()
-    assert not compiling.awaits_caching(steps.descend)
+    assert not compiling.awaits_caching(steps.train_steps)
     assert not compiling.awaits_caching(steps.predict)

@@ -30,7 +30,7 @@ class Warming:
         if self._compiler and self._compiler.poll() is not None:
             self._compiler.communicate()
             self._compiler = None
-        if not (self._loaded or awaits_caching(steps.descend) or awaits_caching(steps.predict)):
+        if not (self._loaded or awaits_caching(steps.train_steps) or awaits_caching(steps.predict)):
             warm_up()
             gc.freeze()
             self._loaded = True

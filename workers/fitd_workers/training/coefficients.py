@@ -10,7 +10,7 @@ from fitd.columns import Array
 from fitd.encoding.rows import Input
 from fitd.families.dense.network import Head, Network
 from fitd.specs.model import Coefficient
-from fitd_workers.trainers.exact.inference import Inference, in_own_units
+from fitd_workers.trainers.exact.inference import Uncertainty, in_own_units
 
 _FIGURES = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 
@@ -23,7 +23,7 @@ def coefficient_table(
     *,
     bias: bool,
     reference: int,
-    inference: Inference | None = None,
+    inference: Uncertainty | None = None,
 ) -> list[Coefficient]:
     """An ensemble's weights are averaged. Softmax's classes are measured against `reference`, which has no rows."""
     members = np.array([np.vstack([layer.bias, layer.weight.T]) for (layer,) in networks], dtype=np.float64)

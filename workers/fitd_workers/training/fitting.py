@@ -20,7 +20,7 @@ from fitd.specs.model import Coefficients
 from fitd.specs.network import GivenInit
 from fitd.specs.warnings import warning
 from fitd_workers.trainers.exact.fit import fit_exact
-from fitd_workers.trainers.exact.inference import Inference
+from fitd_workers.trainers.exact.inference import Uncertainty
 from fitd_workers.trainers.gradient.loop import train, uses_kernel
 from fitd_workers.trainers.gradient.stopping import Diverged
 from fitd_workers.training.blending import blend_with_linear
@@ -37,7 +37,7 @@ class Fit:
     seconds: float
     epochs: int = 1  # those behind the weights
     warnings: list[Notice] = field(default_factory=list)
-    inference: Inference | None = None
+    inference: Uncertainty | None = None
     blend: Blend | None = None
 
 

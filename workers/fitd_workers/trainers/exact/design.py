@@ -1,4 +1,4 @@
-"""The QR factorisation of the inputs, and which of them repeat earlier ones."""
+"""The QR factorisation of the inputs, and which of them are collinear with earlier ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +8,10 @@ from scipy.linalg import lapack, solve_triangular
 
 from fitd.columns import Array
 from fitd.encoding.rows import Input, Rows
-from fitd_workers.trainers.exact.passes import Passes, gram, pulled_back, root_weighted, weights
+from fitd_workers.trainers.exact.passes import Passes, affine_gradient, gram, root_weighted, weights
 
 # Cholesky's factor of the Gram matrix is QR's triangle, at a third of the cost. It loses inflation² roundings.
-_MOST_INFLATION_FOR_CHOLESKY = 300.0
+_MAX_INFLATION_FOR_CHOLESKY = 300.0
 _QR_ERROR = 1e-12  # of a column's length
 _VALUE_ERROR = 1e-14  # of a value's size before it was centred; spreadsheets keep 15 digits
 
@@ -44,7 +44,7 @@ def factorise(passes: Passes, inputs: Sequence[Input], *, bias: bool, targets: i
     def products(chunk: Rows) -> tuple[int, Array, Array]:
         if not targets:
             return len(chunk), gram(chunk.x, chunk.weight), np.empty((len(inputs) + 1, 0))
-        return len(chunk), gram(chunk.x, chunk.weight), pulled_back(chunk.x, chunk.y * weights(chunk)[:, None])
+        return len(chunk), gram(chunk.x, chunk.weight), affine_gradient(chunk.x, chunk.y * weights(chunk)[:, None])
 
     rows, squares, moments = passes.total(products, len(inputs) + 1)
     lengths = np.sqrt(squares.diagonal())
@@ -59,13 +59,13 @@ def factorise(passes: Passes, inputs: Sequence[Input], *, bias: bool, targets: i
             root[:, kept] = triangle
             basis = _basis(root, kept)
             design = Design(rows, root, basis, basis.T @ moments, kept, lengths)
-            if design.inflation.max() < _MOST_INFLATION_FOR_CHOLESKY:
+            if design.inflation.max() < _MAX_INFLATION_FOR_CHOLESKY:
                 return design
     del squares
     offsets = np.array([0.0, *(abs(one.centre / one.scale) for one in inputs)])
     errors = _QR_ERROR * lengths + _VALUE_ERROR * offsets * np.sqrt(rows)
     triangle = _householder(passes, bias, targets)
-    kept = _drop_repeats(triangle, lengths, errors, passes)
+    kept = _drop_collinear(triangle, lengths, errors, passes)
     root, projected = np.hsplit(triangle[: kept.sum()], [len(kept)])
     return Design(rows, root, _basis(root, kept), projected, kept, lengths)
 
@@ -92,8 +92,8 @@ def _householder(passes: Passes, bias: bool, targets: int) -> Array:
     return np.ascontiguousarray(triangle)
 
 
-def _drop_repeats(triangle: Array, lengths: Array, errors: Array, passes: Passes) -> Array:
-    """Find the columns that earlier ones make up to within their rounding errors, and close the gaps, in place.
+def _drop_collinear(triangle: Array, lengths: Array, errors: Array, passes: Passes) -> Array:
+    """Find the columns that are combinations of earlier ones, to within rounding, and close the gaps, in place.
 
     Judging by the errors, not by a column's length, tells an exact sum from a polynomial of degree ten.
     """
@@ -103,19 +103,19 @@ def _drop_repeats(triangle: Array, lengths: Array, errors: Array, passes: Passes
     for column in range(len(lengths)):
         passes.monitor.pulse()
         below = triangle[rank : column + 1, column:]
-        rest = float(np.linalg.norm(below[:, 0]))
+        remainder = float(np.linalg.norm(below[:, 0]))
         noise = errors[column]
-        if rank and noise < rest < 1e-3 * lengths[column]:
-            recipe = solve_triangular(packed[:rank, :rank], triangle[:rank, column], check_finite=False)
-            noise += np.abs(recipe) @ errors[kept]
-        if rest <= noise:
+        if rank and noise < remainder < 1e-3 * lengths[column]:
+            combination = solve_triangular(packed[:rank, :rank], triangle[:rank, column], check_finite=False)
+            noise += np.abs(combination) @ errors[kept]
+        if remainder <= noise:
             below[:, 0] = 0
             continue
         if len(below) > 1:
-            mirror = below[:, 0].copy()
-            mirror[0] += np.copysign(rest, mirror[0])
-            mirror /= np.linalg.norm(mirror)
-            below -= np.outer(2 * mirror, mirror @ below)
+            reflector = below[:, 0].copy()
+            reflector[0] += np.copysign(remainder, reflector[0])
+            reflector /= np.linalg.norm(reflector)
+            below -= np.outer(2 * reflector, reflector @ below)
             below[1:, 0] = 0
         kept[column] = True
         rank += 1

@@ -14,12 +14,11 @@ from fitd.specs.job import JobSpec
 from fitd_workers.trainers.exact.least_squares import fit_least_squares
 from fitd_workers.trainers.exact.logistic import fit_logistic
 from fitd_workers.trainers.exact.passes import Passes
-from fitd_workers.trainers.exact.problem import Problem
-from fitd_workers.trainers.exact.solution import ExactFit
+from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.threads import one_blas_thread
 
-MOST_NEWTON_WORK = 2e11  # rows × coefficients², the cost of one step
+MAX_NEWTON_WORK = 2e11  # rows × coefficients², the cost of one step
 
 
 def fit_exact(
@@ -41,7 +40,9 @@ def fit_exact(
         passes = Passes(blocks, len(inputs), outputs, monitor, deadline)
         try:
             fit = _solve(
-                Problem(passes, head, inputs, outputs, reference, spec.model.bias, options.l1, options.l2, least_gain)
+                LinearProblem(
+                    passes, head, inputs, outputs, reference, spec.model.bias, options.l1, options.l2, least_gain
+                )
             )
             if np.isfinite(fit.coefficients).all():
                 return fit
@@ -52,14 +53,14 @@ def fit_exact(
     )
 
 
-def _solve(problem: Problem) -> ExactFit:
+def _solve(problem: LinearProblem) -> ExactFit:
     size = (1 + len(problem.inputs)) * len(problem.free_outputs)
     if problem.head == "values" and len(problem.inputs) <= MOST_LEAST_SQUARES_INPUTS:
         return fit_least_squares(problem)
     if (
         problem.head != "values"
         and size <= MOST_NEWTON_COEFFICIENTS
-        and (size <= 200 or _rows(problem) * size**2 <= MOST_NEWTON_WORK)
+        and (size <= 200 or _rows(problem) * size**2 <= MAX_NEWTON_WORK)
     ):
         return fit_logistic(problem)
     from fitd_workers.trainers.exact.wide import fit_wide  # scipy.optimize is slow to import
@@ -67,5 +68,5 @@ def _solve(problem: Problem) -> ExactFit:
     return fit_wide(problem, _rows(problem))
 
 
-def _rows(problem: Problem) -> int:
+def _rows(problem: LinearProblem) -> int:
     return sum(problem.passes.map(len))

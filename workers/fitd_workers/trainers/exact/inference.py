@@ -1,4 +1,4 @@
-"""How sure an unpenalised fit is of its coefficients."""
+"""The standard errors of an unpenalised fit, and which coefficients the data do not identify."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from fitd.columns import Array
 from fitd.encoding.rows import Input
 from fitd_workers.trainers.exact.design import Design
 
-_LEAST_SHARE = 1e-7  # of a repeated column, for another to count as a part of it
+_MIN_SHARE = 1e-7  # of a collinear column, for another to count as a part of it
 
 
 @dataclass(frozen=True, slots=True)
-class Inference:
+class Uncertainty:
     # [outputs, 1 + inputs]: for the inputs in their own units and the outputs as the network has them.
     # NaN where the data do not identify the coefficient.
     std_errors: Array
@@ -27,20 +27,20 @@ def in_own_units(values: Array, inputs: Sequence[Input]) -> Array:
     return np.vstack([values[0] - np.array([one.centre for one in inputs]) @ slopes, slopes])
 
 
-def entangled(design: Design, inputs: Sequence[Input]) -> Array:
+def aliased(design: Design, inputs: Sequence[Input]) -> Array:
     """Bool [1 + inputs]: the dropped columns, and those whose coefficients also carry a dropped one's effect."""
     found = ~design.kept
     dropped = np.flatnonzero(found[1:]) + 1
     if not len(dropped):
         return found
-    recipes = design.basis @ design.root[:, dropped]
-    recipes[np.abs(recipes) * design.lengths[:, None] <= _LEAST_SHARE * design.lengths[dropped]] = 0
+    combinations = design.basis @ design.root[:, dropped]
+    combinations[np.abs(combinations) * design.lengths[:, None] <= _MIN_SHARE * design.lengths[dropped]] = 0
     # A constant column is made of the intercept alone, and takes nothing from the intercept's meaning.
-    varying = recipes[1:].any(axis=0)
-    recipes[dropped, np.arange(len(dropped))] = -1
-    recipes = recipes[:, varying]
-    found |= recipes.any(axis=1)
+    varying = combinations[1:].any(axis=0)
+    combinations[dropped, np.arange(len(dropped))] = -1
+    combinations = combinations[:, varying]
+    found |= combinations.any(axis=1)
     if design.kept[0]:
         offsets = np.array([-1.0, *(one.centre / one.scale for one in inputs)])
-        found[0] = np.any(np.abs(offsets @ recipes) > _LEAST_SHARE * (1 + np.abs(offsets) @ np.abs(recipes)))
+        found[0] = np.any(np.abs(offsets @ combinations) > _MIN_SHARE * (1 + np.abs(offsets) @ np.abs(combinations)))
     return found

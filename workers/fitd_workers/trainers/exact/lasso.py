@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from fitd.columns import Array
 
 _SLACK = 1e-10  # of the gradient's terms, by which a zero may break its optimality condition
-_FEWEST_ADDED = 8
+_MIN_ADDED = 8
 
 
 def solve_positive(matrix: Array, vector: Array, floor: float = 0.0) -> Array:
@@ -39,7 +39,7 @@ def minimise_lasso(
         active, sign = (w != 0) | (l1 == 0), np.sign(w)
         if settled:
             excess = np.where(active, 0, np.abs(slope) - l1 - slack)
-            worst = np.argsort(-excess, kind="stable")[: max(_FEWEST_ADDED, active.sum() // 4)]
+            worst = np.argsort(-excess, kind="stable")[: max(_MIN_ADDED, active.sum() // 4)]
             added = worst[excess[worst] > 0]
             if not len(added):
                 return w, True

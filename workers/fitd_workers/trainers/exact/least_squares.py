@@ -7,55 +7,54 @@ from fitd.columns import Array
 from fitd.encoding.rows import Rows
 from fitd_workers.trainers.exact import notices
 from fitd_workers.trainers.exact.design import Design, factorise
-from fitd_workers.trainers.exact.inference import Inference, entangled, in_own_units
-from fitd_workers.trainers.exact.influence import Suspects, dominant_rows
+from fitd_workers.trainers.exact.inference import Uncertainty, aliased, in_own_units
+from fitd_workers.trainers.exact.influence import ExtremeRows, dominant_rows
 from fitd_workers.trainers.exact.lasso import minimise_lasso
-from fitd_workers.trainers.exact.passes import affine, pulled_back, root_weighted
-from fitd_workers.trainers.exact.problem import Problem
-from fitd_workers.trainers.exact.solution import ExactFit
+from fitd_workers.trainers.exact.passes import affine, affine_gradient, root_weighted
+from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 
 _ROUNDING = 1e-14  # of the terms of a prediction; a smaller residual is no residual
-_MOST_INFLATION_TO_REFINE = 1e6  # beyond it, the correction is less accurate than what it corrects
+_MAX_INFLATION_TO_REFINE = 1e6  # beyond it, the correction is less accurate than what it corrects
 
 
-def fit_least_squares(problem: Problem) -> ExactFit:
+def fit_least_squares(problem: LinearProblem) -> ExactFit:
     design = factorise(problem.passes, problem.inputs, bias=problem.bias, targets=problem.outputs)
-    coefficients, squared_errors, suspects = _unpenalised(problem, design)
+    coefficients, squared_errors, extremes = _unpenalised(problem, design)
     fit = _penalised(problem, design) if problem.penalised else ExactFit(coefficients)
-    fit.dominant_rows = dominant_rows(suspects, squared_errors)
+    fit.dominant_rows = dominant_rows(extremes, squared_errors)
     if not problem.penalised:
-        freedom = design.rows - design.rank
-        deviations = np.sqrt(squared_errors / freedom) if freedom > 0 else np.full(problem.outputs, np.nan)
+        dof = design.rows - design.rank
+        deviations = np.sqrt(squared_errors / dof) if dof > 0 else np.full(problem.outputs, np.nan)
         std_errors = np.outer(deviations, np.linalg.norm(in_own_units(design.basis, problem.inputs), axis=1))
-        unidentified = entangled(design, problem.inputs)
+        unidentified = aliased(design, problem.inputs)
         std_errors[:, unidentified] = np.nan
-        fit.inference = Inference(std_errors, ~design.kept, freedom)
+        fit.inference = Uncertainty(std_errors, ~design.kept, dof)
         fit.warnings = notices.collinearity(design, unidentified, problem.inputs)
     return fit
 
 
-def _unpenalised(problem: Problem, design: Design) -> tuple[Array, Array, Suspects]:
-    """The coefficients after a step of iterative refinement, each target's residual sum of squares, and odd rows."""
+def _unpenalised(problem: LinearProblem, design: Design) -> tuple[Array, Array, ExtremeRows]:
+    """The coefficients after a step of iterative refinement, each target's residual sum of squares, and outliers."""
     coefficients = design.basis @ design.targets
 
-    def examine(chunk: Rows) -> tuple[Array, Array, Suspects]:
+    def examine(chunk: Rows) -> tuple[Array, Array, ExtremeRows]:
         residuals = root_weighted(chunk.y - affine(chunk.x, coefficients), chunk)
-        moments = pulled_back(chunk.x, root_weighted(residuals, chunk))
-        return np.einsum("ij,ij->j", residuals, residuals), moments, Suspects.of(chunk, design, residuals)
+        moments = affine_gradient(chunk.x, root_weighted(residuals, chunk))
+        return np.einsum("ij,ij->j", residuals, residuals), moments, ExtremeRows.of(chunk, design, residuals)
 
     parts = problem.passes.map(examine)
-    squared_errors, moments, suspects = next(parts)
+    squared_errors, moments, extremes = next(parts)
     for squares, more, later in parts:
-        squared_errors, moments, suspects = squared_errors + squares, moments + more, suspects.joined(later)
-    if design.inflation.max() < _MOST_INFLATION_TO_REFINE:
+        squared_errors, moments, extremes = squared_errors + squares, moments + more, extremes.joined(later)
+    if design.inflation.max() < _MAX_INFLATION_TO_REFINE:
         missed = design.basis.T @ moments
         coefficients = coefficients + design.basis @ missed
         squared_errors = squared_errors - np.square(missed).sum(axis=0)
     squared_errors[squared_errors <= np.square(_ROUNDING * (design.lengths @ np.abs(coefficients)))] = 0
-    return coefficients, squared_errors, suspects
+    return coefficients, squared_errors, extremes
 
 
-def _penalised(problem: Problem, design: Design) -> ExactFit:
+def _penalised(problem: LinearProblem, design: Design) -> ExactFit:
     # The loss is a mean over rows and targets; times this, each target's objective is |residuals|²/2 + penalties.
     scale = design.rows * problem.outputs / 2
     count = len(problem.inputs)
@@ -71,7 +70,7 @@ def _penalised(problem: Problem, design: Design) -> ExactFit:
                 hessian, -moments, np.zeros(count), l1, problem.passes.out_of_time
             )
             if not solved:
-                fit.stop_short(problem.passes)
+                fit.mark_unconverged(problem.passes)
     elif count:
         damping = np.sqrt(scale * problem.l2) * np.eye(count, count + problem.outputs)
         triangle = np.asarray(np.linalg.qr(np.vstack([damping, np.hstack([root, targets])]), mode="r"))[:count]

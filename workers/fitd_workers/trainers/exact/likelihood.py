@@ -8,49 +8,49 @@ import numpy as np
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
 from fitd.families.dense.network import Head
-from fitd_workers.trainers.exact.passes import affine, gram, pulled_back, root_weighted, some_rows, weights
-from fitd_workers.trainers.exact.problem import Problem
+from fitd_workers.trainers.exact.passes import affine, affine_gradient, gram, root_weighted, some_rows, weights
+from fitd_workers.trainers.exact.problem import LinearProblem
 
-_LEAST_DOUBT = 1e-6
+_MIN_PROBABILITY = 1e-6
 _CERTAIN = 100.0  # log odds, beyond which a row adds nothing to any sum
 
 
 def loss_and_slopes(head: Head, z: Array, rows: Rows) -> tuple[float, Array, Array]:
-    """For outputs z: the weighted sum of the losses, each row's unweighted slope in z, and the model's answer.
+    """For outputs z: the weighted sum of the losses, each row's unweighted slope in z, and the prediction.
 
-    A sigmoid's answer is the smaller of its two probabilities.
+    A sigmoid's prediction is the smaller of its two probabilities.
     """
     if head == "values":
-        answer, error = z, z - rows.y
+        prediction, error = z, z - rows.y
         each, slopes = np.square(error).mean(axis=1), error * (2 / z.shape[1])
     elif head == "sigmoid":
         sign = 1 - 2 * rows.y
-        against = z * sign
+        margin_against = z * sign
         odds = np.exp(-np.abs(z))
         larger = 1 + odds
-        each = (np.log(larger) + np.maximum(against, 0))[:, 0]
-        answer = odds / larger
-        slopes = np.abs((against > 0) - answer) * sign
+        each = (np.log(larger) + np.maximum(margin_against, 0))[:, 0]
+        prediction = odds / larger
+        slopes = np.abs((margin_against > 0) - prediction) * sign
     else:
         own = np.arange(len(z)), rows.y
         z = z - z.max(axis=1, keepdims=True)
         # Tinier probabilities change nothing, and their products would be denormal, which is slow.
-        answer = np.exp(np.maximum(z, -_CERTAIN))
-        total = answer.sum(axis=1, keepdims=True)
+        prediction = np.exp(np.maximum(z, -_CERTAIN))
+        total = prediction.sum(axis=1, keepdims=True)
         each = np.log(total[:, 0]) - z[own]
-        answer /= total
-        slopes = answer.copy()
+        prediction /= total
+        slopes = prediction.copy()
         slopes[own] -= 1
-    return float(each.sum() if rows.weight is None else each @ rows.weight), slopes, answer
+    return float(each.sum() if rows.weight is None else each @ rows.weight), slopes, prediction
 
 
 @dataclass(frozen=True, slots=True)
 class Likelihood:
     """A classifier's loss as a function of a point: for each free output in turn, its coordinates in `basis`."""
 
-    problem: Problem
+    problem: LinearProblem
     basis: Array  # [1 + inputs, rank]
-    delicate: bool  # Products of the inputs as they are would lose too many digits, so change basis row by row.
+    ill_conditioned: bool  # Products of the raw inputs would lose too many digits, so change basis row by row.
 
     @property
     def size(self) -> int:
@@ -68,51 +68,51 @@ class Likelihood:
         loss, gradient = self._sums(point, None)
         return loss, gradient
 
-    def hessian_of_doubt(self, point: Array) -> Array:
+    def clipped_hessian(self, point: Array) -> Array:
         """The Hessian with tiny probabilities taken for 0: null in the directions that move only sure predictions."""
-        return np.asarray(self._sums(point, "doubt")[2])
+        return np.asarray(self._sums(point, "clipped")[2])
 
     def score_products(self, point: Array) -> Array:
-        """The sum of the outer products of the rows' gradients: the filling of the sandwich estimator."""
+        """The sum of the outer products of the rows' gradients: the middle of the sandwich estimator."""
         return np.asarray(self._sums(point, "scores")[2])
 
-    def _sums(self, point: Array, square: Literal["hessian", "doubt", "scores"] | None) -> list[Any]:
+    def _sums(self, point: Array, square: Literal["hessian", "clipped", "scores"] | None) -> list[Any]:
         head, free = self.problem.head, self.problem.free_outputs
-        late = self.basis
-        if self.delicate:
-            late = np.eye(late.shape[1] + 1)[:, 1:]
-        coefficients = self._for_all_outputs(late @ self._columns(point))
+        transform = self.basis
+        if self.ill_conditioned:
+            transform = np.eye(transform.shape[1] + 1)[:, 1:]
+        coefficients = self._for_all_outputs(transform @ self._columns(point))
 
         def work(chunk: Rows) -> tuple[Any, ...]:
-            x = affine(chunk.x, self.basis) if self.delicate else chunk.x
+            x = affine(chunk.x, self.basis) if self.ill_conditioned else chunk.x
             z = affine(x, coefficients)
             if head == "sigmoid" and z.max() > _CERTAIN:  # Where classes are nearly separable, most rows are certain.
                 others = np.flatnonzero(~(z * (2 * chunk.y - 1) > _CERTAIN))
                 x, z, chunk = x[others], z[others], some_rows(chunk, others)
-            loss, slopes, answer = loss_and_slopes(head, z, chunk)
-            if square == "doubt":
-                answer[answer < _LEAST_DOUBT] = 0
-                answer /= answer.sum(axis=1, keepdims=True) if head == "softmax" else 1
+            loss, slopes, prediction = loss_and_slopes(head, z, chunk)
+            if square == "clipped":
+                prediction[prediction < _MIN_PROBABILITY] = 0
+                prediction /= prediction.sum(axis=1, keepdims=True) if head == "softmax" else 1
             if chunk.weight is not None:
                 slopes *= chunk.weight[:, None]
             if len(free) < self.problem.outputs:
-                slopes, answer = slopes[:, free], answer[:, free]
-            gradient = pulled_back(x, slopes)
+                slopes, prediction = slopes[:, free], prediction[:, free]
+            gradient = affine_gradient(x, slopes)
             if square is None:
                 return loss, gradient
             if square == "scores":
                 scores = _crossed(slopes, _with_ones(x))
                 return loss, gradient, scores.T @ scores
             if head == "sigmoid":
-                return loss, gradient, gram(x, (answer * (1 - answer))[:, 0] * weights(chunk))
-            return loss, gradient, _softmax_hessian(root_weighted(_with_ones(x), chunk), answer)
+                return loss, gradient, gram(x, (prediction * (1 - prediction))[:, 0] * weights(chunk))
+            return loss, gradient, _softmax_hessian(root_weighted(_with_ones(x), chunk), prediction)
 
-        count, (width, rank) = len(free), late.shape
+        count, (width, rank) = len(free), transform.shape
         sums = self.problem.passes.total(work, count * width if square else 0)
-        sums[1] = (sums[1].T @ late).ravel()
+        sums[1] = (sums[1].T @ transform).ravel()
         if square:
-            half = (sums[2].reshape(-1, width) @ late).reshape(count, width, count * rank)
-            sums[2] = (late.T @ half).reshape(count * rank, count * rank)
+            half = (sums[2].reshape(-1, width) @ transform).reshape(count, width, count * rank)
+            sums[2] = (transform.T @ half).reshape(count * rank, count * rank)
         return sums
 
     def _columns(self, point: Array) -> Array:

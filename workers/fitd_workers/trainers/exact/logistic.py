@@ -8,71 +8,72 @@ from scipy.linalg import lapack
 from fitd.columns import Array
 from fitd_workers.trainers.exact import notices
 from fitd_workers.trainers.exact.design import Design, factorise
-from fitd_workers.trainers.exact.inference import Inference, entangled, in_own_units
-from fitd_workers.trainers.exact.influence import Suspects, dominant_rows
+from fitd_workers.trainers.exact.inference import Uncertainty, aliased, in_own_units
+from fitd_workers.trainers.exact.influence import ExtremeRows, dominant_rows
 from fitd_workers.trainers.exact.likelihood import Likelihood
 from fitd_workers.trainers.exact.newton import minimise
-from fitd_workers.trainers.exact.problem import Problem
+from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 from fitd_workers.trainers.exact.separation import resolve_separation
-from fitd_workers.trainers.exact.solution import ExactFit
 from fitd_workers.trainers.exact.warm_start import MANY_ROWS, warm_start
 
-_DELICATE_INFLATION = 30.0
-_SUSPECT_CURVATURE = 1e-7
-_LEAST_RUNAWAY_SHARE = 1e-4  # of a coefficient's direction, for it to count as running off too
+_ILL_CONDITIONED = 30.0
+_FLAT_CURVATURE = 1e-7
+_MIN_RECESSION_SHARE = 1e-4  # of a coefficient's direction, for it to count as unbounded too
 
 
-def fit_logistic(problem: Problem) -> ExactFit:
+def fit_logistic(problem: LinearProblem) -> ExactFit:
     design = factorise(problem.passes, problem.inputs, bias=problem.bias, targets=0)
-    suspects = reduce(
-        Suspects.joined, problem.passes.map(lambda chunk: Suspects.of(chunk, design, np.empty((len(chunk), 0))))
+    extremes = reduce(
+        ExtremeRows.joined, problem.passes.map(lambda chunk: ExtremeRows.of(chunk, design, np.empty((len(chunk), 0))))
     )
-    fit = _penalised(problem, design) if problem.penalised else _unpenalised(problem, design, suspects)
-    fit.dominant_rows = dominant_rows(suspects, np.empty(0))
+    fit = _penalised(problem, design) if problem.penalised else _unpenalised(problem, design, extremes)
+    fit.dominant_rows = dominant_rows(extremes, np.empty(0))
     return fit
 
 
-def _unpenalised(problem: Problem, design: Design, suspects: Suspects) -> ExactFit:
-    likelihood = Likelihood(problem, design.basis, design.inflation.max() > _DELICATE_INFLATION)
+def _unpenalised(problem: LinearProblem, design: Design, extremes: ExtremeRows) -> ExactFit:
+    likelihood = Likelihood(problem, design.basis, design.inflation.max() > _ILL_CONDITIONED)
     # In this basis a step changes no row's log odds by more than its length times √leverage. Taking the last step
     # leaves an error of about the square of that.
-    leverage = 1.0 if suspects.alone else max(suspects.leverages.max(), 1 / design.rows)
-    least_step = (3e-3 if design.rows >= MANY_ROWS else 1e-7) / np.sqrt(leverage)
-    start = warm_start(likelihood, design.rows, least_step)
-    found = minimise(likelihood, start, problem.passes.out_of_time, least_step=least_step, least_curvature=1e-14)
-    unidentified = entangled(design, problem.inputs)
+    leverage = 1.0 if extremes.unit_leverage else max(extremes.leverages.max(), 1 / design.rows)
+    min_step = (3e-3 if design.rows >= MANY_ROWS else 1e-7) / np.sqrt(leverage)
+    start = warm_start(likelihood, design.rows, min_step)
+    found = minimise(likelihood, start, problem.passes.out_of_time, min_step=min_step, min_curvature=1e-14)
+    unidentified = aliased(design, problem.inputs)
     fit = ExactFit(likelihood.coefficients(found.point), notices.collinearity(design, unidentified, problem.inputs))
     std_errors = np.full((problem.outputs, len(unidentified)), np.nan)
-    fit.inference = Inference(std_errors, ~design.kept, None)
+    fit.inference = Uncertainty(std_errors, ~design.kept, None)
     if found.state == "unfinished":
-        fit.stop_short(problem.passes)
+        fit.mark_unconverged(problem.passes)
         return fit
 
-    reading = in_own_units(design.basis, problem.inputs)
+    own_basis = in_own_units(design.basis, problem.inputs)
     count = len(problem.free_outputs)
 
     def sizes(directions: Array) -> Array:
         """[free outputs, 1 + inputs]: how far the directions together move each coefficient."""
-        return np.asarray(np.linalg.norm(reading @ directions.reshape(count, design.rank, directions.shape[1]), axis=2))
+        return np.asarray(
+            np.linalg.norm(own_basis @ directions.reshape(count, design.rank, directions.shape[1]), axis=2)
+        )
 
-    runs_off = np.zeros((count, len(unidentified)), dtype=bool)
+    unbounded = np.zeros((count, len(unidentified)), dtype=bool)
     root = _root_of_inverse(found.hessian) if found.state == "solved" else None
     if root is None:
         separation = resolve_separation(likelihood, found)
         root = separation.root_covariance
         fit.coefficients = likelihood.coefficients(separation.point)
-        runs_off = sizes(separation.runaway) > _LEAST_RUNAWAY_SHARE * np.linalg.norm(reading, axis=1)
-        if runs_off.any():
-            survey = separation.survey
-            # All coefficients of a class without rows run off, and no input is to blame for that.
-            involved = runs_off[:, 1:].any(axis=0) & (survey.all_present | survey.separating)
-            effects = np.abs(fit.coefficients[1:]).max(axis=1) * survey.ranges
+        unbounded = sizes(separation.recession) > _MIN_RECESSION_SHARE * np.linalg.norm(own_basis, axis=1)
+        if unbounded.any():
+            classes = separation.classes
+            # All coefficients of a class without rows are unbounded, and no input is to blame for that.
+            involved = unbounded[:, 1:].any(axis=0) & (classes.all_present | classes.separating)
+            effects = np.abs(fit.coefficients[1:]).max(axis=1) * classes.ranges
             fit.warnings.append(notices.separation(problem.inputs, involved, effects, complete=not root.size))
     if problem.passes.first().weight is not None:
         # Weights have no scale of their own, so the curvature does not count observations; the sandwich does.
-        spreads, turn = np.linalg.eigh(root.T @ likelihood.score_products(found.point) @ root)
-        root = root @ (turn * np.sqrt(np.maximum(spreads, 0)))
-    std_errors[problem.free_outputs] = np.where(runs_off | unidentified, np.nan, sizes(root))
+        eigenvalues, eigenvectors = np.linalg.eigh(root.T @ likelihood.score_products(found.point) @ root)
+        root = root @ (eigenvectors * np.sqrt(np.maximum(eigenvalues, 0)))
+    std_errors[problem.free_outputs] = np.where(unbounded | unidentified, np.nan, sizes(root))
     return fit
 
 
@@ -84,24 +85,26 @@ def _root_of_inverse(hessian: Array) -> Array | None:
     if failed:
         return None
     root: Array = lapack.dtrtri(triangle)[0]
-    return root if np.square(root).sum() < 1 / _SUSPECT_CURVATURE else None
+    return root if np.square(root).sum() < 1 / _FLAT_CURVATURE else None
 
 
-def _penalised(problem: Problem, design: Design) -> ExactFit:
+def _penalised(problem: LinearProblem, design: Design) -> ExactFit:
     """The point holds the coefficients themselves, but for intercepts that are those of centred inputs."""
     width, count = len(design.kept), problem.outputs
-    basis, delicate = np.eye(width), False
+    basis, ill_conditioned = np.eye(width), False
     if problem.bias:
         basis[0, 1:] = -design.root[0, 1:] / design.root[0, 0]
-        delicate = bool(np.any(design.lengths[1:] > _DELICATE_INFLATION * np.linalg.norm(design.root[1:, 1:], axis=0)))
+        ill_conditioned = bool(
+            np.any(design.lengths[1:] > _ILL_CONDITIONED * np.linalg.norm(design.root[1:, 1:], axis=0))
+        )
     is_weight = np.arange(width) > 0
     if not problem.bias:
         basis, is_weight = basis[:, 1:], is_weight[1:]
-    likelihood = Likelihood(problem, basis, delicate)
+    likelihood = Likelihood(problem, basis, ill_conditioned)
     penalised = np.tile(is_weight, count) * float(design.rows)
     ridge = penalised * problem.l2
     if problem.bias and problem.head == "softmax":
-        # The intercepts may shift together for free; this picks a place.
+        # The intercepts may shift together for free; this pins them.
         ridge[problem.reference * width] = design.rows
 
     def objective(point: Array) -> tuple[float, Array, Array]:
@@ -113,5 +116,5 @@ def _penalised(problem: Problem, design: Design) -> ExactFit:
     found = minimise(objective, np.zeros(likelihood.size), problem.passes.out_of_time, l1=l1)
     fit = ExactFit(likelihood.coefficients(found.point))
     if found.state == "unfinished":
-        fit.stop_short(problem.passes)
+        fit.mark_unconverged(problem.passes)
     return fit

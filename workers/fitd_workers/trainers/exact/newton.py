@@ -12,9 +12,9 @@ from fitd_workers.trainers.exact.lasso import minimise_lasso, solve_positive
 Objective = Callable[[Array], tuple[float, Array, Array]]
 """A summed loss, its gradient and its Hessian."""
 
-# Classes parted by a hair's breadth leave a curvature below rounding, along which the steps only crawl.
-_STEPS_BEFORE_CRAWL = 50
-_CREEP_STRETCH = 8.0
+# Barely separated classes leave a direction whose curvature is below rounding, along which the steps stall.
+_STEPS_BEFORE_STALL = 50
+_LONG_STEP = 8.0  # times Newton's step
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,30 +30,30 @@ def minimise(
     start: Array,
     out_of_time: Callable[[], bool],
     *,
-    least_step: float = 0.0,
+    min_step: float = 0.0,
     least_gain: float = 1e-11,  # a step of some millionths of a standard error
-    least_curvature: float = 0.0,
+    min_curvature: float = 0.0,
     l1: Array | None = None,
-    most_steps: int = 200,
+    max_steps: int = 200,
 ) -> Minimum:
     def penalty(point: Array) -> float:
         return 0.0 if l1 is None else float(l1 @ np.abs(point))
 
     point, last_gain = start, np.inf
     loss, gradient, hessian = objective(point)
-    for taken in range(most_steps):
+    for taken in range(max_steps):
         if l1 is None:
-            step, solved = -solve_positive(hessian, gradient, least_curvature), True
+            step, solved = -solve_positive(hessian, gradient, min_curvature), True
         else:
             goal, solved = minimise_lasso(hessian, gradient, point, l1, out_of_time)
             step = goal - point
         gain = penalty(point) - penalty(point + step) - float(gradient @ step)
         distance = float(np.linalg.norm(step))
-        crawling = taken >= _STEPS_BEFORE_CRAWL and gain < 10 * least_curvature * distance**2
-        if solved and (distance <= least_step or gain < least_gain or crawling):
-            return Minimum(point + step, hessian, "solved" if distance <= max(least_step, 0.01) else "flat")
+        stalled = taken >= _STEPS_BEFORE_STALL and gain < 10 * min_curvature * distance**2
+        if solved and (distance <= min_step or gain < least_gain or stalled):
+            return Minimum(point + step, hessian, "solved" if distance <= max(min_step, 0.01) else "flat")
         # On the way to infinity each step gains a fixed share of the last one's gain, so take several at once.
-        length = _CREEP_STRETCH if l1 is None and 0.2 * last_gain < gain < min(0.6 * last_gain, 0.1) else 1.0
+        length = _LONG_STEP if l1 is None and 0.2 * last_gain < gain < min(0.6 * last_gain, 0.1) else 1.0
         last_gain = gain if length == 1 else 0.0
         allowed = (loss + penalty(point)) * (1 + 1e-13) + 1e-13  # rounding
         while True:

@@ -11,13 +11,13 @@ from fitd.specs.base import Notice
 from fitd.specs.warnings import warning
 from fitd_workers.trainers.exact.design import Design
 
-_MOST_NAMES = 12
-_LEAST_CULPRIT_SHARE = 0.2  # of the largest effect
+_MAX_NAMES = 12
+_MIN_CULPRIT_SHARE = 0.2  # of the largest effect
 _NEARLY_COLLINEAR = 1e6  # in Design.inflation
 
 
-def collinearity(design: Design, entangled: Array, inputs: Sequence[Input]) -> list[Notice]:
-    dropped, partners = _chosen(~design.kept, inputs), _chosen(entangled & design.kept, inputs)
+def collinearity(design: Design, aliased: Array, inputs: Sequence[Input]) -> list[Notice]:
+    dropped, partners = _chosen(~design.kept, inputs), _chosen(aliased & design.kept, inputs)
     warnings = []
     if dropped and design.rank >= design.rows:
         message = (
@@ -45,10 +45,10 @@ def collinearity(design: Design, entangled: Array, inputs: Sequence[Input]) -> l
 
 
 def separation(inputs: Sequence[Input], involved: Array, effects: Array, *, complete: bool) -> Notice:
-    """`involved` and `effects` are by input. Where all inputs run off together, only the strongest are named."""
+    """`involved` and `effects` are by input. Where all coefficients are unbounded, only the strongest are named."""
     together = complete or involved[effects > 0].all()
     effects = np.where(involved, effects, -1.0)
-    least = _LEAST_CULPRIT_SHARE * effects.max(initial=0) if together else 0.0
+    least = _MIN_CULPRIT_SHARE * effects.max(initial=0) if together else 0.0
     culprits = [inputs[at] for at in np.argsort(-effects, kind="stable") if effects[at] >= least]
     if not culprits:
         return warning(
@@ -85,8 +85,8 @@ def _chosen(mask: Array, inputs: Sequence[Input]) -> list[Input]:
 
 
 def _names(inputs: Sequence[Input]) -> str:
-    if len(inputs) <= _MOST_NAMES:
-        return listed((one.name for one in inputs), _MOST_NAMES)
+    if len(inputs) <= _MAX_NAMES:
+        return listed((one.name for one in inputs), _MAX_NAMES)
     features = dict.fromkeys(one.feature for one in inputs)
-    names = listed(features, _MOST_NAMES)
+    names = listed(features, _MAX_NAMES)
     return names if len(features) == len(inputs) else f"{len(inputs):,} inputs from {names}"

@@ -14,7 +14,7 @@ from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.threads import in_threads
 
 _CHUNK_CELLS = 2**18
-_MOST_CHUNK_ROWS = 2**15
+_MAX_CHUNK_ROWS = 2**15
 _CELLS_IN_FLIGHT = 2**25  # in the threads' square results together
 
 Result = TypeVar("Result")
@@ -37,12 +37,12 @@ class Passes:
         return time.monotonic() > self.deadline
 
     def first(self) -> Rows:
-        return next(self._chunks(_MOST_CHUNK_ROWS // 32))
+        return next(self._chunks(_MAX_CHUNK_ROWS // 32))
 
     def map(self, work: Callable[[Rows], Result], square: int = 0) -> Iterator[Result]:
         """`square` is the side of the matrix that `work` returns, if any; a chunk must be long enough to pay for it."""
         size = max(
-            min(_CHUNK_CELLS // max(self.inputs, self.outputs, square), _MOST_CHUNK_ROWS), min(4 * square, 2048), 128
+            min(_CHUNK_CELLS // max(self.inputs, self.outputs, square), _MAX_CHUNK_ROWS), min(4 * square, 2048), 128
         )
         return in_threads(work, self._chunks(size), self.monitor, _CELLS_IN_FLIGHT // (square * square + 1))
 
@@ -84,7 +84,7 @@ def affine(x: Array, matrix: Array) -> Array:
     return result
 
 
-def pulled_back(x: Array, values: Array) -> Array:
+def affine_gradient(x: Array, values: Array) -> Array:
     """`[1, x].T @ values`."""
     return np.vstack([np.ones(len(values)) @ values, (values.T @ x).T])
 

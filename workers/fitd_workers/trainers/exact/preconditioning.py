@@ -1,4 +1,4 @@
-"""Coordinates in which the loss is about equally steep in all directions, as L-BFGS needs."""
+"""Preconditioner in which the loss is about equally steep in all directions, as L-BFGS needs."""
 
 from dataclasses import dataclass, replace
 
@@ -8,27 +8,27 @@ from scipy.linalg import lapack
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
 from fitd_workers.trainers.exact.likelihood import loss_and_slopes
-from fitd_workers.trainers.exact.passes import Total, affine, gram, pulled_back, weights
-from fitd_workers.trainers.exact.problem import Problem
+from fitd_workers.trainers.exact.passes import Total, affine, affine_gradient, gram, weights
+from fitd_workers.trainers.exact.problem import LinearProblem
 
-_LEAST_CURVATURE_SHARE = 1e-3  # of the output's mean curvature; a row's own may come back as the fit moves
+_MIN_CURVATURE_SHARE = 1e-3  # of the output's mean curvature; a row's own may come back as the fit moves
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
-    """What the coordinates need to know of the inputs."""
+class InputStats:
+    """What the preconditioner needs to know of the inputs."""
 
     means: Array  # [inputs]; zeros without an intercept
     variances: Array  # [inputs]
     whitener: Array | None = None  # [inputs, inputs]: turns the standardised inputs into uncorrelated ones
 
     @classmethod
-    def of(cls, problem: Problem, rows: int) -> "Spread":
+    def of(cls, problem: LinearProblem, rows: int) -> "InputStats":
         total = problem.passes.total
         means = total(lambda chunk: (weights(chunk) @ chunk.x,))[0] * (problem.bias / rows)
         return cls(means, total(lambda chunk: (weights(chunk) @ (chunk.x - means) ** 2,))[0] / rows)
 
-    def with_whitener(self, problem: Problem, rows: int, l2: Array) -> "Spread":
+    def with_whitener(self, problem: LinearProblem, rows: int, l2: Array) -> "InputStats":
         (sums,) = problem.passes.total(lambda chunk: (gram(chunk.x - self.means, chunk.weight),), len(l2))
         squares = sums[1:, 1:] / rows
         typical_curvature = 2 if problem.head == "values" else 0.02
@@ -42,37 +42,41 @@ class Spread:
 
 
 @dataclass(frozen=True, slots=True)
-class Coordinates:
+class Preconditioner:
     """A point is a change of the coefficients."""
 
-    spread: Spread
+    stats: InputStats
     scales: Array  # [1 + inputs, outputs]
 
     @classmethod
     def around(
-        cls, coefficients: Array, problem: Problem, total: Total, rows: int, spread: Spread, l2: Array
-    ) -> "Coordinates":
+        cls, coefficients: Array, problem: LinearProblem, total: Total, rows: int, stats: InputStats, l2: Array
+    ) -> "Preconditioner":
         """Scaled by the Hessian's diagonal there."""
 
         def moments(chunk: Rows) -> tuple[Array, Array]:
-            answer = loss_and_slopes(problem.head, affine(chunk.x, coefficients), chunk)[2]
-            curvature = np.full_like(answer, 2 / problem.outputs) if problem.head == "values" else answer * (1 - answer)
+            prediction = loss_and_slopes(problem.head, affine(chunk.x, coefficients), chunk)[2]
+            curvature = (
+                np.full_like(prediction, 2 / problem.outputs)
+                if problem.head == "values"
+                else prediction * (1 - prediction)
+            )
             curvature *= weights(chunk)[:, None] / rows
-            return pulled_back(chunk.x, curvature), pulled_back(chunk.x * chunk.x, curvature)
+            return affine_gradient(chunk.x, curvature), affine_gradient(chunk.x * chunk.x, curvature)
 
         first, second = total(moments)
-        means, overall = spread.means[:, None], first[0] + 1e-12
+        means, overall = stats.means[:, None], first[0] + 1e-12
         centred = second[1:] - 2 * means * first[1:] + means**2 * first[0]
-        centred = np.maximum(centred, _LEAST_CURVATURE_SHARE * np.outer(spread.variances, overall)) + l2[:, None]
-        centred[spread.variances <= 1e-28 * spread.means**2] = np.inf  # A constant input stays at zero.
-        return cls(spread, np.vstack([problem.bias / np.sqrt(overall), 1 / np.sqrt(centred)]))
+        centred = np.maximum(centred, _MIN_CURVATURE_SHARE * np.outer(stats.variances, overall)) + l2[:, None]
+        centred[stats.variances <= 1e-28 * stats.means**2] = np.inf  # A constant input stays at zero.
+        return cls(stats, np.vstack([problem.bias / np.sqrt(overall), 1 / np.sqrt(centred)]))
 
     def change(self, point: Array) -> Array:
-        point, whitener = point.reshape(self.scales.shape), self.spread.whitener
+        point, whitener = point.reshape(self.scales.shape), self.stats.whitener
         slopes = self.scales[1:] * (point[1:] if whitener is None else whitener @ point[1:])
-        return np.vstack([self.scales[0] * point[0] - self.spread.means @ slopes, slopes])
+        return np.vstack([self.scales[0] * point[0] - self.stats.means @ slopes, slopes])
 
     def gradient(self, of_coefficients: Array) -> Array:
-        whitener = self.spread.whitener
-        slopes = self.scales[1:] * (of_coefficients[1:] - np.outer(self.spread.means, of_coefficients[0]))
+        whitener = self.stats.whitener
+        slopes = self.scales[1:] * (of_coefficients[1:] - np.outer(self.stats.means, of_coefficients[0]))
         return np.append(self.scales[0] * of_coefficients[0], slopes if whitener is None else whitener.T @ slopes)

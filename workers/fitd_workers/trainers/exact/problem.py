@@ -1,15 +1,20 @@
-"""What every exact solver is given."""
+"""What every exact solver is given, and what it returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from fitd.columns import Array
 from fitd.encoding.rows import Input
-from fitd.families.dense.network import Head
+from fitd.families.dense.network import Head, Layer, Network
+from fitd.specs.base import Notice
+from fitd.specs.job import StoppedBy
+from fitd_workers.trainers.exact import notices
+from fitd_workers.trainers.exact.inference import Uncertainty
 from fitd_workers.trainers.exact.passes import Passes
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class LinearProblem:
     """Minimise the mean loss + `l1·Σ|w| + l2/2·Σw²`."""
 
     passes: Passes
@@ -31,3 +36,22 @@ class Problem:
         """A penalty treats all classes alike, as in gradient training. Without one, only differences are defined."""
         pinned = self.reference if self.head == "softmax" and not self.penalised else None
         return [output for output in range(self.outputs) if output != pinned]
+
+
+@dataclass(slots=True)
+class ExactFit:
+    coefficients: Array  # [1 + inputs, outputs]
+    warnings: list[Notice] = field(default_factory=list)
+    stopped_by: StoppedBy = "solved"
+    dominant_rows: list[int] = field(default_factory=list)  # positions in the blocks' order
+    inference: Uncertainty | None = None
+
+    @property
+    def network(self) -> Network:
+        return [Layer(self.coefficients[1:].T.copy(), self.coefficients[0].copy(), "identity")]
+
+    def mark_unconverged(self, passes: Passes) -> None:
+        """Record that the solver ran out of time or of steps."""
+        self.stopped_by = "max_seconds" if passes.out_of_time() else "max_steps"
+        if notices.unfinished() not in self.warnings:
+            self.warnings.append(notices.unfinished())

@@ -73,7 +73,7 @@ OpenEngine = Callable[[Any, Monitor], AbstractContextManager[TrainingEngine]]
 
 
 @dataclass(frozen=True)
-class Backend:
+class EngineFactory:
     """What an engine's package says of it before it is imported."""
 
     name: Engine

@@ -15,7 +15,7 @@ from fitd.specs.history import Epoch, LayerValues, TraceStep
 from fitd.specs.job import Engine, JobSpec, StoppedBy
 from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
 from fitd_workers.trainers.gradient.engine import TrainingEngine
-from fitd_workers.trainers.gradient.engines import choose_backend
+from fitd_workers.trainers.gradient.engines import choose_engine
 from fitd_workers.trainers.gradient.schedules import LearningRates
 from fitd_workers.trainers.gradient.state import State
 from fitd_workers.trainers.gradient.stopping import StopRules
@@ -57,8 +57,8 @@ def train(
     resume: bytes | None = None,
 ) -> GradientFit:
     """`start` holds the weights of a continued model and `resume` a checkpoint. It may raise `Diverged`."""
-    workload, backend = DenseWorkload.of(spec, head, outputs, rows, validation), choose_backend(spec, device)
-    open_engine = backend.load(spec, device)
+    workload, factory = DenseWorkload.of(spec, head, outputs, rows, validation), choose_engine(spec, device)
+    open_engine = factory.load(spec, device)
     began = perf_counter()
     if resume:
         state = State.load(resume)
@@ -72,11 +72,11 @@ def train(
             stopped_by = loop.epoch()
         parameters, best_epoch = loop.stop_rules.final_parameters()
     networks = [workload.network(flat) for flat in parameters]
-    return GradientFit(networks, backend.name, stopped_by, loop.clock(), best_epoch, loop.trace)
+    return GradientFit(networks, factory.name, stopped_by, loop.clock(), best_epoch, loop.trace)
 
 
 def uses_kernel(spec: JobSpec, device: str) -> bool:
-    return choose_backend(spec, device).name == "kernel"
+    return choose_engine(spec, device).name == "kernel"
 
 
 class EpochLoop:

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from fitd.specs.job import JobSpec
-from fitd_workers.trainers.gradient.engine import Backend, OpenEngine
+from fitd_workers.trainers.gradient.engine import EngineFactory, OpenEngine
 
 
 def _supports(spec: JobSpec, device: str) -> bool:
@@ -17,4 +17,4 @@ def _load(spec: JobSpec, device: str) -> OpenEngine:
     return lambda workload, monitor: closing(KernelEngine(workload, monitor))
 
 
-BACKEND = Backend("kernel", _supports, _load)
+FACTORY = EngineFactory("kernel", _supports, _load)

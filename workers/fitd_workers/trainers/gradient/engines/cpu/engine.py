@@ -10,20 +10,19 @@ from fitd.columns import Array
 from fitd_workers.trainers.gradient.dense import DenseWorkload
 from fitd_workers.trainers.gradient.engine import SliceTuner
 from fitd_workers.trainers.gradient.engines.cpu import steps
-from fitd_workers.trainers.gradient.engines.cpu.chunks import THREAD_PRODUCTS
 from fitd_workers.trainers.gradient.engines.cpu.compiling import machine_code
-from fitd_workers.trainers.gradient.engines.cpu.layout import Layout
-from fitd_workers.trainers.gradient.engines.cpu.memory import LINE, aligned_zeros, place_of
+from fitd_workers.trainers.gradient.engines.cpu.layout import THREAD_PRODUCTS, KernelLayout
+from fitd_workers.trainers.gradient.engines.cpu.memory import LINE, address_of, aligned_zeros
 from fitd_workers.trainers.gradient.state import State
 from fitd_workers.training.monitor import Monitor
 
 CALL_PRODUCTS = 2**30  # multiplications of the forward pass between two polls of a long step
 UPDATE_ROWS = 8  # updating the parameters takes about as long as this many rows
-MOST_THREADS = 256
+MAX_THREADS = 256
 
 
 def load() -> tuple[Callable[..., None], Callable[..., None]]:
-    return machine_code(steps.descend), machine_code(steps.predict)
+    return machine_code(steps.train_steps), machine_code(steps.predict)
 
 
 class KernelEngine:
@@ -33,9 +32,9 @@ class KernelEngine:
         self._workload, self._monitor = workload, monitor
         self._tuner, self._threads = SliceTuner(monitor.threads), 1
         self._losses = np.zeros(workload.members)
-        self._losses_place = place_of(self._losses)
-        self._descend, self._predict = load()
-        self._layout = layout = Layout(workload)
+        self._losses_address = address_of(self._losses)
+        self._train_steps, self._predict = load()
+        self._layout = layout = KernelLayout(workload)
         rows = workload.rows
         self._data = {
             "x": np.require(rows.x, np.uint8 if rows.scaling else np.float32, ["C", "A"]),
@@ -45,16 +44,16 @@ class KernelEngine:
         }
         self._order: Array | None = None
         self._networks = aligned_zeros(workload.members * layout.copies, layout.size)
-        self._networks_place = place_of(self._networks)
-        self._average = 1 + workload.moments  # which copy it is
+        self._networks_address = address_of(self._networks)
+        self._average = 1 + workload.moments  # the index of that copy
         self._workspaces: list[Array] = []
         self._spaces: list[int] = []
-        self._helpers = ThreadPoolExecutor(MOST_THREADS, "kernel")
+        self._pool = ThreadPoolExecutor(MAX_THREADS, "kernel")
         products = workload.size * max(layout.chunk, UPDATE_ROWS)
-        team = 1 if layout.per_sample else max(1, products // THREAD_PRODUCTS)
-        self._largest_team = team if layout.shards == 1 else layout.shards
-        dealt = layout.chunk * layout.shards
-        self._call_rows = dealt * max(1, CALL_PRODUCTS // (workload.members * layout.size * dealt))
+        group = 1 if layout.per_sample else max(1, products // THREAD_PRODUCTS)
+        self._max_group = group if layout.shards == 1 else layout.shards
+        round_rows = layout.chunk * layout.shards
+        self._call_rows = round_rows * max(1, CALL_PRODUCTS // (workload.members * layout.size * round_rows))
 
     def restore(self, state: State) -> None:
         self.set_losses(state.losses)
@@ -67,7 +66,7 @@ class KernelEngine:
     def reorder(self, order: Array) -> None:
         if order is not self._order:
             self._order, self._plan = order, self._layout.plan(order=order, **self._data)
-            self._plan_place = place_of(self._plan)
+            self._plan_address = address_of(self._plan)
 
     def slice_steps(self, left: int) -> int:
         steps, self._threads = self._tuner.next(left)
@@ -77,12 +76,12 @@ class KernelEngine:
         workload, threads, began = self._workload, self._threads, perf_counter()
         begin = step % workload.steps_per_epoch * workload.batch
         end = min(begin + len(rates) * workload.batch, len(workload.rows.x))
-        arguments = self._plan_place, self._networks_place, step, place_of(rates), self._losses_place
+        arguments = self._plan_address, self._networks_address, step, address_of(rates), self._losses_address
         stride = self._call_rows if len(rates) == 1 else end
         for position in range(begin, end, stride):
             if position > begin:
                 self._monitor.pulse()
-            self._share(self._descend, (*arguments, position, min(position + stride, end)), threads)
+            self._run_on_threads(self._train_steps, (*arguments, position, min(position + stride, end)), threads)
         self._tuner.record(len(rates), threads, perf_counter() - began)
 
     def losses(self) -> Array:
@@ -103,9 +102,9 @@ class KernelEngine:
     def outputs(self, x: Array, averaged: bool = False) -> Array:
         x = np.require(x, np.float32, ["C", "A"])
         outputs = np.empty((self._workload.members, len(x), self._workload.layers[-1].outputs), np.float32)
-        networks = self._networks_place + averaged * self._average * self._layout.size
-        arguments = self._plan_place, networks, place_of(x), len(x), place_of(outputs)
-        self._share(self._predict, arguments, self._tuner.threads())
+        networks = self._networks_address + averaged * self._average * self._layout.size
+        arguments = self._plan_address, networks, address_of(x), len(x), address_of(outputs)
+        self._run_on_threads(self._predict, arguments, self._tuner.threads())
         return outputs
 
     def parameters(self, averaged: bool = False) -> Array:
@@ -118,10 +117,10 @@ class KernelEngine:
         return self._read(self._layout.copies - 1)
 
     def close(self) -> None:
-        # After an interrupt, helpers may be waiting for a thread that will never come.
+        # After an interrupt, threads may wait at a barrier for one that will never come.
         for workspace in self._workspaces:
             workspace[self._layout.barrier + 1] = 1
-        self._helpers.shutdown()
+        self._pool.shutdown()
 
     def _copy(self, copy: int) -> Array:
         """[members, the layout's size]. Copy 0 is the parameters."""
@@ -134,27 +133,27 @@ class KernelEngine:
                 plain[...] = stored
         return values
 
-    def _share(self, function: Callable[..., None], arguments: tuple[int, ...], threads: int) -> None:
-        """Whole members go to threads of their own; those that are left over get teams."""
+    def _run_on_threads(self, function: Callable[..., None], arguments: tuple[int, ...], threads: int) -> None:
+        """Whole members go to threads of their own; those that are left over get groups of threads."""
         members, spaces, done = self._workload.members, self._spaces, 0
-        threads = min(threads, members * self._largest_team, MOST_THREADS)
+        threads = min(threads, members * self._max_group, MAX_THREADS)
         while len(spaces) < threads:
             self._workspaces.append(aligned_zeros(1, self._layout.workspace_size)[0])
             self._workspaces[-1][self._layout.ones] = 1
-            spaces.append(place_of(self._workspaces[-1]))
+            spaces.append(address_of(self._workspaces[-1]))
         if threads == 1:
             function(*arguments, 0, members, spaces[0], spaces[0], 0, 1)
             return
         while done < members:
-            teams = min(members - done, threads)
-            each, size, calls = (members - done) // teams, min(threads // teams, self._largest_team), []
-            for leader in range(0, teams * size, size):
+            groups = min(members - done, threads)
+            each, size, calls = (members - done) // groups, min(threads // groups, self._max_group), []
+            for leader in range(0, groups * size, size):
                 self._workspaces[leader][self._layout.barrier] = 0
                 calls += [
                     (done, done + each, spaces[leader], spaces[leader + rank], rank, size) for rank in range(size)
                 ]
                 done += each
-            helping = [self._helpers.submit(function, *arguments, *call) for call in calls[1:]]
+            futures = [self._pool.submit(function, *arguments, *call) for call in calls[1:]]
             function(*arguments, *calls[0])
-            for helper in helping:
-                helper.result()
+            for future in futures:
+                future.result()

@@ -6,51 +6,66 @@ from typing import Any
 from fitd_workers.trainers.gradient.engines.cpu.compiling import compiled, inlined
 from fitd_workers.trainers.gradient.engines.cpu.inputs import list_by_input, prefetch_row
 from fitd_workers.trainers.gradient.engines.cpu.memory import LINE, get_int, load, store
-from fitd_workers.trainers.gradient.engines.cpu.optimizers import Rule, penalise, update
-from fitd_workers.trainers.gradient.engines.cpu.processor import Team, meet, share
+from fitd_workers.trainers.gradient.engines.cpu.optimizers import UpdateScalars, penalise, update
 from fitd_workers.trainers.gradient.engines.cpu.products import DENSE, dot, product
 from fitd_workers.trainers.gradient.engines.cpu.records import BLOCK_ROWS, piece_at
-from fitd_workers.trainers.gradient.engines.cpu.teams import Bounds, input_space, is_divided, part_of
+from fitd_workers.trainers.gradient.engines.cpu.threads import (
+    Bounds,
+    ThreadGroup,
+    input_space,
+    part_of,
+    split_range,
+    splits_columns,
+    sync,
+)
 from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES
 
 NORM_BLOCK = 1024  # squares are summed in float32 within a block, and in float64 across blocks
 
 
 @inlined
-def _rows_of(plan: Any, piece: Any, index: int, team: Team) -> Bounds:
+def _rows_of(plan: Any, piece: Any, index: int, group: ThreadGroup) -> Bounds:
     """This thread's part of a piece."""
-    rank, size, blocks = team[2], team[3], -(-piece.rows // BLOCK_ROWS)
+    rank, size, blocks = group[2], group[3], -(-piece.rows // BLOCK_ROWS)
     if size == 1:
         return 0, piece.rows
-    if is_divided(plan, piece.layer, size):
-        first, last = part_of(plan, piece.layer, team, 0)[1]
+    if splits_columns(plan, piece.layer, size):
+        first, last = part_of(plan, piece.layer, group, 0)[1]
         return 0, piece.rows if first <= piece.column < last else 0
     # Threads take turns at a short piece's odd block. Sparse pieces do not, so that they can share one set of lists.
-    first, last = share(blocks, rank if piece.sparse or blocks > 8 * size else (rank + index) % size, size)
+    first, last = split_range(blocks, rank if piece.sparse or blocks > 8 * size else (rank + index) % size, size)
     return first * BLOCK_ROWS, min(last * BLOCK_ROWS, piece.rows)
 
 
 @inlined
-def learn(
-    plan: Any, network: int, sums: int, team: Team, rows: int, add: bool, apply: bool, rule: Rule, coming: Bounds
+def sum_gradient(
+    plan: Any,
+    network: int,
+    sums: int,
+    group: ThreadGroup,
+    rows: int,
+    add: bool,
+    apply: bool,
+    scalars: UpdateScalars,
+    upcoming: Bounds,
 ) -> None:
     """`add` continues the `sums` of earlier chunks, and `apply` updates each block as soon as it is summed.
 
-    `coming` bounds the part of the row order that this thread takes next. Those rows are fetched between the products.
+    `upcoming` bounds the part of the row order that this thread takes next, which is prefetched between the products.
     """
-    space, own_space, inputs = team[0], team[1], input_space(plan, team)
-    fetched, listed = coming[0], False
-    fetches = plan.fetches_per_block * (team[3] if is_divided(plan, 0, team[3]) else 1)
+    space, own_space, inputs = group[0], group[1], input_space(plan, group)
+    fetched, listed = upcoming[0], False
+    fetches = plan.fetches_per_block * (group[3] if splits_columns(plan, 0, group[3]) else 1)
     for index in range(plan.piece_count):
         piece = piece_at(plan.pieces, index)
         width, right = piece.width, (space + piece.right, piece.right_stride)
         lefts = (inputs if piece.layer == 0 and piece.left_row else space) + piece.left  # A bias has no left rows.
-        first, last = _rows_of(plan, piece, index, team)
+        first, last = _rows_of(plan, piece, index, group)
         if piece.sparse and first < last and not listed:
             list_by_input(plan, inputs, own_space, first, last, rows)
             listed = True
         for row in range(first, last, BLOCK_ROWS):
-            for _ in range(min(fetches, coming[1] - fetched)):
+            for _ in range(min(fetches, upcoming[1] - fetched)):
                 prefetch_row(plan, get_int(fetched))
                 fetched += 1
             offset, height = piece.offset + row * width, min(BLOCK_ROWS, last - row)
@@ -62,13 +77,13 @@ def learn(
             if apply:
                 if piece.penalised:
                     penalise(plan, network + offset, gradient, height * width)
-                update(plan, rule, network + offset, gradient, height * width)
+                update(plan, scalars, network + offset, gradient, height * width)
 
 
 @compiled
-def finish(plan: Any, network: int, team: Team, shards: int, rule: Rule) -> None:
-    """The update of a step whose gradient lies in shards or needs clipping, which `learn` cannot apply."""
-    gradient, (begin, end) = network + plan.gradient, share(plan.size // LINE, team[2], team[3])
+def reduce_and_update(plan: Any, network: int, group: ThreadGroup, shards: int, scalars: UpdateScalars) -> None:
+    """The update of a step whose gradient lies in shards or needs clipping, which `sum_gradient` cannot apply."""
+    gradient, (begin, end) = network + plan.gradient, split_range(plan.size // LINE, group[2], group[3])
     begin, end = begin * LINE, end * LINE
     for shard in range(1, shards):
         for at in range(gradient + begin, gradient + end, LANES):
@@ -79,13 +94,13 @@ def finish(plan: Any, network: int, team: Team, shards: int, rule: Rule) -> None
         if piece.penalised:
             penalise(plan, network + first, gradient + first, last - first)
     if plan.clip_norm:
-        meet(plan, team)
+        sync(plan, group)
         squares = 0.0
         for at in range(0, plan.size, NORM_BLOCK):
             squares += dot(gradient + at, gradient + at, min(NORM_BLOCK, plan.size - at))
         scale = plan.clip_norm / (math.sqrt(squares) + 1e-6)
-        meet(plan, team)
+        sync(plan, group)
         if scale < 1:
             for at in range(gradient + begin, gradient + end, LANES):
                 store(at, load(at) * scale)
-    update(plan, rule, network + begin, gradient + begin, end - begin)
+    update(plan, scalars, network + begin, gradient + begin, end - begin)

@@ -17,9 +17,8 @@ from fitd_workers.trainers.gradient.engines.cpu.memory import (
     store_packed,
     transpose,
 )
-from fitd_workers.trainers.gradient.engines.cpu.processor import Team, share
 from fitd_workers.trainers.gradient.engines.cpu.records import SOFTMAX, layer_at
-from fitd_workers.trainers.gradient.engines.cpu.teams import input_space, part_of
+from fitd_workers.trainers.gradient.engines.cpu.threads import ThreadGroup, input_space, part_of, split_range
 from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES, lane_numbers
 
 
@@ -58,14 +57,14 @@ def fetch_row(plan: Any, to: int, index: int) -> None:
 
 
 @compiled
-def gather(plan: Any, team: Team, rows: int, order: int) -> None:
+def gather(plan: Any, group: ThreadGroup, rows: int, order: int) -> None:
     """Copy this thread's part of the rows that `order` names, with their targets and weights."""
-    bottom, space = layer_at(plan.layers, 0), team[0]
-    source, stride = input_space(plan, team) + bottom.source, bottom.source_stride
-    first, last = part_of(plan, 0, team, rows)[0]
+    bottom, space = layer_at(plan.layers, 0), group[0]
+    source, stride = input_space(plan, group) + bottom.source, bottom.source_stride
+    first, last = part_of(plan, 0, group, rows)[0]
     for row in range(first, last):
         fetch_row(plan, source + row * stride, get_int(order + row))
-    first, last = share(rows, team[2], team[3])
+    first, last = split_range(rows, group[2], group[3])
     labels, count = plan.head == SOFTMAX, plan.target_count
     for target in range(count):
         y, targets = plan.y + target, space + plan.targets + target * plan.target_stride

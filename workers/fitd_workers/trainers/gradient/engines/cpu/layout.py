@@ -12,28 +12,34 @@ from fitd.columns import Array
 from fitd_workers.trainers.gradient import dropout
 from fitd_workers.trainers.gradient.dense import DenseWorkload, LayerShape
 from fitd_workers.trainers.gradient.engines.cpu import records
-from fitd_workers.trainers.gradient.engines.cpu.chunks import shards_and_chunk
-from fitd_workers.trainers.gradient.engines.cpu.memory import LINE, place_of
+from fitd_workers.trainers.gradient.engines.cpu.memory import LINE, address_of
 from fitd_workers.trainers.gradient.engines.cpu.products import PANEL
 from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES
 
-RELAY_OUTPUTS = 8  # for each row of a chunk; with fewer, the sums would be more to move than the weights
+CHUNK_ROWS = 256  # the most rows of a chunk; smaller chunks are no faster
+CHUNK_INPUTS = 2**17  # fewer go, down to a quarter, to keep their inputs within this
+SHARDS = (1, 2, 4, 8, 16)
+SHARD_ROWS = 64  # With fewer, adding up the shards would slow a lone thread, and more threads gain nothing.
+SHARD_FLOATS = 2**24  # the most in all gradients together
+ROW_PRODUCTS, INPUT_PRODUCTS = 512, 12  # Fetching and scoring a row, and each input, takes as long as these would.
+THREAD_PRODUCTS = 2**16  # the fewest in a chunk that make another thread worth its two barriers
+PIPELINE_OUTPUTS = 8  # for each row of a chunk; with fewer, the sums would be more to move than the weights
 SPARSE_TERM_COST = 3  # what a product that skips zeros spends on a term, against a dense one
 LISTING_CYCLES = 1 if LANES == 16 else 8  # for each input of a row; only AVX-512 packs lanes in one instruction
 
 Fields = dict[str, Any]
 
 
-class _Room:
+class _Allocator:
     def __init__(self) -> None:
         self.used = 0
 
-    def take(self, floats: int) -> int:
+    def allocate(self, floats: int) -> int:
         offset, self.used = self.used, self.used + _padded(floats, LINE)
         return offset
 
 
-class Layout:
+class KernelLayout:
     def __init__(self, workload: DenseWorkload) -> None:
         self._workload, settings, shapes = workload, workload.settings, workload.layers
         self.shards, self.chunk = shards_and_chunk(workload)
@@ -42,8 +48,8 @@ class Layout:
         # Prediction wants a few tiles of rows whatever the batch, and transposing reads whole squares past the last.
         self._rows = _padded(max(self.chunk, 48), LINE) + LINE
 
-        self._network, self._workspace = _Room(), _Room()
-        self.barrier, self.ones = self._workspace.take(LINE), self._workspace.take(1)
+        self._network, self._workspace = _Allocator(), _Allocator()
+        self.barrier, self.ones = self._workspace.allocate(LINE), self._workspace.allocate(1)
         self._layers: list[Fields] = []
         for shape in shapes:
             self._layers.append(self._next_layer(shape))
@@ -65,7 +71,7 @@ class Layout:
         }
         blocks = sum(-(-rows // records.BLOCK_ROWS) for _, rows, *_ in self._pieces)
         fields = {
-            **{name: 0 if array is None else place_of(array) for name, array in (self._tables | data).items()},
+            **{name: 0 if array is None else address_of(array) for name, array in (self._tables | data).items()},
             **{name: getattr(settings, name) for name in ("momentum", "nesterov", "weight_decay", "l1", "l2")},
             **self._buffers,
             "depth": len(self._layers),
@@ -105,11 +111,11 @@ class Layout:
                 yield panel[:inputs, : outputs - column], plain.weight[column : column + width].T
 
     def _next_layer(self, shape: LayerShape) -> Fields:
-        inputs, outputs, take = _padded(shape.inputs), _padded(shape.outputs), self._workspace.take
+        inputs, outputs, allocate = _padded(shape.inputs), _padded(shape.outputs), self._workspace.allocate
         # Few outputs would leave most lanes idle. This compares the cycles that one row takes either way.
         few = shape.outputs < LANES and shape.outputs * (inputs // LANES + 4) < shape.inputs / 2
         narrow = few or self.per_sample
-        relayed = self._layers and shape.outputs >= RELAY_OUTPUTS * self.chunk
+        pipelined = self._layers and shape.outputs >= PIPELINE_OUTPUTS * self.chunk
         return {
             "inputs": shape.inputs,
             "outputs": shape.outputs,
@@ -120,18 +126,18 @@ class Layout:
             "kept_scale": 1 / (1 - shape.dropout),
             "narrow": narrow,
             "sparse": not self._layers and self._skipping_zeros_pays(shape),
-            "weight": self._network.take(inputs * (shape.outputs if narrow else outputs)),
-            "bias": self._network.take(outputs),
-            "source": self._layers[-1]["values"] if self._layers else take(self._rows * _stride(inputs)),
+            "weight": self._network.allocate(inputs * (shape.outputs if narrow else outputs)),
+            "bias": self._network.allocate(outputs),
+            "source": self._layers[-1]["values"] if self._layers else allocate(self._rows * _stride(inputs)),
             "source_stride": _stride(inputs),
-            "values": take(self._rows * _stride(outputs)),
-            "deltas": take(self._rows * _stride(outputs)),
+            "values": allocate(self._rows * _stride(outputs)),
+            "deltas": allocate(self._rows * _stride(outputs)),
             "stride": _stride(outputs),
-            "relay": take(self.chunk * _padded(inputs, PANEL)) if relayed else 0,
+            "partial_sums": allocate(self.chunk * _padded(inputs, PANEL)) if pipelined else 0,
         }
 
     def _skipping_zeros_pays(self, shape: LayerShape) -> bool:
-        """As it does for one-hot inputs and pictures on a black ground, given enough uses of each list."""
+        """As it does for one-hot inputs and pictures on a black background, if each list of nonzeros is used enough."""
         if shape.outputs <= LANES or min(self.chunk, shape.inputs) < 32:
             return False
         rows = self._workload.rows
@@ -157,7 +163,7 @@ class Layout:
                 yield *where, False, False, self.ones, 0, 0, deltas + column, stride
 
     def _other_buffers(self) -> Fields:
-        take, rows, bottom = self._workspace.take, self._rows, self._layers[0]
+        allocate, rows, bottom = self._workspace.allocate, self._rows, self._layers[0]
         inputs, sparse = bottom["padded_inputs"], bottom["sparse"]
         targets = self._layers[-1]["outputs"] if self._workload.head == "values" else 1
         row_list, input_list = _stride(inputs + LINE), _stride(rows)
@@ -170,16 +176,16 @@ class Layout:
         return {
             "barrier": self.barrier,
             "ones": self.ones,
-            "zeros": take(PANEL),
-            "scratch": take(max(scratch_uses)),
-            "row_weights": take(rows),
-            "row_losses": take(rows),
-            "targets": take(targets * rows),
+            "zeros": allocate(PANEL),
+            "scratch": allocate(max(scratch_uses)),
+            "row_weights": allocate(rows),
+            "row_losses": allocate(rows),
+            "targets": allocate(targets * rows),
             "target_count": targets,
             "target_stride": rows,
-            "row_lists": take(sparse * rows * row_list),
+            "row_lists": allocate(sparse * rows * row_list),
             "row_list_stride": row_list,
-            "input_lists": take(sparse * inputs * input_list),
+            "input_lists": allocate(sparse * inputs * input_list),
             "input_list_stride": input_list,
         }
 
@@ -200,3 +206,27 @@ def _stride(width: int) -> int:
 def _panels(columns: int) -> list[tuple[int, int]]:
     """The first column and the width of each."""
     return [(column, min(PANEL, columns - column)) for column in range(0, columns, PANEL)]
+
+
+def shards_and_chunk(workload: DenseWorkload) -> tuple[int, int]:
+    """How a batch is cut: the shards that each sum some chunks, and the rows that go through the network together.
+
+    Results depend on both, so they follow from the workload alone, and never from the machine.
+    """
+    batch, shards = workload.batch, _shards(workload)
+    max_chunk = min(CHUNK_ROWS, max(CHUNK_ROWS // 4, CHUNK_INPUTS // (workload.layers[0].inputs + 1) // LINE * LINE))
+    if shards == 1:
+        return 1, batch if batch <= CHUNK_ROWS else max_chunk
+    rounds = -(-batch // (shards * max_chunk))
+    return shards, -(-batch // (shards * rounds))
+
+
+def _shards(workload: DenseWorkload) -> int:
+    """Shards pass gradients between the cores, and a thread group passes activations: the smaller should travel."""
+    batch, size = workload.batch, workload.size
+    work = batch * (size + ROW_PRODUCTS + INPUT_PRODUCTS * workload.layers[0].inputs)
+    wanted = max(count for count in SHARDS if count == 1 or work >= THREAD_PRODUCTS * count**3)
+    rows = max(SHARD_ROWS, 1.5 * size / sum(layer.inputs + layer.outputs for layer in workload.layers))
+    max_shards = min(batch / rows, SHARD_FLOATS / (workload.members * size))
+    # Fewer than half would leave cores idle that a thread group could use.
+    return next((count for count in (wanted, wanted // 2) if 1 <= count <= max_shards), 1)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from fitd_workers.trainers.gradient.engines.cpu.activations import activation, exp, log, sign
 from fitd_workers.trainers.gradient.engines.cpu.compiling import compiled, inlined
-from fitd_workers.trainers.gradient.engines.cpu.functions import activation, exp, log, sign
 from fitd_workers.trainers.gradient.engines.cpu.memory import load, store, store_some, transpose
 from fitd_workers.trainers.gradient.engines.cpu.records import (
     CROSS_ENTROPY,
@@ -18,7 +18,7 @@ from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES, Vector, fl
 
 
 @compiled
-def score(plan: Any, space: int, first: int, last: int, scratch: int, batch: int) -> None:
+def compute_loss(plan: Any, space: int, first: int, last: int, scratch: int, batch: int) -> None:
     """Fills in the row losses and the last layer's deltas. `batch` is the rows of the whole step."""
     layer = layer_at(plan.layers, plan.depth - 1)
     outputs, stride = layer.outputs, layer.stride
@@ -31,12 +31,12 @@ def score(plan: Any, space: int, first: int, last: int, scratch: int, batch: int
         if plan.head == SOFTMAX:
             loss = _softmax(plan.loss, scratch, outputs, load(targets), weight * (1 / batch))
         else:
-            loss, share = floats(0), weight * (1 / (batch * outputs))
+            loss, scale = floats(0), weight * (1 / (batch * outputs))
             for output in range(outputs):
                 z, y = load(scratch + output * LANES), load(targets + output * plan.target_stride)
                 one, slope = output_loss(plan, layer.activation, z, y)
                 loss += one * (1 / outputs)
-                store(scratch + output * LANES, slope * share)
+                store(scratch + output * LANES, slope * scale)
         store_some(space + plan.row_losses + row, lane_numbers() < count, loss * weight)
         for output in range(outputs, layer.padded_outputs):
             store(scratch + output * LANES, 0)
@@ -65,8 +65,8 @@ def _distance(kind: int, error: Vector) -> tuple[Vector, Vector]:
 
 
 @inlined
-def _softmax(kind: int, logits: int, classes: int, label: Vector, share: Vector) -> Vector:
-    """Returns the loss, and replaces the logits with `share` times its gradient."""
+def _softmax(kind: int, logits: int, classes: int, label: Vector, scale: Vector) -> Vector:
+    """Returns the loss, and replaces the logits with `scale` times its gradient."""
     highest, total, of_label = load(logits), floats(0), floats(0)
     for index in range(1, classes):
         z = load(logits + index * LANES)
@@ -89,5 +89,5 @@ def _softmax(kind: int, logits: int, classes: int, label: Vector, share: Vector)
         delta = probability - where(label == index, 1, 0)
         if kind != CROSS_ENTROPY:
             delta = (_distance(kind, delta)[1] - mean_slope) * probability * (1 / classes)
-        store(logits + index * LANES, delta * share)
+        store(logits + index * LANES, delta * scale)
     return loss

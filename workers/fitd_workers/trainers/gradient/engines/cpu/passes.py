@@ -1,40 +1,41 @@
-"""A chunk of rows through the network and back. Each thread computes its part of each layer, as `teams.py` says."""
+"""A chunk of rows through the network and back. Each thread computes its part of each layer, as `threads.py` says."""
 
 from typing import Any
 
 from fitd_workers.trainers.gradient import dropout
+from fitd_workers.trainers.gradient.engines.cpu.activations import activation
 from fitd_workers.trainers.gradient.engines.cpu.compiling import compiled, inlined
-from fitd_workers.trainers.gradient.engines.cpu.functions import activation
 from fitd_workers.trainers.gradient.engines.cpu.inputs import list_by_row
 from fitd_workers.trainers.gradient.engines.cpu.memory import get, get_int, load, put, store, transpose
-from fitd_workers.trainers.gradient.engines.cpu.processor import Team, meet
 from fitd_workers.trainers.gradient.engines.cpu.products import DENSE, PANEL, Matrix, dot, product
 from fitd_workers.trainers.gradient.engines.cpu.records import layer_at
-from fitd_workers.trainers.gradient.engines.cpu.teams import (
+from fitd_workers.trainers.gradient.engines.cpu.threads import (
     Bounds,
+    ThreadGroup,
     input_space,
-    is_divided,
-    is_relayed,
+    is_pipelined,
+    needs_sync,
     part_of,
-    trades_below,
+    splits_columns,
+    sync,
 )
 from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES, ints, lane_numbers, where
 
 draw = inlined(dropout.draw)
 
-Masks = tuple[int, int, int]  # the place of the dropout keys, the step, and the batch's rows before this chunk
+Masks = tuple[int, int, int]  # the address of the dropout keys, the step, and the batch's rows before this chunk
 
 
 @compiled
-def forward(plan: Any, network: int, team: Team, count: int, training: bool, masks: Masks) -> None:
+def forward(plan: Any, network: int, group: ThreadGroup, count: int, training: bool, masks: Masks) -> None:
     """In training, the last layer's activation is left to the loss."""
-    space = team[0]
+    space = group[0]
     for index in range(plan.depth):
-        layer, below = layer_at(plan.layers, index), space if index else input_space(plan, team)
-        rows, columns = part_of(plan, index, team, count)
+        layer, below = layer_at(plan.layers, index), space if index else input_space(plan, group)
+        rows, columns = part_of(plan, index, group, count)
         first, last = rows
-        if index and trades_below(plan, index, team):
-            meet(plan, team)
+        if index and needs_sync(plan, index, group):
+            sync(plan, group)
         lists = (below + plan.row_lists + first * plan.row_list_stride, plan.row_list_stride)
         if layer.sparse:
             list_by_row(plan, below, first, last)
@@ -55,8 +56,8 @@ def forward(plan: Any, network: int, team: Team, count: int, training: bool, mas
             if not training or index < plan.depth - 1:
                 threshold, layer_masks = layer.threshold if training else 0, (masks[0] + index, masks[1], masks[2])
                 _activate(layer, space, rows, (column, column + width), threshold, layer_masks)
-    if is_divided(plan, plan.depth - 1, team[3]):
-        meet(plan, team)
+    if splits_columns(plan, plan.depth - 1, group[3]):
+        sync(plan, group)
 
 
 @inlined
@@ -81,32 +82,35 @@ def _activate(
 
 
 @inlined
-def backward(plan: Any, network: int, team: Team, rows: int) -> None:
+def backward(plan: Any, network: int, group: ThreadGroup, rows: int) -> None:
     """From the last layer's deltas to every other layer's.
 
-    In a relay, each thread adds the terms of its own weights to a panel's sums, and hands them on to the next thread.
+    In a pipeline, each thread adds the terms of its own weights to a panel's sums, and passes them to the next thread.
     """
-    space, own_space, rank, size = team
+    space, own_space, rank, size = group
     for index in range(plan.depth - 1, 0, -1):
         layer, below = layer_at(plan.layers, index), layer_at(plan.layers, index - 1)
-        (first, last), columns = part_of(plan, index - 1, team, rows)
-        outputs, before, after, relay = (0, layer.padded_outputs), 0, 0, is_relayed(plan, index, size)
-        if relay:
-            (first, last), outputs = part_of(plan, index, team, rows)
+        (first, last), columns = part_of(plan, index - 1, group, rows)
+        outputs, before, after, pipelined = (0, layer.padded_outputs), 0, 0, is_pipelined(plan, index, size)
+        if pipelined:
+            (first, last), outputs = part_of(plan, index, group, rows)
             columns, before, after = (0, layer.padded_inputs), rank, size - 1 - rank
-        if trades_below(plan, index, team):
-            meet(plan, team)
+        if needs_sync(plan, index, group):
+            sync(plan, group)
         deltas = (space + layer.deltas + first * layer.stride + outputs[0], layer.stride, 1)
         for column in range(columns[0] - before * PANEL, columns[1] + after * PANEL, PANEL):
             if columns[0] <= column < columns[1]:
-                width, handed = min(PANEL, columns[1] - column), (space + layer.relay + column * rows, PANEL)
+                width, partial_sums = (
+                    min(PANEL, columns[1] - column),
+                    (space + layer.partial_sums + column * rows, PANEL),
+                )
                 weights = _by_output(layer, network + layer.weight, outputs, column, width, own_space + plan.scratch)
                 result = (space + below.deltas + first * below.stride + column, below.stride)
-                start = handed if before else (own_space + plan.zeros, 0)
+                start = partial_sums if before else (own_space + plan.zeros, 0)
                 shape = (last - first, width, min(outputs[1], layer.outputs) - outputs[0])
-                product(handed if after else result, start, deltas, weights, shape, DENSE, int(not after))
-            if relay:
-                meet(plan, team)
+                product(partial_sums if after else result, start, deltas, weights, shape, DENSE, int(not after))
+            if pipelined:
+                sync(plan, group)
 
 
 @inlined

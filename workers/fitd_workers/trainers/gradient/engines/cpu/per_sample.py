@@ -1,4 +1,4 @@
-"""One neuron learning from one row at a time, where the general step would be nearly all overhead."""
+"""One neuron learning from one row at a time, where the general step takes seven times as long."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from fitd_workers.trainers.gradient.engines.cpu.compiling import compiled
 from fitd_workers.trainers.gradient.engines.cpu.inputs import fetch_row, prefetch_row
 from fitd_workers.trainers.gradient.engines.cpu.losses import output_loss
 from fitd_workers.trainers.gradient.engines.cpu.memory import get, get_double, get_int, load, store
-from fitd_workers.trainers.gradient.engines.cpu.optimizers import penalise, rule_of, update
+from fitd_workers.trainers.gradient.engines.cpu.optimizers import penalise, update, update_scalars
 from fitd_workers.trainers.gradient.engines.cpu.products import dot
 from fitd_workers.trainers.gradient.engines.cpu.records import layer_at
 from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES, first_lane, floats, lane_numbers, where
@@ -15,7 +15,7 @@ ROWS_AHEAD = 12  # enough steps to cover a read from main memory
 
 
 @compiled
-def descend_by_rows(
+def train_per_sample(
     plan: Any, network: int, space: int, order: int, begin: int, end: int, step: int, rates: int, loss: float
 ) -> float:
     """Returns `loss` plus that of the rows."""
@@ -35,5 +35,5 @@ def descend_by_rows(
             store(gradient + at, load(row + at) * slope)
         store(gradient + bias, where(lane_numbers() < plan.bias, slope, 0))
         penalise(plan, network, gradient, width)
-        update(plan, rule_of(plan, get_double(rates + 2 * made), step + made), network, gradient, bias + LANES)
+        update(plan, update_scalars(plan, get_double(rates + 2 * made), step + made), network, gradient, bias + LANES)
     return loss

@@ -1,9 +1,12 @@
-"""Matrix products. BLAS would pack both matrices on every call, which costs more than it saves at a batch's sizes."""
+"""Matrix products. BLAS would pack both matrices on every call, which costs more than it saves at a batch's sizes.
+
+They are blocked for the registers alone: blocking by depth as well gains nothing at these sizes.
+"""
 
 from numba.core import cgutils, types
 
 from fitd_workers.trainers.gradient.engines.cpu.compiling import compiled, inlined
-from fitd_workers.trainers.gradient.engines.cpu.memory import PLACE, load, pointer
+from fitd_workers.trainers.gradient.engines.cpu.memory import ADDRESS, load, pointer
 from fitd_workers.trainers.gradient.engines.cpu.vectors import (
     FLOAT,
     FLOATS,
@@ -12,10 +15,10 @@ from fitd_workers.trainers.gradient.engines.cpu.vectors import (
     LANES,
     REGISTERS,
     Code,
+    broadcast,
     call,
     floats,
     instruction,
-    repeated,
     total,
 )
 
@@ -23,13 +26,13 @@ VECTORS = REGISTERS // 8
 PANEL = VECTORS * LANES  # the most columns of one product: six rows of them fill three quarters of the registers
 DENSE = (0, 0)  # in place of lists
 
-Matrix = tuple[int, int]  # its place, and the distance between its rows
+Matrix = tuple[int, int]  # its address, and the distance between its rows
 
 
-@instruction(types.void, *[PLACE] * 15)
+@instruction(types.void, *[ADDRESS] * 15)
 def _product(builder: Code, *arguments: Code) -> None:
     """Writes a loop for each shape of tile, a block of the result that stays in registers while it is summed."""
-    c, c_row, start, start_row, a, a_row, a_step, b, b_row, rows, width, depth, lists, list_row, gated = arguments
+    c, c_row, start, start_row, a, a_row, a_step, b, b_row, rows, width, depth, lists, list_row, multiply = arguments
     builder.function.attributes.add("noinline")  # Copies of so much code would only crowd the cache.
     done = cgutils.alloca_once_value(builder, INT64(0))  # rows
 
@@ -52,11 +55,11 @@ def _product(builder: Code, *arguments: Code) -> None:
             k = listed(tile_rows[0], builder.add(loop.index, INT64(1))) if sparse else loop.index
             right = [builder.load(at(b, k, b_row, v), align=4) for v in range(vectors)]
             for row, values in zip(tile_rows, a_rows, strict=True):
-                left = repeated(builder, builder.load(builder.gep(values, [builder.mul(k, a_step)])))
+                left = broadcast(builder, builder.load(builder.gep(values, [builder.mul(k, a_step)])))
                 for v in range(vectors):
                     terms = left, right[v], builder.load(sums[row, v])
                     builder.store(call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS.code, *terms), sums[row, v])
-        with builder.if_then(builder.icmp_signed("!=", gated, INT64(0))):
+        with builder.if_then(builder.icmp_signed("!=", multiply, INT64(0))):
             for (row, v), value in sums.items():
                 builder.store(builder.fmul(builder.load(value), builder.load(at(c, row, c_row, v), align=4)), value)
         for (row, v), value in sums.items():
@@ -77,15 +80,21 @@ def _product(builder: Code, *arguments: Code) -> None:
 
 @compiled
 def product(
-    c: Matrix, start: Matrix, a: tuple[int, int, int], b: Matrix, shape: tuple[int, int, int], lists: Matrix, gated: int
+    c: Matrix,
+    start: Matrix,
+    a: tuple[int, int, int],
+    b: Matrix,
+    shape: tuple[int, int, int],
+    lists: Matrix,
+    multiply: int,
 ) -> None:
-    """c = start + a @ b, or if gated, c *= start + a @ b. `a` also has the distance between its columns.
+    """c = start + a @ b, or with `multiply`, c *= start + a @ b. `a` also has the distance between its columns.
 
     `shape` is rows, width and depth; the width is whole vectors, and PANEL at most. `lists` is DENSE, or holds for
     each row of `a` how many of its columns are not zero and then those columns, so that the others are skipped.
     Every sum runs in the order of the depth, so a row's result does not depend on the rows computed with it.
     """
-    _product(*c, *start, *a, *b, *shape, *lists, gated)
+    _product(*c, *start, *a, *b, *shape, *lists, multiply)
 
 
 @inlined

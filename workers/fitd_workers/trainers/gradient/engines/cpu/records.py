@@ -37,26 +37,27 @@ LAYER = _record(
     "weight bias",  # within a network
     "source source_stride",  # its inputs, within a workspace
     "values deltas stride",  # its outputs, and the loss's gradient before the activation, within a workspace
-    "relay",  # room for the sums that threads hand on, within a workspace; 0 where that does not pay
+    "partial_sums",  # those that threads pass on in a pipeline, within a workspace; 0 where that does not pay
     floats="kept_scale",
 )
 # Some of a network's parameters, whose gradient is the product of two matrices in the workspace.
 PIECE = _record(
     "offset rows width",
-    "layer column",  # whose panel `right` is, with -1 for the inputs: where that layer is divided, its owner's piece
+    "layer column",  # where `right` is from, -1 for the inputs; the thread that has those columns takes the piece
     "penalised sparse",
     "left left_row left_step",  # [rows, the chunk's rows]
     "right right_stride",  # [the chunk's rows, width]
 )
+# All that a run's steps need, and where compiled code starts from.
 PLAN = _record(
-    "layers depth pieces piece_count",  # the places and lengths of those tables
-    "x y weight order keys",  # the places of the data, the row order and the dropout keys; 0 for none
+    "layers depth pieces piece_count",  # the addresses and lengths of those tables
+    "x y weight order keys",  # the addresses of the data, the row order and the dropout keys; 0 for none
     "row_count inputs target_count",
     "row_bytes",  # of x: four for each input, or one where `centre` and `factor` scale them
     "head loss optimizer nesterov bias batch",
     "chunk",  # the rows of a batch that go through the network together
     "per_sample",  # whether `per_sample.py` makes the steps
-    "shards shard_losses",  # their number, and the place of a float64 for each of every member, a line apart
+    "shards shard_losses",  # their number, and the address of a float64 for each of every member, a line apart
     "fetches_per_block",  # rows of the next chunk to prefetch
     "size member_size",  # a member starts with `size` parameters, and as many for each moment
     "keeps_gradient gradient",  # it is kept whole when summed over chunks, clipped or traced; other shards' lie below

@@ -1,28 +1,34 @@
 """Training steps and predictions: the functions that Python calls.
 
-A team of threads shares a chunk of rows in two phases. First they take it forward and back; then each takes some
+A group of threads shares a chunk of rows in two phases. First they take it forward and back; then each takes some
 parameters, sums their gradient over all rows and updates them. Where a batch is large and the network small, the
-chunks are instead dealt to *shards*, each with a gradient of its own and one thread. The spec alone sets the number of
-shards, and no other sum is split, so the team's size changes no bit.
+chunks are instead put in *shards*, each with a gradient of its own and one thread. The spec alone sets the number of
+shards, and no other sum is split, so the group's size changes no bit.
 """
 
 from typing import Any
 
 from fitd_workers.trainers.gradient.engines.cpu.compiling import inlined
-from fitd_workers.trainers.gradient.engines.cpu.gradients import finish, learn
+from fitd_workers.trainers.gradient.engines.cpu.gradients import reduce_and_update, sum_gradient
 from fitd_workers.trainers.gradient.engines.cpu.inputs import copy_row, gather
-from fitd_workers.trainers.gradient.engines.cpu.losses import score
+from fitd_workers.trainers.gradient.engines.cpu.losses import compute_loss
 from fitd_workers.trainers.gradient.engines.cpu.memory import LINE, get, get_double, put, put_double
-from fitd_workers.trainers.gradient.engines.cpu.optimizers import rule_of
+from fitd_workers.trainers.gradient.engines.cpu.optimizers import update_scalars
 from fitd_workers.trainers.gradient.engines.cpu.passes import Masks, backward, forward
-from fitd_workers.trainers.gradient.engines.cpu.per_sample import descend_by_rows
-from fitd_workers.trainers.gradient.engines.cpu.processor import FLUSH_DENORMALS, Team, meet, share, swap_float_mode
+from fitd_workers.trainers.gradient.engines.cpu.per_sample import train_per_sample
 from fitd_workers.trainers.gradient.engines.cpu.records import layer_at, plan_at
-from fitd_workers.trainers.gradient.engines.cpu.teams import part_of
+from fitd_workers.trainers.gradient.engines.cpu.threads import (
+    FLUSH_DENORMALS,
+    ThreadGroup,
+    part_of,
+    split_range,
+    swap_float_mode,
+    sync,
+)
 
 
-def descend(
-    plan_place: int,
+def train_steps(
+    plan_address: int,
     networks: int,
     step: int,
     rates: int,
@@ -36,42 +42,45 @@ def descend(
     rank: int,
     size: int,
 ) -> None:
-    """Train these members on the epoch's rows from `begin` to `end`, which bound chunks. `step` is begin's."""
-    plan, mode = plan_at(plan_place, 0), swap_float_mode(FLUSH_DENORMALS)
-    team, shards = (space, own_space, rank, size), plan.shards
-    crew = team if shards == 1 else (own_space, own_space, 0, 1)  # those who share a chunk
-    at_once = shards == 1 and not plan.clip_norm
+    """Train these members on the epoch's rows from `begin` to `end`, both chunk boundaries. `step` is the first."""
+    plan, mode = plan_at(plan_address, 0), swap_float_mode(FLUSH_DENORMALS)
+    group, shards = (space, own_space, rank, size), plan.shards
+    chunk_group = group if shards == 1 else (own_space, own_space, 0, 1)  # the threads that share a chunk
+    fused_update = shards == 1 and not plan.clip_norm
     for member in range(first_member, last_member):
         network, order = networks + member * plan.member_size, plan.order + member * plan.row_count
         position, batch_begin, made, loss = begin, begin - begin % plan.batch, 0, get_double(losses + 2 * member)
         shard_losses = plan.shard_losses + member * shards * LINE
         if plan.per_sample:
-            position, loss = end, descend_by_rows(plan, network, space, order, begin, end, step, rates, loss)
+            position, loss = end, train_per_sample(plan, network, space, order, begin, end, step, rates, loss)
         while position < end:
             batch, before = min(plan.batch, plan.row_count - batch_begin), position - batch_begin
             rows, shard = min(plan.chunk, batch - before), before // plan.chunk % shards if shards > 1 else 0
-            rule, complete = rule_of(plan, get_double(rates + 2 * made), step + made), before + rows == batch
+            scalars, complete = update_scalars(plan, get_double(rates + 2 * made), step + made), before + rows == batch
             if shards == 1 or shard % size == rank:
                 masks, add = (plan.keys + member * plan.depth, step + made, before), before >= shards * plan.chunk
-                _differentiate(plan, network, crew, order + position, rows, batch, masks)
-                if crew[2] == 0:
-                    _sum_losses(shard_losses + shard * LINE, crew[0] + plan.row_losses, rows, add)
-                (first, last), ahead = part_of(plan, 0, crew, rows)[0], position + rows * (1 if shards == 1 else size)
-                coming = (order + ahead + first, order + min(ahead + last, plan.row_count))
+                _forward_backward(plan, network, chunk_group, order + position, rows, batch, masks)
+                if chunk_group[2] == 0:
+                    _sum_losses(shard_losses + shard * LINE, chunk_group[0] + plan.row_losses, rows, add)
+                (first, last), ahead = (
+                    part_of(plan, 0, chunk_group, rows)[0],
+                    position + rows * (1 if shards == 1 else size),
+                )
+                upcoming = (order + ahead + first, order + min(ahead + last, plan.row_count))
                 sums = network + plan.gradient - shard * plan.size
-                learn(plan, network, sums, crew, rows, add, complete and at_once, rule, coming)
-                meet(plan, crew)
+                sum_gradient(plan, network, sums, chunk_group, rows, add, complete and fused_update, scalars, upcoming)
+                sync(plan, chunk_group)
             position += rows
             if complete:
                 used = 1
                 if shards > 1:
                     used = min(shards, -(-batch // plan.chunk))
-                    meet(plan, team)
+                    sync(plan, group)
                 for shard in range(used if rank == 0 else 0):
                     loss += get_double(shard_losses + shard * LINE)
-                if not at_once:
-                    finish(plan, network, team, used, rule)
-                    meet(plan, team)
+                if not fused_update:
+                    reduce_and_update(plan, network, group, used, scalars)
+                    sync(plan, group)
                 batch_begin, made = position, made + 1
         if rank == 0:
             put_double(losses + 2 * member, loss)
@@ -79,14 +88,16 @@ def descend(
 
 
 @inlined
-def _differentiate(plan: Any, network: int, team: Team, order: int, rows: int, batch: int, masks: Masks) -> None:
-    """Leaves every layer's values and deltas, and the losses of the rows, in the team's workspace."""
-    gather(plan, team, rows, order)
-    forward(plan, network, team, rows, True, masks)
-    first, last = share(rows, team[2], team[3])
-    score(plan, team[0], first, last, team[1] + plan.scratch, batch)
-    backward(plan, network, team, rows)
-    meet(plan, team)
+def _forward_backward(
+    plan: Any, network: int, group: ThreadGroup, order: int, rows: int, batch: int, masks: Masks
+) -> None:
+    """Leaves every layer's values and deltas, and the losses of the rows, in the group's workspace."""
+    gather(plan, group, rows, order)
+    forward(plan, network, group, rows, True, masks)
+    first, last = split_range(rows, group[2], group[3])
+    compute_loss(plan, group[0], first, last, group[1] + plan.scratch, batch)
+    backward(plan, network, group, rows)
+    sync(plan, group)
 
 
 @inlined
@@ -98,7 +109,7 @@ def _sum_losses(to: int, losses: int, rows: int, add: bool) -> None:
 
 
 def predict(
-    plan_place: int,
+    plan_address: int,
     networks: int,
     x: int,
     rows: int,
@@ -111,9 +122,9 @@ def predict(
     size: int,
 ) -> None:
     """Write these members' part of `outputs`, [members, rows, outputs]."""
-    plan, mode = plan_at(plan_place, 0), swap_float_mode(FLUSH_DENORMALS)
+    plan, mode = plan_at(plan_address, 0), swap_float_mode(FLUSH_DENORMALS)
     bottom, top = layer_at(plan.layers, 0), layer_at(plan.layers, plan.depth - 1)
-    (first, last), chunk = share(rows, rank, size), plan.target_stride - LINE
+    (first, last), chunk = split_range(rows, rank, size), plan.target_stride - LINE
     for member in range(first_member, last_member):
         for position in range(first, last, chunk):
             count = min(chunk, last - position)

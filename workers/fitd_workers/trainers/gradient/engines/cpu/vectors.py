@@ -61,7 +61,7 @@ def _implement(function: Any, emit: Callable[..., Code], result: Code, parameter
     def lower(context: Code, builder: Code, signature: Code, values: Code) -> Code:
         def converted(value: Code, given: Code, wanted: Code) -> Code:
             if isinstance(wanted, VectorType) and given != wanted:
-                return repeated(builder, context.cast(builder, value, given, wanted.lane))
+                return broadcast(builder, context.cast(builder, value, given, wanted.lane))
             return context.cast(builder, value, given, wanted)
 
         value = emit(builder, *map(converted, values, signature.args, parameters))
@@ -81,7 +81,7 @@ def _implement(function: Any, emit: Callable[..., Code], result: Code, parameter
         extending.lower_builtin(function, *kinds)(lower)
 
 
-def repeated(builder: Code, value: Code) -> Code:
+def broadcast(builder: Code, value: Code) -> Code:
     empty = ir.Constant(ir.VectorType(value.type, LANES), None)
     return builder.shuffle_vector(builder.insert_element(empty, value, INT32(0)), empty, INTS.code(None))
 

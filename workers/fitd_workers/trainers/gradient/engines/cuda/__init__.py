@@ -4,7 +4,7 @@ from contextlib import closing
 
 from fitd.families.placement import shape_of
 from fitd.specs.job import JobSpec
-from fitd_workers.trainers.gradient.engine import Backend, OpenEngine
+from fitd_workers.trainers.gradient.engine import EngineFactory, OpenEngine
 
 
 def _load(spec: JobSpec, device: str) -> OpenEngine:
@@ -16,4 +16,4 @@ def _load(spec: JobSpec, device: str) -> OpenEngine:
     return lambda workload, monitor: open_engine(device, workload, monitor.pulse)
 
 
-BACKEND = Backend("torch", lambda _, device: device != "cpu", _load)
+FACTORY = EngineFactory("torch", lambda _, device: device != "cpu", _load)

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from fitd.specs.job import JobSpec
-from fitd_workers.trainers.gradient.engine import Backend, OpenEngine
+from fitd_workers.trainers.gradient.engine import EngineFactory, OpenEngine
 
 
 def _load(spec: JobSpec, device: str) -> OpenEngine:
@@ -12,4 +12,4 @@ def _load(spec: JobSpec, device: str) -> OpenEngine:
     return lambda workload, monitor: closing(TorchEngine.on_cpu(workload, monitor.pulse))
 
 
-BACKEND = Backend("torch", lambda _, device: device == "cpu", _load)
+FACTORY = EngineFactory("torch", lambda _, device: device == "cpu", _load)

@@ -66,9 +66,9 @@ def activation(kind: int, z: Vector) -> tuple[Vector, Vector]:
         density, t = exp(z * z * -0.5) * (2 * math.pi) ** -0.5, 1 / (1 + 0.2316419 * abs(z))
         series = 0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429)))
         tail = density * t * series
-        below = where(z > 0, 1 - tail, tail)
-        return z * below, below + z * density
-    share = 1 / (1 + exp(-z))
+        cdf = where(z > 0, 1 - tail, tail)
+        return z * cdf, cdf + z * density
+    sigmoid = 1 / (1 + exp(-z))
     if kind == SIGMOID:
-        return share, share * (1 - share)
-    return z * share, share * (1 + z * (1 - share))  # SiLU
+        return sigmoid, sigmoid * (1 - sigmoid)
+    return z * sigmoid, sigmoid * (1 + z * (1 - sigmoid))  # SiLU
