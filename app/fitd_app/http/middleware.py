@@ -5,6 +5,7 @@ import itertools
 import logging
 import re
 import secrets
+from collections.abc import Awaitable
 from time import perf_counter
 from urllib.parse import quote
 
@@ -43,13 +44,13 @@ class RequestMiddleware:
         given = headers.get(b"x-request-id")
         request_id = given.decode() if given and VALID_REQUEST_ID.fullmatch(given) else next(self._ids)
 
-        async def send_with_id(message: Message) -> None:
+        def send_with_id(message: Message) -> Awaitable[None]:
             nonlocal status
             if not status:
                 status = message["status"]
                 own = (b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")
                 message["headers"] = [*message["headers"], *own]
-            await send(message)
+            return send(message)
 
         try:
             try:

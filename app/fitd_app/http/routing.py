@@ -79,12 +79,14 @@ def guard_routes(api: FastAPI) -> None:
 
 
 def _guarded(declared: Route | Mount) -> Route | Mount:
+    is_public = declared.path in DOCS or isinstance(declared.app, StaticFiles)
+    policy = Policy("anyone") if is_public else policy_of(getattr(declared, "endpoint", None))
+    template, methods, endpoint = declared.path or "/", _methods(declared), None
+    fastapi_handler: ASGIApp = AsyncExitStackMiddleware(declared.app)
     route = copy(declared)
-    is_public = route.path in DOCS or isinstance(route.app, StaticFiles)
-    policy = Policy("anyone") if is_public else policy_of(getattr(route, "endpoint", None))
-    endpoint = route.endpoint if isinstance(route, Route) and _needs_only_the_request(route) else None
-    template, methods = route.path or "/", _methods(route)
-    fastapi_handler: ASGIApp = AsyncExitStackMiddleware(route.app)
+    if isinstance(declared, Route) and _needs_only_the_request(declared):
+        endpoint = declared.endpoint
+        route = APIRoute(declared.path, endpoint, methods=methods)  # The router matches this very class soonest.
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] not in methods:  # The router gives a mount every method.

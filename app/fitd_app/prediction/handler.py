@@ -31,10 +31,20 @@ async def respond(
             content, headers = await state.batcher.answer(ref, loaded, protocol, start)
         else:
             content, headers = answer(ref, loaded, protocol, start)
-        return Response(content, headers=headers)
+        return _Reply(content, headers)
     async with state.workspace() as folder:
         body, output = await reader.save(folder, start), folder / "output"
         return file_response(output, await state.pool.run(files.answer_body, ref, loaded.id, protocol, body, output))
+
+
+class _Reply(Response):
+    """As `Response(body, headers=headers)`, without the search through the headers for what it should add."""
+
+    def __init__(self, body: bytes, headers: dict[str, str]) -> None:
+        self.status_code, self.body, self.background = 200, body, None
+        self.raw_headers = [(b"content-length", b"%d" % len(body))]
+        for name, value in headers.items():
+            self.raw_headers.append((name.encode(), value.encode()))
 
 
 def _fits_inline(loaded: LoadedModel, body_bytes: int) -> bool:

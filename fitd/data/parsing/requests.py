@@ -18,7 +18,7 @@ from fitd.data.parsing.words import Unreadable
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.dataset import ColumnSchema
 
-Read = TypeVar("Read")
+Parsed = TypeVar("Parsed")
 _EQUAL_TYPES = frozenset({bool, int, float})  # True, 1 and 1.0 are one dictionary key
 _MANY_ROWS = 16  # from which packing them repays its NumPy calls
 _FIRST_LEVEL, _NO_LEVEL = np.zeros(1, np.int32), np.full(1, -1, np.int32)
@@ -37,17 +37,16 @@ class RowParser:
         self._takes_bare_arrays = len(schemas) == 1 and schemas[0].type == "array"
         self._pick_numbers = _picker(self._numbers)
 
-    def parse(self, rows: list[Any], first_row: int = 0) -> Columns:
-        """`first_row` is the position of `rows[0]` in the whole request."""
+    def parse(self, rows: list[Any]) -> Columns:
         try:
-            return self._parse(rows, first_row)
+            return self._parse(rows)
         except (KeyError, TypeError):
-            return self._parse([self._complete(row, at) for at, row in enumerate(rows, first_row)], first_row)
+            return self._parse([self._checked_row(row, at) for at, row in enumerate(rows)])
 
     def parse_columns(self, given: Mapping[str, Array | Sequence[Any]]) -> Columns:
         """For protocols that send whole columns, as NumPy arrays ([rows] or [rows, 1] for single values) or lists."""
-        if lacking := [name for name in self._readers if name not in given]:
-            raise missing_columns_error("The request", lacking, given.keys() - self._readers.keys())
+        if missing := [name for name in self._readers if name not in given]:
+            raise missing_columns_error("The request", missing, given.keys() - self._readers.keys())
         if len({len(given[name]) for name in self._readers}) > 1:
             shortest, *_, longest = sorted(self._readers, key=lambda name: len(given[name]))
             sizes = [f"{quoted(name)} has {len(given[name]):,}" for name in (shortest, longest)]
@@ -57,31 +56,31 @@ class RowParser:
     def parse_matrix(self, values: Array) -> Columns | None:
         """[rows, features] in one conversion; None unless all features are numbers and no cell needs parsing."""
         is_plain = not self._others and values.shape[1:] == (len(self._numbers),) and values.dtype.kind in "fiu"
-        return self._by_name(values) if is_plain and not np.count_nonzero(np.isinf(values)) else None
+        return self._as_columns(values) if is_plain and not np.count_nonzero(np.isinf(values)) else None
 
-    def _by_name(self, numbers: Array) -> Columns:
+    def _as_columns(self, numbers: Array) -> Columns:
         return dict(zip(self._numbers, numbers.T.astype(np.float64, copy=False), strict=False))
 
-    def _parse(self, rows: list[Any], first_row: int) -> Columns:
-        columns = self._parse_numbers(rows, first_row) if self._numbers else {}
+    def _parse(self, rows: list[Any]) -> Columns:
+        columns = self._parse_numbers(rows) if self._numbers else {}
         for name, reader in self._others:
-            columns[name] = read_cells(reader, [row[name] for row in rows], first_row)
+            columns[name] = read_cells(reader, [row[name] for row in rows])
         return columns
 
-    def _parse_numbers(self, rows: list[Any], first_row: int) -> Columns:
+    def _parse_numbers(self, rows: list[Any]) -> Columns:
         """All number columns in one conversion, when none of their cells needs parsing."""
         if len(rows) >= _MANY_ROWS and (packed := self._packed(rows)) is not None:
-            return self._by_name(packed)
+            return self._as_columns(packed)
         width = len(self._numbers)
         cells = list(chain.from_iterable(map(self._pick_numbers, rows)))
         numbers = _as_numbers(cells)
         if numbers is not None:
-            return self._by_name(numbers.reshape(-1, width))
+            return self._as_columns(numbers.reshape(-1, width))
         readers = enumerate(self._numbers)
-        return {name: read_cells(self._readers[name], cells[at::width], first_row) for at, name in readers}
+        return {name: read_cells(self._readers[name], cells[at::width]) for at, name in readers}
 
     def _packed(self, rows: list[Any]) -> Array | None:
-        """[rows, numbers], or None for a null or a cell that needs parsing."""
+        """[rows, numbers], or None for a null or a cell that needs parsing. It saves a quarter of the reading."""
         keys = {key: key for key in rows[0]}  # Parsed rows share these objects, which are found without comparing text.
         pick = _picker([keys[name] for name in self._numbers])
         try:
@@ -90,12 +89,12 @@ class RowParser:
             return None
         numbers = np.frombuffer(content).reshape(len(rows), -1)
         # Of what JSON holds, only true and false pack without being numbers, and they become 1 and 0.
-        doubtful = np.zeros(len(rows), bool)
-        doubtful[np.flatnonzero((numbers == 0) | (numbers == 1)) // numbers.shape[1]] = True
-        cells = chain.from_iterable(map(pick, compress(rows, doubtful.tolist())))
+        may_hold_bool = np.zeros(len(rows), bool)
+        may_hold_bool[np.flatnonzero((numbers == 0) | (numbers == 1)) // numbers.shape[1]] = True
+        cells = chain.from_iterable(map(pick, compress(rows, may_hold_bool.tolist())))
         return None if bool in map(type, cells) or np.count_nonzero(np.isinf(numbers)) else numbers
 
-    def _complete(self, row: Any, at: int) -> dict[str, Any]:
+    def _checked_row(self, row: Any, at: int) -> dict[str, Any]:
         if not isinstance(row, dict):
             if self._takes_bare_arrays and isinstance(row, list):
                 return dict.fromkeys(self._readers, row)
@@ -103,9 +102,9 @@ class RowParser:
                 f"Row {at + 1} must be an object with a value for each column, not {quoted(row)}.", loc=("rows", at)
             )
         cells = flattened(row)
-        if lacking := [name for name in self._readers if name not in cells]:
+        if missing := [name for name in self._readers if name not in cells]:
             raise missing_columns_error(
-                f"Row {at + 1}", lacking, cells.keys() - self._readers.keys(), ("rows", at, lacking[0])
+                f"Row {at + 1}", missing, cells.keys() - self._readers.keys(), ("rows", at, missing[0])
             )
         return cells
 
@@ -115,25 +114,25 @@ def _picker(names: list[str]) -> Callable[[Any], Sequence[Any]]:
     return itemgetter(*names) if len(names) > 1 else lambda row: [row[name] for name in names]
 
 
-def read_cells(reader: CellReader, cells: Sequence[Any], first_row: int = 0) -> Values:
+def read_cells(reader: CellReader, cells: Sequence[Any]) -> Values:
     """One column of JSON values."""
     kind = reader.schema.type
     if kind in CODED_TYPES:
         if len(cells) == 1 and type(cells[0]) is str:
             level = reader.level(cells[0])
             return Coded(_NO_LEVEL, ()) if level is None else Coded(_FIRST_LEVEL, (level,))
-        return recoded(*_each_distinct(reader, reader.level, cells, first_row))
+        return recoded(*_read_distinct(reader, reader.level, cells))
     if kind == "array":
-        if (together := numeric_array(cells)) is not None:
+        if (stacked := numeric_array(cells)) is not None:
             with suppress(Unreadable):
-                return reader.arrays(together)
-        arrays = _each_distinct(reader, reader.array, cells, first_row)
+                return reader.arrays(stacked)
+        arrays = _read_distinct(reader, reader.array, cells)
         return np.array(arrays[1]).reshape(-1, *reader.schema.shape or ())[arrays[0]]
     if reader.takes_floats and (numbers := _as_numbers(cells)) is not None:
         return numbers
     if kind == "boolean" and set(map(type, cells)) == {bool}:
         return np.array(cells, np.float64)
-    codes, values = _each_distinct(reader, reader.number, cells, first_row)
+    codes, values = _read_distinct(reader, reader.number, cells)
     return np.array(values, np.float64)[codes]
 
 
@@ -147,21 +146,22 @@ def _as_numbers(cells: Sequence[Any]) -> Array | None:
     return None if np.count_nonzero(np.isinf(numbers)) else numbers
 
 
-def _each_distinct(
-    reader: CellReader, read: Callable[[object], Read], cells: Sequence[Any], first_row: int
-) -> tuple[Array, list[Read]]:
-    """Each cell's position among the results."""
-    codes, distinct = _pooled(cells) or (np.arange(len(cells)), cells)
-    results: list[Read] = []
+def _read_distinct(
+    reader: CellReader, read: Callable[[object], Parsed], cells: Sequence[Any]
+) -> tuple[Array, list[Parsed]]:
+    """Reads each distinct cell once. Returns each cell's position among the results, and the results."""
+    codes, distinct = _factorized(cells) or (np.arange(len(cells)), cells)
+    results: list[Parsed] = []
     try:
         results.extend(map(read, distinct))
     except Unreadable as why:
-        at, name = first_row + int(np.argmax(codes == len(results))), reader.schema.name
+        at, name = int(np.argmax(codes == len(results))), reader.schema.name
         raise bad_cell(f"row {at + 1}", name, distinct[len(results)], why, ("rows", at, name)) from None
     return codes, results
 
 
-def _pooled(cells: Sequence[Any]) -> tuple[Array, Sequence[Any]] | None:
+def _factorized(cells: Sequence[Any]) -> tuple[Array, Sequence[Any]] | None:
+    """Codes and distinct cells; None where a dictionary cannot tell the cells apart."""
     if len(cells) < 2:
         return None
     index: dict[Any, int] = defaultdict(count().__next__)
