@@ -23,7 +23,7 @@ from fitd_app.http.middleware import RequestMiddleware
 from fitd_app.routes import aliases, datasets, inference, jobs, mlflow, models, operations, predictions, sweeps, tokens
 from fitd_app.server import scratch_folder
 from fitd_app.state import AppState
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import TaskContext
 from fitd_app.tasks.pool import Pool, exit_with_parent
 
 MODEL_CACHE_BYTES = 1 << 30

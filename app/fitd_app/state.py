@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Concatenate, ParamSpec, TypeVar
+from typing import Annotated, Concatenate, TypeAlias
 
 from fastapi import Depends, Request
 from sqlalchemy import Connection
@@ -21,14 +21,13 @@ from fitd.store.resources import datasets, models, tokens
 from fitd_app.http.lookups import CachedLookup
 from fitd_app.prediction.batching import Batcher
 from fitd_app.prediction.cache import LoadedModel
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import Args, Result, Task, TaskContext
 from fitd_app.tasks.pool import Pool
 
 LARGE_PROFILE_BYTES = 200_000  # about 20 ms of work
 THREADS = 40
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Query: TypeAlias = Callable[Concatenate[Connection, Args], Result]
 
 
 class AppState:
@@ -47,34 +46,20 @@ class AppState:
         """Starlette's `run_in_threadpool` takes longer to get there and back than most queries do."""
         return asyncio.get_running_loop().run_in_executor(self._threads, call, *arguments)
 
-    async def read(
-        self,
-        query: Callable[Concatenate[Connection, Arguments], Result],
-        *arguments: Arguments.args,
-        **options: Arguments.kwargs,
-    ) -> Result:
-        return await self.in_thread(_in_transaction, self.db.read, lambda c: query(c, *arguments, **options))
+    async def read(self, query: Query[Args, Result], *args: Args.args, **kwargs: Args.kwargs) -> Result:
+        return await self.in_thread(_in_transaction, self.db.read, lambda c: query(c, *args, **kwargs))
 
-    async def write(
-        self,
-        change: Callable[Concatenate[Connection, Arguments], Result],
-        *arguments: Arguments.args,
-        **options: Arguments.kwargs,
-    ) -> Result:
+    async def write(self, change: Query[Args, Result], *args: Args.args, **kwargs: Args.kwargs) -> Result:
         """One transaction."""
-        return await self.in_thread(_in_transaction, self.db.write, lambda c: change(c, *arguments, **options))
+        return await self.in_thread(_in_transaction, self.db.write, lambda c: change(c, *args, **kwargs))
 
     async def run_task(
-        self,
-        in_pool: bool,
-        task: Callable[Concatenate[TaskContext, Arguments], Result],
-        *arguments: Arguments.args,
-        **options: Arguments.kwargs,
+        self, in_pool: bool, task: Task[Args, Result], *args: Args.args, **kwargs: Args.kwargs
     ) -> Result:
         """A short task runs in a thread, which spares it the trip to another process."""
         if in_pool:
-            return await self.pool.run(task, *arguments, **options)
-        return await self.in_thread(partial(task, self.context, *arguments, **options))
+            return await self.pool.run(task, *args, **kwargs)
+        return await self.in_thread(partial(task, self.context, *args, **kwargs))
 
     async def is_wide(self, dataset_ref: str) -> bool:
         """Whether it has so many columns that work on its profile belongs in the pool."""
@@ -111,9 +96,9 @@ class AppState:
 
 
 def _in_transaction(
-    opened: Callable[[], AbstractContextManager[Connection]], call: Callable[[Connection], Result]
+    begin: Callable[[], AbstractContextManager[Connection]], call: Callable[[Connection], Result]
 ) -> Result:
-    with opened() as connection:
+    with begin() as connection:
         return call(connection)
 
 

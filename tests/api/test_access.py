@@ -3,7 +3,6 @@ import socket
 from types import SimpleNamespace
 
 import pytest
-from fastapi.routing import iter_route_contexts
 
 from fitd.errors import Unauthorized
 from fitd_app.application import create_api
@@ -54,8 +53,8 @@ def test_without_a_token_another_peer_is_refused():
 
 
 def test_only_these_routes_need_less_than_train_or_more():
-    routes = [route for route in iter_route_contexts(create_api().routes) if (route.path or "").startswith("/v1")]
-    roles = {route.name: policy_of(route.endpoint).role for route in routes}
+    routes = [route for route in create_api().routes if route.path.startswith("/v1")]
+    roles = {route.name: policy_of(route).role for route in routes}
     assert {name: role for name, role in roles.items() if role != "train"} == {
         **dict.fromkeys(["predict", "get_model"], "predict"),
         **dict.fromkeys(["create_token", "list_tokens", "delete_token"], "admin"),

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from fitd.errors import NotFound
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import TaskContext
 from tests.api.samples import LINEAR, houses
 from tests.postgres import settings_from
 

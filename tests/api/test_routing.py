@@ -41,7 +41,7 @@ async def needs_only_the_request(request: Request) -> Response:
 
 @pytest.mark.parametrize("place", ["route", "router", None])
 def test_a_declared_dependency_runs(place):
-    router = new_router("", "any")
+    router = new_router("", "any", "predict")
     router.dependencies = [Depends(refuse)] * (place == "router")
     router.add_api_route("/x", needs_only_the_request, dependencies=[Depends(refuse)] * (place == "route"))
     assert ("The dependency ran." if place else "answered") in call(FastAPI(routes=router.routes), "GET", "/x").text
@@ -57,7 +57,7 @@ def test_a_declared_dependency_runs(place):
 )
 def test_a_dependency_that_a_prediction_route_is_given_runs(name, url):
     real = [route for module in ROUTES for route in module.router.routes if route.name == name][-1]
-    router = new_router("", "any")
+    router = new_router("", "any", "predict")
     router.post(real.path, dependencies=[Depends(refuse)], openapi_extra=real.openapi_extra)(real.endpoint)
     assert "The dependency ran." in call(FastAPI(routes=router.routes), "POST", url).text
 

@@ -13,7 +13,7 @@ from fitd.data.output.writers import MEDIA_TYPES
 from fitd.specs.problem import ProblemDetails
 from fitd_app.http import problems
 from fitd_app.http.parameters import ModelRef
-from fitd_app.http.routing import policy_of
+from fitd_app.http.routing import Policy, policy_of
 
 Document = dict[str, Any]
 BINARY = {"type": "string", "format": "binary"}
@@ -79,7 +79,7 @@ def document(api: FastAPI, routes: Sequence[BaseRoute]) -> Document:
     for route in routes:
         if isinstance(route, APIRoute) and route.include_in_schema:
             for method in route.methods or ():
-                _describe_policy(whole["paths"][route.path_format][method.lower()], route.endpoint)
+                _describe_policy(whole["paths"][route.path_format][method.lower()], policy_of(route))
     schemas = whole["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     _hoist_definitions(whole["paths"], schemas)
@@ -89,8 +89,8 @@ def document(api: FastAPI, routes: Sequence[BaseRoute]) -> Document:
     return whole
 
 
-def _describe_policy(operation: Document, endpoint: object) -> None:
-    policy, responses = policy_of(endpoint), operation["responses"]
+def _describe_policy(operation: Document, policy: Policy) -> None:
+    responses = operation["responses"]
     responses.pop("422", None)
     if policy.errors is problems.as_problem_json:
         content = {problems.MEDIA_TYPE: {"schema": schema_of(ProblemDetails)}}

@@ -81,7 +81,7 @@ async def _idempotency_key(
 
 PagingDep = Annotated[Paging, Depends(_paging)]
 FiltersDep = Annotated[Filters, Depends(_filters)]
-IdempotencyKeyDep = Annotated[Key | None, Depends(_idempotency_key)]
+IdempotencyKey = Annotated[Key | None, Depends(_idempotency_key)]
 
 
 def table_format(request: Request, asked: Literal["json", "csv", "xlsx"] | None) -> TableFormat | None:

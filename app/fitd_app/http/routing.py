@@ -4,6 +4,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from copy import copy
 from dataclasses import dataclass
 from inspect import iscoroutinefunction, signature
+from operator import attrgetter
 from typing import Any, Literal, NoReturn, TypeVar
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -46,7 +47,7 @@ UNMATCHED = Policy("predict")  # of a request that no route takes
 def allow(
     role: Role | Literal["anyone"], *, log: bool = True, errors: ErrorFormat = as_problem_json
 ) -> Callable[[Function], Function]:
-    """Give an endpoint its policy. Without one, it is for admins alone."""
+    """Give an endpoint a policy other than its router's."""
 
     def declare(endpoint: Function) -> Function:
         vars(endpoint)["policy"] = Policy(role, log, errors)
@@ -55,13 +56,17 @@ def allow(
     return declare
 
 
-def policy_of(endpoint: object) -> Policy:
-    return getattr(endpoint, "policy", Policy())
+def policy_of(route: BaseRoute) -> Policy:
+    """The endpoint's own, else its router's, else admins alone."""
+    return getattr(getattr(route, "endpoint", None), "policy", getattr(route, "policy", Policy()))
 
 
-def new_router(prefix: str, tag: str) -> APIRouter:
+def new_router(prefix: str, tag: str, role: Role, errors: ErrorFormat = as_problem_json) -> APIRouter:
+    class RouteWithPolicy(_StrictRoute):
+        policy = Policy(role, errors=errors)
+
     return APIRouter(
-        prefix=prefix, tags=[tag], route_class=_StrictRoute, generate_unique_id_function=lambda route: route.name
+        prefix=prefix, tags=[tag], route_class=RouteWithPolicy, generate_unique_id_function=attrgetter("name")
     )
 
 
@@ -80,7 +85,7 @@ def guard_routes(api: FastAPI) -> None:
 
 def _guarded(declared: Route | Mount) -> Route | Mount:
     is_public = declared.path in DOCS or isinstance(declared.app, StaticFiles)
-    policy = Policy("anyone") if is_public else policy_of(getattr(declared, "endpoint", None))
+    policy = Policy("anyone") if is_public else policy_of(declared)
     template, methods, endpoint = declared.path or "/", _methods(declared), None
     fastapi_handler: ASGIApp = AsyncExitStackMiddleware(declared.app)
     route = copy(declared)

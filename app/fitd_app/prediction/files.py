@@ -21,7 +21,7 @@ from fitd_app.prediction.predict import answer, predict
 from fitd_app.protocols.base import PredictionProtocol
 from fitd_app.protocols.files import table_columns, table_header, write_json
 from fitd_app.protocols.native import request_rows
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import TaskContext
 
 _OUTPUT_CELLS = 1 << 19  # predicted and written at once
 

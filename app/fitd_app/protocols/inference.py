@@ -17,13 +17,7 @@ from fitd.exports.outputs import label_array, output_tensors
 from fitd.model.prediction import Prediction
 from fitd.model.trained import TrainedModel
 from fitd.specs.dataset import ColumnType
-from fitd.specs.inference import (
-    Datatype,
-    InferenceParameters,
-    InferenceRequest,
-    ModelMetadata,
-    TensorMetadata,
-)
+from fitd.specs.inference import Datatype, InferenceParameters, InferenceRequest, ModelMetadata, TensorMetadata
 from fitd_app.http.validation import validated
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.protocols.base import JSON_HEADERS, Decoded, Reply, by_position

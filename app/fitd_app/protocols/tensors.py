@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from math import prod
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -15,19 +15,8 @@ from fitd.specs.inference import Datatype, Tensor
 
 MAX_ROWS = 10_000_000  # A row can take as little as one byte.
 DTYPES: dict[Datatype, np.dtype[Any]] = {
-    "BOOL": np.dtype("?"),
-    "UINT8": np.dtype("u1"),
-    "UINT16": np.dtype("<u2"),
-    "UINT32": np.dtype("<u4"),
-    "UINT64": np.dtype("<u8"),
-    "INT8": np.dtype("i1"),
-    "INT16": np.dtype("<i2"),
-    "INT32": np.dtype("<i4"),
-    "INT64": np.dtype("<i8"),
-    "FP16": np.dtype("<f2"),
-    "FP32": np.dtype("<f4"),
-    "FP64": np.dtype("<f8"),
-    "BYTES": np.dtype(object),
+    name: np.dtype(name.replace("FP", "float").replace("BYTES", "object").lower()).newbyteorder("<")
+    for name in get_args(Datatype)
 }
 DATATYPES = {dtype: datatype for datatype, dtype in DTYPES.items()}
 _LENGTH = struct.Struct("<I")  # before each BYTES element

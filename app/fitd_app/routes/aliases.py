@@ -10,16 +10,15 @@ from fitd.specs.base import Page
 from fitd.store.resources import aliases, idempotency
 from fitd_app.http.access import CallerDep
 from fitd_app.http.lookups import wait_for_cache_expiry
-from fitd_app.http.parameters import IdempotencyKeyDep, PagingDep, example
-from fitd_app.http.routing import allow, new_router
+from fitd_app.http.parameters import IdempotencyKey, PagingDep, example
+from fitd_app.http.routing import new_router
 from fitd_app.state import StateDep
 
-router = new_router("/v1/aliases", "aliases")
+router = new_router("/v1/aliases", "aliases", "train")
 AliasName = Annotated[str, Path(description="The alias.", openapi_examples=example("prices"))]
 
 
 @router.put("/{name}")
-@allow("train")
 async def move_alias(
     name: AliasName,
     target: Annotated[AliasTarget, Body(openapi_examples=example({"model": "line"}))],
@@ -33,22 +32,19 @@ async def move_alias(
 
 
 @router.get("")
-@allow("train")
 async def list_aliases(paging: PagingDep, state: StateDep) -> Page[Alias]:
     """List aliases, newest first."""
     return await state.read(aliases.page, **paging)
 
 
 @router.get("/{name}")
-@allow("train")
 async def get_alias(name: AliasName, state: StateDep) -> Alias:
     """Show an alias with its history."""
     return await state.read(aliases.get, name)
 
 
 @router.post("/{name}/rollback")
-@allow("train")
-async def roll_back_alias(name: AliasName, state: StateDep, caller: CallerDep, key: IdempotencyKeyDep) -> Alias:
+async def roll_back_alias(name: AliasName, state: StateDep, caller: CallerDep, key: IdempotencyKey) -> Alias:
     """Return an alias to its previous model. Each call goes one move further back."""
 
     def roll_back(connection: Connection) -> Alias:
@@ -61,7 +57,6 @@ async def roll_back_alias(name: AliasName, state: StateDep, caller: CallerDep, k
 
 
 @router.delete("/{name}", status_code=204)
-@allow("train")
 async def delete_alias(name: AliasName, state: StateDep, caller: CallerDep) -> None:
     """Remove an alias. Its model stays."""
     await state.write(aliases.delete, name, caller)

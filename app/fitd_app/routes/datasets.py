@@ -12,12 +12,12 @@ from fitd.store.resources import datasets
 from fitd_app.http import openapi
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import BodyReader, is_multipart, save_form
-from fitd_app.http.parameters import JSON, DatasetRef, IdempotencyKeyDep, PagingDep, example
-from fitd_app.http.routing import allow, new_router
+from fitd_app.http.parameters import JSON, DatasetRef, IdempotencyKey, PagingDep, example
+from fitd_app.http.routing import new_router
 from fitd_app.state import LARGE_PROFILE_BYTES, AppState, StateDep
 from fitd_app.tasks import records, uploads
 
-router = new_router("/v1/datasets", "datasets")
+router = new_router("/v1/datasets", "datasets", "train")
 
 HOUSES = [
     {
@@ -35,12 +35,11 @@ BODY = openapi.form_content(
 
 
 @router.post("", status_code=201, response_model=Dataset, openapi_extra=openapi.own_body(BODY))
-@allow("train")
 async def create_dataset(
     request: Request,
     state: StateDep,
     caller: CallerDep,
-    key: IdempotencyKeyDep,
+    key: IdempotencyKey,
     replace: Annotated[
         bool, Query(description="If the name is taken, move it to the new dataset.", openapi_examples=example(True))
     ] = False,
@@ -66,7 +65,6 @@ async def create_dataset(
 
 
 @router.get("", response_model=Page[Dataset])
-@allow("train")
 async def list_datasets(paging: PagingDep, state: StateDep) -> Response:
     """List datasets, newest first."""
     in_pool = (
@@ -77,7 +75,6 @@ async def list_datasets(paging: PagingDep, state: StateDep) -> Response:
 
 
 @router.get("/{ref}", response_model=Dataset)
-@allow("train")
 async def get_dataset(ref: DatasetRef, state: StateDep) -> Response:
     """Show a dataset's columns, their types and their statistics."""
     return await _dataset_response(state, ref, 200)
@@ -88,7 +85,6 @@ async def _dataset_response(state: AppState, ref: str, status: int) -> Response:
 
 
 @router.get("/{ref}/rows", response_model=DatasetRows)
-@allow("train")
 async def get_rows(
     ref: DatasetRef,
     state: StateDep,
@@ -100,7 +96,6 @@ async def get_rows(
 
 
 @router.delete("/{ref}", status_code=204)
-@allow("train")
 async def delete_dataset(ref: DatasetRef, state: StateDep, caller: CallerDep) -> None:
     """Delete a dataset, unless an unfinished job needs it. Its models stay."""
     await state.in_thread(cache.delete_dataset, state.db, ref, caller)

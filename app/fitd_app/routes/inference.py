@@ -24,9 +24,6 @@ from fitd_app.protocols.inference import JSON_LENGTH, InferenceProtocol, check_v
 from fitd_app.routes import operations
 from fitd_app.state import StateDep
 
-router = new_router("/v2", "Open Inference Protocol")
-router.responses = openapi.errors_as(InferenceError)
-
 EXAMPLE = {
     "inputs": [
         {"name": "area", "datatype": "FP64", "shape": [1], "data": [85]},
@@ -40,25 +37,23 @@ def as_inference_error(problem: ProblemDetails) -> Response:
     return Response(InferenceError(error=problem.detail).model_dump_json(), status, media_type="application/json")
 
 
-allow_predict = allow("predict", errors=as_inference_error)
+router = new_router("/v2", "Open Inference Protocol", "predict", as_inference_error)
+router.responses = openapi.errors_as(InferenceError)
 
 
 @router.get("")
-@allow_predict
 async def get_inference_server() -> ServerMetadata:
     """Name the server and the protocol's extensions that it has."""
     return ServerMetadata(version=release("fitd"), extensions=["binary_tensor_data"])
 
 
 @router.get("/health/live", response_model_include={"live"})
-@allow_predict
 async def inference_server_live() -> Readiness:
     """The process is up."""
     return Readiness()
 
 
 @router.get("/health/ready")
-@allow_predict
 async def inference_server_ready(state: StateDep) -> Readiness:
     """The database can be reached."""
     await operations.ready(state)
@@ -67,7 +62,6 @@ async def inference_server_ready(state: StateDep) -> Readiness:
 
 @router.get("/models/{ref}")
 @router.get("/models/{ref}/versions/{version}", include_in_schema=False)
-@allow_predict
 async def get_inference_model(ref: ModelRef, request: Request, state: StateDep) -> ModelMetadata:
     """List a model's input and output tensors."""
     loaded = await state.model(ref)
@@ -77,7 +71,6 @@ async def get_inference_model(ref: ModelRef, request: Request, state: StateDep) 
 
 @router.get("/models/{ref}/ready")
 @router.get("/models/{ref}/versions/{version}/ready", include_in_schema=False)
-@allow_predict
 async def inference_model_ready(ref: ModelRef, request: Request, state: StateDep) -> ModelReadiness:
     """The model exists."""
     check_version(ref, request.path_params.get("version"), await state.model_id(ref))
@@ -101,7 +94,6 @@ async def infer(request: Request) -> Response:
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST"], include_in_schema=False)
-@allow_predict
 async def unserved(rest: Annotated[str, Path()], request: Request) -> None:
     """Triton's clients know many more routes, and can read only this protocol's errors."""
     raise NotFound(f"{request.method} {quoted(f'/v2/{rest}')} is not served; /docs lists what is.")

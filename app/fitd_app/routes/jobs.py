@@ -17,7 +17,7 @@ from fitd_app.http.parameters import (
     JSON,
     FiltersDep,
     Format,
-    IdempotencyKeyDep,
+    IdempotencyKey,
     JobId,
     PagingDep,
     Wait,
@@ -25,12 +25,12 @@ from fitd_app.http.parameters import (
     example,
     table_format,
 )
-from fitd_app.http.routing import MAX_SPEC_BYTES, allow, new_router
+from fitd_app.http.routing import MAX_SPEC_BYTES, new_router
 from fitd_app.state import AppState, StateDep
 from fitd_app.tasks import plotting, records
 from fitd_app.tasks.submission import parse_job, submit_job
 
-router = new_router("/v1/jobs", "jobs")
+router = new_router("/v1/jobs", "jobs", "train")
 
 LARGE_SPEC_BYTES = 200_000  # a few milliseconds of work
 SVG = "image/svg+xml"
@@ -60,9 +60,8 @@ BODY = {JSON: {"schema": openapi.schema_of(JobSpec), "examples": EXAMPLES}}
 
 
 @router.post("", status_code=202, response_model=Job, openapi_extra=openapi.own_body(BODY))
-@allow("train")
 async def create_job(
-    request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKeyDep, wait: Wait = 0
+    request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKey, wait: Wait = 0
 ) -> Response:
     """Queue a training job. Only `dataset` and `target` are required; what is wrong with a spec is refused now."""
     body = await BodyReader(request, MAX_SPEC_BYTES).read_all()
@@ -75,7 +74,6 @@ async def create_job(
 
 
 @router.get("")
-@allow("train")
 async def list_jobs(
     paging: PagingDep,
     filters: FiltersDep,
@@ -87,7 +85,6 @@ async def list_jobs(
 
 
 @router.get("/{job_id}", response_model=Job)
-@allow("train")
 async def get_job(job_id: JobId, request: Request, state: StateDep, wait: Wait = 0) -> Response:
     """Show a job's status, resolved spec and metrics."""
     return await _job_response(state, await waiting.wait_for_job(request, job_id, wait), 200)
@@ -100,7 +97,6 @@ async def _job_response(state: AppState, job: Job, status: int) -> Response:
 
 
 @router.get("/{job_id}/history", response_model=History, responses=openapi.ALSO_AS_TABLE)
-@allow("train")
 async def get_history(
     job_id: JobId,
     request: Request,
@@ -116,7 +112,6 @@ async def get_history(
 
 
 @router.get("/{job_id}/trace", response_model=Trace)
-@allow("train")
 async def get_trace(job_id: JobId, state: StateDep) -> Response:
     """Read the loss, gradients and parameters of the first `trace_steps` updates, once the job has ended."""
     trace = await state.read(jobs.artifact, job_id, "trace")
@@ -124,7 +119,6 @@ async def get_trace(job_id: JobId, state: StateDep) -> Response:
 
 
 @router.get("/{job_id}/events", response_class=StreamingResponse, responses={200: {"content": EVENTS}})
-@allow("train")
 async def follow_job(
     job_id: JobId,
     state: StateDep,
@@ -137,7 +131,6 @@ async def follow_job(
 
 
 @router.get("/{job_id}/plots/{plot}.svg", response_class=Response, responses=openapi.also_as(SVG))
-@allow("train")
 async def get_plot(
     job_id: JobId,
     plot: Annotated[plotting.Plot, Path(description="What to draw.", openapi_examples=example("loss"))],
@@ -149,14 +142,12 @@ async def get_plot(
 
 
 @router.post("/{job_id}/cancel")
-@allow("train")
 async def cancel_job(job_id: JobId, state: StateDep, caller: CallerDep) -> Job:
     """Stop a queued or running job. Its history stays."""
     return await state.write(jobs.cancel, job_id, caller)
 
 
 @router.delete("/{job_id}", status_code=204)
-@allow("train")
 async def delete_job(job_id: JobId, state: StateDep, caller: CallerDep) -> None:
     """Delete a job that has ended. Its model stays."""
     await state.write(jobs.delete, job_id, caller)

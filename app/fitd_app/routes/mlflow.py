@@ -22,9 +22,6 @@ from fitd_app.protocols.base import JSON_HEADERS
 from fitd_app.protocols.mlflow import MlflowProtocol
 from fitd_app.state import StateDep, state_of
 
-router = new_router("", "MLflow")
-router.responses = openapi.errors_as(MlflowError)
-
 FILE_NAMES = {"text/csv": "body.csv", "application/vnd.apache.parquet": "body.parquet"}
 BODY = openapi.json_content(Invocation, {"dataframe_records": [{"area": 85, "district": "north"}]}) | {
     media_type: {"schema": openapi.BINARY} for media_type in FILE_NAMES
@@ -42,6 +39,10 @@ def as_mlflow_error(problem: ProblemDetails) -> Response:
     code = ERROR_CODES.get(problem.status, "BAD_REQUEST" if problem.status < 500 else "INTERNAL_ERROR")
     content = MlflowError(error_code=code, message=problem.detail).model_dump_json()
     return Response(content, 400 if problem.status == 422 else problem.status, media_type="application/json")
+
+
+router = new_router("", "MLflow", "predict", as_mlflow_error)
+router.responses = openapi.errors_as(MlflowError)
 
 
 @router.post(
@@ -84,7 +85,6 @@ async def list_endpoints(
 
 
 @router.get("/api/2.0/endpoints/{ref}")
-@allow("predict", errors=as_mlflow_error)
 async def get_endpoint(ref: ModelRef, state: StateDep) -> Endpoint:
     """Describe a model as an endpoint of MLflow's."""
     return _endpoint(ref, await state.model_id(ref))

@@ -18,7 +18,7 @@ from fitd_app.http.lookups import wait_for_cache_expiry
 from fitd_app.http.parameters import (
     FiltersDep,
     Format,
-    IdempotencyKeyDep,
+    IdempotencyKey,
     ModelRef,
     PagingDep,
     download,
@@ -29,7 +29,7 @@ from fitd_app.http.routing import allow, new_router
 from fitd_app.state import StateDep
 from fitd_app.tasks import evaluation, records, uploads
 
-router = new_router("/v1/models", "models")
+router = new_router("/v1/models", "models", "train")
 
 MANY_WEIGHTS_BYTES = MIB
 MANY_COEFFICIENTS_BYTES = 120_000
@@ -39,7 +39,6 @@ EXPORT_FORMATS = """`fitd` is the whole model, for another fitd. `onnx` holds an
 
 
 @router.get("")
-@allow("train")
 async def list_models(paging: PagingDep, filters: FiltersDep, state: StateDep) -> Page[Model]:
     """List models, newest first."""
     return await state.read(models.page, **paging, **filters)
@@ -53,7 +52,6 @@ async def get_model(ref: ModelRef, state: StateDep) -> Model:
 
 
 @router.get("/{ref}/weights", response_model=Weights)
-@allow("train")
 async def get_weights(ref: ModelRef, state: StateDep) -> Response:
     """Read the networks' weights, in the scaled units that they saw."""
     loaded = await state.model(ref)
@@ -62,7 +60,6 @@ async def get_weights(ref: ModelRef, state: StateDep) -> Response:
 
 
 @router.get("/{ref}/coefficients", response_model=Coefficients, responses=openapi.ALSO_AS_TABLE)
-@allow("train")
 async def get_coefficients(
     ref: Annotated[str, Path(description="The id or alias of a regression.", openapi_examples=example("line"))],
     request: Request,
@@ -76,14 +73,12 @@ async def get_coefficients(
 
 
 @router.get("/{ref}/importance")
-@allow("train")
 async def get_importance(ref: ModelRef, state: StateDep) -> Importance:
     """Rank the features by permutation on held-out rows. The first call computes it, and needs the dataset."""
     return await state.pool.run(evaluation.importance, await state.model_id(ref))
 
 
 @router.post("/{ref}/evaluate")
-@allow("train")
 async def evaluate_model(
     ref: ModelRef, on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": "houses"}))], state: StateDep
 ) -> Scores:
@@ -92,7 +87,6 @@ async def evaluate_model(
 
 
 @router.get("/{ref}/export", response_class=Response, responses=openapi.also_as(ARCHIVE))
-@allow("train")
 async def export_model(
     ref: ModelRef,
     state: StateDep,
@@ -107,8 +101,7 @@ async def export_model(
 
 
 @router.post("", status_code=201, openapi_extra=openapi.own_body(openapi.form_content("An export of format `fitd`.")))
-@allow("train")
-async def import_model(request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKeyDep) -> Model:
+async def import_model(request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKey) -> Model:
     """Import a model that another fitd exported."""
     async with state.workspace() as folder:
         upload = await save_form(request, folder, UPLOAD_BYTES)
@@ -117,7 +110,6 @@ async def import_model(request: Request, state: StateDep, caller: CallerDep, key
 
 
 @router.delete("/{ref}", status_code=204)
-@allow("train")
 async def delete_model(
     ref: Annotated[str, Path(description="The model's id.", openapi_examples=example("m_0123456789abcdef0123"))],
     state: StateDep,

@@ -17,7 +17,7 @@ from fitd_app.http.parameters import PagingDep
 from fitd_app.http.routing import allow, new_router
 from fitd_app.state import StateDep
 
-router = new_router("", "operations")
+router = new_router("", "operations", "train")
 
 
 class Health(Shape):
@@ -54,7 +54,6 @@ async def metrics(state: StateDep) -> Response:
 
 
 @router.get("/v1/workers")
-@allow("train")
 async def list_workers(paging: PagingDep, state: StateDep) -> Page[Worker]:
     """List the live workers, and the job that each runs."""
     return part_of(await state.read(workers.live), **paging)

@@ -11,7 +11,7 @@ from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.data.output.writers import TableFormat
 from fitd.errors import InvalidInput
 from fitd.specs.model import Predictions
-from fitd.specs.prediction import DecisionOptions, PredictionOptions, PredictionRequest
+from fitd.specs.prediction import PredictionOptions, PredictionRequest
 from fitd_app.http import openapi
 from fitd_app.http.bodies import BodyReader, file_response, is_multipart, save_form
 from fitd_app.http.parameters import ModelRef, download, table_format
@@ -21,7 +21,7 @@ from fitd_app.prediction import files, handler
 from fitd_app.protocols.native import NativeProtocol
 from fitd_app.state import state_of
 
-router = new_router("/v1/models", "models")
+router = new_router("/v1/models", "models", "predict")
 
 BODY = openapi.json_content(PredictionRequest, {"rows": [{"area": 85, "district": "north"}]}) | openapi.form_content(
     "A file in any dataset format, or one picture.", options=openapi.OPTIONS_FIELD
@@ -43,7 +43,7 @@ async def predict(request: Request) -> Response:
     ref, (options, protocol) = request.scope["path_params"]["ref"], _options(request.scope["query_string"])
     table = table_format(request, options.format)
     if is_multipart(request) or table or options.keep:
-        return await _answer_by_file(request, ref, protocol.options, table, _names(options.keep or ""))
+        return await _answer_by_file(request, ref, options, table)
     return await handler.respond(request, ref, protocol)
 
 
@@ -57,9 +57,10 @@ def _options(query: bytes) -> tuple[PredictionOptions, NativeProtocol]:
 
 
 async def _answer_by_file(
-    request: Request, ref: str, options: DecisionOptions, table: TableFormat | None, keep: list[str]
+    request: Request, ref: str, options: PredictionOptions, table: TableFormat | None
 ) -> Response:
     """The whole answer is written before any is sent, so that a bad last row is a 422 and not a truncated 200."""
+    keep = _names(options.keep or "")
     if keep and table is None:
         raise InvalidInput("`keep` applies to a table answer; add `format=csv` or `format=xlsx`.", loc=["keep"])
     state = state_of(request)

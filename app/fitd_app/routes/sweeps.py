@@ -11,12 +11,12 @@ from fitd_app.http import openapi, waiting
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import BodyReader
 from fitd_app.http.lookups import wait_for_cache_expiry
-from fitd_app.http.parameters import IdempotencyKeyDep, PagingDep, Wait, example
-from fitd_app.http.routing import MAX_SPEC_BYTES, allow, new_router
+from fitd_app.http.parameters import IdempotencyKey, PagingDep, Wait, example
+from fitd_app.http.routing import MAX_SPEC_BYTES, new_router
 from fitd_app.state import StateDep
 from fitd_app.tasks.submission import is_large_sweep, parse_sweep, submit_sweep
 
-router = new_router("/v1/sweeps", "sweeps")
+router = new_router("/v1/sweeps", "sweeps", "train")
 
 LARGE_SPEC_BYTES = 20_000
 SweepId = Annotated[str, Path(description="The sweep's id.", openapi_examples=example("sw_0123456789abcdef0123"))]
@@ -36,9 +36,8 @@ EXAMPLE = {
 
 
 @router.post("", status_code=202, openapi_extra=openapi.own_body(openapi.json_content(SweepSpec, EXAMPLE)))
-@allow("train")
 async def create_sweep(
-    request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKeyDep, wait: Wait = 0
+    request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKey, wait: Wait = 0
 ) -> Sweep:
     """Search a space of options for the best model. Each trial is a job; what is wrong with one is refused now."""
     body = await BodyReader(request, MAX_SPEC_BYTES).read_all()
@@ -52,28 +51,24 @@ async def create_sweep(
 
 
 @router.get("")
-@allow("train")
 async def list_sweeps(paging: PagingDep, state: StateDep) -> Page[SweepSummary]:
     """List sweeps, newest first, without their trials."""
     return await state.read(sweeps.page, **paging)
 
 
 @router.get("/{sweep_id}")
-@allow("train")
 async def get_sweep(sweep_id: SweepId, request: Request, wait: Wait = 0) -> Sweep:
     """Show a sweep's trials and the best so far."""
     return await waiting.wait_for_sweep(request, sweep_id, wait)
 
 
 @router.post("/{sweep_id}/cancel")
-@allow("train")
 async def cancel_sweep(sweep_id: SweepId, state: StateDep, caller: CallerDep) -> Sweep:
     """Stop a sweep and its unfinished trials. The best so far stays, and no alias moves."""
     return await state.write(sweeps.cancel, sweep_id, caller)
 
 
 @router.delete("/{sweep_id}", status_code=204)
-@allow("train")
 async def delete_sweep(
     sweep_id: SweepId,
     state: StateDep,

@@ -1,4 +1,4 @@
-"""`/v1/tokens`. No role is declared, so these are for admins."""
+"""`/v1/tokens`."""
 
 from typing import Annotated
 
@@ -13,7 +13,7 @@ from fitd_app.http.parameters import PagingDep, example
 from fitd_app.http.routing import new_router
 from fitd_app.state import StateDep
 
-router = new_router("/v1/tokens", "tokens")
+router = new_router("/v1/tokens", "tokens", "admin")
 
 EXAMPLES = {
     "admin": {"summary": "Make this one first", "value": {"role": "admin", "name": "ops"}},

@@ -2,3 +2,21 @@
 
 A task takes a `TaskContext` first. None imports the web framework, which would slow the start of each process.
 """
+
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
+
+from fitd.runtime.settings import Settings
+from fitd.store.database import Database
+from fitd_app.prediction.cache import ModelCache
+
+
+class TaskContext:
+    def __init__(self, settings: Settings, model_cache_bytes: int) -> None:
+        self.db = Database(settings)
+        self.models = ModelCache(self.db, model_cache_bytes)
+
+
+Args = ParamSpec("Args")
+Result = TypeVar("Result")
+Task: TypeAlias = Callable[Concatenate[TaskContext, Args], Result]

@@ -7,7 +7,7 @@ from fitd.specs.metrics import Scores
 from fitd.specs.model import Importance
 from fitd.store import cache
 from fitd.store.resources import datasets, models
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import TaskContext
 
 
 def evaluate(context: TaskContext, model_ref: str, dataset_ref: str) -> Scores:

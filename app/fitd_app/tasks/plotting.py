@@ -7,8 +7,7 @@ from fitd.specs.history import Curves
 from fitd.specs.metrics import Scores
 from fitd.store.resources import history, jobs
 from fitd_app.plots import charts
-from fitd_app.tasks import evaluation
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import TaskContext, evaluation
 
 Plot = Literal["loss", "predicted_vs_actual", "confusion_matrix", "roc", "importance"]
 

@@ -13,13 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from fitd.errors import FitdError, InvalidInput, Unavailable
 from fitd.runtime.settings import Settings
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import Args, Result, Task, TaskContext
 from fitd_app.tasks.uploads import warm_up
 
 SIZE = 4
@@ -27,9 +27,6 @@ MODEL_CACHE_BYTES = 128 << 20  # in each process
 SPARE_AFTER_SECONDS = 1.0  # Once every process has been busy this long, one more is started.
 _GC_THRESHOLD = 100_000  # A wide table makes millions of objects that stay, and each collection would walk them all.
 _SWITCH_SECONDS = 0.001  # A thread that holds the database's write lock must not wait long for the GIL.
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 def exit_with_parent() -> None:
@@ -54,11 +51,11 @@ def _work(connection: Connection, settings: Settings) -> None:
     connection.send(None)  # ready
     while True:
         try:
-            task, arguments, options = connection.recv()
+            task, args, kwargs = connection.recv()
         except EOFError:
             return
         try:
-            connection.send((task(context, *arguments, **options), None))
+            connection.send((task(context, *args, **kwargs), None))
         except (FitdError, OSError) as error:
             connection.send((None, error))
         except MemoryError:
@@ -114,14 +111,9 @@ class Pool:
         self._lock = threading.Lock()
         self._threads = ThreadPoolExecutor(SIZE, "pool")
 
-    async def run(
-        self,
-        task: Callable[Concatenate[TaskContext, Arguments], Result],
-        *arguments: Arguments.args,
-        **options: Arguments.kwargs,
-    ) -> Result:
+    async def run(self, task: Task[Args, Result], *args: Args.args, **kwargs: Args.kwargs) -> Result:
         """Call `task(context, ...)` in a process. Large inputs and results should travel as files."""
-        message = task, arguments, options
+        message = task, args, kwargs
         result: Result = await asyncio.get_running_loop().run_in_executor(self._threads, self._call, message)
         return result
 

@@ -14,7 +14,7 @@ from fitd.specs.model import Coefficient
 from fitd.store import cache
 from fitd.store.resources import datasets
 from fitd.store.resources import history as stored_history
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import TaskContext
 
 MANY_EPOCHS = 3000  # about 20 ms of work
 

@@ -13,7 +13,6 @@ from fitd.planning.resolve import resolve
 from fitd.search import planning
 from fitd.search import space as spaces
 from fitd.search.plan import Proposer
-from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import Job, JobSpec
 from fitd.specs.network import ContinuedInit
@@ -21,31 +20,9 @@ from fitd.specs.sweep import Sweep, SweepSpec
 from fitd.store.resources import datasets, idempotency, jobs, models, sweeps, workers
 from fitd.store.resources.ownership import Caller
 from fitd_app.http.validation import parse_storable_json, validated
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import TaskContext
 
 _MANY_SPECS = 100
-
-
-def _look_up(context: TaskContext, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
-    """The spec with a continued model's id for its ref, its dataset, and that model's spec. `under` locates it."""
-    parent = None
-    if isinstance(init := spec.model.init, ContinuedInit):
-        with _not_found_as_invalid(*under, "model", "init", "model"):
-            with context.db.read() as connection:
-                parent_id = models.resolve(connection, init.model)
-            parent = context.models.load(parent_id).model.spec
-        spec = spec.changed(model=spec.model.changed(init=ContinuedInit(model=parent_id)))
-    with context.db.read() as connection, _not_found_as_invalid(*under, "dataset"):
-        return spec, datasets.get(connection, spec.dataset), parent
-
-
-def _prepare(context: TaskContext, spec: JobSpec) -> tuple[JobSpec, list[Notice], float]:
-    """Check a spec against its dataset and the workers, and fill in its defaults and say what a GPU would save."""
-    spec, dataset, parent = _look_up(context, spec)
-    resolved, warnings = resolve(spec, dataset, parent)
-    with context.db.read() as connection:
-        warnings += workers.admit(connection, resolved, needed_bytes(resolved, dataset))
-    return resolved, warnings, gpu_saving(resolved, dataset)
 
 
 def parse_job(body: bytes) -> JobSpec:
@@ -60,21 +37,16 @@ def submit_job(context: TaskContext, body: bytes, caller: Caller, key: idempoten
             # Before any check, as the first request's dataset may be gone by now.
             if earlier := idempotency.find(connection, key):
                 return jobs.get(connection, earlier)
-    resolved, warnings, saving = _prepare(context, spec)
+    spec, dataset, parent = _look_up(context, spec)
+    resolved, warnings = resolve(spec, dataset, parent)
+    with context.db.read() as connection:
+        warnings += workers.admit(connection, resolved, needed_bytes(resolved, dataset))
+    saving = gpu_saving(resolved, dataset)
     with context.db.write() as connection:
         create = partial(jobs.create, connection, resolved, warnings, caller, gpu_saving=saving)
         if key is None:
             return create()
         return jobs.get(connection, idempotency.once(connection, key, lambda: create().id))
-
-
-@contextmanager
-def _not_found_as_invalid(*field: str) -> Iterator[None]:
-    """What is missing here is a fault of the spec, not of the URL."""
-    try:
-        yield
-    except NotFound as error:
-        raise InvalidInput(error.detail, code=error.code, loc=field) from None
 
 
 def is_large_sweep(spec: SweepSpec) -> bool:
@@ -106,3 +78,25 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
     with context.db.write() as connection:
         sweep_id = idempotency.once(connection, key, lambda: sweeps.create(connection, plan, first, warnings, caller))
         return sweeps.get(connection, sweep_id)
+
+
+def _look_up(context: TaskContext, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
+    """The spec with a continued model's id for its ref, its dataset, and that model's spec. `under` locates it."""
+    parent = None
+    if isinstance(init := spec.model.init, ContinuedInit):
+        with _not_found_as_invalid(*under, "model", "init", "model"):
+            with context.db.read() as connection:
+                parent_id = models.resolve(connection, init.model)
+            parent = context.models.load(parent_id).model.spec
+        spec = spec.changed(model=spec.model.changed(init=ContinuedInit(model=parent_id)))
+    with context.db.read() as connection, _not_found_as_invalid(*under, "dataset"):
+        return spec, datasets.get(connection, spec.dataset), parent
+
+
+@contextmanager
+def _not_found_as_invalid(*field: str) -> Iterator[None]:
+    """What is missing here is a fault of the spec, not of the URL."""
+    try:
+        yield
+    except NotFound as error:
+        raise InvalidInput(error.detail, code=error.code, loc=field) from None

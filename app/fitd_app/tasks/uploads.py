@@ -16,7 +16,7 @@ from fitd.store.database import Database
 from fitd.store.resources import datasets, idempotency, models
 from fitd.store.resources.idempotency import Key
 from fitd.store.resources.ownership import Caller
-from fitd_app.tasks.context import TaskContext
+from fitd_app.tasks import TaskContext
 
 
 @dataclass(frozen=True)
