@@ -34,16 +34,12 @@ def fit_exact(
 ) -> ExactFit:
     """`blocks()` gives the float64 rows anew for each pass. `reference` is softmax's reference class."""
     deadline = time.monotonic() + (spec.max_seconds or math.inf)
-    options = spec.hyperparameters
+    l1, l2 = spec.hyperparameters.l1, spec.hyperparameters.l2
     # The threads share out chunks. BLAS's own would make the last bits depend on their number.
     with one_blas_thread(), np.errstate(all="ignore"):
         passes = Passes(blocks, len(inputs), outputs, monitor, deadline)
         try:
-            fit = _solve(
-                LinearProblem(
-                    passes, head, inputs, outputs, reference, spec.model.bias, options.l1, options.l2, least_gain
-                )
-            )
+            fit = _solve(LinearProblem(passes, head, inputs, outputs, reference, spec.model.bias, l1, l2, least_gain))
             if np.isfinite(fit.coefficients).all():
                 return fit
         except FloatingPointError:

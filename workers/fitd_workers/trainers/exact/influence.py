@@ -45,14 +45,8 @@ class ExtremeRows:
         at, unit_leverage = _extremes(leverage, residuals), np.flatnonzero(leverage > 1 - _ROUNDING)
         picked = some_rows(chunk, at)
         q = root_weighted(affine(picked.x, design.basis), picked)
-        return cls(
-            len(chunk),
-            at,
-            q,
-            residuals[at],
-            len(unit_leverage) > 0,
-            _far(chunk.x, unit_leverage) if len(unit_leverage) else unit_leverage,
-        )
+        far = _far(chunk.x, unit_leverage) if len(unit_leverage) else unit_leverage
+        return cls(len(chunk), at, q, residuals[at], len(unit_leverage) > 0, far)
 
     @property
     def leverages(self) -> Array:
@@ -63,9 +57,8 @@ class ExtremeRows:
         at = _extremes(np.append(self.leverages, later.leverages), residuals)
         positions = np.append(self.positions, later.positions + self.rows)
         far = np.append(self.far, later.far + self.rows)
-        return ExtremeRows(
-            self.rows + later.rows, positions[at], q[at], residuals[at], self.unit_leverage or later.unit_leverage, far
-        )
+        unit_leverage = self.unit_leverage or later.unit_leverage
+        return ExtremeRows(self.rows + later.rows, positions[at], q[at], residuals[at], unit_leverage, far)
 
 
 def dominant_rows(extremes: ExtremeRows, squared_errors: Array) -> list[int]:
@@ -118,9 +111,8 @@ def _by_residual(remainder: Array, residuals: Array, total: float, dof: int, ran
         influential.append(error > _MIN_ERROR and error > -stdtrit(dof, 1e-5 / dof) and (4 * gain > total or cook > 1))
         rest_residuals = rest_residuals - rest[row] * (rest_residuals[row] / left[row])
         rest = rest - np.outer(rest[row], rest[row] / left[row])
-    count = max(
-        (at + 1 for at in range(steps - 1) if influential[at] and errors[at] > _GAP * errors[at + 1]), default=0
-    )
+    before_gaps = (at + 1 for at in range(steps - 1) if influential[at] and errors[at] > _GAP * errors[at + 1])
+    count = max(before_gaps, default=0)
     if not count:
         return []
     group = np.array(deleted[:count])

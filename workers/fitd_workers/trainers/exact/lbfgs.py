@@ -1,16 +1,86 @@
-"""One round of L-BFGS on the coefficients, in a preconditioner's coordinates."""
+"""One round of L-BFGS, preconditioned so that the loss is about equally steep in all directions."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from fitd.columns import Array
-from fitd_workers.trainers.exact.preconditioning import Preconditioner
+from fitd.encoding.rows import Rows
+from fitd_workers.trainers.exact.likelihood import loss_and_slopes
+from fitd_workers.trainers.exact.passes import Total, affine, affine_gradient, gram, weights
+from fitd_workers.trainers.exact.problem import LinearProblem
 
+_MIN_CURVATURE_SHARE = 1e-3  # of the output's mean curvature; a row's own may come back as the fit moves
 _WINDOW = 10  # steps
 
 Objective = Callable[[Array], tuple[float, Array]]
+
+
+@dataclass(frozen=True, slots=True)
+class InputStats:
+    """What the preconditioner needs to know of the inputs."""
+
+    means: Array  # [inputs]; zeros without an intercept
+    variances: Array  # [inputs]
+    whitener: Array | None = None  # [inputs, inputs]: turns the standardised inputs into uncorrelated ones
+
+    @classmethod
+    def of(cls, problem: LinearProblem, rows: int) -> "InputStats":
+        total = problem.passes.total
+        means = total(lambda chunk: (weights(chunk) @ chunk.x,))[0] * (problem.bias / rows)
+        return cls(means, total(lambda chunk: (weights(chunk) @ (chunk.x - means) ** 2,))[0] / rows)
+
+    def with_whitener(self, problem: LinearProblem, rows: int, l2: Array) -> "InputStats":
+        (sums,) = problem.passes.total(lambda chunk: (gram(chunk.x - self.means, chunk.weight),), len(l2))
+        squares = sums[1:, 1:] / rows
+        typical_curvature = 2 if problem.head == "values" else 0.02
+        squares.flat[:: len(l2) + 1] += 1e-6 * self.variances + l2 / typical_curvature
+        lengths = np.sqrt(squares.diagonal())
+        lengths[lengths == 0] = 1
+        squares /= np.outer(lengths, lengths)
+        np.fill_diagonal(squares, 1)
+        triangle, failed = lapack.dpotrf(squares.T, overwrite_a=True)
+        return self if failed else replace(self, whitener=lapack.dtrtri(triangle, overwrite_c=True)[0])
+
+
+@dataclass(frozen=True, slots=True)
+class Preconditioner:
+    """A point is a change of the coefficients."""
+
+    stats: InputStats
+    scales: Array  # [1 + inputs, outputs]
+
+    @classmethod
+    def around(
+        cls, coefficients: Array, problem: LinearProblem, total: Total, rows: int, stats: InputStats, l2: Array
+    ) -> "Preconditioner":
+        """Scaled by the Hessian's diagonal there."""
+
+        def moments(chunk: Rows) -> tuple[Array, Array]:
+            p = loss_and_slopes(problem.head, affine(chunk.x, coefficients), chunk)[2]
+            curvature = np.full_like(p, 2 / problem.outputs) if problem.head == "values" else p * (1 - p)
+            curvature *= weights(chunk)[:, None] / rows
+            return affine_gradient(chunk.x, curvature), affine_gradient(chunk.x * chunk.x, curvature)
+
+        first, second = total(moments)
+        means, overall = stats.means[:, None], first[0] + 1e-12
+        centred = second[1:] - 2 * means * first[1:] + means**2 * first[0]
+        centred = np.maximum(centred, _MIN_CURVATURE_SHARE * np.outer(stats.variances, overall)) + l2[:, None]
+        centred[stats.variances <= 1e-28 * stats.means**2] = np.inf  # A constant input stays at zero.
+        return cls(stats, np.vstack([problem.bias / np.sqrt(overall), 1 / np.sqrt(centred)]))
+
+    def change(self, point: Array) -> Array:
+        point, whitener = point.reshape(self.scales.shape), self.stats.whitener
+        slopes = self.scales[1:] * (point[1:] if whitener is None else whitener @ point[1:])
+        return np.vstack([self.scales[0] * point[0] - self.stats.means @ slopes, slopes])
+
+    def gradient(self, of_coefficients: Array) -> Array:
+        whitener = self.stats.whitener
+        slopes = self.scales[1:] * (of_coefficients[1:] - np.outer(self.stats.means, of_coefficients[0]))
+        return np.append(self.scales[0] * of_coefficients[0], slopes if whitener is None else whitener.T @ slopes)
 
 
 class LbfgsRun:

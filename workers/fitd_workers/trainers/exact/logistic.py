@@ -1,21 +1,28 @@
 """Logistic and softmax regression by Newton's method."""
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 from scipy.linalg import lapack
 
 from fitd.columns import Array
+from fitd.encoding.rows import Rows
 from fitd_workers.trainers.exact import notices
 from fitd_workers.trainers.exact.design import Design, factorise
 from fitd_workers.trainers.exact.inference import Uncertainty, aliased, in_own_units
 from fitd_workers.trainers.exact.influence import ExtremeRows, dominant_rows
+from fitd_workers.trainers.exact.lasso import solve_positive
 from fitd_workers.trainers.exact.likelihood import Likelihood
 from fitd_workers.trainers.exact.newton import minimise
+from fitd_workers.trainers.exact.passes import some_rows
 from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 from fitd_workers.trainers.exact.separation import resolve_separation
-from fitd_workers.trainers.exact.warm_start import MANY_ROWS, warm_start
 
+MANY_ROWS = 200_000
+_SAMPLE_ROWS = 30_000
+_ROWS_PER_COEFFICIENT = 200
+_SMALL_LOSS = 0.05  # as a share of the loss at zero
 _ILL_CONDITIONED = 30.0
 _FLAT_CURVATURE = 1e-7
 _MIN_RECESSION_SHARE = 1e-4  # of a coefficient's direction, for it to count as unbounded too
@@ -23,9 +30,8 @@ _MIN_RECESSION_SHARE = 1e-4  # of a coefficient's direction, for it to count as 
 
 def fit_logistic(problem: LinearProblem) -> ExactFit:
     design = factorise(problem.passes, problem.inputs, bias=problem.bias, targets=0)
-    extremes = reduce(
-        ExtremeRows.joined, problem.passes.map(lambda chunk: ExtremeRows.of(chunk, design, np.empty((len(chunk), 0))))
-    )
+    by_chunk = problem.passes.map(lambda chunk: ExtremeRows.of(chunk, design, np.empty((len(chunk), 0))))
+    extremes = reduce(ExtremeRows.joined, by_chunk)
     fit = _penalised(problem, design) if problem.penalised else _unpenalised(problem, design, extremes)
     fit.dominant_rows = dominant_rows(extremes, np.empty(0))
     return fit
@@ -52,9 +58,8 @@ def _unpenalised(problem: LinearProblem, design: Design, extremes: ExtremeRows) 
 
     def sizes(directions: Array) -> Array:
         """[free outputs, 1 + inputs]: how far the directions together move each coefficient."""
-        return np.asarray(
-            np.linalg.norm(own_basis @ directions.reshape(count, design.rank, directions.shape[1]), axis=2)
-        )
+        by_output = directions.reshape(count, design.rank, directions.shape[1])
+        return np.asarray(np.linalg.norm(own_basis @ by_output, axis=2))
 
     unbounded = np.zeros((count, len(unidentified)), dtype=bool)
     root = _root_of_inverse(found.hessian) if found.state == "solved" else None
@@ -94,9 +99,8 @@ def _penalised(problem: LinearProblem, design: Design) -> ExactFit:
     basis, ill_conditioned = np.eye(width), False
     if problem.bias:
         basis[0, 1:] = -design.root[0, 1:] / design.root[0, 0]
-        ill_conditioned = bool(
-            np.any(design.lengths[1:] > _ILL_CONDITIONED * np.linalg.norm(design.root[1:, 1:], axis=0))
-        )
+        centred_lengths = np.linalg.norm(design.root[1:, 1:], axis=0)
+        ill_conditioned = bool(np.any(design.lengths[1:] > _ILL_CONDITIONED * centred_lengths))
     is_weight = np.arange(width) > 0
     if not problem.bias:
         basis, is_weight = basis[:, 1:], is_weight[1:]
@@ -118,3 +122,36 @@ def _penalised(problem: LinearProblem, design: Design) -> ExactFit:
     if found.state == "unfinished":
         fit.mark_unconverged(problem.passes)
     return fit
+
+
+def warm_start(likelihood: Likelihood, rows: int, min_step: float) -> Array:
+    """Fit a sample, then go on over all rows with its Hessian while that works. It saves 60% of a large fit's time."""
+    best, passes = np.zeros(likelihood.size), likelihood.problem.passes
+    if rows < MANY_ROWS or likelihood.size * _ROWS_PER_COEFFICIENT > _SAMPLE_ROWS:
+        return best
+    stride = rows // _SAMPLE_ROWS
+    parts = [_copied(some_rows(block, slice(None, None, stride))) for block in passes.blocks()]
+    problem = replace(likelihood.problem, passes=replace(passes, blocks=lambda: iter(parts)))
+    sampled = replace(likelihood, problem=problem)
+    sample = minimise(sampled, best, passes.out_of_time, min_step=rows**0.5 / 20, max_steps=10)
+    point, best_loss, last_distance = sample.point, rows * np.log(max(2, problem.outputs)), np.inf
+    if sample.state != "solved":  # Nearly separable classes take many steps, of which these were the first.
+        promised = stride * sampled.without_hessian(point)[0]
+        is_kept = promised < _SMALL_LOSS * best_loss and likelihood.without_hessian(point)[0] < 1.5 * promised
+        return point if is_kept else best
+    while True:
+        loss, gradient = likelihood.without_hessian(point)
+        if not loss < best_loss:
+            return best
+        best, best_loss = point, loss
+        step = solve_positive(sample.hessian * stride, gradient)
+        distance = float(np.linalg.norm(step))
+        if not distance < last_distance / 4:
+            return best
+        if distance * max(distance / last_distance, 0.05) < min_step:  # the likely length of the next step
+            return point - step
+        point, last_distance = point - step, distance
+
+
+def _copied(rows: Rows) -> Rows:
+    return Rows(rows.x.copy(), rows.y.copy(), None if rows.weight is None else rows.weight.copy())

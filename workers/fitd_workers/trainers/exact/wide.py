@@ -8,10 +8,9 @@ from scipy.sparse import csr_array, vstack
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
 from fitd_workers.trainers.exact import notices
-from fitd_workers.trainers.exact.lbfgs import LbfgsRun, minimise_smooth, minimise_with_l1
+from fitd_workers.trainers.exact.lbfgs import InputStats, LbfgsRun, Preconditioner, minimise_smooth, minimise_with_l1
 from fitd_workers.trainers.exact.likelihood import loss_and_slopes
 from fitd_workers.trainers.exact.passes import Passes, Sums, Total, affine, affine_gradient, summed, weights
-from fitd_workers.trainers.exact.preconditioning import InputStats, Preconditioner
 from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 from fitd_workers.trainers.exact.separation import PRIOR_STD, class_ranges, misclassified
 

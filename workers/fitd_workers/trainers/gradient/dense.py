@@ -46,9 +46,8 @@ class DenseWorkload(Workload):
     def joint(trials: Sequence["DenseWorkload"]) -> "DenseWorkload":
         """Trials of one shape as one ensemble. An option has its largest value, to show whether any trial uses it."""
         first = trials[0]
-        layers = [
-            max(alike, key=lambda one: one.dropout) for alike in zip(*(one.layers for one in trials), strict=True)
-        ]
+        by_depth = zip(*(one.layers for one in trials), strict=True)
+        layers = [max(alike, key=lambda one: one.dropout) for alike in by_depth]
         largest = {name: max(getattr(one.settings, name) for one in trials) for name in ("weight_decay", "l1", "l2")}
         settings = first.settings.model_copy(update=largest)
         return replace(first, layers=layers, members=first.members * len(trials), settings=settings, trials=trials)

@@ -149,9 +149,8 @@ class KernelEngine:
             each, size, calls = (members - done) // groups, min(threads // groups, self._max_group), []
             for leader in range(0, groups * size, size):
                 self._workspaces[leader][self._layout.barrier] = 0
-                calls += [
-                    (done, done + each, spaces[leader], spaces[leader + rank], rank, size) for rank in range(size)
-                ]
+                for rank in range(size):
+                    calls.append((done, done + each, spaces[leader], spaces[leader + rank], rank, size))
                 done += each
             futures = [self._pool.submit(function, *arguments, *call) for call in calls[1:]]
             function(*arguments, *calls[0])

@@ -56,7 +56,7 @@ PLAN = _record(
     "row_bytes",  # of x: four for each input, or one where `centre` and `factor` scale them
     "head loss optimizer nesterov bias batch",
     "chunk",  # the rows of a batch that go through the network together
-    "per_sample",  # whether `per_sample.py` makes the steps
+    "per_sample",  # whether `train_per_sample` makes the steps
     "shards shard_losses",  # their number, and the address of a float64 for each of every member, a line apart
     "fetches_per_block",  # rows of the next chunk to prefetch
     "size member_size",  # a member starts with `size` parameters, and as many for each moment

@@ -8,14 +8,28 @@ shards, and no other sum is split, so the group's size changes no bit.
 
 from typing import Any
 
-from fitd_workers.trainers.gradient.engines.cpu.compiling import inlined
-from fitd_workers.trainers.gradient.engines.cpu.gradients import reduce_and_update, sum_gradient
-from fitd_workers.trainers.gradient.engines.cpu.inputs import copy_row, gather
-from fitd_workers.trainers.gradient.engines.cpu.losses import compute_loss
-from fitd_workers.trainers.gradient.engines.cpu.memory import LINE, get, get_double, put, put_double
-from fitd_workers.trainers.gradient.engines.cpu.optimizers import update_scalars
-from fitd_workers.trainers.gradient.engines.cpu.passes import Masks, backward, forward
-from fitd_workers.trainers.gradient.engines.cpu.per_sample import train_per_sample
+from fitd_workers.trainers.gradient.engines.cpu.compiling import compiled, inlined
+from fitd_workers.trainers.gradient.engines.cpu.losses import compute_loss, output_loss
+from fitd_workers.trainers.gradient.engines.cpu.memory import (
+    LINE,
+    get,
+    get_double,
+    get_int,
+    load,
+    put,
+    put_double,
+    store,
+)
+from fitd_workers.trainers.gradient.engines.cpu.passes import (
+    Masks,
+    backward,
+    copy_row,
+    fetch_row,
+    forward,
+    gather,
+    prefetch_row,
+)
+from fitd_workers.trainers.gradient.engines.cpu.products import dot
 from fitd_workers.trainers.gradient.engines.cpu.records import layer_at, plan_at
 from fitd_workers.trainers.gradient.engines.cpu.threads import (
     FLUSH_DENORMALS,
@@ -25,6 +39,16 @@ from fitd_workers.trainers.gradient.engines.cpu.threads import (
     swap_float_mode,
     sync,
 )
+from fitd_workers.trainers.gradient.engines.cpu.updates import (
+    penalise,
+    reduce_and_update,
+    sum_gradient,
+    update,
+    update_scalars,
+)
+from fitd_workers.trainers.gradient.engines.cpu.vectors import LANES, first_lane, floats, lane_numbers, where
+
+ROWS_AHEAD = 12  # enough steps to cover a read from main memory
 
 
 def train_steps(
@@ -62,10 +86,8 @@ def train_steps(
                 _forward_backward(plan, network, chunk_group, order + position, rows, batch, masks)
                 if chunk_group[2] == 0:
                     _sum_losses(shard_losses + shard * LINE, chunk_group[0] + plan.row_losses, rows, add)
-                (first, last), ahead = (
-                    part_of(plan, 0, chunk_group, rows)[0],
-                    position + rows * (1 if shards == 1 else size),
-                )
+                first, last = part_of(plan, 0, chunk_group, rows)[0]
+                ahead = position + rows * (1 if shards == 1 else size)
                 upcoming = (order + ahead + first, order + min(ahead + last, plan.row_count))
                 sums = network + plan.gradient - shard * plan.size
                 sum_gradient(plan, network, sums, chunk_group, rows, add, complete and fused_update, scalars, upcoming)
@@ -137,3 +159,28 @@ def predict(
                     value = get(own_space + top.values + row * top.stride + output)
                     put(outputs + (member * rows + position + row) * top.outputs + output, value)
     swap_float_mode(mode)
+
+
+@compiled
+def train_per_sample(
+    plan: Any, network: int, space: int, order: int, begin: int, end: int, step: int, rates: int, loss: float
+) -> float:
+    """One neuron at a batch of 1, where the general step takes seven times as long. Returns `loss` plus the rows'."""
+    layer = layer_at(plan.layers, 0)
+    row, width, bias = space + layer.source, layer.padded_inputs, layer.bias
+    gradient = network + plan.gradient if plan.keeps_gradient else space + plan.scratch
+    for position in range(begin, end):
+        prefetch_row(plan, get_int(order + min(position + ROWS_AHEAD, end - 1)))
+        index, made = get_int(order + position), position - begin
+        fetch_row(plan, row, index)
+        z = floats(dot(row, network, width) + get(network + bias))
+        one, slope = output_loss(plan, layer.activation, z, floats(get(plan.y + index)))
+        if plan.weight:
+            one, slope = one * get(plan.weight + index), slope * get(plan.weight + index)
+        loss += first_lane(one)
+        for at in range(0, width, LANES):
+            store(gradient + at, load(row + at) * slope)
+        store(gradient + bias, where(lane_numbers() < plan.bias, slope, 0))
+        penalise(plan, network, gradient, width)
+        update(plan, update_scalars(plan, get_double(rates + 2 * made), step + made), network, gradient, bias + LANES)
+    return loss

@@ -4,10 +4,12 @@ Each trial runs its own epoch loop as a coroutine, with a `TrialEngine`. Once al
 `GpuEngine` makes them. Only the thread that called `train_together` touches the device.
 """
 
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,12 +17,55 @@ import numpy as np
 from fitd.columns import Array
 from fitd.errors import JobFailure
 from fitd_workers.trainers.gradient.dense import DenseWorkload
-from fitd_workers.trainers.gradient.engines.cuda.coroutine import ThreadCoroutine
 from fitd_workers.trainers.gradient.engines.cuda.devices import open_engine
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
 from fitd_workers.trainers.gradient.state import State
 
 Result = TypeVar("Result")
+
+
+class ThreadCoroutine:
+    """It can pause at any depth of calls. It has a thread, but runs only while its caller waits."""
+
+    def __init__(self, task: Callable[["ThreadCoroutine"], None]) -> None:
+        self._replies: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+        self._requests: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._failure: BaseException | None = None
+        self.ended = False
+        threading.Thread(target=self._main, args=(task,), daemon=True).start()
+
+    def resume(self) -> None:
+        """Let it run until it pauses or ends, and meanwhile do what it asks for."""
+        self._replies.put((None, None))
+        while (request := self._requests.get()) is not None:
+            try:
+                self._replies.put((request(), None))
+            except Exception as error:
+                self._replies.put((None, error))
+        if self._failure:
+            raise self._failure
+
+    def pause(self) -> None:
+        self._requests.put(None)
+        self._replies.get()
+
+    def call_in_parent(self, request: Callable[[], Result]) -> Result:
+        """Run it on the thread that resumed this coroutine."""
+        self._requests.put(request)
+        result: Result
+        result, error = self._replies.get()
+        if error:
+            raise error
+        return result
+
+    def _main(self, task: Callable[["ThreadCoroutine"], None]) -> None:
+        self._replies.get()
+        try:
+            task(self)
+        except BaseException as error:
+            self._failure = error
+        self.ended = True
+        self._requests.put(None)
 
 
 class TrialContext(NamedTuple):
