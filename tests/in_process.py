@@ -12,8 +12,8 @@ from fitd.model import archive
 from fitd.planning.resolve import resolve
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
+from fitd_workers.runner.job import train
 from fitd_workers.training.assignment import Assignment
-from fitd_workers.training.job import run
 from fitd_workers.training.monitor import Unwatched
 
 NO_SPLIT = {"validation": 0, "test": 0}
@@ -51,12 +51,12 @@ class Local:
             warnings=warnings,
         )
         monitor = monitor or Unwatched()
-        return Result(run(assignment, monitor), assignment, monitor.history)
+        return Result(train(assignment, monitor), assignment, monitor)
 
 
 class Result:
-    def __init__(self, outcome, assignment, history):
-        self.outcome, self.artifacts, self.history = outcome, assignment.artifacts, history
+    def __init__(self, outcome, assignment, monitor):
+        self.outcome, self.artifacts, self.history = outcome, monitor.artifacts, monitor.history
         self.model, self.metrics = archive.load(outcome.model), outcome.metrics
         self.warnings = {notice.code: notice.message for notice in [*assignment.warnings, *outcome.warnings]}
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitd.columns import Array
-from fitd.specs.base import Label
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,14 +23,3 @@ class Rows:
     def inputs(self, which: slice | Array) -> Array:
         x = self.x[which]
         return x if self.scaling is None else ((x - self.scaling[0]) * self.scaling[1]).astype(np.float32)
-
-
-@dataclass(frozen=True, slots=True)
-class Input:
-    """One input or output of a network, which holds `(value - centre) / scale`."""
-
-    name: str
-    feature: str
-    level: Label | None = None
-    centre: float = 0.0
-    scale: float = 1.0

@@ -1,4 +1,4 @@
-"""How the target becomes what the network learns, and back. Stored in every model."""
+"""How the target becomes what a predictor learns, and back. Stored in every model."""
 
 from typing import Annotated, Literal
 
@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from fitd.columns import Array
-from fitd.encoding.rows import Input
-from fitd.families.dense.network import Head
+from fitd.encoding.base import Input
+from fitd.metrics.loss import Head
 from fitd.specs.base import Label, Shape
 
 Transform = Literal["none", "log", "log1p"]
@@ -17,7 +17,7 @@ def transformed(values: Array, transform: Transform) -> Array:
     return values if transform == "none" else np.log(values) if transform == "log" else np.log1p(values)
 
 
-class Amounts(Shape):
+class RegressionTarget(Shape):
     """A regression's targets. Actual values are float64 [rows, targets]."""
 
     kind: Literal["amounts"] = "amounts"
@@ -40,7 +40,7 @@ class Amounts(Shape):
         return values if self.transform == "none" else np.exp(values) if self.transform == "log" else np.expm1(values)
 
 
-class Classes(Shape):
+class ClassTarget(Shape):
     """A classifier's target. Actual values are int32 [rows], indexes into `labels`."""
 
     kind: Literal["classes"] = "classes"
@@ -78,4 +78,4 @@ class Classes(Shape):
         return np.where(probabilities[:, self.positive] >= least, self.positive, self.reference)
 
 
-Target = Annotated[Amounts | Classes, Field(discriminator="kind")]
+Target = Annotated[RegressionTarget | ClassTarget, Field(discriminator="kind")]

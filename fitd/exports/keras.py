@@ -9,7 +9,8 @@ from zipfile import ZipFile, ZipInfo
 import h5py
 
 from fitd.exports.sequential import sequential
-from fitd.families.dense.network import Head, Network
+from fitd.families.dense.network import Network
+from fitd.metrics.loss import Head
 from fitd.model.trained import TrainedModel
 from fitd.specs.network import LEAKY_SLOPE
 

@@ -7,7 +7,7 @@ import numpy as np
 from fitd.columns import Array
 from fitd.data.parsing.numbers import EXACT_INTEGERS
 from fitd.data.parsing.values import as_text
-from fitd.encoding.target import Classes
+from fitd.encoding.target import ClassTarget
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Label
 
@@ -27,7 +27,7 @@ def label_array(labels: list[Label]) -> Array:
 def output_tensors(model: TrainedModel) -> dict[str, tuple[np.dtype[Any], list[int]]]:
     """Each output's type, and the shape of one row of it."""
     target, numbers = model.description.target, np.dtype(np.float64)
-    if isinstance(target, Classes):
+    if isinstance(target, ClassTarget):
         return {"predictions": (label_array(target.labels).dtype, []), "probabilities": (numbers, [len(target.labels)])}
     return {"predictions": (numbers, [] if isinstance(model.spec.target, str) else [len(target.names)])}
 
@@ -35,7 +35,7 @@ def output_tensors(model: TrainedModel) -> dict[str, tuple[np.dtype[Any], list[i
 def about_outputs(model: TrainedModel) -> dict[str, Any]:
     """What it takes to read the outputs. Every export carries it."""
     target, about = model.description.target, {"target": model.spec.target}
-    if not isinstance(target, Classes):
+    if not isinstance(target, ClassTarget):
         return about
     if target.positive is None:
         return {**about, "classes": target.labels}

@@ -6,10 +6,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.features import Category, Elements, Encoding, Number, width
-from fitd.encoding.rows import Input
-from fitd.encoding.target import Amounts
-from fitd.errors import InvalidInput, quoted
+from fitd.encoding.base import Input
+from fitd.encoding.target import RegressionTarget
+from fitd.errors import InvalidInput
 from fitd.exports.outputs import about_outputs
 from fitd.families.dense.network import Layer, Network, forward
 from fitd.model.trained import TrainedModel
@@ -35,15 +34,16 @@ class Sequential:
 
 @np.errstate(all="ignore")
 def sequential(model: TrainedModel) -> Sequential:
-    if obstacle := _obstacle(model):
+    networks = model.predictor.as_networks() or []
+    if obstacle := _obstacle(model, networks):
         _refuse(f"This format holds one plain network, and this model {obstacle}")
     inputs, target = model.encoder.inputs(), model.description.target
-    precise = _folded(model.networks[0], inputs, target.outputs())
+    precise = _folded(networks[0], inputs, target.outputs())
     rounded = [_as(np.float32, layer) for layer in precise]
     _check_accuracy(model, precise, rounded)
     about = {
         "inputs": [one.name for one in inputs],
-        "fill": [value for encoding in model.description.encodings for value in _fill(encoding)],
+        "fill": [value for encoding in model.description.encodings for value in encoding.missing_inputs()],
         "activations": [layer.activation for layer in rounded],
         "head": target.head,
     }
@@ -54,20 +54,15 @@ def _refuse(cause: str) -> NoReturn:
     raise InvalidInput(f"{cause}; export it with format=onnx.", code="not_exportable", loc=["format"])
 
 
-def _obstacle(model: TrainedModel) -> str | None:
+def _obstacle(model: TrainedModel, networks: list[Network]) -> str | None:
     description = model.description
-    if len(model.networks) > 1:
-        return f"averages {len(model.networks)} of them"
+    if len(networks) != 1:
+        return f"averages {len(networks)} of them" if networks else "is not made of dense layers"
     if description.clip is not None:
         return "clips its inputs"
-    if isinstance(description.target, Amounts) and description.target.transform != "none":
+    if isinstance(description.target, RegressionTarget) and description.target.transform != "none":
         return "learnt the logarithm of its target"
-    for encoding in description.encodings:
-        if isinstance(encoding, Number) and encoding.part:
-            return f"derives its inputs from the date {quoted(encoding.name)}"
-        if isinstance(encoding, Number) and encoding.bins:
-            return f"encodes {quoted(encoding.name)} in bins"
-    return None
+    return next(filter(None, (one.nonlinearity for one in description.encodings)), None)
 
 
 def _as(dtype: type[np.floating], layer: Layer) -> Layer:
@@ -92,41 +87,14 @@ def _folded(network: Network, inputs: list[Input], outputs: list[Input]) -> Netw
     return layers
 
 
-def _fill(encoding: Encoding) -> list[float]:
-    """The inputs that stand for a missing value."""
-    match encoding:
-        case Number():
-            return [encoding.fill] + [1.0] * encoding.flag
-        case Category():
-            return [0.0] * (width(encoding) - 1) + [1.0] if encoding.missing else encoding.shares
-        case Elements():
-            fill: list[float] = np.resize(encoding.fill, width(encoding)).tolist()
-            return fill
-
-
-def _probes(encodings: list[Encoding]) -> Array:
-    """Unscaled rows, from typical ones out to the ends of the training ranges."""
-    random, reach = np.random.default_rng(0), np.geomspace(1e-3, 1, _PROBE_ROWS)[:, None]
-    blocks = []
-    for encoding in encodings:
-        shape = (_PROBE_ROWS, width(encoding))
-        if isinstance(encoding, Category):
-            blocks.append(random.integers(0, shape[1] + 1, (_PROBE_ROWS, 1)) == np.arange(shape[1]))
-            continue
-        typical, share = np.array(_fill(encoding)), random.random(shape)
-        block = typical + reach * (encoding.low * (1 - share) + encoding.high * share - typical)
-        if isinstance(encoding, Number):
-            block[:, 1:] = 0
-        blocks.append(block)
-    return np.concatenate(blocks, axis=1, dtype=np.float64)
-
-
 def _check_accuracy(model: TrainedModel, precise: Network, rounded: Network) -> None:
     """float32 keeps 7 digits, too few for a number such as a timestamp, whose first ones never change."""
-    x, target = _probes(model.description.encodings), model.description.target
+    random, reach = np.random.default_rng(0), np.geomspace(1e-3, 1, _PROBE_ROWS)[:, None]
+    x = np.hstack([one.sample_inputs(random, reach) for one in model.description.encodings], dtype=np.float64)
+    target = model.description.target
     wanted, got = forward(precise, x), forward(rounded, x.astype(np.float32))
     typical, unit = np.median(wanted, axis=0), np.ones(1)
-    if isinstance(target, Amounts):
+    if isinstance(target, RegressionTarget):
         spread = np.ptp(wanted, axis=0)
         seen = np.where(spread > 0, spread, np.abs(typical))
         unit = np.where(np.equal(target.scale, 1), seen, target.scale)  # An unscaled target's spread is not stored.

@@ -1,68 +1,90 @@
-"""Networks blended with a linear fit, as plain networks: outputs are `network * its own + linear * the fit's`."""
+"""A weighted sum of predictors' raw outputs."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
-from fitd.families.dense.network import Head, Layer, Network, combine, forward
-from fitd.metrics.scores import mean_loss
-from fitd.specs.hyperparameters import Loss
+from fitd.families.base import Outputs, Predictor
+from fitd.families.dense.network import Layer, Network
 
-# Priors, in nats, that keep a few dozen validation rows from pulling the blend far.
-_USUAL_LINEAR, _HOLD_LINEAR, _HOLD_TOTAL = 0.2, 2.0, 10.0
-_NEGLIGIBLE = 0.02
+if TYPE_CHECKING:
+    from fitd.encoding.onnx_graph import Tensor
 
 
-class Blend(NamedTuple):
-    """For a regression they add up to 1. For classes their sum is free, which calibrates the probabilities."""
+class Blend(Predictor):
+    """A part has either one member, which joins each member of the others, or as many as the others."""
 
-    network: float
-    linear: float
+    kind = "blend"
+
+    def __init__(self, parts: Sequence[Predictor], shares: Sequence[float]) -> None:
+        self.parts = list(zip(parts, shares, strict=True))
+        self.dtype = np.float64 if any(part.dtype is np.float64 for part in parts) else np.float32
+        self.nbytes = sum(part.nbytes for part in parts)
+        self.work_per_row = sum(part.work_per_row for part in parts)
+        self.widest = max(part.widest for part in parts)
+
+    def outputs(self, x: Array, *, apart: bool = False) -> Outputs:
+        terms = [
+            share * np.array(part.outputs(x.astype(part.dtype, copy=False), apart=apart), np.float64)
+            for part, share in self.parts
+        ]
+        return sum(terms[1:], terms[0])
+
+    def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        dumps = [part.dump() for part, _ in self.parts]
+        tensors = {f"{index}/{name}": array for index, (_, own) in enumerate(dumps) for name, array in own.items()}
+        shares = [share for _, share in self.parts]
+        return {"kind": self.kind, "parts": [structure for structure, _ in dumps], "shares": shares}, tensors
+
+    @classmethod
+    def load(cls, structure: Mapping[str, Any], tensors: Mapping[str, Array]) -> Self:
+        from fitd.families.registry import load_predictor  # which imports this module
+
+        def under(prefix: str) -> dict[str, Array]:
+            return {name.removeprefix(prefix): array for name, array in tensors.items() if name.startswith(prefix)}
+
+        parts = [load_predictor(part, under(f"{index}/")) for index, part in enumerate(structure["parts"])]
+        return cls(parts, [float(share) for share in structure["shares"]])
+
+    def check(self, inputs: int, outputs: int) -> bool:
+        return all(math.isfinite(share) and part.check(inputs, outputs) for part, share in self.parts)
+
+    def to_onnx(self, x: "Tensor") -> list["Tensor"]:
+        parts = [[member * share for member in part.to_onnx(x)] for part, share in self.parts]
+        members = [[part[index % len(part)] for part in parts] for index in range(max(map(len, parts)))]
+        return [sum(terms[1:], terms[0]) for terms in members]
+
+    def as_networks(self) -> list[Network] | None:
+        """Networks of ReLUs, alone or with one linear fit, fold into networks that are hardly any wider."""
+        (first, share), *others = self.parts
+        networks = first.as_networks()
+        if networks is None or networks[0][-1].activation != "identity":
+            return None
+        scaled = [[*hidden, _layer(last.weight * share, last.bias * share, last)] for *hidden, last in networks]
+        match [(part.as_networks(), share) for part, share in others]:
+            case []:
+                return scaled
+            case [([[Layer(activation="identity") as linear]], linear_share)]:
+                if {layer.activation for layer in networks[0][:-1]} == {"relu"}:
+                    return [_with_linear(network, linear, linear_share) for network in scaled]
+        return None
 
 
-def best_blend(networks: list[Network], linear: Layer | None, head: Head, loss: Loss, rows: Rows) -> Blend:
-    from scipy.optimize import minimize  # slow to import
-
-    own = np.array([forward(network, rows.x) for network in networks], np.float64)
-    fitted = 0.0 if linear is None else forward([linear], rows.x).astype(np.float64)
-
-    def cost(point: Array) -> float:
-        total, share = point
-        error = mean_loss(loss, head, combine((total - share) * own + share * fitted, head), rows.y, rows.weight)
-        surprise = error if loss == "cross_entropy" else math.log(error + 1e-300) / 2
-        return float(
-            len(rows) * surprise + _HOLD_TOTAL * (total - 1) ** 2 + _HOLD_LINEAR * (share - _USUAL_LINEAR) ** 2
-        )
-
-    bounds = [(1.0, 1.0) if head == "values" else (0.3, 3.0), (0.0, 0.0 if linear is None else 1.0)]
-    total, share = minimize(cost, [1.0, min(_USUAL_LINEAR, bounds[1][1])], bounds=bounds).x.tolist()
-    return Blend(total, 0.0) if share < _NEGLIGIBLE else Blend(total - share, share)
-
-
-def blended(network: Network, linear: Layer | None, blend: Blend) -> Network:
-    """The linear fit rides through the ReLU layers in two more units an output, since relu(z) - relu(-z) = z."""
-    *hidden, last = network
-    weight, bias = last.weight * blend.network, last.bias * blend.network
-    if linear is None or not blend.linear:
-        return [*hidden, _layer(weight, bias, last)]
-    first, *middle = hidden
-    outputs = len(bias)
-    layers = [
-        _layer(
-            np.vstack([first.weight, linear.weight, -linear.weight]),
-            np.concatenate([first.bias, linear.bias, -linear.bias]),
-            first,
-        )
-    ]
+def _with_linear(network: Network, linear: Layer, share: float) -> Network:
+    """The linear fit passes through the ReLU layers in two more units an output, since relu(z) - relu(-z) = z."""
+    first, *middle, last = network
+    outputs = len(last.bias)
+    weight = np.vstack([first.weight, linear.weight, -linear.weight])
+    layers = [_layer(weight, np.concatenate([first.bias, linear.bias, -linear.bias]), first)]
     for layer in middle:
         wider = np.pad(layer.weight, (0, 2 * outputs))
         wider[-2 * outputs :, -2 * outputs :] = np.eye(2 * outputs)
         layers.append(_layer(wider, np.pad(layer.bias, (0, 2 * outputs)), layer))
-    carried = blend.linear * np.eye(outputs)
-    return [*layers, _layer(np.hstack([weight, carried, -carried]), bias, last)]
+    carried = share * np.eye(outputs)
+    return [*layers, _layer(np.hstack([last.weight, carried, -carried]), last.bias, last)]
 
 
 def _layer(weight: Array, bias: Array, like: Layer) -> Layer:

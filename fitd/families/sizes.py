@@ -1,23 +1,20 @@
 """How large a job is, judged from its spec and the dataset's profile."""
 
-import math
 from collections import Counter
 from itertools import pairwise
 
-from fitd.specs.dataset import Column, ColumnSchema, Dataset
+from fitd.encoding.encoder import encoding_of
+from fitd.specs.dataset import Column, Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.split import Part, Split, part_named
 
-_MOST_DATE_INPUTS = 13
+HELD_BYTES = 384 * 2**20  # Encoded rows beyond this are encoded anew for each pass, where a trainer allows.
+_PROCESS_BYTES = 500 * 2**20
 
 
 def columns_of(dataset: Dataset, names: list[str] | None) -> list[Column]:
     by_name = {column.name: column for column in dataset.columns}
     return [by_name[name] for name in names or []]
-
-
-def is_categorical(column: ColumnSchema, spec: JobSpec) -> bool:
-    return column.type in ("category", "text") or column.name in (spec.types or {})
 
 
 def labelled_rows(spec: JobSpec, dataset: Dataset) -> int:
@@ -41,28 +38,13 @@ def training_rows(spec: JobSpec, dataset: Dataset) -> int:
 
 def input_width(spec: JobSpec, dataset: Dataset) -> int:
     """About the most inputs that encoding can give, and exactly that for plain numbers and arrays."""
-    preprocessing, width = spec.preprocessing, 0
-    for column in columns_of(dataset, spec.features):
-        if column.type == "array":
-            width += math.prod(column.shape or [])
-        elif is_categorical(column, spec):
-            width += min(column.distinct or 0, preprocessing.max_categories + 1) + (column.missing > 0)
-        else:
-            width += _MOST_DATE_INPUTS if column.type == "datetime" else 1
-            width += min(preprocessing.bins, column.distinct or 0)
-            width += preprocessing.missing == "indicate" and column.missing > 0
-    return width
+    features = columns_of(dataset, spec.features)
+    return sum(encoding_of(column, spec).estimate_width(column, spec.preprocessing) for column in features)
 
 
-def output_width(spec: JobSpec, dataset: Dataset) -> int:
-    if spec.task == "regression" or spec.model.type == "logistic_regression":
-        return len(spec.targets)
-    return columns_of(dataset, spec.targets)[0].distinct or 0
-
-
-def layer_widths(spec: JobSpec, dataset: Dataset) -> list[int]:
-    """From the inputs to the outputs."""
-    return [input_width(spec, dataset), *(layer.units for layer in spec.model.layers), output_width(spec, dataset)]
+def base_bytes(rows: int, outputs: int) -> int:
+    """What a worker needs for any job: its process, the labels, and the answers that are scored."""
+    return _PROCESS_BYTES + 8 * rows * (3 * outputs + 6)
 
 
 def parameter_count(widths: list[int]) -> int:

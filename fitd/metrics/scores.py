@@ -6,12 +6,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from fitd.columns import Array
-from fitd.families.dense.network import Head
+from fitd.metrics.loss import negative_log
 from fitd.specs.base import Label
-from fitd.specs.hyperparameters import Loss
 from fitd.specs.metrics import ClassScores, Scores
-
-_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 def regression_scores(actual: Array, predicted: Array, names: list[str]) -> Scores:
@@ -65,34 +62,13 @@ def class_scores(
         f1=f1,
         roc_auc=_mean([roc for roc, _ in areas]),
         average_precision=_mean([precision for _, precision in areas]),
-        log_loss=_finite(_surprise(probabilities[np.arange(rows), actual]).mean()) if rows else None,
+        log_loss=_finite(negative_log(probabilities[np.arange(rows), actual]).mean()) if rows else None,
         per_class=per_class,
         confusion_matrix=matrix.tolist(),
     )
     if positive is not None:
         scores.positive_class = classes[positive]
     return scores
-
-
-def mean_loss(loss: Loss, head: Head, answer: Array, y: Array, weight: Array | None) -> float:
-    """The training loss of `fitd.families.dense.network.answer`'s result; `y` and `weight` are as in `Rows`."""
-    rows = np.arange(len(y))
-    if loss in ("cross_entropy", "nll"):
-        each = _surprise(answer[rows, y] if head == "softmax" else np.where(y == 1, answer, 1 - answer)[:, 0])
-    else:
-        if head == "softmax":
-            error = answer.copy()
-            error[rows, y] -= 1
-        else:
-            error = answer - y
-        size = np.abs(error, out=error)
-        with np.errstate(over="ignore"):
-            if loss == "mse":
-                size *= size
-            elif loss == "huber":
-                size = np.where(size < 1, size * size / 2, size - 0.5)
-        each = size.mean(axis=1)
-    return float(np.mean(each if weight is None else each * weight))
 
 
 def best_f1_threshold(is_positive: Array, probability: Array) -> float:
@@ -151,11 +127,6 @@ def _root_mean_square(sizes: Array) -> float:
     # In units of the largest, as the square of 1e200 or 1e-200 is no float.
     largest = float(sizes.max())
     return largest * math.sqrt(np.square(sizes / largest).mean()) if largest else 0.0
-
-
-def _surprise(probability: Array) -> Array:
-    surprise: Array = 0.0 - np.log(np.maximum(probability, _LEAST_PROBABILITY))
-    return surprise
 
 
 def _finite(figure: float) -> float | None:

@@ -1,38 +1,42 @@
 """A whole model as bytes: the stored blob and the `fitd` export.
 
-An uncompressed zip of `model.json`, `weights.safetensors` and, for the three regressions, `coefficients.json`.
+An uncompressed zip of `model.json`, `predictor.json`, `weights.safetensors` and, for the three regressions,
+`coefficients.json`.
 """
 
 import io
+import json
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
 from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 from pydantic import BaseModel
 from safetensors import SafetensorError, numpy
 
-from fitd.errors import InvalidInput
-from fitd.families.dense.network import Layer
-from fitd.model import consistency
-from fitd.model.description import FORMAT, Description
-from fitd.model.trained import TrainedModel
+from fitd.encoding.scaling import all_finite, all_positive
+from fitd.encoding.target import ClassTarget
+from fitd.errors import FitdError, InvalidInput
+from fitd.families.registry import load_predictor
+from fitd.model.trained import FORMAT, Description, TrainedModel
 
 # zipfile raises EOFError for a cut member and RuntimeError for an encrypted one; the rest come of parts that disagree.
 _DAMAGE = (BadZipFile, EOFError, RuntimeError, SafetensorError, ValueError, LookupError, TypeError, ArithmeticError)
-_MEMBERS = frozenset({"model.json", "weights.safetensors", "coefficients.json"})
+_MEMBERS = frozenset({"model.json", "predictor.json", "weights.safetensors", "coefficients.json"})
 
 
-class _Stamp(BaseModel):
+class _Version(BaseModel):
     format: int
 
 
 def dump(model: TrainedModel) -> bytes:
-    tensors = {"calibration": model.calibration}
-    for member, network in enumerate(model.networks):
-        for depth, layer in enumerate(network):
-            tensors[f"{member}.{depth}.weight"], tensors[f"{member}.{depth}.bias"] = layer.weight, layer.bias
+    structure, tensors = model.predictor.dump()
+    tensors["calibration"] = model.calibration
     files = {  # The optional one is first, so that damage which hides the last ones cannot pass unseen.
         "coefficients.json": model.coefficients_json,
         "model.json": model.description.model_dump_json().encode(),
+        "predictor.json": json.dumps(structure).encode(),
         "weights.safetensors": numpy.save({name: np.ascontiguousarray(array) for name, array in tensors.items()}),
     }
     buffer = io.BytesIO()
@@ -49,34 +53,74 @@ def load(data: bytes) -> TrainedModel:
         if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
             raise BadZipFile("it is compressed")
         text = archive.read("model.json")
-        if (version := _Stamp.model_validate_json(text).format) > FORMAT:
+        if (version := _Version.model_validate_json(text).format) > FORMAT:
             raise InvalidInput(
                 f"The model has format {version} and this release reads up to {FORMAT}; upgrade fitd.",
                 code="newer_format",
             )
         if not _MEMBERS.issuperset(archive.namelist()):
             raise BadZipFile("it holds other files")
-        description = Description.model_validate_json(text)
+        if version == 1:
+            description, structure = _from_format_1(json.loads(text))
+        else:
+            description, structure = Description.model_validate_json(text), json.loads(archive.read("predictor.json"))
         tensors = numpy.load(archive.read("weights.safetensors"))
         coefficients = archive.read("coefficients.json") if "coefficients.json" in archive.namelist() else None
-    networks = [
-        [
-            Layer(tensors[f"{member}.{depth}.weight"], tensors[f"{member}.{depth}.bias"], activation)
-            for depth, activation in enumerate(description.activations)
-        ]
-        for member in range(sum(name.endswith(".0.weight") for name in tensors))
-    ]
-    if len(tensors) != 1 + 2 * sum(map(len, networks)):
-        raise ValueError("some weights belong to no layer")
-    return TrainedModel(description, networks, tensors["calibration"], coefficients)
+    calibration, predictor = tensors.pop("calibration"), load_predictor(structure, tensors)
+    if predictor.dump()[1].keys() != tensors.keys():
+        raise ValueError("some tensors belong to nothing")
+    return TrainedModel(description, predictor, calibration, coefficients)
+
+
+def _from_format_1(stored: dict[str, Any]) -> tuple[Description, dict[str, Any]]:
+    """It held dense networks alone, and a date's parts as numbers."""
+    encodings = [{**one, "kind": "date"} if {**one}.get("part") else one for one in stored["encodings"]]
+    description = Description.model_validate(stored | {"format": FORMAT, "encodings": encodings})
+    return description, {"kind": "dense", "activations": stored["activations"]}
 
 
 def load_foreign(data: bytes) -> TrainedModel:
     """An uploaded model, once it has shown that it can do all that a model is asked to."""
     try:
         model = load(data)
-        consistency.check(model)
+        if not all(_agreements(model)):
+            raise ValueError("its parts disagree")
+        if model.coefficients_json is not None:
+            model.coefficients()
+        try:
+            model.predict_rows(model.summary().example["rows"])
+        except (FitdError, AssertionError) as error:
+            raise ValueError("it refuses its own example") from error
     except _DAMAGE as error:
         message = "The file is not a fitd model, or is damaged; export it again with format=fitd."
         raise InvalidInput(message, code="not_a_model") from error
     return model
+
+
+def _agreements(model: TrainedModel) -> Iterator[bool]:
+    """What holds between the parts of any trained model."""
+    description, target, names = model.description, model.description.target, model.spec.targets
+    outputs = len(target.outputs())
+    # The weights come first: their size bounds the work of the other checks.
+    yield model.predictor.check(sum(one.width for one in description.encodings), outputs)
+    yield model.calibration.shape[1:] == (outputs,)
+    yield description.clip is None or all_positive(description.clip)
+
+    groups = [(name, list(group)) for name, group in groupby(description.encodings, lambda one: one.name)]
+    yield [name for name, _ in groups] == [schema.name for schema in model.schemas]
+    yield len({name for name, _ in groups if name}) == len(groups)
+    for schema, (_, encodings) in zip(model.schemas, groups, strict=True):
+        yield all(one.check(schema) and (one.derived or len(encodings) == 1) for one in encodings)
+
+    yield [one.name for one in model.target_schemas] == names
+    if isinstance(target, ClassTarget):
+        count = len(target.labels)
+        yield [target.name] == names and len(set(target.levels)) == len(target.levels) == count >= 2
+        yield all_finite(*(label for label in (*target.labels, *target.levels) if isinstance(label, float)))
+        if target.positive is None or target.threshold is None:
+            yield target.head == "softmax" and target.positive is None and target.threshold is None
+        else:
+            yield target.head != "values" and count == 2 and target.positive in (0, 1) and 0 <= target.threshold <= 1
+    else:
+        yield target.names == names and target.head == "values"
+        yield all_finite(*target.centre) and all_positive(*target.scale)

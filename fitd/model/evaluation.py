@@ -1,61 +1,53 @@
 """Score a model on labelled rows."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from fitd.columns import Array
 from fitd.data.parsing.values import as_label
-from fitd.encoding.target import Amounts, Classes
-from fitd.metrics.scores import class_scores, mean_loss, regression_scores
-from fitd.model.labelled import Labelled, read_labelled
-from fitd.model.source import Source
+from fitd.encoding.target import ClassTarget, Target
+from fitd.metrics.loss import mean_loss
+from fitd.metrics.scores import class_scores, regression_scores
 from fitd.model.trained import TrainedModel
+from fitd.sampling.features import FeatureReader
+from fitd.sampling.labelled import Labelled, read_labelled
 from fitd.specs.dataset import Profile
+from fitd.specs.hyperparameters import Loss
 from fitd.specs.metrics import Scores
 
 
+@np.errstate(all="ignore")
 def evaluate(model: TrainedModel, dataset: Profile, table: Path, positions: Array | None = None) -> Scores:
     """On the dataset's rows that have a target, or on those of them at `positions`."""
-    source = Source(table, dataset, model.schemas)
-    labelled = labelled_for(model, source)
+    reader, target = FeatureReader(table, dataset, model.schemas), model.description.target
+    labelled = labelled_for(model, reader)
     if positions is not None:
         labelled = labelled[np.isin(labelled.positions, positions)]
-    return score(model, answers_for(model, encoded_for(model, source, labelled)), labelled)
+    answers = np.concatenate([model.answer(one) for one in reader.chunks(labelled.positions, model.chunk_rows)])
+    if isinstance(target, ClassTarget) and (unknown := labelled.levels[len(target.levels) :]):
+        # A class that the model never met counts as predicted wrongly.
+        labels = target.labels + [as_label(model.target_schemas[0], level) for level in unknown]
+        decoded = target.decode(answers)
+        probabilities = np.pad(decoded, [(0, 0), (0, len(unknown))])
+        return class_scores(labelled.actual, target.decide(decoded), probabilities, labels, None)
+    return score(target, model.spec.hyperparameters.loss, answers, labelled)
 
 
-def labelled_for(model: TrainedModel, source: Source) -> Labelled:
+def labelled_for(model: TrainedModel, reader: FeatureReader) -> Labelled:
     target = model.description.target
-    known = target.levels if isinstance(target, Classes) else ()
-    return read_labelled(source, model.target_schemas, model.spec.task, known)
-
-
-def encoded_for(model: TrainedModel, source: Source, labelled: Labelled) -> Iterator[Array]:
-    return (model.encoder.encode(one, model.dtype) for one in source.chunks(labelled.positions, model.chunk_rows))
+    known = target.levels if isinstance(target, ClassTarget) else ()
+    return read_labelled(reader, model.target_schemas, model.spec.task, known)
 
 
 @np.errstate(all="ignore")
-def answers_for(model: TrainedModel, blocks: Iterable[Array]) -> Array:
-    step = model.chunk_rows
-    return np.concatenate([model.answer(x[at : at + step]) for x in blocks for at in range(0, len(x), step)])
-
-
-@np.errstate(all="ignore")
-def score(model: TrainedModel, answers: Array, labelled: Labelled) -> Scores:
-    """Row weights enter `loss` alone. A class that the model never met counts as predicted wrongly."""
-    target, actual = model.description.target, labelled.actual
-    decoded = target.decode(answers)
-    if isinstance(target, Amounts):
-        scores = regression_scores(actual, decoded, target.names)
+def score(target: Target, loss: Loss, answers: Array, labelled: Labelled) -> Scores:
+    """Row weights enter `loss` alone."""
+    actual, decoded = labelled.actual, target.decode(answers)
+    if isinstance(target, ClassTarget):
+        scores = class_scores(actual, target.decide(decoded), decoded, target.labels, target.positive)
     else:
-        strangers = [as_label(model.target_schemas[0], level) for level in labelled.levels[len(target.levels) :]]
-        predicted = target.decide(decoded)
-        if strangers:
-            probabilities = np.pad(decoded, [(0, 0), (0, len(strangers))])
-            return class_scores(actual, predicted, probabilities, target.labels + strangers, None)
-        scores = class_scores(actual, predicted, decoded, target.labels, target.positive)
-    y = target.encode(actual, np.float64)
-    loss = mean_loss(model.spec.hyperparameters.loss, target.head, answers, y, labelled.weight)
-    scores.loss = loss if loss is not None and np.isfinite(loss) else None
+        scores = regression_scores(actual, decoded, target.names)
+    value = mean_loss(loss, target.head, answers, target.encode(actual, np.float64), labelled.weight)
+    scores.loss = value if np.isfinite(value) else None
     return scores

@@ -1,42 +1,53 @@
-"""Parser, encoder, networks and labels, joined."""
+"""Parser, encoder, predictor and labels, joined."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from fitd.columns import Array, Columns, row_count, take
 from fitd.data.parsing.flat_rows import FlatRows
 from fitd.data.parsing.requests import RowParser
 from fitd.data.parsing.values import as_value
-from fitd.encoding.encoder import MOST_UNSEEN, Encoder, Surprises
-from fitd.encoding.target import Amounts, Classes
+from fitd.encoding.base import Surprises
+from fitd.encoding.encoder import AnyEncoding, Encoder, chunk_rows
+from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.errors import InvalidInput, listed, quoted
-from fitd.families.dense.network import Network, answer, combine, forward, stacked
+from fitd.families.base import Predictor
 from fitd.metrics.intervals import half_width
-from fitd.model.description import Description
-from fitd.model.example import example_row
+from fitd.metrics.loss import combine
 from fitd.model.prediction import Prediction
-from fitd.specs.base import Label, Notice
+from fitd.specs.base import Label, Notice, Shape
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import Metrics, Scores
 from fitd.specs.model import Coefficients, Feature, ModelSummary, TrainedLayer, TrainedNetwork, Weights
 
-_CHUNK_CELLS = 2**19
+FORMAT = 2
 
 
-def chunk_rows(width: int) -> int:
-    """How many rows of this width to work on at once: enough to hide Python, few enough for the cache."""
-    return max(256, _CHUNK_CELLS // width)
+class Description(Shape):
+    """All of a model but its predictor. It is stored as JSON, so a change to any part of it needs a new FORMAT."""
+
+    format: int = FORMAT
+    spec: dict[str, Any]  # the resolved job spec
+    features: list[ColumnSchema]
+    encodings: Sequence[Annotated[AnyEncoding, Field(discriminator="kind")]]
+    clip: float | None
+    targets: list[ColumnSchema]
+    target: Target
+    metrics: Metrics | None = None
+    seen_until: float | None = None  # with `split.order_by`: the latest moment that it trained or validated on
 
 
 @dataclass(frozen=True)
 class TrainedModel:
     description: Description
-    networks: list[Network]
-    calibration: Array  # see fitd.ml.intervals; in the networks' scaled units
+    predictor: Predictor
+    calibration: Array  # see fitd.ml.intervals; in the predictor's scaled units
     coefficients_json: bytes | None = None  # parsed on demand, as a model of pixels has thousands
 
     @property
@@ -64,32 +75,19 @@ class TrainedModel:
         return FlatRows(self.schemas)
 
     @cached_property
-    def _stacked(self) -> Network:
-        return stacked(self.networks)
-
-    @cached_property
     def chunk_rows(self) -> int:
-        return chunk_rows(max(max(layer.weight.shape) for layer in self.networks[0]))
+        return chunk_rows(self.predictor.widest)
 
     @cached_property
     def _labels(self) -> Array:
         target = self.description.target
-        return np.array(target.labels if isinstance(target, Classes) else [], object)
-
-    @property
-    def dtype(self) -> type[np.floating]:
-        return np.float64 if self.networks[0][0].weight.dtype == np.float64 else np.float32
-
-    @property
-    def weight_bytes(self) -> int:
-        return sum(layer.weight.nbytes for network in self.networks for layer in network)
+        return np.array(target.labels if isinstance(target, ClassTarget) else [], object)
 
     @property
     def nbytes(self) -> int:
         """Roughly, for a cache."""
-        copies = min(len(self.networks), 2)  # An ensemble is kept stacked too.
         described = 2_000 * len(self.schemas) + 200 * self.encoder.width + len(self.coefficients_json or b"")
-        return copies * self.weight_bytes + described + self.calibration.nbytes
+        return self.predictor.nbytes + described + self.calibration.nbytes
 
     def predict_rows(
         self, rows: list[Any], *, threshold: float | None = None, interval: float | None = None
@@ -111,34 +109,33 @@ class TrainedModel:
         With `apart`, each row gets the very numbers that it would get alone, which is slower for many rows.
         """
         target, surprises = self.description.target, surprises or Surprises()
-        if threshold is not None and not (isinstance(target, Classes) and target.positive is not None):
+        if threshold is not None and not (isinstance(target, ClassTarget) and target.positive is not None):
             raise InvalidInput("threshold applies to a model of two classes, which this is not.", loc=["threshold"])
-        if interval is not None and isinstance(target, Classes):
+        if interval is not None and isinstance(target, ClassTarget):
             raise InvalidInput("interval applies to a regression, and this model predicts classes.", loc=["interval"])
         rows, step = row_count(columns), self.chunk_rows
-        run = self._answer_apart if apart or rows == 1 else self.answer
         if rows <= step:
-            answers = run(self.encoder.encode(columns, self.dtype, surprises))
+            answers = self.answer(columns, surprises, apart=apart or rows == 1)
         else:
             chunks = (take(columns, slice(start, start + step)) for start in range(0, rows, step))
-            answers = np.concatenate([run(self.encoder.encode(one, self.dtype, surprises)) for one in chunks])
-        warnings = self._warnings(surprises) if surprises.unseen or surprises.far_out else []
-        if isinstance(target, Amounts):
-            return self._amounts(target, answers, interval, warnings)
+            answers = np.concatenate([self.answer(one, surprises, apart=apart) for one in chunks])
+        warnings = self._warnings(surprises) if surprises.unseen or surprises.out_of_range else []
+        if isinstance(target, RegressionTarget):
+            return self._regression(target, answers, interval, warnings)
         probabilities = target.decode(answers)
         labels: list[Label | None] = self._labels.take(target.decide(probabilities, threshold)).tolist()
         for row in np.isnan(answers[:, 0]).nonzero()[0].tolist():
             labels[row] = None
         return Prediction(labels, warnings, target.labels, probabilities)
 
-    def answer(self, x: Array) -> Array:
-        """For encoded rows, in the networks' own units."""
-        return answer(self.networks, self.description.target.head, x)
+    def answer(self, columns: Columns, surprises: Surprises | None = None, *, apart: bool = False) -> Array:
+        """[rows, outputs]: probabilities, or predictions in the scaled units that the predictor learned."""
+        x = self.encoder.encode(columns, self.predictor.dtype, surprises)
+        return combine(self.predictor.outputs(x, apart=apart), self.description.target.head)
 
-    def _answer_apart(self, x: Array) -> Array:
-        return combine(forward(self._stacked, x[:, None])[:, :, 0], self.description.target.head)
-
-    def _amounts(self, target: Amounts, answers: Array, interval: float | None, warnings: list[Notice]) -> Prediction:
+    def _regression(
+        self, target: RegressionTarget, answers: Array, interval: float | None, warnings: list[Notice]
+    ) -> Prediction:
         shape = (len(answers),) if isinstance(self.spec.target, str) else answers.shape
         prediction = Prediction(target.decode(answers).reshape(shape), warnings)
         if interval is not None:
@@ -152,35 +149,36 @@ class TrainedModel:
         for schema in self.schemas:
             name = schema.name
             if unseen := surprises.unseen.get(name):
-                some = listed(list(unseen)[: MOST_UNSEEN - 1]) + " and more" * (len(unseen) == MOST_UNSEEN)
+                some = listed(list(unseen)[: Surprises.MOST_UNSEEN - 1]) + " and more" * (
+                    len(unseen) == Surprises.MOST_UNSEEN
+                )
                 message = f"{quoted(name)} has categories that the model does not know: {some}."
                 warnings.append(Notice(code="unseen_category", message=message, column=name))
-            if name in surprises.far_out:
-                value = quoted(as_value(schema, surprises.far_out[name]))
+            if name in surprises.out_of_range:
+                value = quoted(as_value(schema, surprises.out_of_range[name]))
                 message = f"{quoted(name)} has {value}, far outside what the model was trained on."
                 warnings.append(Notice(code="out_of_range", message=message, column=name))
         return warnings
 
     def summary(self) -> ModelSummary:
         spec, target = self.spec, self.description.target
-        classes = target if isinstance(target, Classes) else None
-        categories = {one.name for one in self.description.encodings if one.kind == "category"}
+        classes = target if isinstance(target, ClassTarget) else None
+        features = list(zip(self.schemas, self.encoder.features.values(), strict=True))
         return ModelSummary(
             type=spec.model.type,
             task="classification" if classes else "regression",
             target=spec.target,
-            features=[
-                Feature(name=one.name, type="category" if one.name in categories else one.type, shape=one.shape)
-                for one in self.schemas
-            ],
+            features=[Feature(name=one.name, type=how.feature_type(one), shape=one.shape) for one, how in features],
             classes=classes.labels if classes else None,
             positive_class=classes.labels[classes.positive] if classes and classes.positive is not None else None,
             threshold=classes.threshold if classes else None,
             metrics=self.description.metrics or Metrics(train=Scores(rows=0)),
-            example={"rows": [example_row(self.description)]},
+            example={"rows": [{one.name: how.example(one) for one, how in features}]},
         )
 
     def weights(self) -> Weights:
+        if (networks := self.predictor.as_networks()) is None:
+            raise InvalidInput("This model is not made of dense layers; see its /importance, or export it.")
         return Weights(
             inputs=[one.name for one in self.encoder.inputs()],
             networks=[
@@ -192,7 +190,7 @@ class TrainedModel:
                         for layer in network
                     ]
                 )
-                for network in self.networks
+                for network in networks
             ],
         )
 

@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from fitd.families.sizes import columns_of, input_width, is_categorical, labelled_rows, layer_widths, parameter_count
-from fitd.planning.solver import GRADIENT_OPTIONS
+from fitd.encoding.encoder import encoding_of
+from fitd.families.dense.family import Dense
+from fitd.families.dense.optimizer import GRADIENT_OPTIONS
+from fitd.families.sizes import columns_of, input_width, labelled_rows, parameter_count
 from fitd.specs.dataset import Dataset
 from fitd.specs.hyperparameters import EarlyStopping
 from fitd.specs.job import JobSpec
@@ -19,18 +21,28 @@ _WORK_AT_1000_ROWS, _WORK_GROWTH = 1.2e11, 0.6  # parameters × rows × epochs �
 _LEAST_EPOCHS, _MOST_EPOCHS = 10, 300
 
 
-def choose_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
-    """Fill in the recipe, unless the user has begun to write one: then the rest is the textbook's."""
+def resolve_auto(spec: JobSpec, dataset: Dataset) -> JobSpec:
+    """The spec with a family for its type. This is the one place that chooses among them."""
+    if spec.model.type == "auto":
+        spec = _with_recipe(spec, dataset)
+    if spec.model.type != "auto":
+        return spec
+    regression = "linear_regression" if spec.task == "regression" else "logistic_regression"
+    return spec.changed(model=spec.model.changed(type=regression if spec.hyperparameters.solver == "exact" else "mlp"))
+
+
+def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
+    """Fill in the recipe, unless the user has begun to write one: then the rest keep their plain defaults."""
     model, options = spec.model, spec.hyperparameters
-    written = options.given | (options.model_fields_set & {"early_stopping"})  # Its null says something.
+    written = options.given | (options.model_fields_set & {"early_stopping"})  # Even a null there is a choice.
     own_recipe = model.given & {"layers", "init", "output_activation"} or written & GRADIENT_OPTIONS
-    if model.type != "auto" or own_recipe or options.solver == "exact":
+    if own_recipe or options.solver == "exact":
         return spec
     rows = labelled_rows(spec, dataset)
     if rows < _LEAST_ROWS and _could_be_exact(spec):
         return spec.changed(hyperparameters=options.filled(solver="exact", l2=_ridge(spec, dataset)))
 
-    shape = _Shape.of(spec, dataset)
+    shape = _Architecture.of(spec, dataset)
     guided = shape.is_table and len(spec.features or []) <= _MOST_GUIDED_FEATURES
     validates = "validation" not in spec.split.given or spec.split.validation > 0
     spec = spec.changed(
@@ -65,19 +77,17 @@ def _ridge(spec: JobSpec, dataset: Dataset) -> float:
 
 
 @dataclass(frozen=True)
-class _Shape:
+class _Architecture:
     is_table: bool  # False for images and other long arrays
     layers: list[HiddenLayer]
     bins: int
 
     @classmethod
-    def of(cls, spec: JobSpec, dataset: Dataset) -> "_Shape":
+    def of(cls, spec: JobSpec, dataset: Dataset) -> "_Architecture":
         features, rows = columns_of(dataset, spec.features), labelled_rows(spec, dataset)
         if sum(math.prod(column.shape) for column in features if column.shape) >= _MANY_ELEMENTS:
             return cls(False, [HiddenLayer(units=units, dropout=0.2) for units in (512, 256)], 0)
-        numbers = sum(
-            one.shape is None and not is_categorical(one, spec) and (one.distinct or 0) > 2 for one in features
-        )
+        numbers = sum("bins" in encoding_of(one, spec).options and (one.distinct or 0) > 2 for one in features)
         bins = min(32 if rows < 10_000 else 64, min(_MOST_BIN_INPUTS, _MOST_BIN_CELLS // rows) // max(1, numbers))
         layer = HiddenLayer(units=128 if rows < 100_000 else 256, dropout=0.1)
         return cls(True, [layer, layer], bins if numbers and bins >= 4 else 0)
@@ -87,7 +97,7 @@ def _effort(spec: JobSpec, dataset: Dataset, batch: int) -> tuple[int, int]:
     """The most epochs, and as many networks as the work allows."""
     rows = labelled_rows(spec, dataset)
     affordable = (
-        _WORK_AT_1000_ROWS * (rows / 1_000) ** _WORK_GROWTH / (parameter_count(layer_widths(spec, dataset)) * rows)
+        _WORK_AT_1000_ROWS * (rows / 1_000) ** _WORK_GROWTH / (parameter_count(Dense().widths(spec, dataset)) * rows)
     )
     wanted = min(_MOST_EPOCHS, max(40, 12_000 * batch // rows))
     networks = min(8, max(2, 2 * int(affordable / wanted / 2)))  # even, to keep two cores equally busy

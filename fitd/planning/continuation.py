@@ -1,17 +1,12 @@
 """What a job takes over from the model that it continues."""
 
-from typing import TypeVar
-
-from fitd.errors import quoted
-from fitd.specs.base import Notice, Options
+from fitd.families.registry import family_of
+from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
-from fitd.specs.network import HiddenLayer
-from fitd.specs.refusals import refusal, refuse_given
+from fitd.specs.refusals import inherited, refusal, refuse_given
 from fitd.specs.split import Split
 from fitd.specs.warnings import warning
-
-Part = TypeVar("Part", bound=Options)
 
 
 def inherit(spec: JobSpec, parent: JobSpec, dataset: Dataset) -> JobSpec:
@@ -19,15 +14,11 @@ def inherit(spec: JobSpec, parent: JobSpec, dataset: Dataset) -> JobSpec:
     if spec.split.folds:
         raise refusal("split.folds", "the continued model may have seen every fold's rows, so scores would mislead.")
     model = spec.model.without("type") if spec.model.type == "auto" else spec.model
-    model = _kept(model, parent.model, "model.", "type", "output_activation", "bias", "ensemble")
-    if "layers" in model.given and _shapes(model.layers) != _shapes(parent.model.layers):
-        raise refusal("model.layers", "a continued model keeps its units and activations; only dropout may change.")
-    if parent.model.type == "mlp":
-        model = model.filled(layers=parent.model.layers)
-    preprocessing = _kept(
+    model = family_of(parent).inherit(model, parent.model)
+    preprocessing = inherited(
         spec.preprocessing, parent.preprocessing, "preprocessing.", *type(spec.preprocessing).model_fields
     )
-    spec = _kept(spec, parent, "", "target", "features", "types", "task", "positive_class")
+    spec = inherited(spec, parent, "", "target", "features", "types", "task", "positive_class")
     if parent.positive_class is not None:
         spec = spec.filled(threshold=parent.threshold)
     split = spec.split if spec.split.given else _same_split(parent.split, dataset)
@@ -58,14 +49,3 @@ def about_seen_rows(spec: JobSpec, parent: JobSpec) -> list[Notice]:
         return []
     message = "The continued model may have trained on this job's test rows, so their figures may be too good."
     return [warning("parent_may_have_seen_rows", message)]
-
-
-def _kept(mine: Part, parents: Part, prefix: str, *names: str) -> Part:
-    for name in mine.given.intersection(names):
-        if getattr(mine, name) != (value := getattr(parents, name)):
-            raise refusal(prefix + name, f"the continued model has {quoted(value)}, and keeps it.")
-    return mine.filled(**{name: getattr(parents, name) for name in parents.given.intersection(names)})
-
-
-def _shapes(layers: list[HiddenLayer]) -> list[tuple[int, str]]:
-    return [(layer.units, layer.activation) for layer in layers]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from fitd.errors import listed, quoted
-from fitd.planning.holdout import own_split_column
+from fitd.planning.split import own_split_column
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Column, Dataset
 from fitd.specs.job import JobSpec
@@ -18,7 +18,7 @@ _REASONS: dict[WarningCode, str] = {
 _WARNED_ONE_BY_ONE = 20
 
 
-def resolve_features(spec: JobSpec, dataset: Dataset, warnings: list[Notice]) -> JobSpec:
+def resolve_features(spec: JobSpec, dataset: Dataset) -> tuple[JobSpec, list[Notice]]:
     excluded = {column.name for column in columns_named(dataset, "exclude", spec.exclude or [])}
     for column in columns_named(dataset, "types", spec.types or {}):
         if column.type in ("array", "datetime"):
@@ -27,9 +27,10 @@ def resolve_features(spec: JobSpec, dataset: Dataset, warnings: list[Notice]) ->
     barred |= {column.name: "the split" for column in dataset.columns if column.role == "split"}
     barred |= {name: "the split" for name in (spec.split.column, own_split_column(spec, dataset)) if name is not None}
 
+    warnings: list[Notice] = []
     if spec.features is None:
         skipped = {*excluded, *barred, spec.sample_weight}
-        features = _useful([column for column in dataset.columns if column.name not in skipped], spec, warnings)
+        features, warnings = _useful([column for column in dataset.columns if column.name not in skipped], spec)
     else:
         features = [one for one in columns_named(dataset, "features", spec.features) if one.name not in excluded]
     for column in features:
@@ -40,24 +41,24 @@ def resolve_features(spec: JobSpec, dataset: Dataset, warnings: list[Notice]) ->
         raise refusal(
             "features", "no column is left to learn from; identifiers, text and constants are used only if named here."
         )
-    return spec.without("exclude").changed(features=[column.name for column in features])
+    return spec.without("exclude").changed(features=[column.name for column in features]), warnings
 
 
-def _useful(candidates: list[Column], spec: JobSpec, warnings: list[Notice]) -> list[Column]:
+def _useful(candidates: list[Column], spec: JobSpec) -> tuple[list[Column], list[Notice]]:
     flaws = {column.name: flaw for column in candidates if (flaw := _flaw(column, spec))}
     if len(flaws) == len(candidates):
         # With nothing else to learn from, 1, 2, 3, … is the x of a line.
         for column in candidates:
             if column.role == "counter":
                 del flaws[column.name]
-    by_flaw = defaultdict(list)
+    by_flaw, warnings = defaultdict(list), []
     for name, flaw in flaws.items():
         by_flaw[flaw].append(name)
     for flaw, names in by_flaw.items():
         for group in [names] if len(names) > _WARNED_ONE_BY_ONE else [[name] for name in names]:
             message = f"Left out as {_REASONS[flaw]}: {listed(group)}; to use a column anyway, name it in features."
             warnings.append(warning(flaw, message, group[0] if len(group) == 1 else None))
-    return [column for column in candidates if column.name not in flaws]
+    return [column for column in candidates if column.name not in flaws], warnings
 
 
 def _flaw(column: Column, spec: JobSpec) -> WarningCode | None:

@@ -1,39 +1,40 @@
 """The target, the task, and the options that depend on the task."""
 
 from fitd.errors import listed, quoted
+from fitd.families.registry import FAMILIES
 from fitd.specs.base import Label, Notice
 from fitd.specs.dataset import LISTED_TEXT, Column, Dataset
 from fitd.specs.job import JobSpec, Task
-from fitd.specs.network import ContinuedInit
 from fitd.specs.refusals import check_magnitude, column_named, columns_named, refusal, refuse_given
 from fitd.specs.warnings import warning
 
 MAX_CLASSES = 2_000
-_IMPLIED_TASKS: dict[str, Task] = {
-    **dict.fromkeys(["linear_regression", "mae", "huber"], "regression"),
-    **dict.fromkeys(["logistic_regression", "softmax_regression", "cross_entropy", "nll"], "classification"),
+_TASK_OF_LOSS: dict[str, Task] = {
+    **dict.fromkeys(["mae", "huber"], "regression"),
+    **dict.fromkeys(["cross_entropy", "nll"], "classification"),
 }
 
 
-def resolve_target(spec: JobSpec, dataset: Dataset, warnings: list[Notice]) -> JobSpec:
+def resolve_target(spec: JobSpec, dataset: Dataset) -> tuple[JobSpec, list[Notice]]:
     targets = columns_named(dataset, "target", spec.targets)
     for column in targets:
         if column.missing == dataset.rows:
             raise refusal("target", f"{quoted(column.name)} has no values.")
         if column.type in ("array", "datetime"):
             raise refusal("target", f"{quoted(column.name)} is of type {column.type}; predict numbers or classes.")
-    spec = spec.changed(task=_stated_task(spec) or _apparent_task(spec, targets[0], warnings))
+    task, warnings = (stated, []) if (stated := _stated_task(spec)) else _apparent_task(spec, targets[0])
+    spec = spec.changed(task=task)
     _check_sample_weight(spec, dataset)
-    return _for_regression(spec, targets) if spec.task == "regression" else _for_classes(spec, targets[0], dataset)
+    return _for_regression(spec, targets) if task == "regression" else _for_classes(spec, targets[0], dataset), warnings
 
 
 def _stated_task(spec: JobSpec) -> Task | None:
-    loss = spec.hyperparameters.loss
-    claims = {
+    loss, family = spec.hyperparameters.loss, FAMILIES.get(spec.model.type)
+    claims: dict[str, Task | None] = {
         f"task {spec.task}": spec.task,
-        f"model.type {spec.model.type}": _IMPLIED_TASKS.get(spec.model.type),
-        f"hyperparameters.loss {loss}": _IMPLIED_TASKS.get(loss),
-        "a list of targets": _IMPLIED_TASKS["linear_regression"] if isinstance(spec.target, list) else None,
+        f"model.type {spec.model.type}": family.task if family else None,
+        f"hyperparameters.loss {loss}": _TASK_OF_LOSS.get(loss),
+        "a list of targets": "regression" if isinstance(spec.target, list) else None,
     }
     claimants = {task: source for source, task in claims.items() if task}
     if len(claimants) > 1:
@@ -41,18 +42,17 @@ def _stated_task(spec: JobSpec) -> Task | None:
     return next(iter(claimants), None)
 
 
-def _apparent_task(spec: JobSpec, target: Column, warnings: list[Notice]) -> Task:
+def _apparent_task(spec: JobSpec, target: Column) -> tuple[Task, list[Notice]]:
     if target.type != "number" or target.distinct == 2 or target.name in (spec.types or {}):
-        return "classification"
+        return "classification", []
     repeats = target.values is not None and len(target.values) > 2 and all(one.count > 1 for one in target.values)
     if not (target.whole and repeats):
-        return "regression"
+        return "regression", []
     message = (
         f"{quoted(target.name)} holds {target.distinct} whole numbers, which are taken as classes; "
         'if they are amounts, set task to "regression".'
     )
-    warnings.append(warning("task_guessed", message, target.name))
-    return "classification"
+    return "classification", [warning("task_guessed", message, target.name)]
 
 
 def _for_regression(spec: JobSpec, targets: list[Column]) -> JobSpec:
@@ -78,7 +78,7 @@ def _for_classes(spec: JobSpec, target: Column, dataset: Dataset) -> JobSpec:
     reason = f'it applies to task "regression", and {name} is taken as classes.'
     refuse_given(spec.model, "model.", ["output_activation"], reason)
     refuse_given(spec.preprocessing, "preprocessing.", ["scale_target", "target_transform"], reason)
-    if isinstance(spec.model.init, ContinuedInit):  # Its classes count, though this dataset may lack some.
+    if spec.parent is not None:  # Its classes count, though this dataset may lack some.
         if spec.positive_class is None:
             refuse_given(spec, "", ["threshold"], "it applies to two classes, and the continued model has more.")
         elif count > 2:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from fitd.errors import InvalidInput
-from fitd.families.placement import gpu_saving
+from fitd.families.registry import cost_of
 from fitd.search import space as spaces
 from fitd.search.space import PastTrial, Point, Space
 from fitd.search.trial_spec import BaseSpec, Document, TrialSpec
@@ -71,7 +71,7 @@ class Proposer:
         for point in self._candidates(number, tried):
             with suppress(InvalidInput):
                 trial = self._base.trial_spec(spaces.params_at(self.plan.space, point))
-                return Proposal(number, point, trial, gpu_saving(trial.spec, self.dataset))
+                return Proposal(number, point, trial, cost_of(trial.spec, self.dataset).gpu_saving)
         raise InvalidInput(f"Nothing that was drawn for trial {number} can run; narrow the space.", code="invalid_spec")
 
     def _candidates(self, number: int, tried: Callable[[], Sequence[PastTrial]]) -> Iterator[Point]:

@@ -9,7 +9,6 @@ from fitd.search.plan import MAX_DRAWS
 from fitd.search.space import Point, Space
 from fitd.search.trial_spec import BaseSpec, TrialSpec
 from fitd.specs.job import JobSpec
-from fitd.specs.network import ContinuedInit
 from fitd.specs.refusals import refusal
 from fitd.specs.sweep import Dimension
 
@@ -83,7 +82,7 @@ def find_trial(space: Space, make_trial: MakeTrial, path: str, fixed: Point) -> 
 
 
 def check_parent(base: JobSpec, trial: JobSpec, path: str) -> None:
-    if _parent(base) != _parent(trial):
+    if base.parent != trial.parent:
         raise refusal(path, "all trials continue from the same model or from none; give model.init in the base.")
 
 
@@ -103,7 +102,3 @@ def loss_meaning(spec: JobSpec) -> tuple[object, ...]:
 
 def _rows(spec: JobSpec) -> set[str] | None:
     return set(spec.features or ()) if spec.preprocessing.missing == "drop" else None
-
-
-def _parent(spec: JobSpec) -> str | None:
-    return spec.model.init.model if isinstance(spec.model.init, ContinuedInit) else None

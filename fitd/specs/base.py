@@ -37,7 +37,7 @@ def _without_defaults(schema: dict[str, Any]) -> None:
 
 
 class Options(Request):
-    """Part of a job spec. A field reads as its textbook value until it is set, and only set fields are stored.
+    """Part of a job spec. A field reads as its plain default until it is set, and only set fields are stored.
 
     The schema shows no defaults, as a generated client would send them all, and a given option must apply.
     """
@@ -51,9 +51,9 @@ class Options(Request):
     def changed(self, **values: object) -> Self:
         return self.model_copy(update=values)
 
-    def filled(self, *textbook: str, **defaults: object) -> Self:
-        """With `defaults` for the options that were not given, and the options named in `textbook` set as they read."""
-        defaults = {name: getattr(self, name) for name in textbook} | defaults
+    def filled(self, *names: str, **defaults: object) -> Self:
+        """With `defaults`, and the plain defaults of `names`, for those options that were not given."""
+        defaults = {name: getattr(self, name) for name in names} | defaults
         given = self.given
         return self.changed(**{name: value for name, value in defaults.items() if name not in given})
 

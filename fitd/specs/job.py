@@ -8,7 +8,7 @@ from pydantic import Field
 from fitd.specs.base import Label, Name, Notice, Options, Shape
 from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.metrics import Metrics
-from fitd.specs.network import ModelSpec
+from fitd.specs.network import ContinuedInit, ModelSpec
 from fitd.specs.preprocessing import Preprocessing
 from fitd.specs.split import Split
 
@@ -77,6 +77,16 @@ class JobSpec(Options):
     @property
     def targets(self) -> list[str]:
         return [self.target] if isinstance(self.target, str) else self.target
+
+    @property
+    def parent(self) -> str | None:
+        """The model that the job continues."""
+        return self.model.init.model if isinstance(self.model.init, ContinuedInit) else None
+
+    @property
+    def planned_epochs(self) -> int | None:
+        """Of a resolved spec; None if its fit has no epochs."""
+        return self.hyperparameters.epochs if "epochs" in self.hyperparameters.given else None
 
     @property
     def validation_needs(self) -> list[str]:

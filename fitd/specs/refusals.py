@@ -1,10 +1,13 @@
 """The ways in which a spec is refused."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.specs.base import Options
 from fitd.specs.dataset import Column, Dataset
+
+Section = TypeVar("Section", bound=Options)
 
 
 class Inapplicable(InvalidInput):
@@ -43,3 +46,11 @@ def check_magnitude(column: Column, path: str) -> None:
     largest = 1e150  # Its square, summed over the rows, still fits in a float64.
     if any(isinstance(end, float) and abs(end) > largest for end in (column.min, column.max)):
         raise refusal(path, f"{quoted(column.name)} holds numbers beyond ±{largest:g}, too large to train on.")
+
+
+def inherited(mine: Section, parents: Section, prefix: str, *names: str) -> Section:
+    """With these options taken from the spec of a continued model; any that would change is refused."""
+    for name in mine.given.intersection(names):
+        if getattr(mine, name) != (value := getattr(parents, name)):
+            raise refusal(prefix + name, f"the continued model has {quoted(value)}, and keeps it.")
+    return mine.filled(**{name: getattr(parents, name) for name in parents.given.intersection(names)})

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitd.encoding.rows import Input, Rows
-from fitd.families.dense.network import answer
+from fitd.encoding.base import Input
+from fitd.encoding.rows import Rows
+from fitd.families.dense.network import forward
+from fitd.metrics.loss import combine
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.exact.fit import fit_exact
 from fitd_workers.trainers.exact.problem import ExactFit
-from fitd_workers.training.coefficients import coefficient_table
+from fitd_workers.trainers.linear import coefficient_table
 from fitd_workers.training.monitor import Unwatched
 
 
@@ -48,7 +50,7 @@ def fitted(
     table = coefficient_table(
         [fit.network], head, inputs, outputs, bias=bias, reference=reference, inference=fit.inference
     )
-    values = answer([fit.network], head, x)
+    values = combine([forward(fit.network, x)], head)
     return Fitted(fit, table, values * [one.scale for one in outputs] + [one.centre for one in outputs])
 
 

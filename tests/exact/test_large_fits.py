@@ -4,7 +4,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from fitd.encoding.rows import Input, Rows
+from fitd.encoding.base import Input
+from fitd.encoding.rows import Rows
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.exact import fit as solver
 from fitd_workers.training.monitor import Unwatched
@@ -84,11 +85,11 @@ def test_max_seconds_keeps_the_model_so_far_and_says_so(head, l1, wide, monkeypa
 @pytest.mark.parametrize("head", HEADS)
 def test_the_monitor_can_stop_a_fit(head):
     class Cancelling(Fickle):
-        pulses = 0
+        polls = 0
 
-        def pulse(self, snapshot=None):
-            self.pulses += 1
-            if self.pulses == 8:
+        def poll(self, snapshot=None):
+            self.polls += 1
+            if self.polls == 8:
                 raise InterruptedError
 
     with pytest.raises(InterruptedError):

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
 
-from fitd.encoding.rows import Input
+from fitd.encoding.base import Input
 from fitd.families.dense.network import Layer
 from fitd_workers.trainers.exact.likelihood import Likelihood
 from fitd_workers.trainers.exact.logistic import MANY_ROWS
-from fitd_workers.training.coefficients import coefficient_table
+from fitd_workers.trainers.linear import coefficient_table
 from tests.exact.fitting import assert_table_equals, classes_from, fitted
 
 seeds = st.integers(0, 10**6)

@@ -32,10 +32,10 @@ def post(service, content):
     return service.http.post("/v1/models", files={"file": ("model.fitd", content)})
 
 
-def rewritten(content, change):
+def rewritten(content, change, members=()):
     """`change` edits the description and the tensors in place."""
     with zipfile.ZipFile(io.BytesIO(content)) as source:
-        files = {name: source.read(name) for name in source.namelist()}
+        files = {name: source.read(name) for name in source.namelist()} | dict(members)
     description, tensors = json.loads(files["model.json"]), safetensors.numpy.load(files["weights.safetensors"])
     change(description, tensors)
     files |= {"model.json": json.dumps(description), "weights.safetensors": safetensors.numpy.save(tensors)}
@@ -154,3 +154,15 @@ def test_an_inconsistent_description_is_refused_or_makes_a_sound_model(fitd, job
         if trail[0] != "encodings" or not isinstance(value, int):
             onnx_session(content)
     assert refused > len(chosen) / 2
+
+
+@pytest.mark.parametrize(
+    "structure",
+    [[], {}, {"kind": "forest"}, {"kind": "blend", "parts": [], "shares": []}]
+    + [{"kind": "dense", "activations": one} for one in (None, [], ["relu"], ["cube", "identity"], [[], {}], "ab")],
+)
+def test_a_predictor_that_does_not_match_its_weights_is_refused(fitd, jobs, structure):
+    content = rewritten(
+        export(fitd, jobs["classes"], "fitd"), lambda *_: None, {"predictor.json": json.dumps(structure)}
+    )
+    assert "is damaged" in problem(post(fitd, content))

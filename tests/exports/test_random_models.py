@@ -4,17 +4,15 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitd.columns import coded
 from fitd.data.parsing.requests import RowParser
-from fitd.encoding.features import width
-from fitd.encoding.statistics import Coding, fit_category, fit_date, fit_elements, fit_number
-from fitd.encoding.target import Amounts, Classes
+from fitd.encoding.encoder import encoding_of
+from fitd.encoding.target import ClassTarget, RegressionTarget
 from fitd.exports import export
-from fitd.families.dense.network import ACTIVATIONS, Layer
-from fitd.model.description import Description
-from fitd.model.trained import TrainedModel
+from fitd.families.dense.network import ACTIVATIONS, DenseNetworks, Layer
+from fitd.model.trained import Description, TrainedModel
 from fitd.specs.dataset import ColumnSchema, Reading
-from fitd.specs.preprocessing import Preprocessing
+from fitd.specs.job import JobSpec
+from tests.encoding.columns import fitted
 from tests.exports.samples import asked_rows, mixed_rows, run_numpy, run_onnx
 
 SCHEMAS = [
@@ -31,13 +29,10 @@ TRAINING, ASKED = RowParser(SCHEMAS).parse(mixed_rows()), asked_rows()
 LABELS = [["no", "yes"], [False, True], [-3, 0, 2**40], [0.5, 2], ["a", "ß", "東"]]
 
 
-def encodings_of(draw, schema, coding):
-    name, values = schema.name, TRAINING[schema.name]
-    if name in ("town", "zip", "floor"):
-        return [fit_category(name, coded(values), draw(st.integers(2, 6)), reference=draw(st.booleans()))]
-    if schema.type == "array":
-        return [fit_elements(name, values, np.arange(len(values)), coding)]
-    return fit_date(name, values, coding) if schema.type == "datetime" else [fit_number(name, values, coding)]
+def encodings_of(draw, schema, options):
+    kind = encoding_of(schema, JobSpec(dataset="any", target="y", types={"floor": "category"}))
+    own = {"max_categories": draw(st.integers(2, 6)), "reference": draw(st.booleans())}
+    return fitted(kind, schema.name, TRAINING[schema.name], **options, **own)
 
 
 @st.composite
@@ -45,13 +40,15 @@ def targets(draw, plain):
     if plain or draw(st.booleans()):
         names = ["y", "z"][: draw(st.integers(1, 2))]
         transform = "none" if plain else draw(st.sampled_from(["none", "log", "log1p"]))
-        return Amounts(names=names, transform=transform, centre=[3, -1][: len(names)], scale=[0.5, 2][: len(names)])
+        return RegressionTarget(
+            names=names, transform=transform, centre=[3, -1][: len(names)], scale=[0.5, 2][: len(names)]
+        )
     labels = draw(st.sampled_from(LABELS))
     if len(labels) > 2:
-        return Classes(head="softmax", name="y", levels=labels, labels=labels, positive=None, threshold=None)
+        return ClassTarget(head="softmax", name="y", levels=labels, labels=labels, positive=None, threshold=None)
     head, positive = draw(st.sampled_from(["sigmoid", "softmax"])), draw(st.integers(0, 1))
     threshold = draw(st.sampled_from([0.2, 0.45, 0.7]))
-    return Classes(head=head, name="y", levels=labels, labels=labels, positive=positive, threshold=threshold)
+    return ClassTarget(head=head, name="y", levels=labels, labels=labels, positive=positive, threshold=threshold)
 
 
 @st.composite
@@ -59,17 +56,18 @@ def models(draw, plain=False):
     """A `plain` one is a regression on numbers alone that a single network can express."""
     choices = SCHEMAS[:4] if plain else SCHEMAS
     schemas = draw(st.lists(st.sampled_from(choices), min_size=1, unique_by=lambda schema: schema.name))
-    options = Preprocessing(
-        scale=draw(st.sampled_from(["auto", "robust", "pixel"])),
-        bins=0 if plain else draw(st.sampled_from([0, 2, 7])),
-        missing="impute" if plain else draw(st.sampled_from(["impute", "indicate"])),
-    )
-    coding, target = Coding(options, draw(st.booleans())), draw(targets(plain))
-    encodings = [one for schema in schemas for one in encodings_of(draw, schema, coding)]
+    options = {
+        "intercept": draw(st.booleans()),
+        "scale": draw(st.sampled_from(["auto", "robust", "pixel"])),
+        "bins": 0 if plain else draw(st.sampled_from([0, 2, 7])),
+        "missing": "impute" if plain else draw(st.sampled_from(["impute", "indicate"])),
+    }
+    target = draw(targets(plain))
+    encodings = [one for schema in schemas for one in encodings_of(draw, schema, options)]
     hidden = draw(st.lists(st.sampled_from(list(ACTIVATIONS)), max_size=3))
     activations = [*hidden, draw(st.sampled_from(list(ACTIVATIONS))) if target.head == "values" else "identity"]
     dtype = draw(st.sampled_from([np.float32, np.float64])) if activations == ["identity"] else np.float32
-    sizes = [sum(map(width, encodings)), *(draw(st.integers(1, 5)) for _ in hidden), len(target.outputs())]
+    sizes = [sum(one.width for one in encodings), *(draw(st.integers(1, 5)) for _ in hidden), len(target.outputs())]
     random = np.random.default_rng(draw(st.integers(0, 1000)))
     networks = [
         [
@@ -85,16 +83,15 @@ def models(draw, plain=False):
         clip=None if plain else draw(st.sampled_from([None, 1.5])),
         targets=[],
         target=target,
-        activations=activations,
     )
-    return TrainedModel(description, networks, np.zeros((0, sizes[-1])))
+    return TrainedModel(description, DenseNetworks(networks), np.zeros((0, sizes[-1])))
 
 
 @settings(max_examples=150)
 @given(models())
 def test_onnx_matches(model):
     wanted, got = model.predict_rows(ASKED), run_onnx(export(model, "onnx"), ASKED)
-    tolerance = 1e-10 if model.dtype is np.float64 else 5e-5
+    tolerance = 1e-10 if model.predictor.dtype is np.float64 else 5e-5
     if wanted.classes is None:
         np.testing.assert_allclose(got[0], wanted.predictions, tolerance, tolerance, strict=True)
     else:

@@ -5,10 +5,10 @@ import threading
 import numpy as np
 import pytest
 
-from fitd.families.dense.network import answer
 from fitd_workers.trainers.gradient.engines.cuda import answers
 from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 from tests.gpu.recipes import RECIPES, recipe
+from tests.gradient.cases import answer
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -11,8 +11,7 @@ from fitd.errors import JobFailure
 from fitd_workers.trainers.gradient.engines.cuda import engine
 from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
-from fitd_workers.trainers.gradient.stopping import Diverged
-from fitd_workers.training.monitor import Unwatched
+from fitd_workers.training.monitor import Diverged, Unwatched
 from tests.gpu.recipes import LAYERS, RECIPES, recipe
 from tests.gpu.test_replay import Checkpointing, assert_close
 
@@ -81,7 +80,7 @@ def test_other_shapes_and_other_rows_get_engines_of_their_own(device, engines):
 
 def test_one_trial_that_diverges_or_is_cancelled_harms_no_other(device):
     class Cancelling(Unwatched):
-        def pulse(self, snapshot=None):
+        def poll(self, snapshot=None):
             if self.history:
                 raise InterruptedError
 

@@ -69,11 +69,11 @@ def test_the_loop_reads_the_loss_after_the_first_step_and_at_the_end_of_an_epoch
 
 def test_a_job_can_be_stopped_inside_an_epoch(device):
     class Cancelling(Unwatched):
-        pulses = 0
+        polls = 0
 
-        def pulse(self, snapshot=None):
-            self.pulses += 1
-            if self.pulses == 3:
+        def poll(self, snapshot=None):
+            self.polls += 1
+            if self.polls == 3:
                 raise InterruptedError
 
     monitor = Cancelling()

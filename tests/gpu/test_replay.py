@@ -65,7 +65,7 @@ class Checkpointing(Unwatched):
         super().__init__()
         self.checkpoints = []
 
-    def pulse(self, snapshot=None):
+    def poll(self, snapshot=None):
         if snapshot:
             self.checkpoints.append((snapshot(), len(self.history)))
 

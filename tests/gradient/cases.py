@@ -7,6 +7,8 @@ import torch
 from torch import nn
 
 from fitd.encoding.rows import Rows
+from fitd.families.dense.network import DenseNetworks
+from fitd.metrics.loss import combine
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.gradient import dropout
 from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
@@ -153,3 +155,7 @@ class Reference:
         if head == "softmax":
             z, y = z.softmax(dim=1), nn.functional.one_hot(y.long(), z.shape[1]).double()
         return DISTANCES[loss](reduction="none")(z.sigmoid() if head == "sigmoid" else z, y).mean(dim=1)
+
+
+def answer(networks, head, x):
+    return combine(DenseNetworks(networks).outputs(x), head)

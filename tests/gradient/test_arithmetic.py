@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fitd.families.dense import network
 from fitd_workers.trainers.gradient import dropout
 from fitd_workers.trainers.gradient.engines.cpu.layout import shards_and_chunk
-from tests.gradient.cases import ACTIVATIONS, OPTIMIZERS, Reference, case, flattened
+from tests.gradient.cases import ACTIVATIONS, OPTIMIZERS, Reference, answer, case, flattened
 
 ENGINES = ["kernel", "torch"]
 widths = st.integers(1, 20) | st.integers(1, 300)
@@ -133,7 +133,7 @@ def test_an_ensemble_is_its_members_trained_apart(engine, optimizer):
         np.testing.assert_allclose(flattened(trained), reference.parameters(), atol=1e-5)
     assert not np.allclose(references[0].parameters(), references[1].parameters(), atol=0.01)
     assert not np.array_equal(references[0].batches(0)[0], references[1].batches(0)[0])
-    probabilities = network.answer(fit.networks, "softmax", one.validation.x)
+    probabilities = answer(fit.networks, "softmax", one.validation.x)
     assert history[-1].validation_loss == pytest.approx(
         -np.log(probabilities[range(70), one.validation.y]).mean(), 1e-5
     )

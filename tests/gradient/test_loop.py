@@ -8,11 +8,10 @@ import torch
 from torch.optim import lr_scheduler
 
 from fitd.errors import JobFailure
-from fitd.families.dense.network import answer
-from fitd.metrics.scores import mean_loss
+from fitd.metrics.loss import mean_loss
 from fitd_workers.trainers.gradient.dense import initial_parameters
 from fitd_workers.training.monitor import Unwatched
-from tests.gradient.cases import Reference, case, flattened
+from tests.gradient.cases import Reference, answer, case, flattened
 
 both_engines = pytest.mark.parametrize("engine", ["kernel", "torch"])
 SCHEDULERS = {

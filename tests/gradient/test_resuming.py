@@ -56,10 +56,10 @@ def force_slices(monkeypatch, steps, threads):
 class Checkpointing(Unwatched):
     def __init__(self):
         super().__init__()
-        self.checkpoints, self.pulses = [], 0
+        self.checkpoints, self.polls = [], 0
 
-    def pulse(self, snapshot=None):
-        self.pulses += 1
+    def poll(self, snapshot=None):
+        self.polls += 1
         if snapshot:
             self.checkpoints.append((snapshot(), len(self.history)))
 
@@ -103,7 +103,7 @@ def test_long_steps_and_validation_pulse(monkeypatch):
     monkeypatch.setattr(kernel, "CALL_PRODUCTS", 1)
     monkeypatch.setattr(loop, "BLOCK_NUMBERS", 500)
     fit, history = one.train(monitor)
-    assert monitor.pulses >= 4000 // 512 + 2000 // 100
+    assert monitor.polls >= 4000 // 512 + 2000 // 100
     assert outcome(fit, []) == outcome(expected[0], [])
     assert history[0].validation_loss == pytest.approx(expected[1][0].validation_loss, rel=1e-12)
 

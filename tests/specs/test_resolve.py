@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from fitd.errors import InvalidInput
-from fitd.families.memory import needed_bytes
+from fitd.families.registry import cost_of
 from fitd.specs.warnings import WarningCode
 from tests.in_process import NO_SPLIT, Local
 
@@ -174,7 +174,7 @@ def test_an_unknown_field_is_refused_with_the_nearest(shop):
 
 def test_the_memory_estimate_grows_with_the_network(shop):
     def estimate(units):
-        return needed_bytes(shop.resolve(model={"layers": [{"units": units}] * 2})[0], shop.dataset)
+        return cost_of(shop.resolve(model={"layers": [{"units": units}] * 2})[0], shop.dataset).memory_bytes
 
     assert estimate(10) < 2**30 < 4 * 10**12 < estimate(10**6)
 

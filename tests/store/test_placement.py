@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fitd.families.placement import gpu_saving
+from fitd.families.registry import cost_of
 from fitd.specs.worker import Worker
 from fitd.store import queue
 from fitd.store.resources import workers
@@ -30,7 +30,7 @@ def report(db, device, seconds=60):
 )
 def test_only_large_networks_gain_from_a_gpu(tmp_path, spec, on_gpu):
     local = Local.of(tmp_path, x=np.arange(1000) % 37, y=np.linspace(0, 1, 1000))
-    assert (gpu_saving(local.resolve(**spec)[0], local.dataset) > 0) == on_gpu
+    assert (cost_of(local.resolve(**spec)[0], local.dataset).gpu_saving > 0) == on_gpu
 
 
 def test_cpu_workers_leave_it_to_a_gpu_worker(db):

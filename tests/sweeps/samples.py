@@ -9,8 +9,7 @@ from fitd.specs.sweep import SweepSpec
 from fitd.store import blobs
 from fitd.store.resources import datasets, sweeps
 from fitd.store.resources.ownership import LOCAL
-from fitd_workers.runner import attempt
-from fitd_workers.runner import worker as claims
+from fitd_workers.runner import worker
 from fitd_workers.runner.recorder import Controls
 from fitd_workers.sweeps.sweeper import Sweeper
 from tests.in_process import Local
@@ -71,10 +70,10 @@ class Worker:
         self.db, self.name, self.sweeper = db, name, Sweeper()
 
     def claim(self):
-        return claims.next_claim(self.db, self.sweeper, self.name, "cpu")
+        return worker.next_claim(self.db, self.sweeper, self.name, "cpu")
 
     def run(self, claim, **controls):
-        attempt.run(self.db, claim, "cpu", Controls(threads=lambda: 1, **controls))
+        worker.run_claim(self.db, self.sweeper, claim, "cpu", Controls(threads=lambda: 1, **controls))
         return claim.job
 
     def drain(self):

@@ -10,11 +10,10 @@ import torch
 from fitd.store import queue
 from fitd.store.resources import history, jobs, sweeps
 from fitd.store.resources.ownership import LOCAL
-from fitd_workers.runner import attempt, recorder
-from fitd_workers.runner import worker as claims
+from fitd_workers.runner import recorder, worker
 from fitd_workers.runner.recorder import Controls
 from fitd_workers.supervisor.shared_claims import SharedClaims
-from fitd_workers.sweeps import trial_batch as company
+from fitd_workers.sweeps import trial_batch
 from fitd_workers.sweeps.sweeper import Sweeper
 from fitd_workers.trainers.gradient.engines.cuda import answers, devices
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
@@ -35,15 +34,17 @@ def stand_in(monkeypatch):
 
 def take(db):
     sweeper = Sweeper()
-    claim = claims.next_claim(db, sweeper, "w", GPU)
-    return [claim, *company.gather(db, sweeper, "w", GPU, claim)] if claim else []
+    claim = worker.next_claim(db, sweeper, "w", GPU)
+    return [claim, *trial_batch.claim_others(db, sweeper, "w", GPU, claim)] if claim else []
 
 
 def drain(db, stopping=lambda: False):
     sizes = []
     while taken := take(db):
         controls = Controls(lambda: 1, stopping)
-        company.run(db, taken, GPU, controls) if taken[1:] else attempt.run(db, taken[0], GPU, controls)
+        trial_batch.run(db, Sweeper(), taken, GPU, controls) if taken[1:] else worker.run_claim(
+            db, Sweeper(), taken[0], GPU, controls
+        )
         sizes.append(len(taken))
     return sizes
 
@@ -90,7 +91,7 @@ def work(db):
     idle, (interrupt, signalled) = [], os.pipe()
     os.write(signalled, b"!")
     with closing(SharedClaims.create(1)) as roster:
-        claims.work(db, "w", GPU, roster, 0, lambda: bool(idle), interrupt, lambda: idle.append(True))
+        worker.work(db, "w", GPU, roster, 0, lambda: bool(idle), interrupt, lambda: idle.append(True))
     os.close(interrupt)
     os.close(signalled)
 
@@ -129,7 +130,7 @@ def test_cancelling_one_trial_leaves_the_others(db, data, monkeypatch):
     sweep = post(db, data, RATES, ON_GPU)
     taken = take(db)
     before_steps(monkeypatch, lambda _, step: step == 1 and write(db, jobs.cancel, taken[1].job, LOCAL))
-    company.run(db, taken, GPU, Controls())
+    trial_batch.run(db, Sweeper(), taken, GPU, Controls())
     assert statuses(db, sweep) == ["succeeded", "cancelled", "succeeded"]
     assert [len(read(db, history.read, claim.job)) for claim in taken] == [3, 0, 3]
 
@@ -137,7 +138,7 @@ def test_cancelling_one_trial_leaves_the_others(db, data, monkeypatch):
 def test_a_stopped_worker_hands_each_back_to_resume_alone(db, data, monkeypatch):
     sweep, steps = post(db, data, RATES, ON_GPU), [0]
     before_steps(monkeypatch, lambda _, step: steps.append(step))
-    company.run(db, take(db), GPU, Controls(stopping=lambda: steps[-1] > 1))
+    trial_batch.run(db, Sweeper(), take(db), GPU, Controls(stopping=lambda: steps[-1] > 1))
     assert statuses(db, sweep) == ["queued"] * 3
     steps.clear()
     assert drain(db) == [1, 1, 1]
@@ -177,7 +178,7 @@ def test_leases_last_while_trials_wait_for_their_turn(db, data, monkeypatch):
     taken = take(db)
     write(db, queue.renew, taken, 0)
     renewals, renew = [], queue.renew
-    monkeypatch.setattr(company, "_RENEWALS_A_LEASE", 500)
+    monkeypatch.setattr(trial_batch, "_RENEWALS_A_LEASE", 500)
     monkeypatch.setattr(queue, "renew", lambda *arguments: renewals.append(renew(*arguments)))
 
     def look(_, step):
@@ -186,5 +187,5 @@ def test_leases_last_while_trials_wait_for_their_turn(db, data, monkeypatch):
         expired.extend(write(db, queue.expire))
 
     before_steps(monkeypatch, look)
-    company.run(db, taken, GPU, Controls())
+    trial_batch.run(db, Sweeper(), taken, GPU, Controls())
     assert (expired, statuses(db, sweep)) == ([], ["succeeded"] * 3)

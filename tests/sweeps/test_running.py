@@ -76,8 +76,8 @@ def test_a_lagging_trial_is_pruned(db, data):
 
 def test_a_resumed_trial_leaves_the_same_curve_to_prune_by(db, data):
     whole = swept(db, data, {RATE: [0.01]})
-    sweep_id, worker, pulses = post(db, data, {RATE: [0.01]}), Worker(db), count()
-    job = read(db, jobs.get, worker.run(worker.claim(), stopping=lambda: next(pulses) > 14))
+    sweep_id, worker, polls = post(db, data, {RATE: [0.01]}), Worker(db), count()
+    job = read(db, jobs.get, worker.run(worker.claim(), stopping=lambda: next(polls) > 14))
     assert (job.status, 0 < job.progress.epoch < 10) == ("queued", True)
     worker.drain()
     assert read(db, sweep_queue.curves, sweep_id) == read(db, sweep_queue.curves, whole.id) != []
@@ -109,7 +109,7 @@ def test_sweeps_take_turns(db, data):
 def test_two_workers_that_sample_the_same_trial_make_it_once(db, data):
     sweep_id, crew = post(db, data, **MANY), [Worker(db), Worker(db)]
     crew[0].claim()
-    for (step,) in [read(db, worker.sweeper.next_steps) for worker in crew]:
+    for (step,) in [read(db, worker.sweeper.due_trials) for worker in crew]:
         write(db, step)
     assert statuses(read(db, sweeps.get, sweep_id)) == ["running", "queued"]
     assert sum(read(db, jobs.counts).values()) == 2

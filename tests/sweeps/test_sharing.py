@@ -1,28 +1,26 @@
 import gc
 import weakref
+from functools import partial
 
 import pytest
 
-from fitd.model import source
-from fitd_workers.sweeps import sharing
-from fitd_workers.training import cautions, job
+from fitd.sampling import features
+from fitd_workers.runner.job import train
+from fitd_workers.sweeps import shared_data
+from fitd_workers.sweeps.shared_data import DataCache
+from fitd_workers.training import diagnostics
 from fitd_workers.training.assignment import Assignment
+from fitd_workers.training.data import TrainingData
 from fitd_workers.training.monitor import Unwatched
-from fitd_workers.training.problem import Problem
 from tests.sweeps.samples import RATE, UNITS, Worker, post, variants
 
 EXACT = {"model": {"type": "linear_regression"}, "hyperparameters": {}}
 
 
-@pytest.fixture(autouse=True)
-def nothing_kept():
-    sharing.keep_only([])
-
-
-def trained(local, spec, sweep):
-    assignment = Assignment(spec, local.dataset, local.table, sweep=sweep)
-    outcome = job.run(assignment, Unwatched())
-    return outcome.model, outcome.metrics, outcome.warnings, assignment.artifacts
+def trained(local, spec, cache=None):
+    read, monitor = TrainingData if cache is None else partial(cache.read, "sw"), Unwatched()
+    outcome = train(Assignment(spec, local.dataset, local.table), monitor, read)
+    return outcome.model, outcome.metrics, outcome.warnings, monitor.artifacts
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -38,10 +36,10 @@ def trained(local, spec, sweep):
 )
 def test_a_trial_equals_a_lone_job_bit_for_bit(local, monkeypatch, streamed, space, base):
     if streamed:
-        monkeypatch.setattr(source, "_HELD_CELLS", 1)
+        monkeypatch.setattr(features, "_CACHED_CELLS", 1)
     specs = [one.spec for one in variants(local.dataset, space, base)]
-    alone = [trained(local, spec, None) for spec in specs]
-    assert [trained(local, spec, "sw") for spec in specs * 2] == alone * 2
+    alone, cache = [trained(local, spec) for spec in specs], DataCache()
+    assert [trained(local, spec, cache) for spec in specs * 2] == alone * 2
 
 
 def counted(monkeypatch, owner, name):
@@ -56,7 +54,12 @@ def counted(monkeypatch, owner, name):
 
 
 def test_the_data_is_prepared_once_and_let_go_with_the_sweep(db, data, monkeypatch):
-    steps = [(Problem, "__init__"), (Problem, "encode"), (cautions, "about_data"), (source.Source, "chunks")]
+    steps = [
+        (TrainingData, "__init__"),
+        (TrainingData, "encode"),
+        (diagnostics, "about_data"),
+        (features.FeatureReader, "chunks"),
+    ]
     calls = [counted(monkeypatch, *step) for step in steps]
     post(db, data, {RATE: [0.1, 0.01], UNITS: [3, 5]})
     worker = Worker(db)
@@ -69,9 +72,9 @@ def test_the_data_is_prepared_once_and_let_go_with_the_sweep(db, data, monkeypat
 
 
 def test_beyond_the_spare_room_only_the_current_copy_is_kept(local, monkeypatch):
-    monkeypatch.setattr(sharing, "_SPARE_BYTES", 1000)
-    made = counted(monkeypatch, Problem, "__init__")
+    monkeypatch.setattr(shared_data, "_SPARE_BYTES", 1000)
+    made, cache = counted(monkeypatch, TrainingData, "__init__"), DataCache()
     for one in variants(local.dataset, {"preprocessing.bins": [0, 2, 4], RATE: [0.1, 0.01]}):
-        trained(local, one.spec, "sw")
+        trained(local, one.spec, cache)
     gc.collect()
     assert [one() is not None for one in made] == [False, False, True]

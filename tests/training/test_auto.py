@@ -6,8 +6,8 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 
-from fitd.families.blend import Blend, blended
-from fitd.families.dense.network import Layer, forward
+from fitd.families.blend import Blend
+from fitd.families.dense.network import DenseNetworks, Layer, forward
 from fitd_workers.training.relevance import relevance
 from tests.in_process import NO_SPLIT, Local
 
@@ -85,7 +85,8 @@ def test_a_blend_is_the_weighted_sum_of_its_parts(depth):
     network = [layer(12, 5, "relu"), *(layer(5, 5, "relu") for _ in range(depth - 1)), layer(5, 3, "identity")]
     linear = layer(12, 3, "identity")
     expected = 0.9 * forward(network, X) + 0.4 * forward([linear], X)
-    np.testing.assert_allclose(forward(blended(network, linear, Blend(0.9, 0.4)), X), expected, atol=1e-4)
+    (folded,) = Blend([DenseNetworks([network]), DenseNetworks([[linear]])], [0.9, 0.4]).as_networks()
+    np.testing.assert_allclose(forward(folded, X), expected, atol=1e-4)
 
 
 def test_few_rows_of_many_columns_are_not_fitted_to_their_noise(tmp_path):

@@ -182,7 +182,7 @@ class Hoarder(Unwatched):
         super().__init__()
         self.checkpoints = []
 
-    def pulse(self, snapshot=None):
+    def poll(self, snapshot=None):
         if snapshot is not None:
             self.checkpoints.append((snapshot(), len(self.history)))
 
@@ -200,8 +200,8 @@ def test_a_job_resumes_to_the_same_result_from_within_any_of_its_fits(churn):
 
 def test_a_table_too_large_to_hold_gives_the_same_model(plane, monkeypatch):
     held = plane.train(model=LINEAR).estimates()
-    monkeypatch.setattr("fitd.model.source._HELD_CELLS", 1)
-    monkeypatch.setattr("fitd.model.trained._CHUNK_CELLS", 1)
+    monkeypatch.setattr("fitd.sampling.features._CACHED_CELLS", 1)
+    monkeypatch.setattr("fitd.encoding.encoder._CHUNK_CELLS", 1)
     monkeypatch.setattr("fitd_workers.training.examples.HELD_BYTES", 1)
     assert plane.train(model=LINEAR).estimates() == pytest.approx(held, rel=1e-10)
 
@@ -215,14 +215,14 @@ def test_a_handful_of_rows_trains_with_the_default_split(tmp_path, rows, spec):
 
 def test_a_wide_job_can_be_stopped_between_features(tmp_path):
     class Counting(Unwatched):
-        pulses = 0
+        polls = 0
 
-        def pulse(self, snapshot=None):
-            self.pulses += 1
+        def poll(self, snapshot=None):
+            self.polls += 1
 
     wide, monitor = Local.of(tmp_path, y=B[:20], **{f"x{at}": np.roll(A, at)[:20] for at in range(200)}), Counting()
     wide.train(model=LINEAR, hyperparameters={"epochs": 1}, monitor=monitor)
-    assert monitor.pulses > 200
+    assert monitor.polls > 200
 
 
 def test_given_weights_are_not_stored_twice(plane):

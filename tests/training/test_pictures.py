@@ -24,7 +24,7 @@ def pictures(folder, rows, *shape):
 
 
 def outcome(result):
-    weights = [layer.weight.tobytes() for network in result.model.networks for layer in network]
+    weights = [layer.weight.tobytes() for network in result.model.predictor.networks for layer in network]
     return weights, result.metrics, result.artifacts
 
 

@@ -11,8 +11,9 @@ from fitd.errors import JobFailure, StorageFull
 from fitd.store import blobs, cache, queue
 from fitd.store.resources import history, jobs, models
 from fitd.store.resources.ownership import LOCAL
-from fitd_workers.runner import attempt, recorder
-from fitd_workers.runner import worker as claims
+from fitd_workers.runner import job as runner
+from fitd_workers.runner import recorder, worker
+from fitd_workers.runner.attempt import Attempt
 from fitd_workers.runner.recorder import Controls
 from fitd_workers.sweeps.sweeper import Sweeper
 from fitd_workers.training.assignment import Outcome
@@ -27,9 +28,9 @@ def run(db, monkeypatch):
     monkeypatch.setattr(recorder, "_RETRY_SECONDS", 0)
 
     def run_next(script, device="cpu", **controls):
-        monkeypatch.setattr(attempt.training, "run", script)
+        monkeypatch.setattr(runner, "train", lambda assignment, monitor, _: script(assignment, monitor))
         held = claim(db, device=device)
-        attempt.run(db, held, device, Controls(**controls))
+        runner.run(Attempt(db, held, device, Controls(**controls)))
         return read(db, jobs.get, held.job)
 
     return run_next
@@ -38,7 +39,7 @@ def run(db, monkeypatch):
 def train(monitor, first, last):
     for point in points(first, last):
         monitor.epoch(point)
-        monitor.pulse(lambda point=point: f"at {point.epoch}".encode())
+        monitor.poll(lambda point=point: f"at {point.epoch}".encode())
     return OUTCOME
 
 
@@ -66,7 +67,7 @@ def test_a_failure_keeps_its_history_and_trace_and_gives_a_plain_reason(db, run,
     made = job(db)
 
     def script(assignment, monitor):
-        assignment.artifacts["trace"] = b"trace"
+        monitor.artifact("trace", b"trace")
         monitor.epoch(*points(1, 1))
         raise error
 
@@ -82,7 +83,7 @@ def test_stopping_hands_the_job_back_with_a_checkpoint(db, run):
     def script(_, monitor):
         train(monitor, 1, 2)
         stop.append(True)
-        monitor.pulse()  # No snapshot can be taken here, so it waits for the next.
+        monitor.poll()  # No snapshot can be taken here, so it waits for the next.
         return train(monitor, 3, 9)
 
     assert run(script, stopping=lambda: bool(stop)).status == "queued"
@@ -125,7 +126,7 @@ def test_a_worker_that_cannot_fetch_the_dataset_hands_the_job_on_and_rests(db, r
 
     with monkeypatch.context() as broken:
         broken.setattr(cache.os, "fsync", refuse)
-        assert not attempt.run(db, claim(db))
+        assert not runner.run(Attempt(db, claim(db)))
     assert (read(db, jobs.get, made.id).status, "disk failed it" in caplog.text) == ("queued", True)
     assert run(lambda _, monitor: train(monitor, 1, 2)).status == "succeeded"
 
@@ -138,15 +139,15 @@ def test_a_dataset_that_the_disk_cannot_hold_does_not_hold_up_the_queue(db, run)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     assert run(overflow).status == "queued"
-    assert [claims.next_claim(db, Sweeper(), "w", "cpu").job for _ in range(2)] == [other.id, first.id]
+    assert [worker.next_claim(db, Sweeper(), "w", "cpu").job for _ in range(2)] == [other.id, first.id]
 
 
-def test_cancel_stops_training_at_the_next_pulse(db, run):
+def test_cancel_stops_training_at_the_next_poll(db, run):
     made, went_on = job(db), []
 
     def script(_, monitor):
         write(db, jobs.cancel, made.id, LOCAL)
-        monitor.pulse()
+        monitor.poll()
         went_on.append(True)
 
     assert (run(script).status, went_on) == ("cancelled", [])

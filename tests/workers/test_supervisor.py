@@ -12,9 +12,9 @@ from tests.store.samples import job, read, write
 pytestmark = pytest.mark.parametrize("database_env", ["sqlite"], indirect=True)
 
 SABOTAGE = """
-import ctypes, os, signal, sys, time, types
+import ctypes, os, signal, sys, time
 
-def run(assignment, monitor):
+def run(assignment, monitor, _):
     how = assignment.spec.tags["how"]
     if how == "segfault":
         ctypes.string_at(0)
@@ -23,12 +23,10 @@ def run(assignment, monitor):
             os.kill(os.getpid(), signal.SIGSTOP)
     time.sleep(600)
 
-def stand_in(name, **contents):
-    sys.modules[name] = types.ModuleType(name)
-    vars(sys.modules[name]).update(contents)
+if "fitd_workers" in sys.orig_argv:
+    from fitd_workers.runner import job, warming
 
-stand_in("fitd_workers.training.job", run=run)
-stand_in("fitd_workers.trainers.gradient.loop", warm_up=lambda: None)
+    job.train, warming.warm_up, warming.awaits_caching = run, lambda: None, lambda _: False
 """
 
 

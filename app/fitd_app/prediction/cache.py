@@ -46,7 +46,10 @@ class ModelCache:
         with self._db.read() as connection:
             model = archive.load(models.archive(connection, model_id))
         cells = sum(prod(schema.shape or ()) for schema in model.schemas)
-        nbytes, work = model.nbytes + BYTES_BESIDE_WEIGHTS, model.weight_bytes + WORK_BESIDE_WEIGHTS
+        nbytes, work = (
+            model.nbytes + BYTES_BESIDE_WEIGHTS,
+            model.predictor.work_per_row * model.predictor.dtype().itemsize + WORK_BESIDE_WEIGHTS,
+        )
         loaded = LoadedModel(model_id, model, nbytes, work, max(cells, 1))
         with self._lock:
             if self._loaded.setdefault(model_id, loaded) is loaded:

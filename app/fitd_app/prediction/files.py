@@ -10,7 +10,7 @@ from fitd.columns import Columns, row_count, take
 from fitd.data.output.passthrough import dialect_of, names_to_keep, passthrough_cells, passthrough_value
 from fitd.data.output.writers import Dialect, OutputBatch, TableFormat, write_table
 from fitd.data.parsing.names import flattened
-from fitd.encoding.encoder import Surprises
+from fitd.encoding.base import Surprises
 from fitd.errors import InvalidInput
 from fitd.model.prediction import Prediction
 from fitd.specs.base import Notice

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fitd.columns import Columns
-from fitd.encoding.encoder import Surprises
+from fitd.encoding.base import Surprises
 from fitd.model.prediction import Prediction
 from fitd.specs.prediction import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel

@@ -7,8 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from fitd.errors import InvalidInput, NotFound
-from fitd.families.memory import needed_bytes
-from fitd.families.placement import gpu_saving
+from fitd.families.registry import cost_of
 from fitd.planning.resolve import resolve
 from fitd.search import planning
 from fitd.search import space as spaces
@@ -39,9 +38,10 @@ def submit_job(context: TaskContext, body: bytes, caller: Caller, key: idempoten
                 return jobs.get(connection, earlier)
     spec, dataset, parent = _look_up(context, spec)
     resolved, warnings = resolve(spec, dataset, parent)
+    cost = cost_of(resolved, dataset)
     with context.db.read() as connection:
-        warnings += workers.admit(connection, resolved, needed_bytes(resolved, dataset))
-    saving = gpu_saving(resolved, dataset)
+        warnings += workers.admit(connection, resolved, cost.memory_bytes)
+    saving = cost.gpu_saving
     with context.db.write() as connection:
         create = partial(jobs.create, connection, resolved, warnings, caller, gpu_saving=saving)
         if key is None:
@@ -72,7 +72,7 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
             spec.changed(base=base),
             dataset,
             parent,
-            lambda trial: workers.admit(connection, trial, needed_bytes(trial, dataset)),
+            lambda trial: workers.admit(connection, trial, cost_of(trial, dataset).memory_bytes),
         )
     first = Proposer(plan, dataset).propose(1)
     with context.db.write() as connection:
@@ -83,10 +83,10 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
 def _look_up(context: TaskContext, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
     """The spec with a continued model's id for its ref, its dataset, and that model's spec. `under` locates it."""
     parent = None
-    if isinstance(init := spec.model.init, ContinuedInit):
+    if spec.parent is not None:
         with _not_found_as_invalid(*under, "model", "init", "model"):
             with context.db.read() as connection:
-                parent_id = models.resolve(connection, init.model)
+                parent_id = models.resolve(connection, spec.parent)
             parent = context.models.load(parent_id).model.spec
         spec = spec.changed(model=spec.model.changed(init=ContinuedInit(model=parent_id)))
     with context.db.read() as connection, _not_found_as_invalid(*under, "dataset"):

@@ -9,7 +9,6 @@ from sqlalchemy import Connection, Row, func, select
 from fitd.errors import Conflict
 from fitd.specs.base import Notice, Page
 from fitd.specs.job import Job, JobSpec, Status
-from fitd.specs.network import ContinuedInit
 from fitd.store import blobs, refs
 from fitd.store.blobs import given_weights
 from fitd.store.database import wakeups
@@ -54,7 +53,7 @@ def accept(connection: Connection, spec: JobSpec, caller: Caller, *, moves_alias
     datasets.hold(connection, spec.dataset)
     if spec.alias is not None and moves_alias:
         aliases.check_movable(connection, spec.alias, caller)
-    parent = models.hold(connection, spec.model.init.model) if isinstance(spec.model.init, ContinuedInit) else None
+    parent = None if spec.parent is None else models.hold(connection, spec.parent)
     owner = {"created_by": caller.name, "by_admin": caller.admin}
     return {"dataset": spec.dataset, "parent": parent, "alias": spec.alias, **owner}
 

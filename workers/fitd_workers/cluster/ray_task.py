@@ -46,31 +46,30 @@ def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | NodeDiskFailed | 
     yield local_worker(config.worker, os.getpid(), config.device)
 
     # Imported only now, as the libraries read the limits when they load, and the executor has no use for them.
-    from fitd_workers.runner import attempt, disk_faults
-    from fitd_workers.runner import worker as claims
+    from fitd_workers.runner import disk_faults, worker
     from fitd_workers.runner.recorder import Controls
     from fitd_workers.sweeps.sweeper import Sweeper
     from fitd_workers.trainers.gradient.loop import warm_up
 
     _once(logs.configure)
     _once(warm_up)
-    _once(claims.prepare)
+    _once(worker.prepare)
     settings = Settings(**config.settings.model_dump(exclude={"data_dir"}))  # The cache goes in the node's own folder.
     with _stop_requests() as stop, closing(Database(settings)) as db:
         db.ping()  # Or a node that cannot reach the database would just seem to find no work.
         cache.clean(db)
         sweeper, controls = Sweeper(), Controls(threads=lambda: config.cpus, stopping=stop.is_set)
-        leave_at, is_fit = monotonic() + _TASK_SECONDS, True
+        leave_at, disk_works = monotonic() + _TASK_SECONDS, True
         while not stop.is_set() and monotonic() < leave_at:
-            if not (claim := claims.next_claim(db, sweeper, config.worker, config.device)):
+            if not (claim := worker.next_claim(db, sweeper, config.worker, config.device)):
                 return
             yield claim
-            was_fit, is_fit = is_fit, attempt.run(db, claim, config.device, controls)
+            disk_worked, disk_works = disk_works, worker.run_claim(db, sweeper, claim, config.device, controls)
             yield None
-            if not is_fit:
+            if not disk_works:
                 yield NodeDiskFailed()
                 stop.wait(disk_faults.REST_SECONDS)
-                if not was_fit:  # It found no job that this node can do, and a new task may go elsewhere.
+                if not disk_worked:  # It found no job that this node can do, and a new task may go elsewhere.
                     return
 
 

@@ -14,6 +14,7 @@ from fitd.store import blobs, queue
 from fitd.store.database import Database
 from fitd.store.database.outages import OUTAGES
 from fitd.store.queue import Claim, ClaimLost, results
+from fitd_workers.training.monitor import Artifact
 
 log = logging.getLogger("fitd.worker")
 
@@ -33,7 +34,7 @@ class Controls:
     jobs: int = 1  # that it runs at once
 
 
-class Stopping(Exception):
+class ShuttingDown(Exception):
     """The worker is shutting down, and the job goes back to the queue."""
 
 
@@ -43,6 +44,7 @@ class Recorder:
         self._epoch, self._epochs = epoch, epochs
         self._eta_seconds: float | None = None
         self.unstored: list[Epoch] = []
+        self.artifacts: dict[Artifact, bytes] = {}
         self.has_trained = False
         self._report_seconds = max(_REPORT_SECONDS, (controls.jobs - 1) / _MOST_REPORTS_A_SECOND)
         now = monotonic()
@@ -55,10 +57,13 @@ class Recorder:
         self.unstored.append(point)
         self._epoch, self.has_trained = point.epoch, True
 
+    def artifact(self, kind: Artifact, content: bytes) -> None:
+        self.artifacts[kind] = content
+
     def threads(self) -> int:
         return self._controls.threads()
 
-    def pulse(self, snapshot: Callable[[], bytes] | None = None) -> None:
+    def poll(self, snapshot: Callable[[], bytes] | None = None) -> None:
         now = monotonic()
         self.has_trained |= snapshot is not None
         try:
@@ -82,7 +87,7 @@ class Recorder:
             with suppress(*OUTAGES):
                 self._store(snapshot())
         if snapshot or now >= self._stop_at:
-            raise Stopping
+            raise ShuttingDown
 
     def _report(self, now: float) -> None:
         # The supervisor renews the lease too, but it may be the one that is paused.

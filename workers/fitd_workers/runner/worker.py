@@ -1,4 +1,4 @@
-"""A worker's life: take one job after another until told to stop."""
+"""The worker loop: take one job after another until told to stop."""
 
 import gc
 import logging
@@ -11,11 +11,13 @@ from fitd.store import queue
 from fitd.store.database import Database
 from fitd.store.database.outages import OUTAGES
 from fitd.store.queue import Claim
-from fitd_workers.runner import attempt, disk_faults
+from fitd_workers.runner import disk_faults, job
+from fitd_workers.runner.attempt import Attempt
 from fitd_workers.runner.recorder import Controls
 from fitd_workers.supervisor.shared_claims import SharedClaims
-from fitd_workers.sweeps import trial_batch as company
+from fitd_workers.sweeps import trial_batch
 from fitd_workers.sweeps.sweeper import Sweeper
+from fitd_workers.sweeps.trial import TrialAttempt
 from fitd_workers.training.threads import thread_pools
 
 log = logging.getLogger("fitd.worker")
@@ -32,15 +34,15 @@ def work(
     db: Database,
     worker: str,
     device: str,
-    roster: SharedClaims,
-    seat: int,
+    claims: SharedClaims,
+    slot: int,
     stopping: Callable[[], bool],
     interrupt: int,
     when_idle: Callable[[], None],
 ) -> None:
     """`interrupt` is a descriptor that becomes readable once `stopping` is true."""
     cores = machine.cores()
-    controls = Controls(threads=lambda: max(1, cores // max(1, roster.busy())), stopping=stopping)
+    controls = Controls(threads=lambda: max(1, cores // max(1, claims.busy())), stopping=stopping)
     sweeper = Sweeper()
     if device != "cpu":
         _check(device)
@@ -48,18 +50,26 @@ def work(
     with closing(db.listen("fitd_queued")) as listener:
         while not stopping():
             if claim := next_claim(db, sweeper, worker, device):
-                if others := company.gather(db, sweeper, worker, device, claim):
-                    company.run(db, [claim, *others], device, controls)
+                if others := trial_batch.claim_others(db, sweeper, worker, device, claim):
+                    trial_batch.run(db, sweeper, [claim, *others], device, controls)
                 else:
-                    roster.set_claim(seat, claim)
-                    is_fit = attempt.run(db, claim, device, controls)
-                    roster.set_claim(seat, None)
-                    if not is_fit:
+                    claims.set_claim(slot, claim)
+                    disk_works = run_claim(db, sweeper, claim, device, controls)
+                    claims.set_claim(slot, None)
+                    if not disk_works:
                         wait([interrupt], disk_faults.REST_SECONDS)
                 listener.wait(0, interrupt)  # What was announced meanwhile is found by the next look.
             else:
                 when_idle()
                 listener.wait(_LOOK_ANYWAY_SECONDS, interrupt)
+
+
+def run_claim(db: Database, sweeper: Sweeper, claim: Claim, device: str, controls: Controls) -> bool:
+    """As `job.run`."""
+    if claim.sweep is not None:
+        return job.run(TrialAttempt(db, claim, device, controls, sweeper.data))
+    sweeper.data.keep_only([])  # The job may need all the memory.
+    return job.run(Attempt(db, claim, device, controls))
 
 
 def _check(device: str) -> None:
@@ -74,12 +84,12 @@ def _check(device: str) -> None:
 def next_claim(db: Database, sweeper: Sweeper, worker: str, device: str) -> Claim | None:
     try:
         with db.read() as connection:
-            steps = sweeper.next_steps(connection)
-            if not steps and not queue.has_work(connection, device):
+            trials = sweeper.due_trials(connection)
+            if not trials and not queue.has_work(connection, device):
                 return None
         with db.write(durable=False) as connection:  # A power cut ends this worker too, and the job is claimed anew.
-            for step in steps:
-                step(connection)
+            for store_trial in trials:
+                store_trial(connection)
             return queue.claim(connection, worker, device, db.settings.lease_seconds, avoided=disk_faults.avoided())
     except OUTAGES:
         return None

@@ -13,18 +13,19 @@ from fitd.store.database import Database
 from fitd.store.database.outages import OUTAGES
 from fitd.store.queue import Claim, ClaimLost
 from fitd.store.resources import sweeps
-from fitd_workers.runner import attempt
-from fitd_workers.runner.recorder import Controls, Stopping
+from fitd_workers.runner import job
+from fitd_workers.runner.recorder import Controls, ShuttingDown
 from fitd_workers.sweeps.sweeper import Sweeper
+from fitd_workers.sweeps.trial import TrialAttempt
 
 log = logging.getLogger("fitd.worker")
 
 _RENEWALS_A_LEASE = 4
 
 
-def gather(db: Database, sweeper: Sweeper, worker: str, device: str, claim: Claim) -> list[Claim]:
+def claim_others(db: Database, sweeper: Sweeper, worker: str, device: str, claim: Claim) -> list[Claim]:
     """Make and claim the trials that can train with this job. A later attempt trains alone, as it may be to blame."""
-    if device == "cpu" or claim.attempt > 1:
+    if device == "cpu" or claim.sweep is None or claim.attempt > 1:
         return []
     try:
         with db.read() as connection:
@@ -32,12 +33,12 @@ def gather(db: Database, sweeper: Sweeper, worker: str, device: str, claim: Clai
             if row.sweep is None or not (row.needs_gpu or row.gpu_saving):
                 return []
             spec = JobSpec.model_validate(given_weights.whole_spec(connection, row.id, row.spec))
-            proposals = sweeper.alike(connection, row.sweep, spec)
+            proposals = sweeper.batchable(connection, row.sweep, spec)
         if not proposals:
             return []
         with db.write(durable=False) as connection:
             made = filter(None, (sweeps.add_trial(connection, row.sweep, proposal) for proposal in proposals))
-            claims = [queue.claim(connection, worker, device, db.settings.lease_seconds, job) for job in made]
+            claims = [queue.claim(connection, worker, device, db.settings.lease_seconds, one) for one in made]
     except (ClaimLost, *OUTAGES):
         return []
     except Exception:  # Training alone is always right.
@@ -46,7 +47,7 @@ def gather(db: Database, sweeper: Sweeper, worker: str, device: str, claim: Clai
     return list(filter(None, claims))
 
 
-def run(db: Database, claims: list[Claim], device: str, controls: Controls) -> None:
+def run(db: Database, sweeper: Sweeper, claims: list[Claim], device: str, controls: Controls) -> None:
     """If they do not fit the GPU together, they are handed back, and so train one by one."""
     controls, ended = replace(controls, jobs=len(claims)), threading.Event()
     renewing = threading.Thread(target=_renew, args=(db, claims, ended), daemon=True)
@@ -54,7 +55,11 @@ def run(db: Database, claims: list[Claim], device: str, controls: Controls) -> N
     try:
         from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 
-        train_together(device, [partial(attempt.run, db, claim, device, controls) for claim in claims], Stopping)
+        train_together(
+            device,
+            [partial(job.run, TrialAttempt(db, claim, device, controls, sweeper.data)) for claim in claims],
+            ShuttingDown,
+        )
     finally:
         ended.set()
         renewing.join()

@@ -19,10 +19,7 @@ class Assignment:
     parent: bytes | None = None  # the model that `model.init` continues from
     incumbent: bytes | None = None  # with `promote_if`: the model that the alias points at
     checkpoint: bytes | None = None
-    sweep: str | None = None  # Its trials share their data.
     warnings: list[Notice] = field(default_factory=list)  # raised at submission; `fail_on` covers them too
-    # Training fills this in as it goes, so that a job that fails still leaves its trace. Keys: "trace", "curves".
-    artifacts: dict[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

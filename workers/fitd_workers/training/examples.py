@@ -1,20 +1,20 @@
 """Labelled rows as a trainer takes them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from fitd.columns import Array, Columns, numbers, row_count
-from fitd.encoding.encoder import Encoder
+from fitd.encoding.encoder import Encoder, chunk_rows
 from fitd.encoding.rows import Rows
-from fitd.encoding.target import Amounts, Classes
-from fitd.families.memory import HELD_BYTES
-from fitd.model.evaluation import answers_for
-from fitd.model.labelled import Labelled
-from fitd.model.source import Source
-from fitd.model.trained import TrainedModel, chunk_rows
-from fitd_workers.training.gates import Gates
+from fitd.encoding.target import Target
+from fitd.families.base import Predictor
+from fitd.families.sizes import HELD_BYTES
+from fitd.metrics.loss import combine
+from fitd.sampling.features import FeatureReader
+from fitd.sampling.labelled import Labelled
+from fitd_workers.training.guidance import InputScaling
 from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.threads import Result, in_threads
 
@@ -24,19 +24,19 @@ _CELLS_IN_FLIGHT = 2**23  # in all threads together
 class Examples:
     def __init__(
         self,
-        source: Source,
+        reader: FeatureReader,
         labelled: Labelled,
         encoder: Encoder,
-        target: Amounts | Classes,
+        target: Target,
         dtype: type[np.floating],
-        gates: Gates | None = None,
+        input_scaling: InputScaling | None = None,
     ) -> None:
-        self._gates = gates
-        self.labelled, self._source, self._encoder, self._target, self._dtype = labelled, source, encoder, target, dtype
+        self._input_scaling = input_scaling
+        self.labelled, self._reader, self._encoder, self._target, self._dtype = labelled, reader, encoder, target, dtype
         self._whole: Rows | None = None
         self._bytes: Rows | None = None
         # For rows that are scored again and again. Blocks keep their bounds, on which a product's last bits depend.
-        self.keeps_blocks = False
+        self.caches_blocks = False
         self._blocks: list[Array] | None = None
 
     @property
@@ -45,10 +45,10 @@ class Examples:
 
     def sample(self, most: int, seed: int, dtype: type[np.floating] = np.float32) -> "Examples":
         labelled = weighted(self.labelled.sample(most, seed), None)
-        return Examples(self._source, labelled, self._encoder, self._target, dtype)
+        return Examples(self._reader, labelled, self._encoder, self._target, dtype)
 
-    def gated(self, gates: Gates) -> "Examples":
-        return Examples(self._source, self.labelled, self._encoder, self._target, self._dtype, gates)
+    def scaled(self, input_scaling: InputScaling) -> "Examples":
+        return Examples(self._reader, self.labelled, self._encoder, self._target, self._dtype, input_scaling)
 
     def whole(self, monitor: Monitor) -> Rows:
         if self._whole is None:
@@ -58,18 +58,18 @@ class Examples:
         return self._whole
 
     def as_bytes(self, monitor: Monitor) -> Rows | None:
-        """In a quarter of the memory, if they are pictures with one scale for all pixels. Gates leave those alone."""
+        """In a quarter of the memory, if they are pictures with one scale for all pixels."""
         only, *others = self._encoder.encodings
-        if others or only.kind != "array" or len(only.centre + only.scale) > 2 or self._encoder.clip is not None:
+        if others or only.byte_scaling is None or self._encoder.clip is not None:
             return None
         if self._bytes is None:
             x = np.empty((len(self.labelled), self._encoder.width), np.uint8)
             for rows, columns in self._chunks():
-                monitor.pulse()
+                monitor.poll()
                 if (pixels := numbers(columns[only.name])).dtype != np.uint8:
                     return None
                 x[rows] = pixels.reshape(len(pixels), -1)
-            self._bytes = replace(self._rows(x, slice(None)), scaling=(only.centre[0], 1 / only.scale[0]))
+            self._bytes = replace(self._rows(x, slice(None)), scaling=only.byte_scaling)
         return self._bytes
 
     def hold_if_small(self, monitor: Monitor) -> None:
@@ -81,23 +81,32 @@ class Examples:
             yield self._whole
             return
         for rows, columns in self._chunks():
-            monitor.pulse()
+            monitor.poll()
             yield self._rows(self._encode(columns), rows)
 
-    def answers(self, model: TrainedModel, monitor: Monitor, device: str = "cpu") -> Array:
+    def inputs(self, monitor: Monitor) -> Iterable[Array]:
+        """The encoded rows in blocks."""
+        return self._held_blocks(monitor) or self._map(lambda _, x: x, monitor)
+
+    def answers(self, predictor: Predictor, monitor: Monitor) -> Array:
+        step = chunk_rows(predictor.widest)
+
+        @np.errstate(all="ignore")
+        def answer(x: Array) -> Array:
+            chunks = (x[at : at + step] for at in range(0, len(x), step))
+            return np.concatenate([combine(predictor.outputs(chunk), self._target.head) for chunk in chunks])
+
+        blocks = self._held_blocks(monitor)
+        answers = in_threads(answer, blocks, monitor) if blocks else self._map(lambda _, x: answer(x), monitor)
+        return np.concatenate(list(answers))
+
+    def _held_blocks(self, monitor: Monitor) -> list[Array] | None:
         if self._whole is not None:
             step = chunk_rows(self._encoder.width)
-            self._blocks = [self._whole.x[at : at + step] for at in range(0, len(self._whole), step)]
-        elif self._blocks is None and self.keeps_blocks and self.nbytes <= HELD_BYTES:
+            return [self._whole.x[at : at + step] for at in range(0, len(self._whole), step)]
+        if self._blocks is None and self.caches_blocks and self.nbytes <= HELD_BYTES:
             self._blocks = list(self._map(lambda _, x: x, monitor))
-        if device != "cpu":
-            from fitd_workers.trainers.gradient.engines.cuda.answers import answers_on
-
-            blocks = self._blocks or self._map(lambda _, x: x, monitor)
-            return answers_on(device, model.networks, self._target.head, blocks, monitor.pulse)
-        if self._blocks is None:
-            return np.concatenate(list(self._map(lambda _, x: answers_for(model, [x]), monitor)))
-        return np.concatenate(list(in_threads(lambda x: answers_for(model, [x]), self._blocks, monitor)))
+        return self._blocks
 
     def _map(self, work: Callable[[slice, Array], Result], monitor: Monitor) -> Iterator[Result]:
         """Encode the rows on the job's cores. `work` is given each block, and which rows those are."""
@@ -107,12 +116,12 @@ class Examples:
     def _chunks(self) -> Iterator[tuple[slice, Columns]]:
         """A few rows at a time: which they are, and their features."""
         done = 0
-        for columns in self._source.chunks(self.labelled.positions, chunk_rows(self._encoder.width)):
+        for columns in self._reader.chunks(self.labelled.positions, chunk_rows(self._encoder.width)):
             yield slice(done, done := done + row_count(columns)), columns
 
     def _encode(self, columns: Columns) -> Array:
         x = self._encoder.encode(columns, self._dtype)
-        return x if self._gates is None else self._gates.apply(x)
+        return x if self._input_scaling is None else self._input_scaling.apply(x)
 
     def _rows(self, x: Array, rows: slice) -> Rows:
         weight = self.labelled.weight

@@ -1,16 +1,32 @@
 """How training talks to whatever runs it."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Literal, Protocol
 
-from fitd.specs.history import Epoch
+from fitd.errors import JobFailure
+from fitd.specs.history import Epoch, TraceStep
+
+Artifact = Literal["trace", "curves"]
+
+
+class Diverged(JobFailure):
+    """Training blew up. It carries the traced steps, which show how that began."""
+
+    code = "diverged"
+
+    def __init__(self, detail: str, trace: list[TraceStep]) -> None:
+        super().__init__(detail)
+        self.trace = trace
 
 
 class Monitor(Protocol):
     def epoch(self, point: Epoch) -> None:
         """Take a finished epoch's history point. It is cheap: points are stored in batches."""
 
-    def pulse(self, snapshot: Callable[[], bytes] | None = None) -> None:
+    def artifact(self, kind: Artifact, content: bytes) -> None:
+        """Take what is stored with the job however it ends, so that a diverged one still leaves its trace."""
+
+    def poll(self, snapshot: Callable[[], bytes] | None = None) -> None:
         """Called every few tens of milliseconds; raises when the job must stop.
 
         It calls `snapshot` when a checkpoint is due. A run resumed from those bytes reports exactly the epochs that
@@ -26,12 +42,16 @@ class Unwatched:
 
     def __init__(self, threads: int = 1) -> None:
         self.history: list[Epoch] = []
+        self.artifacts: dict[Artifact, bytes] = {}
         self._threads = threads
 
     def epoch(self, point: Epoch) -> None:
         self.history.append(point)
 
-    def pulse(self, snapshot: Callable[[], bytes] | None = None) -> None:
+    def artifact(self, kind: Artifact, content: bytes) -> None:
+        self.artifacts[kind] = content
+
+    def poll(self, snapshot: Callable[[], bytes] | None = None) -> None:
         pass
 
     def threads(self) -> int:

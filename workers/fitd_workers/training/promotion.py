@@ -5,29 +5,32 @@ from fitd.errors import InvalidInput
 from fitd.model import archive
 from fitd.model.evaluation import evaluate
 from fitd.model.trained import TrainedModel
+from fitd.sampling.splits import Holdout
 from fitd.specs.base import Notice
-from fitd.specs.job import PromoteIf, Promotion
+from fitd.specs.job import Promotion
 from fitd.specs.metrics import LOWER_IS_BETTER
+from fitd.specs.split import Split
 from fitd.specs.warnings import warning
 from fitd_workers.training.assignment import Assignment
-from fitd_workers.training.problem import Problem
+from fitd_workers.training.data import TrainingData
 
 
-def compare(
-    rule: PromoteIf, model: TrainedModel, problem: Problem, assignment: Assignment, warnings: list[Notice]
-) -> Promotion:
+def compare(model: TrainedModel, data: TrainingData, assignment: Assignment) -> tuple[Promotion | None, list[Notice]]:
+    if (rule := assignment.spec.promote_if) is None:
+        return None, []
+
     def figure(contender: TrainedModel, rows: Array) -> float | None:
         if not len(rows):
             return None
-        scores = evaluate(contender, assignment.dataset, assignment.table, problem.labelled.positions[rows])
+        scores = evaluate(contender, assignment.dataset, assignment.table, data.labelled.positions[rows])
         value: float | None = getattr(scores, rule.metric)
         return value
 
-    rows = problem.holdout.parts.test
+    rows = data.holdout.parts.test
     if assignment.incumbent is None:
-        return Promotion(metric=rule.metric, candidate=figure(model, rows), incumbent=None, moved=True)
+        return Promotion(metric=rule.metric, candidate=figure(model, rows), incumbent=None, moved=True), []
     incumbent = archive.load(assignment.incumbent)
-    rows = _unseen_by(incumbent, rows, problem, warnings)
+    rows, warnings = _unseen_by(incumbent, rows, assignment.spec.split, data.holdout)
     mine, theirs = figure(model, rows), None
     reason = "none of this job's test rows that are new to both gives a figure"
     if any(getattr(incumbent.spec, name) != getattr(model.spec, name) for name in ("target", "task", "positive_class")):
@@ -39,19 +42,18 @@ def compare(
             reason = error.detail.removesuffix(".")
     if mine is None or theirs is None:
         warnings.append(warning("not_comparable", f"The alias stays, as its model cannot be compared: {reason}."))
-        return Promotion(metric=rule.metric, candidate=mine, incumbent=theirs, moved=False)
+        return Promotion(metric=rule.metric, candidate=mine, incumbent=theirs, moved=False), warnings
     gain = theirs - mine if rule.metric in LOWER_IS_BETTER else mine - theirs
-    return Promotion(metric=rule.metric, candidate=mine, incumbent=theirs, moved=gain > rule.min_delta)
+    return Promotion(metric=rule.metric, candidate=mine, incumbent=theirs, moved=gain > rule.min_delta), warnings
 
 
-def _unseen_by(incumbent: TrainedModel, rows: Array, problem: Problem, warnings: list[Notice]) -> Array:
-    mine, theirs, holdout = problem.spec.split, incumbent.spec.split, problem.holdout
+def _unseen_by(incumbent: TrainedModel, rows: Array, split: Split, holdout: Holdout) -> tuple[Array, list[Notice]]:
+    mine, theirs = split, incumbent.spec.split
     alike = (mine.key, mine.order_by, mine.column) == (theirs.key, theirs.order_by, theirs.column)
-    if alike and holdout.moments is not None:
-        return rows[holdout.moments[rows] > incumbent.description.seen_until]
+    if alike and holdout.times is not None:
+        return rows[holdout.times[rows] > incumbent.description.seen_until], []
     if not alike or incumbent.spec.refit:
         # Rows that it has seen flatter the aliased model, so a new one that still wins has earned its place.
         message = "The aliased model was not split in this way and may have trained on the test rows, which favours it."
-        warnings.append(warning("incumbent_may_have_seen_rows", message))
-        return rows
-    return rows if holdout.places is None else rows[holdout.places[rows] < theirs.test]
+        return rows, [warning("incumbent_may_have_seen_rows", message)]
+    return rows if holdout.hashes is None else rows[holdout.hashes[rows] < theirs.test], []

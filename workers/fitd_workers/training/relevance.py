@@ -25,7 +25,7 @@ class Relevance:
     jumps: list[float] = field(default_factory=list)  # the values on both sides of its sharpest splits
 
 
-def relevance(features: list[Array], targets: list[Array], pulse: Callable[[], None] = lambda: None) -> list[Relevance]:
+def relevance(features: list[Array], targets: list[Array], poll: Callable[[], None] = lambda: None) -> list[Relevance]:
     """Features are float [rows] with NaN for missing; targets are [rows], standardised or 0/1."""
     tops = [_slot_tops(values) for values in features]
     missing = max(map(len, tops))
@@ -37,7 +37,7 @@ def relevance(features: list[Array], targets: list[Array], pulse: Callable[[], N
     for target in targets:
         residual = target - target.mean()
         for _ in range(max(_LEAST_TREES_EACH, _TREES // len(targets))):
-            pulse()
+            poll()
             residual -= _RATE * booster.tree(residual, gains)
         noise = max(noise, residual.var())
 

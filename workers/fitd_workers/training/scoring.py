@@ -5,51 +5,71 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.target import Amounts, Classes
+from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.metrics.curves import predicted_vs_actual, roc
 from fitd.metrics.intervals import calibrate
+from fitd.metrics.scores import best_f1_threshold
 from fitd.model.evaluation import score
-from fitd.model.labelled import Labelled
-from fitd.model.trained import TrainedModel
+from fitd.sampling.labelled import Labelled
 from fitd.specs.history import Curves
+from fitd.specs.job import JobSpec
 from fitd.specs.metrics import METRIC_NAMES, FoldScores, Metrics, Scores
-from fitd.specs.split import Part
+from fitd_workers.trainers.base import Fit
+from fitd_workers.training.data import EncodedData
+from fitd_workers.training.examples import Examples
 from fitd_workers.training.monitor import Monitor
-from fitd_workers.training.problem import Encoded
 
 _ENOUGH_TEST_ROWS = 200  # With fewer, validation rows help to size intervals, though they may have guided training.
 
 
 @dataclass(frozen=True)
 class Report:
+    target: Target  # with its final threshold
     metrics: Metrics
     curves: Curves
     calibration: Array
 
 
+def answers(fit: Fit, examples: Examples, monitor: Monitor) -> Array:
+    if fit.answer_on_device is None:
+        return examples.answers(fit.predictor, monitor)
+    return fit.answer_on_device(examples.inputs(monitor))
+
+
+def with_best_threshold(spec: JobSpec, fit: Fit, data: EncodedData, monitor: Monitor) -> Target:
+    target = data.target
+    if spec.threshold != "best_f1" or not isinstance(target, ClassTarget):
+        return target
+    validation = data.parts["validation"]
+    probability = target.decode(answers(fit, validation, monitor))[:, target.positive]
+    best = best_f1_threshold(validation.labelled.actual == target.positive, probability)
+    return target.model_copy(update={"threshold": best})
+
+
 @np.errstate(all="ignore")
-def report(model: TrainedModel, encoded: Encoded, monitor: Monitor, device: str) -> Report:
-    target = model.description.target
-    labelled = {name: examples.labelled for name, examples in encoded.parts.items()}
-    answers = {name: examples.answers(model, monitor, device) for name, examples in encoded.parts.items()}
-    scores: dict[str, Scores] = {name: score(model, answers[name], labelled[name]) for name in answers}
-    *_, shown = answers
-    guesses = np.broadcast_to(_constant_guess(target, labelled["train"]), answers[shown].shape)
-    metrics = Metrics.model_validate({**scores, "baseline": score(model, guesses, labelled[shown])})
+def report(spec: JobSpec, fit: Fit, data: EncodedData, monitor: Monitor) -> Report:
+    target, loss = with_best_threshold(spec, fit, data, monitor), spec.hyperparameters.loss
+    labelled = {name: examples.labelled for name, examples in data.parts.items()}
+    answered = {name: answers(fit, examples, monitor) for name, examples in data.parts.items()}
+    scores: dict[str, Scores] = {name: score(target, loss, answered[name], labelled[name]) for name in answered}
+    *_, shown = answered
+    guesses = np.broadcast_to(_constant_guess(target, labelled["train"]), answered[shown].shape)
+    metrics = Metrics.model_validate({**scores, "baseline": score(target, loss, guesses, labelled[shown])})
 
-    actual, decoded = labelled[shown].actual, target.decode(answers[shown])
-    if isinstance(target, Classes):
+    actual, decoded, errors = labelled[shown].actual, target.decode(answered[shown]), [answered[shown][:0]]
+    if isinstance(target, ClassTarget):
         curves = Curves(part=shown, classes=target.labels, roc=roc(actual, decoded, target.labels, target.positive))
-        return Report(metrics, curves, model.calibration)
-    held_out: list[Part] = [shown] if len(actual) >= _ENOUGH_TEST_ROWS else list(answers)
-    errors = [answers[name] - target.encode(labelled[name].actual, np.float64) for name in held_out if name != "train"]
-    curves = Curves(part=shown, predicted_vs_actual=predicted_vs_actual(actual, decoded, target.names))
-    return Report(metrics, curves, calibrate(np.concatenate(errors)) if errors else model.calibration)
+    else:
+        curves = Curves(part=shown, predicted_vs_actual=predicted_vs_actual(actual, decoded, target.names))
+        for name in [shown] if len(actual) >= _ENOUGH_TEST_ROWS else answered:
+            if name != "train":
+                errors.append(answered[name] - target.encode(labelled[name].actual, np.float64))
+    return Report(target, metrics, curves, calibrate(np.concatenate(errors)))
 
 
-def _constant_guess(target: Amounts | Classes, train: Labelled) -> Array:
-    """The training rows' mean or class shares, in the networks' units."""
-    if isinstance(target, Amounts):
+def _constant_guess(target: Target, train: Labelled) -> Array:
+    """The training rows' mean or class shares, in the predictor's units."""
+    if isinstance(target, RegressionTarget):
         return target.encode(train.actual.mean(axis=0, keepdims=True), np.float64)
     shares: Array = np.bincount(train.actual, minlength=len(target.labels)) / len(train)
     return shares[[1 - target.reference]] if target.head == "sigmoid" else shares

@@ -31,14 +31,14 @@ def one_blas_thread() -> AbstractContextManager[object]:
 def in_threads(
     work: Callable[[Piece], Result], pieces: Iterable[Piece], monitor: Monitor, most: int = MOST_THREADS
 ) -> Iterator[Result]:
-    """Like `map`, with a pulse for each piece. Only the calling thread takes pieces and talks to the monitor."""
+    """Like `map`, with a poll for each piece. Only the calling thread takes pieces and talks to the monitor."""
     pieces = iter(pieces)
     ahead = deque(islice(pieces, 2))
     most = min(most, MOST_THREADS) if len(ahead) > 1 else 1  # Most jobs have one small piece, and need no thread.
     running, began = deque[Future[Result]](), monotonic()
     with ThreadPoolExecutor(MOST_THREADS) as pool:
         for piece in chain((ahead.popleft() for _ in range(len(ahead))), pieces):
-            monitor.pulse()
+            monitor.poll()
             threads = (
                 min(monitor.threads(), most, 2 + int((monotonic() - began) / _SECONDS_A_THREAD)) if most > 1 else 1
             )

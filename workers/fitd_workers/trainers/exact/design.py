@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from fitd.columns import Array
-from fitd.encoding.rows import Input, Rows
+from fitd.encoding.base import Input
+from fitd.encoding.rows import Rows
 from fitd_workers.trainers.exact.passes import Passes, affine_gradient, gram, root_weighted, weights
 
 # Cholesky's factor of the Gram matrix is QR's triangle, at a third of the cost. It loses inflation² roundings.
@@ -101,7 +102,7 @@ def _drop_collinear(triangle: Array, lengths: Array, errors: Array, passes: Pass
     packed = np.eye(len(lengths), order="F")  # the kept columns, side by side
     rank = 0
     for column in range(len(lengths)):
-        passes.monitor.pulse()
+        passes.monitor.poll()
         below = triangle[rank : column + 1, column:]
         remainder = float(np.linalg.norm(below[:, 0]))
         noise = errors[column]

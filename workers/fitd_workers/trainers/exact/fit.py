@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from fitd.encoding.rows import Input, Rows
+from fitd.encoding.base import Input
+from fitd.encoding.rows import Rows
 from fitd.errors import JobFailure
-from fitd.families.dense.network import Head
-from fitd.families.memory import MOST_LEAST_SQUARES_INPUTS, MOST_NEWTON_COEFFICIENTS
+from fitd.families.linear import MOST_LEAST_SQUARES_INPUTS, MOST_NEWTON_COEFFICIENTS
+from fitd.metrics.loss import Head
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.exact.least_squares import fit_least_squares
 from fitd_workers.trainers.exact.logistic import fit_logistic

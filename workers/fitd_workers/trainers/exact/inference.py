@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.rows import Input
+from fitd.encoding.base import Input
 from fitd_workers.trainers.exact.design import Design
 
 _MIN_SHARE = 1e-7  # of a collinear column, for another to count as a part of it

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.rows import Input
+from fitd.encoding.base import Input
 from fitd.errors import listed
 from fitd.specs.base import Notice
 from fitd.specs.warnings import warning

@@ -33,7 +33,7 @@ class Passes:
     deadline: float = math.inf  # on time.monotonic()
 
     def out_of_time(self) -> bool:
-        self.monitor.pulse()
+        self.monitor.poll()
         return time.monotonic() > self.deadline
 
     def first(self) -> Rows:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fitd.columns import Array
-from fitd.encoding.rows import Input
-from fitd.families.dense.network import Head, Layer, Network
+from fitd.encoding.base import Input
+from fitd.families.dense.network import Layer, Network
+from fitd.metrics.loss import Head
 from fitd.specs.base import Notice
 from fitd.specs.job import StoppedBy
 from fitd_workers.trainers.exact import notices

@@ -97,7 +97,7 @@ def _sparse_passes(passes: Passes) -> Total | None:
     pieces = [Rows(cast(Array, x[cut]), y[cut], None if weight is None else weight[cut]) for cut in cuts]
 
     def polling(work: Sums, piece: Rows) -> tuple[Any, ...]:
-        passes.monitor.pulse()
+        passes.monitor.poll()
         return work(piece)
 
     return lambda work: summed(polling(work, piece) for piece in pieces)

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
-from fitd.families.dense.network import Head, Layer, Network
+from fitd.families.dense.network import Layer, Network
+from fitd.metrics.loss import Head
 from fitd.specs.job import JobSpec
 from fitd.specs.network import Activation, GivenInit, Init, NormalInit, UniformInit
 from fitd_workers.trainers.gradient.workload import WEIGHTS, Workload

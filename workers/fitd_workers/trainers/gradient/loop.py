@@ -9,8 +9,8 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
-from fitd.families.dense.network import Head, Network, combine
-from fitd.metrics.scores import mean_loss
+from fitd.families.dense.network import Network
+from fitd.metrics.loss import Head, combine, mean_loss
 from fitd.specs.history import Epoch, LayerValues, TraceStep
 from fitd.specs.job import Engine, JobSpec, StoppedBy
 from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
@@ -118,11 +118,11 @@ class EpochLoop:
         if self.order.shuffled:
             for member in range(workload.members):
                 if member:
-                    self.monitor.pulse()
+                    self.monitor.poll()
                 self.order.shuffle(counters.epoch, member)
             self.engine.reorder(self.order.rows)
         while counters.step < end and (counters.step == first or self.clock() < self.stop_rules.max_seconds):
-            self.monitor.pulse(self.snapshot)
+            self.monitor.poll(self.snapshot)
             self._slice(first, end)
 
         # No snapshot is offered from here to the end of the epoch, so a resumed run repeats none of this.
@@ -202,7 +202,7 @@ class EpochLoop:
     def _blocks(self, rows: int) -> Iterator[slice]:
         for first in range(0, rows, self.block):
             if first:
-                self.monitor.pulse()
+                self.monitor.poll()
             yield slice(first, first + self.block)
 
 

@@ -5,26 +5,15 @@ import math
 import numpy as np
 
 from fitd.columns import Array
-from fitd.errors import JobFailure
-from fitd.specs.history import TraceStep
 from fitd.specs.job import StoppedBy
 from fitd_workers.trainers.gradient.engine import TrainingEngine
 from fitd_workers.trainers.gradient.state import State
 from fitd_workers.trainers.gradient.workload import Workload
+from fitd_workers.training.monitor import Diverged
 
 # Both are multiples of the untrained loss. Adaptive optimizers often recover from a spike between the two.
 EXPLODED = 1e3
 BEYOND_RECOVERY = 1e12
-
-
-class Diverged(JobFailure):
-    """It carries the traced steps, which show how that began."""
-
-    code = "diverged"
-
-    def __init__(self, detail: str, trace: list[TraceStep]) -> None:
-        super().__init__(detail)
-        self.trace = trace
 
 
 class StopRules:

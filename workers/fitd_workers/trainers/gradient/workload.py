@@ -8,7 +8,7 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
-from fitd.families.dense.network import Head
+from fitd.metrics.loss import Head
 from fitd.specs.hyperparameters import Hyperparameters
 
 WEIGHTS, ORDER, DROPOUT = range(3)  # the purposes of random streams

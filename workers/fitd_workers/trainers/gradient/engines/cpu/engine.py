@@ -80,7 +80,7 @@ class KernelEngine:
         stride = self._call_rows if len(rates) == 1 else end
         for position in range(begin, end, stride):
             if position > begin:
-                self._monitor.pulse()
+                self._monitor.poll()
             self._run_on_threads(self._train_steps, (*arguments, position, min(position + stride, end)), threads)
         self._tuner.record(len(rates), threads, perf_counter() - began)
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from fitd.families.dense.network import Head
+from fitd.metrics.loss import Head
 from fitd.specs.hyperparameters import Loss, Optimizer
 from fitd.specs.network import Activation
 from fitd_workers.trainers.gradient.engines.cpu.memory import table

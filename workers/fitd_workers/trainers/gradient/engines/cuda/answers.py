@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from fitd.columns import Array
-from fitd.families.dense.network import Head, Network, combine, stacked
+from fitd.families.dense.network import Network, stacked
+from fitd.metrics.loss import Head, combine
 from fitd_workers.trainers.gradient.engine import Poll
 from fitd_workers.trainers.gradient.engines.cuda.batched_trials import on_device_thread
 from fitd_workers.trainers.gradient.engines.cuda.devices import using_gpu
@@ -18,7 +19,7 @@ PIECE_NUMBERS = 2**23  # in the widest layer of all networks
 
 
 def answers_on(device: str, networks: list[Network], head: Head, blocks: Iterable[Array], poll: Poll) -> Array:
-    """As `fitd.families.dense.network.answer`, so in float32 whatever the precision of training."""
+    """In float32 whatever the precision of training."""
 
     def work() -> Array:
         with using_gpu(device) as (gpu, _), np.errstate(all="ignore"):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fitd.columns import Array
-from fitd.families.placement import Step
+from fitd.families.dense.cost import StepCost
 from fitd_workers.trainers.gradient.dense import DenseWorkload
 from fitd_workers.trainers.gradient.engine import SLICE_SECONDS, Poll
 from fitd_workers.trainers.gradient.engines.cuda.runtime import Gpu
@@ -31,7 +31,7 @@ class GpuEngine(TorchEngine):
         rows, members = len(workload.rows), workload.members
         room = DATA_SHARE * (gpu.free_bytes() - 4 * COPIES_OF_PARAMETERS * members * workload.size)
         data_bytes = sum(one.nbytes for one in row_tensors(workload))
-        step = Step(members, workload.size, workload.batch, len(workload.layers))
+        step = StepCost(members, workload.size, workload.batch, len(workload.layers))
         # The host's clock does not tell how long a queued step takes, so that is estimated.
         self._slice_steps = min(QUEUED_STEPS, max(1, int(SLICE_SECONDS / step.gpu_seconds)))
         if (whole_bytes := data_bytes + 4 * members * rows) <= room:

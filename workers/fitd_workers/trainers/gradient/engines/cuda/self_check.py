@@ -8,7 +8,7 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
-from fitd.families.dense.network import Head
+from fitd.metrics.loss import Head
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine

@@ -9,7 +9,7 @@ from fitd_workers.trainers.gradient.engine import EngineFactory, OpenEngine
 def _load(spec: JobSpec, device: str) -> OpenEngine:
     from fitd_workers.trainers.gradient.engines.torch.engine import TorchEngine
 
-    return lambda workload, monitor: closing(TorchEngine.on_cpu(workload, monitor.pulse))
+    return lambda workload, monitor: closing(TorchEngine.on_cpu(workload, monitor.poll))
 
 
 FACTORY = EngineFactory("torch", lambda _, device: device == "cpu", _load)

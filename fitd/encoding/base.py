@@ -1,0 +1,160 @@
+"""The `Encoding` seam: all that the rest of fitd asks about one kind of feature column."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from fitd.columns import Array, Columns, Values
+from fitd.specs.base import Label, Notice, Shape
+from fitd.specs.dataset import Column, ColumnSchema, ColumnType
+from fitd.specs.job import JobSpec
+from fitd.specs.preprocessing import Preprocessing
+
+if TYPE_CHECKING:  # The onnx package is slow to import.
+    from fitd.encoding.onnx_graph import Graph, Tensor
+
+OnnxBlock = tuple["Tensor", Sequence[int]]  # float64 [rows, inputs], and the positions of those inputs
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """One input or output of a predictor, which holds `(value - centre) / scale`."""
+
+    name: str
+    feature: str
+    level: Label | None = None
+    centre: float = 0.0
+    scale: float = 1.0
+    is_bin: bool = False  # It restates part of another input's range.
+
+
+@dataclass(frozen=True)
+class TrainingColumn:
+    """A column, and which of its rows train. Nothing is read until it is asked for, as pictures can fill the memory."""
+
+    name: str
+    rows: Array  # ascending positions in the dataset
+    read: Callable[[], Values]  # all rows of the dataset
+    chunks: Callable[[int], Iterator[Values]]  # the training rows, so many at a time
+
+    def values(self) -> Values:
+        return self.read()[self.rows]
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    preprocessing: Preprocessing
+    intercept: bool = True  # Without one, centring would change the model, so numbers are only divided.
+    reference_level: bool = False  # A category's first level is all zeros, so that coefficients are identified.
+
+
+class Surprises:
+    """The values in a request that are unlike any in the training rows, by column."""
+
+    MOST_UNSEEN = 6  # noted for each column
+
+    def __init__(self) -> None:
+        self.unseen: dict[str, dict[Label, None]] = {}  # ordered sets of categories
+        self.out_of_range: dict[str, float] = {}  # the first such number
+
+
+class Writer(Protocol):
+    """Encodes all of a model's columns of one kind at once, since a request of one row pays for each NumPy call."""
+
+    def __init__(self, placed: Sequence[tuple[int, Any]], clip: float | None) -> None:
+        """`placed` holds the encodings, each with the position of its first input."""
+
+    def write(self, columns: Columns, x: Array, surprises: Surprises | None) -> None:
+        """Fill in their inputs in `x`, [rows, inputs], which starts as zeros."""
+
+    def to_onnx(self, graph: "Graph", schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
+        """The same, as nodes of a graph."""
+
+
+class Encoding(Shape, ABC):
+    """How one column becomes inputs. Its fields are stored in every model, so a change to them needs a new format."""
+
+    writer: ClassVar[type[Writer]]
+    options: ClassVar[tuple[str, ...]] = ()  # those of `preprocessing` that only some kinds use
+    fixed_width: ClassVar[bool] = True  # False if the training rows decide how many inputs the bare values get
+    derived: ClassVar[bool] = False  # It is one of several that are computed from the same column.
+    imputes: ClassVar[bool] = True  # It replaces a missing value by a typical one.
+
+    name: str  # the column's
+
+    @classmethod
+    @abstractmethod
+    def takes(cls, schema: ColumnSchema, spec: JobSpec) -> bool:
+        """Whether this is the column's kind. The kinds are asked in the order of their registration."""
+
+    @classmethod
+    @abstractmethod
+    def estimate_width(cls, column: Column, preprocessing: Preprocessing) -> int:
+        """About the most inputs that a column with this profile can get."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, column: TrainingColumn, options: FitOptions) -> Sequence[Self]:
+        """One encoding for the column, or one for each number that is derived from it."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @abstractmethod
+    def inputs(self) -> list[Input]: ...
+
+    @abstractmethod
+    def example(self, schema: ColumnSchema) -> Any:
+        """A typical cell for a request, as JSON. Whoever may predict can read it."""
+
+    @abstractmethod
+    def check(self, schema: ColumnSchema) -> bool:
+        """Whether an encoding from an uploaded model could have been fitted on such a column."""
+
+    @abstractmethod
+    def missing_inputs(self) -> list[float]:
+        """The unscaled inputs that stand for a missing value."""
+
+    @abstractmethod
+    def sample_inputs(self, random: np.random.Generator, reach: Array) -> Array:
+        """Unscaled inputs, [rows, width]. `reach`, [rows, 1], runs from 0 for a typical value to 1 for an extreme."""
+
+    def scalars(self, values: Values) -> Values | None:
+        """One number or category for each row, as a tree would split on; None if a row has many."""
+        return None
+
+    def rebinned(self, scalars: Array, bins: int, edges: Sequence[float]) -> Self:
+        """If it has bins: with about this many, and with these edges too."""
+        return self
+
+    def feature_type(self, schema: ColumnSchema) -> ColumnType:
+        """What users are told that the model takes the column for."""
+        return schema.type
+
+    def warnings(self) -> list[Notice]:
+        """What a job should say about it."""
+        return []
+
+    @property
+    def reference_level(self) -> Label | None:
+        """The level that coefficients are measured against."""
+        return None
+
+    @property
+    def replaces_intercept(self) -> bool:
+        """Whether its inputs always add up to 1."""
+        return False
+
+    @property
+    def nonlinearity(self) -> str | None:
+        """Why it cannot be folded into a first layer's weights, to follow the words "this model"."""
+        return None
+
+    @property
+    def byte_scaling(self) -> tuple[float, float] | None:
+        """The centre and the factor, if all inputs share them, so that a trainer can keep bytes as bytes."""
+        return None

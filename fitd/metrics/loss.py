@@ -1,0 +1,62 @@
+"""From a predictor's raw outputs to its answer, and from that to the training loss."""
+
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit
+
+from fitd.columns import Array
+from fitd.specs.hyperparameters import Loss
+
+Head = Literal["values", "sigmoid", "softmax"]
+"""What raw outputs are: predictions, the logit of the positive class, or a logit for each class."""
+
+_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+
+
+def combine(outputs: list[Array] | Array, head: Head) -> Array:
+    """The mean prediction or probabilities, float64 [rows, outputs], from raw outputs [members, rows, outputs]."""
+    z = np.array(outputs, dtype=np.float64)
+    if head == "sigmoid":
+        z = expit(z)
+    elif head == "softmax":
+        z = _softmax(z)
+    # Added in order: `mean` chooses an order by the array's shape.
+    mean: Array = z[0] if len(z) == 1 else reduce(np.add, z) / len(z)
+    return mean
+
+
+def _softmax(z: Array) -> Array:
+    """Over the last axis, and it may overwrite `z`. NumPy is slow along a short axis, so a few classes go first."""
+    by_class = np.ascontiguousarray(z.T) if z.shape[-1] < 8 else z.T
+    by_class -= np.maximum.reduce(by_class)
+    np.exp(by_class, out=by_class)
+    by_class /= np.add.reduce(by_class)
+    return np.ascontiguousarray(by_class.T)
+
+
+def mean_loss(loss: Loss, head: Head, answer: Array, y: Array, weight: Array | None) -> float:
+    """The training loss of `combine`'s result; `y` and `weight` are as in `Rows`."""
+    rows = np.arange(len(y))
+    if loss in ("cross_entropy", "nll"):
+        each = negative_log(answer[rows, y] if head == "softmax" else np.where(y == 1, answer, 1 - answer)[:, 0])
+    else:
+        if head == "softmax":
+            error = answer.copy()
+            error[rows, y] -= 1
+        else:
+            error = answer - y
+        size = np.abs(error, out=error)
+        with np.errstate(over="ignore"):
+            if loss == "mse":
+                size *= size
+            elif loss == "huber":
+                size = np.where(size < 1, size * size / 2, size - 0.5)
+        each = size.mean(axis=1)
+    return float(np.mean(each if weight is None else each * weight))
+
+
+def negative_log(probability: Array) -> Array:
+    nats: Array = 0.0 - np.log(np.maximum(probability, _LEAST_PROBABILITY))
+    return nats

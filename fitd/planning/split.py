@@ -1,0 +1,112 @@
+"""Which rows are held out, and what is done with them."""
+
+from fitd.errors import listed, quoted, suggestion
+from fitd.families.registry import family_of
+from fitd.families.sizes import held_out_by_column
+from fitd.specs.dataset import Dataset
+from fitd.specs.job import JobSpec
+from fitd.specs.metrics import METRIC_NAMES
+from fitd.specs.refusals import column_named, refusal, refuse_given
+from fitd.specs.split import DEFAULT_SHARE, Split, part_named
+
+
+def split_column(spec: JobSpec, dataset: Dataset) -> str | None:
+    """The column that gives each row's part: the one asked for, else the dataset's own."""
+    asks = spec.split.given & {"column", "test", "key", "order_by"}
+    return spec.split.column if asks else own_split_column(spec, dataset)
+
+
+def own_split_column(spec: JobSpec, dataset: Dataset) -> str | None:
+    for column in dataset.columns:
+        names_parts = column.values and all(part_named(one.value) for one in column.values)
+        if column.name.casefold() == "split" and names_parts and column.name not in spec.targets:
+            return column.name
+    return None
+
+
+def resolve_split(spec: JobSpec, dataset: Dataset) -> JobSpec:
+    hyperparameters, needing = spec.hyperparameters, spec.validation_needs
+    if (column := split_column(spec, dataset)) is None:
+        split = _by_shares(spec.split, dataset, bool(needing))
+    else:
+        split = _by_column(spec.split.changed(column=column), dataset, bool(needing))
+    if needing and not split.validation and not held_out_by_column(split, dataset)["validation"]:
+        raise refusal(needing[0], "it needs validation rows, and split.validation is 0.")
+    _check_enough(split, dataset, bool(needing))
+    if spec.refit and hyperparameters.schedule.type == "plateau":
+        raise refusal("refit", "a plateau schedule needs validation rows, and a refit trains on all rows.")
+    # Rows that the dataset itself marks as test are never trained on unasked.
+    keeps_rows_out = spec.split.given or column is not None or spec.promote_if is not None
+    return spec.changed(split=split).filled(refit=family_of(spec).refits(spec) and not keeps_rows_out)
+
+
+def _check_enough(split: Split, dataset: Dataset, needs_validation: bool) -> None:
+    if split.folds and split.folds >= dataset.rows:
+        raise refusal("split.folds", f"{split.folds} folds need more than the dataset's {dataset.rows} rows.")
+    if split.key is not None:  # A key's hash may leave the test part empty, and rows without a key are one group.
+        path, column = "split.key", column_named(dataset, "split.key", split.key)
+        needed = max(split.folds or 0, 1 + needs_validation) - bool(column.missing)
+    elif split.order_by is not None:
+        path, column = "split.order_by", column_named(dataset, "split.order_by", split.order_by)
+        needed = 1 + needs_validation + bool(split.test) + (split.folds or 0)
+    else:
+        return
+    if (found := column.distinct or 0) < needed:
+        raise refusal(
+            path, f"these parts and folds need {needed} different values, and {quoted(column.name)} has {found}."
+        )
+
+
+def _by_shares(split: Split, dataset: Dataset, needs_validation: bool) -> Split:
+    if split.key is not None:
+        refuse_given(split, "split.", ["order_by"], "rows are held out by key or by order, not both.")
+        if column_named(dataset, "split.key", split.key).type == "array":
+            raise refusal("split.key", f"{quoted(split.key)} is an array, which cannot be a key.")
+    if split.order_by is not None:
+        column = column_named(dataset, "split.order_by", split.order_by)
+        if column.type not in ("number", "datetime") or column.missing:
+            raise refusal("split.order_by", f"{quoted(column.name)} must hold a date or a number in every row.")
+    other = 0.0 if split.given & {"validation", "test"} else DEFAULT_SHARE
+    split = split.filled(validation=DEFAULT_SHARE if needs_validation else other, test=other)
+    if split.validation + split.test >= 1:
+        raise refusal("split", f"validation {split.validation} and test {split.test} leave no rows to train on.")
+    return split
+
+
+def _by_column(split: Split, dataset: Dataset, needs_validation: bool) -> Split:
+    refuse_given(split, "split.", ["test", "key", "order_by"], "split.column already gives each row's part.")
+    column = column_named(dataset, "split.column", split.column or "")
+    values = [one.value for one in column.values or []]
+    if (strays := [value for value in values if not part_named(value)]) or column.missing or not values:
+        found = listed(strays) if strays else "blanks" if column.missing else "other values"
+        raise refusal(
+            "split.column",
+            f"{quoted(column.name)} must hold train, validation or test, but has {found}; "
+            "to split at random, give split.test instead.",
+        )
+    if "train" not in map(part_named, values):
+        raise refusal("split.column", f"{quoted(column.name)} marks no row as train.")
+    if held_out_by_column(split, dataset)["validation"]:
+        refuse_given(split, "split.", ["validation"], f"{quoted(column.name)} already marks the validation rows.")
+        return split
+    return split.filled(validation=DEFAULT_SHARE if needs_validation else 0.0)
+
+
+def resolve_promotion(spec: JobSpec, dataset: Dataset) -> JobSpec:
+    if spec.promote_if is None:
+        return spec
+    metric, known = spec.promote_if.metric, METRIC_NAMES[spec.task or "regression"][1:]
+    if metric not in known:
+        raise refusal(
+            "promote_if.metric", f"{quoted(metric)} does not compare such models; {suggestion(metric, known)}"
+        )
+    split = spec.split
+    if not split.given & {"key", "order_by", "column"}:
+        raise refusal(
+            "promote_if", "it needs test rows that neither model trained on: give split.key, order_by or column."
+        )
+    if not split.test and not held_out_by_column(split, dataset)["test"]:
+        raise refusal("promote_if", "it compares models on test rows, and this split has none.")
+    if spec.refit:
+        raise refusal("promote_if", "with refit a model trains on the rows that would judge it; turn refit off.")
+    return spec.changed(promote_if=spec.promote_if.filled("min_delta"))

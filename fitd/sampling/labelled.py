@@ -1,0 +1,81 @@
+"""The rows of a dataset that can train or test a model, with their true answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fitd.columns import Array, coded, missing_rows, numbers
+from fitd.errors import InvalidInput, listed
+from fitd.sampling.features import FeatureReader
+from fitd.specs.base import Label, Notice
+from fitd.specs.dataset import ColumnSchema
+from fitd.specs.job import JobSpec, Task
+from fitd.specs.warnings import warning
+
+
+@dataclass(frozen=True)
+class Labelled:
+    positions: Array  # [rows], ascending, in the dataset
+    actual: Array  # float64 [rows, targets], or int32 [rows] of indexes into `levels`
+    levels: list[Label] = field(default_factory=list)
+    weight: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: Array) -> "Labelled":
+        weight = None if self.weight is None else self.weight[rows]
+        return Labelled(self.positions[rows], self.actual[rows], self.levels, weight)
+
+    def sample(self, most: int, seed: int) -> "Labelled":
+        """Up to this many rows at random, still in order."""
+        if len(self) <= most:
+            return self
+        return self[np.sort(np.random.default_rng(seed).choice(len(self), most, replace=False))]
+
+
+def read_labelled(
+    reader: FeatureReader, targets: Sequence[ColumnSchema], task: Task | None, known: Sequence[Label] = ()
+) -> Labelled:
+    """The rows that have a target. The levels are those `known` to a model, then any others by value."""
+    columns = reader.table.read(targets)
+    positions = np.flatnonzero(~np.any([missing_rows(values) for values in columns.values()], axis=0))
+    if not len(positions):
+        raise InvalidInput(f"No row has a value for {listed(columns)}.", code="no_rows")
+    if task == "regression":
+        return Labelled(positions, np.column_stack([numbers(values)[positions] for values in columns.values()]))
+    classes = coded(columns[targets[0].name][positions])
+    present = {classes.levels[code] for code in np.flatnonzero(np.bincount(classes.codes)).tolist()}
+    levels = [*known, *sorted(present.difference(known))]
+    indexes = {level: index for index, level in enumerate(levels)}
+    actual = np.array([indexes.get(level, -1) for level in classes.levels], np.int32)[classes.codes]
+    return Labelled(positions, actual, levels)
+
+
+def usable_rows(labelled: Labelled, reader: FeatureReader, spec: JobSpec) -> tuple[Labelled, list[Notice]]:
+    """The labelled rows that a job uses, with their weights, and warnings about those left out."""
+    warnings = []
+    if lacking := reader.profile.rows - len(labelled):
+        message = f"Left out {lacking:,} of {reader.profile.rows:,} rows that have no {listed(spec.targets)}."
+        warnings.append(warning("rows_without_target", message, spec.targets[0]))
+    dropped: dict[str, Array] = {}
+    if spec.sample_weight is not None:
+        weight = numbers(reader.column(spec.sample_weight))
+        labelled, dropped["a weight of 0"] = replace(labelled, weight=weight[labelled.positions]), weight == 0
+    if spec.preprocessing.missing == "drop":
+        dropped["a missing feature"] = incomplete_rows(reader)
+    for reason, mask in dropped.items():
+        if (leaving := mask[labelled.positions]).all():
+            raise InvalidInput(f"Every row has {reason}, so none is left to train on.", code="no_rows")
+        if leaving.any():
+            warnings.append(warning("rows_dropped", f"Left out {leaving.sum():,} rows that have {reason}."))
+            labelled = labelled[~leaving]
+    return labelled, warnings
+
+
+def incomplete_rows(reader: FeatureReader) -> Array:
+    incomplete = np.zeros(reader.profile.rows, bool)
+    for _, values in reader.features():
+        incomplete |= missing_rows(values)
+    return incomplete

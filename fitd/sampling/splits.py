@@ -1,0 +1,166 @@
+"""A job's `split`: which rows train, validate and test. Rows are given and returned as ascending indexes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Protocol
+
+import numpy as np
+
+from fitd.columns import Array, Coded, coded, numbers
+from fitd.sampling.features import FeatureReader
+from fitd.sampling.labelled import Labelled
+from fitd.specs.job import JobSpec
+from fitd.specs.split import DEFAULT_SHARE, Part, part_named
+
+
+@dataclass(frozen=True)
+class Parts:
+    train: Array
+    validation: Array
+    test: Array
+
+    def filled(self) -> dict[Part, Array]:
+        """The parts that have rows; the last is the one to report."""
+        parts: dict[Part, Array] = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {name: rows for name, rows in parts.items() if len(rows)}
+
+
+class Splitter(Protocol):
+    def hold_out(self, rows: Array, share: float, of: int) -> Array:
+        """A mask over `rows` that holds out about `share` of `of` rows."""
+
+    def folds(self, rows: Array, count: int) -> Iterator[tuple[Array, Array]]:
+        """The rows that each fold fits on, and those that score it."""
+
+
+def _count(share: float, of: int, available: int) -> int:
+    """At least one row if any are asked for, but never the last two."""
+    return max(0, min(max(round(share * of), int(share > 0)), available - 2))
+
+
+def _by_number(rows: Array, fold: Array, count: int) -> Iterator[tuple[Array, Array]]:
+    return ((rows[fold != number], rows[fold == number]) for number in range(count))
+
+
+class AtRandom:
+    """Each stratum is held out in proportion, and always keeps a row to train on."""
+
+    def __init__(self, strata: Array, seed: int) -> None:
+        random = np.random.default_rng(seed)
+        self.strata, self.shuffle = strata, random.permutation(len(strata))
+        self.phases = random.random(strata.max() + 1)
+
+    def _ranked(self, rows: Array) -> Array:
+        """Indexes into `rows`: stratum after stratum, each shuffled."""
+        return np.argsort(self.strata[rows].astype(np.int64) * len(self.shuffle) + self.shuffle[rows])
+
+    def hold_out(self, rows: Array, share: float, of: int) -> Array:
+        held = np.zeros(len(rows), bool)
+        if not (count := _count(share, of, len(rows))):
+            return held
+        order = self._ranked(rows)
+        strata = self.strata[rows[order]]
+        sizes = np.bincount(strata)
+        rank = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[strata]
+        # Spreading each stratum evenly over [0, 1) makes any first stretch a proportional sample.
+        place = np.where(rank < sizes[strata] - 1, (rank + self.phases[strata]) / sizes[strata], np.inf)
+        first = np.argpartition(place, count)[:count]
+        held[order[first[np.isfinite(place[first])]]] = True
+        return held
+
+    def folds(self, rows: Array, count: int) -> Iterator[tuple[Array, Array]]:
+        fold = np.empty(len(rows), np.intp)
+        fold[self._ranked(rows)] = np.arange(len(rows)) % count
+        return _by_number(rows, fold, count)
+
+
+def key_hashes(keys: Coded) -> Array:
+    """Each key's hash in [0, 1), whatever the seed, the dataset or the release. Missing keys are at 1."""
+    digests = b"".join(blake2b(str(level).encode(), digest_size=4).digest() for level in keys.levels)
+    hashes: Array = np.append(np.frombuffer(digests, "<u4") / 2**32, 1.0)[keys.codes]
+    return hashes
+
+
+class ByKey:
+    """The test part is the keys whose hashes lie below its share; validation takes the range that follows."""
+
+    def __init__(self, hashes: Array, floor: float = 0.0, *, needed: bool = False) -> None:
+        """`needed`: the job cannot do without held-out rows, so it gets a key even if none lies in the range."""
+        self.hashes, self.floor, self.needed = hashes, floor, needed
+
+    def hold_out(self, rows: Array, share: float, of: int) -> Array:
+        hashes = self.hashes[rows]
+        held: Array = hashes < self.floor + share
+        if self.needed and len(rows):
+            held = (held | (hashes == hashes.min())) & (hashes < hashes.max())
+        return held
+
+    def folds(self, rows: Array, count: int) -> Iterator[tuple[Array, Array]]:
+        # Dealt in turn, so that no fold is empty while there are enough keys.
+        return _by_number(rows, np.unique(self.hashes[rows], return_inverse=True)[1] % count, count)
+
+
+class ByOrder:
+    """The latest rows are held out. Rows with the same time stay together."""
+
+    def __init__(self, times: Array) -> None:
+        self.times = times
+
+    def hold_out(self, rows: Array, share: float, of: int) -> Array:
+        times, count = self.times[rows], _count(share, of, len(rows))
+        if not count:
+            return np.zeros(len(rows), bool)
+        held: Array = (times >= np.partition(times, -count)[-count]) & (times > times.min())
+        return held
+
+    def folds(self, rows: Array, count: int) -> Iterator[tuple[Array, Array]]:
+        times = self.times[rows]
+        window = np.searchsorted(np.sort(times), times) * (count + 1) // len(rows)
+        return ((rows[window <= number], rows[window == number + 1]) for number in range(count))
+
+
+class Holdout:
+    """Its parts are indexes into the labelled rows."""
+
+    def __init__(self, spec: JobSpec, reader: FeatureReader, labelled: Labelled) -> None:
+        self.spec, split, rows = spec, spec.split, np.arange(len(labelled))
+        self.hashes: Array | None = None  # with `key`
+        self.times: Array | None = None  # with `order_by`
+        testing: Splitter
+        self._splitter: Splitter
+        if split.key is not None:
+            self.hashes = key_hashes(coded(reader.column(split.key)[labelled.positions]))
+            testing = ByKey(self.hashes)
+            self._splitter = ByKey(self.hashes, floor=split.test, needed=bool(spec.validation_needs))
+        elif split.order_by is not None:
+            self.times = numbers(reader.column(split.order_by))[labelled.positions]
+            testing = self._splitter = ByOrder(self.times)
+        else:
+            strata = labelled.actual if labelled.levels else np.zeros(len(rows), np.int32)
+            testing = self._splitter = AtRandom(strata, spec.seed)
+
+        if split.column is None:
+            test = testing.hold_out(rows, split.test, len(rows))
+            self.parts = self._with_validation(rows[~test], rows[test], split.validation, len(rows))
+        else:
+            column = coded(reader.column(split.column)[labelled.positions])
+            named = [part_named(level) for level in column.levels]
+            train, validation, test = (
+                rows[np.array([name == part for name in named])[column.codes]]
+                for part in ("train", "validation", "test")
+            )
+            self.parts = Parts(train, validation, test)
+            if split.validation:
+                self.parts = self._with_validation(train, test, split.validation, len(train))
+
+    def folds(self) -> Iterator[Parts]:
+        """Each fold's `test` rows score it. The job's own test rows are in no fold."""
+        share = (self.spec.split.validation or DEFAULT_SHARE) if self.spec.validation_needs else 0.0
+        rows = np.union1d(self.parts.train, self.parts.validation)
+        for fitting, scoring in self._splitter.folds(rows, self.spec.split.folds or 0):
+            yield self._with_validation(fitting, scoring, share, len(fitting))
+
+    def _with_validation(self, rows: Array, test: Array, share: float, of: int) -> Parts:
+        held = self._splitter.hold_out(rows, share, of)
+        return Parts(rows[~held], rows[held], test)

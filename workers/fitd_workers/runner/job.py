@@ -1,0 +1,222 @@
+"""One job, from its claim to its stored model. `run` reads and writes the database; `train` never sees it."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+from pkgutil import resolve_name
+
+import numpy as np
+
+from fitd.columns import Array
+from fitd.encoding.target import ClassTarget, RegressionTarget, Target
+from fitd.errors import JobFailure
+from fitd.families.registry import family_of
+from fitd.model import archive
+from fitd.model.evaluation import score
+from fitd.model.trained import Description, TrainedModel
+from fitd.sampling.splits import Parts
+from fitd.specs.base import Notice
+from fitd.specs.history import Epoch, Trace, TraceStep
+from fitd.specs.metrics import Metrics
+from fitd.store.queue import ClaimLost
+from fitd_workers.runner import disk_faults
+from fitd_workers.runner.attempt import Attempt
+from fitd_workers.runner.recorder import ShuttingDown
+from fitd_workers.trainers.base import Fit, FitTask, Trainer, Tuned
+from fitd_workers.training import diagnostics, promotion, scoring
+from fitd_workers.training.assignment import Assignment, Outcome
+from fitd_workers.training.checkpoint import Checkpointer, ScoredFit
+from fitd_workers.training.data import EncodedData, TrainingData
+from fitd_workers.training.monitor import Diverged, Monitor
+from fitd_workers.training.threads import one_blas_thread
+
+log = logging.getLogger("fitd.worker")
+
+ReadData = Callable[[Assignment], TrainingData]
+
+
+def run(attempt: Attempt) -> bool:
+    """Train until the job has ended, was handed back, or is no longer ours. False if this machine's disk failed it."""
+    job = attempt.claim.job
+    log.info("%s starts attempt %d", job, attempt.claim.attempt)
+    try:
+        try:
+            attempt.succeed(_resume_or_start_over(attempt, attempt.load()))
+        except (ClaimLost, ShuttingDown):
+            raise
+        except disk_faults.DiskFault as fault:
+            log.error("%s is handed back, as this machine's disk failed it: %s", job, fault.__cause__)
+            attempt.hand_on()
+            return False
+        except Exception as error:
+            attempt.fail(error)
+    except ClaimLost:
+        log.info("%s was cancelled or taken over", job)
+    except ShuttingDown:
+        attempt.hand_back()
+        log.info("%s is handed back", job)
+    return True
+
+
+def _resume_or_start_over(attempt: Attempt, assignment: Assignment) -> Outcome:
+    monitor = attempt.monitor(assignment.spec)
+    try:
+        with one_blas_thread():  # The trainers bring their own threads, which BLAS's would only spin against.
+            return train(assignment, monitor, attempt.read_data)
+    except (ClaimLost, ShuttingDown):
+        raise
+    except Exception as error:
+        if disk_faults.is_one(error, assignment.table):
+            raise disk_faults.DiskFault from error
+        if assignment.checkpoint is None or attempt.recorder.has_trained:
+            raise
+        log.warning("%s starts over, as it cannot resume from its checkpoint: %r", attempt.claim.job, error)
+    attempt.start_over()
+    return _resume_or_start_over(attempt, replace(assignment, checkpoint=None))
+
+
+def train(assignment: Assignment, monitor: Monitor, read_data: ReadData = TrainingData) -> Outcome:
+    """Fit and score a model, cross-validate, refit on all rows, and compare with the aliased model."""
+    spec, progress = assignment.spec, Checkpointer(monitor, assignment.checkpoint)
+    diagnostics.fail_on(spec, assignment.warnings)
+    fits = _Fits(assignment, read_data(assignment), progress)
+
+    model = fits.fit_and_score() if progress.done.scored is None else archive.load(progress.scored_model)
+    scored, metrics = progress.done.scored, model.description.metrics
+    assert scored is not None
+    assert metrics is not None
+    fits.report_trace(progress.done.trace)
+    monitor.artifact("curves", scored.curves.model_dump_json().encode())
+
+    if spec.split.folds:
+        metrics = fits.cross_validate(metrics)
+        model = replace(model, description=model.description.model_copy(update={"metrics": metrics}))
+    model, fit_warnings = fits.refit(model, scored, metrics) if fits.refits else (model, scored.fit_warnings)
+
+    verdict, about_promotion = promotion.compare(model, fits.data, assignment)
+    warnings = [*scored.warnings, *fit_warnings, *about_promotion]
+    diagnostics.fail_on(spec, warnings)
+    return Outcome(
+        model=archive.dump(model),
+        summary=model.summary(),
+        metrics=metrics,
+        warnings=warnings,
+        engine=scored.engine,
+        stopped_by=scored.stopped_by,
+        train_seconds=progress.done.seconds,
+        promotion=verdict,
+    )
+
+
+class _Fits:
+    def __init__(self, assignment: Assignment, data: TrainingData, progress: Checkpointer) -> None:
+        self.spec, self.device, self.data, self.progress = assignment.spec, assignment.device, data, progress
+        self.refits = self.spec.refit and len(data.holdout.parts.train) < len(data.labelled)
+        self.count = 1 + (self.spec.split.folds or 0) + self.refits
+        data.reader.poll = progress.poll
+
+    def fit_and_score(self) -> TrainedModel:
+        spec, parts, progress = self.spec, self.data.holdout.parts, self.progress
+        encoded = self._encode(parts)
+        warnings = self.data.warnings(encoded)
+        diagnostics.fail_on(spec, warnings)
+        try:
+            fit = self._fit(encoded, is_served=not self.refits)
+        except Diverged as failure:
+            self.report_trace(failure.trace)
+            raise
+        report = scoring.report(spec, fit, encoded, progress)
+        if fit.tuned.best_epoch is None:  # A fit without epochs still has a history, of one point.
+            train, validation = report.metrics.train.loss, report.metrics.validation
+            held_out = validation.loss if validation else None
+            progress.epoch(
+                Epoch(epoch=1, train_loss=train, validation_loss=held_out, learning_rate=None, seconds=fit.seconds)
+            )
+        model = self._model(fit, encoded, parts, report.target, report.metrics, report.calibration)
+        progress.done.trace = fit.trace
+        progress.done.scored = ScoredFit(
+            engine=fit.engine,
+            stopped_by=fit.stopped_by,
+            best_epoch=fit.tuned.best_epoch,
+            blend_shares=fit.tuned.blend_shares,
+            curves=report.curves,
+            warnings=[*warnings, *diagnostics.about_result(report.metrics)],
+            fit_warnings=fit.warnings,
+        )
+        if self.count > 1:
+            progress.scored_model = archive.dump(model)
+        return model
+
+    def cross_validate(self, metrics: Metrics) -> Metrics:
+        spec, folds = self.spec, self.progress.done.folds
+        for parts in islice(self.data.holdout.folds(), len(folds), None):
+            self.progress.between_fits()
+            if not len(parts.test):
+                raise JobFailure(
+                    "There are too few rows, keys or moments for this many split.folds.", code="empty_part"
+                )
+            encoded = self._encode(parts)
+            fit, test = self._fit(encoded), encoded.parts["test"]
+            target = scoring.with_best_threshold(spec, fit, encoded, self.progress)
+            folds.append(
+                score(target, spec.hyperparameters.loss, scoring.answers(fit, test, self.progress), test.labelled)
+            )
+            del encoded, fit, test  # The next fold's rows need the room.
+        return metrics.model_copy(update={"cross_validation": scoring.over_folds(folds, spec.task or "regression")})
+
+    def refit(self, model: TrainedModel, scored: ScoredFit, metrics: Metrics) -> tuple[TrainedModel, list[Notice]]:
+        """On all rows. It keeps the scored model's metrics, threshold and errors, as it has no rows to find its own."""
+        self.progress.between_fits()
+        rows = np.arange(len(self.data.labelled))
+        encoded = self.data.encode(parts := Parts(rows, rows[:0], rows[:0]))
+        fit = self._fit(encoded, is_served=True, tuned=Tuned(scored.best_epoch, scored.blend_shares))
+        before, target, calibration = model.description.target, encoded.target, model.calibration
+        if isinstance(before, ClassTarget):
+            target = before
+        elif isinstance(target, RegressionTarget):
+            calibration = calibration * before.scale / target.scale
+        return self._model(fit, encoded, parts, target, metrics, calibration), fit.warnings
+
+    def report_trace(self, trace: list[TraceStep]) -> None:
+        if trace:
+            positions = self.data.labelled.positions[self.data.holdout.parts.train]
+            steps = [step.model_copy(update={"rows": positions[step.rows].tolist()}) for step in trace]
+            self.progress.artifact("trace", Trace(steps=steps).model_dump_json().encode())
+
+    def _encode(self, parts: Parts) -> EncodedData:
+        cause, needs = "there are too few rows, keys or moments for this split", self.spec.validation_needs
+        if not len(parts.train):
+            raise JobFailure(f"No row is left to train on: {cause}.", code="empty_part")
+        if needs and not len(parts.validation):
+            raise JobFailure(f"{needs[0]} needs validation rows, but {cause}.", code="empty_part")
+        return self.data.encode(parts)
+
+    def _fit(self, encoded: EncodedData, *, is_served: bool = False, tuned: Tuned | None = None) -> Fit:
+        spec, progress, parent = self.spec, self.progress, self.data.parent
+        if spec.max_seconds is not None:
+            spec = spec.changed(max_seconds=spec.max_seconds / self.count)
+        if progress.done.scored is not None and spec.hyperparameters.trace_steps:
+            spec = spec.changed(hyperparameters=spec.hyperparameters.without("trace_steps"))
+        trainer: Trainer = resolve_name(family_of(spec).trainer)
+        start, resume = parent.predictor if parent else None, progress.take_trainer_state()
+        fit = trainer(FitTask(spec, encoded, self.device, start, resume, tuned, is_served), progress)
+        progress.done.seconds += fit.seconds
+        return fit
+
+    def _model(
+        self, fit: Fit, encoded: EncodedData, parts: Parts, target: Target, metrics: Metrics, calibration: Array
+    ) -> TrainedModel:
+        times = self.data.holdout.times
+        description = Description(
+            spec=self.spec.changed(model=fit.model).without("alias", "promote_if", "tags").document(),
+            features=list(encoded.reader.schemas),
+            encodings=encoded.encoder.encodings,
+            clip=encoded.encoder.clip,
+            targets=self.data.targets,
+            target=target,
+            metrics=metrics,
+            seen_until=None if times is None else float(np.delete(times, parts.test).max()),
+        )
+        coefficients = fit.coefficients.model_dump_json().encode() if fit.coefficients else None
+        return TrainedModel(description, fit.predictor, calibration, coefficients)

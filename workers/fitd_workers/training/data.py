@@ -1,0 +1,142 @@
+"""A job's data: read, split and encoded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fitd.columns import Array, Values
+from fitd.data.parsing.values import as_label
+from fitd.encoding.base import Encoding, FitOptions, TrainingColumn
+from fitd.encoding.encoder import Encoder, encoding_of
+from fitd.encoding.scaling import centre_and_scale
+from fitd.encoding.target import ClassTarget, RegressionTarget, Target, transformed
+from fitd.errors import JobFailure, listed, quoted
+from fitd.families.registry import family_of
+from fitd.families.sizes import columns_of
+from fitd.model import archive
+from fitd.model.evaluation import labelled_for
+from fitd.sampling.features import FeatureReader
+from fitd.sampling.labelled import Labelled, read_labelled, usable_rows
+from fitd.sampling.splits import Holdout, Parts
+from fitd.specs.base import Notice
+from fitd.specs.dataset import ColumnSchema
+from fitd.specs.split import Part
+from fitd_workers.training import diagnostics
+from fitd_workers.training.assignment import Assignment
+from fitd_workers.training.examples import Examples, balancing_weights, weighted
+from fitd_workers.training.guidance import InputScaling, guided
+
+
+@dataclass(frozen=True)
+class EncodedData:
+    """The rows of one fit."""
+
+    reader: FeatureReader
+    encoder: Encoder
+    target: Target
+    parts: dict[Part, Examples]  # those that have rows; the last is the one to report
+    scaled_parts: dict[Part, Examples]  # the same rows through `input_scaling`, if there is one
+    input_scaling: InputScaling | None
+
+
+class TrainingData:
+    def __init__(self, assignment: Assignment) -> None:
+        spec, dataset = assignment.spec, assignment.dataset
+        self._spec, self._family = spec, family_of(spec)
+        self.parent = None if assignment.parent is None else archive.load(assignment.parent)
+        self.targets: list[ColumnSchema]
+        if self.parent is None:
+            self.reader = FeatureReader(assignment.table, dataset, columns_of(dataset, spec.features))
+            self.targets = [*columns_of(dataset, spec.targets)]
+            labelled = read_labelled(self.reader, self.targets, spec.task)
+        else:
+            self.reader = FeatureReader(assignment.table, dataset, self.parent.schemas)
+            self.targets = self.parent.target_schemas
+            labelled = labelled_for(self.parent, self.reader)
+        self.labelled, self._about_rows = usable_rows(labelled, self.reader, spec)
+        self.holdout = Holdout(spec, self.reader, self.labelled)
+
+    def encode(self, parts: Parts) -> EncodedData:
+        """Every statistic comes from these parts' training rows alone."""
+        spec, train, scaling = self._spec, self.labelled[parts.train], None
+        if self.parent is None:
+            encoder = Encoder(self._fit_encodings(train.positions), spec.preprocessing.clip)
+            target = self._fit_target(train)
+            if spec.preprocessing.guided:
+                encoder, scaling = guided(encoder, target, train, self.reader, spec)
+        else:
+            encoder, target = self.parent.encoder, self._inherit_target(self.parent.description.target, train)
+        if not encoder.width:
+            raise JobFailure(f"{listed(encoder.spans)} never varies in the training rows.", code="no_inputs")
+        class_weights = balancing_weights(train) if spec.hyperparameters.class_weight else None
+        dtype = self._family.dtype(spec)
+        examples = {
+            name: Examples(self.reader, weighted(self.labelled[rows], class_weights), encoder, target, dtype)
+            for name, rows in parts.filled().items()
+        }
+        scaled = examples if scaling is None else {name: one.scaled(scaling) for name, one in examples.items()}
+        return EncodedData(self.reader, encoder, target, examples, scaled, scaling)
+
+    def warnings(self, encoded: EncodedData) -> list[Notice]:
+        """`encoded` holds the job's own parts."""
+        parts = {name: examples.labelled for name, examples in encoded.parts.items()}
+        about_data = diagnostics.about_data(self._spec, self.reader, encoded.encoder, encoded.target, parts)
+        return [*self._about_rows, *about_data]
+
+    def _fit_encodings(self, rows: Array) -> list[Encoding]:
+        spec, reader, references = self._spec, self.reader, self._family.reference_levels
+        options = FitOptions(spec.preprocessing, spec.model.bias, references and spec.model.bias)
+        encodings: list[Encoding] = []
+        single_values = reader.features(arrays=False)  # read many columns at a time, in this order
+
+        def chunks(schema: ColumnSchema, most: int) -> Iterator[Values]:
+            reader.poll()
+            return (chunk[schema.name] for chunk in reader.chunks(rows, most, schema))
+
+        for schema in reader.schemas:
+            values = None if schema.shape else next(single_values)[1]
+            read = partial(reader.column, schema.name) if values is None else partial(lambda held: held, values)
+            column = TrainingColumn(schema.name, rows, read, partial(chunks, schema))
+            encodings += (fitted := encoding_of(schema, spec).fit(column, options))
+            if references and fitted[0].replaces_intercept:  # As in R, later categories then have a reference.
+                options = replace(options, reference_level=True)
+        return encodings
+
+    def _fit_target(self, train: Labelled) -> Target:
+        spec, transform = self._spec, self._spec.preprocessing.target_transform
+        if spec.task == "regression":
+            method = "standard" if spec.preprocessing.scale_target else "none"
+            centre, scale = centre_and_scale(transformed(train.actual, transform), method, spec.model.bias)
+            return RegressionTarget(
+                names=spec.targets, transform=transform, centre=centre.tolist(), scale=scale.tolist()
+            )
+        labels = [as_label(self.targets[0], level) for level in train.levels]
+        if np.ptp(train.actual) == 0:
+            message = f"All the training rows are of class {quoted(labels[train.actual[0]])}; change the split."
+            raise JobFailure(message, code="one_class")
+        return ClassTarget(
+            head=self._family.head(spec),
+            name=self.targets[0].name,
+            levels=train.levels,
+            labels=labels,
+            positive=None if spec.positive_class is None else labels.index(spec.positive_class),
+            threshold=self._threshold,
+        )
+
+    def _inherit_target(self, target: Target, train: Labelled) -> Target:
+        if isinstance(target, RegressionTarget):
+            return target
+        if new := train.levels[len(target.levels) :]:
+            message = (
+                f"{quoted(target.name)} has classes that the continued model lacks ({listed(new)}); train a new one."
+            )
+            raise JobFailure(message, code="new_class")
+        return target.model_copy(update={"threshold": self._threshold})
+
+    @property
+    def _threshold(self) -> float | None:
+        if self._spec.positive_class is None:
+            return None
+        return 0.5 if self._spec.threshold == "best_f1" else self._spec.threshold
