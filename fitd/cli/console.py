@@ -18,7 +18,7 @@ from fitd.errors import FitdError
 if TYPE_CHECKING:
     from fitd.client.client import Client
     from fitd.client.resources import Jobs, Sweeps
-    from fitd.specs.base import Shape
+    from fitd.specs.base import Schema
 
 INTERRUPTED = 130  # as shells report SIGINT
 
@@ -33,7 +33,7 @@ def echo_err(text: object) -> None:
     click.echo(printable(text), err=True)
 
 
-def echo_json(shapes: "Shape | Sequence[Shape]") -> None:
+def echo_json(shapes: "Schema | Sequence[Schema]") -> None:
     dumped = (
         [one.model_dump(mode="json") for one in shapes]
         if isinstance(shapes, Sequence)

@@ -10,15 +10,15 @@ from fitd.client.connection import Connection, new_key, path
 from fitd.client.terminal import ProgressBar, format_number, is_interactive
 from fitd.errors import Conflict, InvalidInput, quoted
 from fitd.specs.alias import Alias
-from fitd.specs.base import Shape
+from fitd.specs.base import Schema
 from fitd.specs.dataset import Dataset
 from fitd.specs.history import Epoch, History
 from fitd.specs.job import Job
 from fitd.specs.model import Model
 from fitd.specs.sweep import Sweep, SweepSummary
 
-Item = TypeVar("Item", bound=Shape)
-Listed = TypeVar("Listed", bound=Shape)
+Item = TypeVar("Item", bound=Schema)
+Listed = TypeVar("Listed", bound=Schema)
 ModelRef = str | Model | Job | SweepSummary | Alias
 
 UNFINISHED = ("queued", "running")
@@ -28,7 +28,7 @@ _REDRAW_SECONDS = 0.25
 _QUIET_SECONDS = 20.0
 
 
-def ref_of(thing: str | Shape) -> str:
+def ref_of(thing: str | Schema) -> str:
     ref = thing if isinstance(thing, str) else getattr(thing, "name" if isinstance(thing, Alias) else "id", None)
     if not isinstance(ref, str) or not ref.strip("."):  # In a URL, nothing or dots would name another route.
         raise InvalidInput(f"{quoted(thing)} is neither an id nor a name.")
@@ -58,7 +58,7 @@ class Resource(Generic[Item, Listed]):
 
     def list(self, *, limit: int | None = None, **filters: Any) -> list[Listed]:
         """Newest first, through all pages. Jobs and models filter by `dataset` and `tag`, and jobs by `status`."""
-        query = {name: ref_of(value) if isinstance(value, Shape) else value for name, value in filters.items()}
+        query = {name: ref_of(value) if isinstance(value, Schema) else value for name, value in filters.items()}
         return list(islice(self._items(query | {"limit": min(limit or _PAGE_ITEMS, _PAGE_ITEMS)}), limit))
 
     def delete(self, ref: str | Listed) -> None:

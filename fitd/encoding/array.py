@@ -8,7 +8,7 @@ import numpy as np
 
 from fitd.columns import Array, Columns, numbers
 from fitd.encoding import scaling
-from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, Surprises, TrainingColumn, Writer
+from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
 from fitd.specs.dataset import Column, ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.preprocessing import Preprocessing
@@ -25,14 +25,14 @@ class _ArrayWriter:
         self.clip = clip
         self.arrays = [(at, one, np.array(one.fill), np.array(one.centre), np.array(one.scale)) for at, one in placed]
 
-    def write(self, columns: Columns, x: Array, surprises: Surprises | None) -> None:
+    def write(self, columns: Columns, x: Array, unusual: UnusualInputs | None) -> None:
         for start, one, fill, centre, scale in self.arrays:
             raw = numbers(columns[one.name]).reshape(len(x), one.width)
             if raw.dtype.kind == "f" and (missing := np.isnan(raw)).any():
                 raw = np.where(missing, fill, raw)
             low, high = scaling.usual_range(one.low, one.high)
-            if surprises is not None and (far := (raw < low) | (raw > high)).any():
-                surprises.out_of_range.setdefault(one.name, float(raw[far][0]))
+            if unusual is not None and (far := (raw < low) | (raw > high)).any():
+                unusual.out_of_range.setdefault(one.name, float(raw[far][0]))
             scaled = raw - centre
             scaled /= scale
             x[:, start : start + one.width] = scaling.soft_clip(scaled, self.clip)

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 import numpy as np
 
 from fitd.columns import Array, Columns, Values
-from fitd.specs.base import Label, Notice, Shape
+from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import Column, ColumnSchema, ColumnType
 from fitd.specs.job import JobSpec
 from fitd.specs.preprocessing import Preprocessing
 
 if TYPE_CHECKING:  # The onnx package is slow to import.
-    from fitd.encoding.onnx_graph import Graph, Tensor
+    from fitd.encoding.onnx_graph import Graph, OnnxValue
 
-OnnxBlock = tuple["Tensor", Sequence[int]]  # float64 [rows, inputs], and the positions of those inputs
+OnnxBlock = tuple["OnnxValue", Sequence[int]]  # float64 [rows, inputs], and the positions of those inputs
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ class FitOptions:
     reference_level: bool = False  # A category's first level is all zeros, so that coefficients are identified.
 
 
-class Surprises:
+class UnusualInputs:
     """The values in a request that are unlike any in the training rows, by column."""
 
     MOST_UNSEEN = 6  # noted for each column
@@ -67,14 +67,14 @@ class Writer(Protocol):
     def __init__(self, placed: Sequence[tuple[int, Any]], clip: float | None) -> None:
         """`placed` holds the encodings, each with the position of its first input."""
 
-    def write(self, columns: Columns, x: Array, surprises: Surprises | None) -> None:
+    def write(self, columns: Columns, x: Array, unusual: UnusualInputs | None) -> None:
         """Fill in their inputs in `x`, [rows, inputs], which starts as zeros."""
 
     def to_onnx(self, graph: "Graph", schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
         """The same, as nodes of a graph."""
 
 
-class Encoding(Shape, ABC):
+class Encoding(Schema, ABC):
     """How one column becomes inputs. Its fields are stored in every model, so a change to them needs a new format."""
 
     writer: ClassVar[type[Writer]]

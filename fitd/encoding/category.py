@@ -11,7 +11,7 @@ import numpy as np
 from fitd.columns import Array, Coded, Columns, Values, coded
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, as_value, as_written
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable
-from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, Surprises, TrainingColumn, Writer
+from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
 from fitd.encoding.scaling import all_finite
 from fitd.errors import quoted
 from fitd.specs.base import Label, Notice
@@ -39,13 +39,13 @@ class _Lookup:
         self.other = first + len(encoding.levels) if encoding.pooled else _UNKNOWN
         self.missing = self.span.stop - 1 if encoding.missing else _UNKNOWN
 
-    def locate(self, column: Coded, surprises: Surprises | None) -> Array:
+    def locate(self, column: Coded, unusual: UnusualInputs | None) -> Array:
         found = [self.positions.get(level, self.other) for level in column.levels]
-        if surprises is not None and self.other in found:
+        if unusual is not None and self.other in found:
             present = (column.levels[code] for code in np.unique(column.codes) if code >= 0)
             if unseen := [level for level in present if level not in self.positions]:
-                noted = surprises.unseen.setdefault(self.name, {})
-                noted.update(dict.fromkeys(unseen[: Surprises.MOST_UNSEEN - len(noted)]))
+                noted = unusual.unseen.setdefault(self.name, {})
+                noted.update(dict.fromkeys(unseen[: UnusualInputs.MOST_UNSEEN - len(noted)]))
         found.append(self.missing)  # where code -1 lands
         located: Array = np.array(found).take(column.codes)
         return located
@@ -78,8 +78,8 @@ class _CategoryWriter:
     def __init__(self, placed: Sequence[tuple[int, "Category"]], clip: float | None) -> None:
         self.lookups = [_Lookup(start, one) for start, one in placed]
 
-    def write(self, columns: Columns, x: Array, surprises: Surprises | None) -> None:
-        positions = np.array([one.locate(coded(columns[one.name]), surprises) for one in self.lookups])
+    def write(self, columns: Columns, x: Array, unusual: UnusualInputs | None) -> None:
+        positions = np.array([one.locate(coded(columns[one.name]), unusual) for one in self.lookups])
         known = positions >= 0  # [columns, rows]
         x[known.nonzero()[1], positions[known]] = 1
         if (unknown := positions == _UNKNOWN).any():

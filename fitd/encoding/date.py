@@ -15,7 +15,7 @@ from fitd.specs.job import JobSpec
 from fitd.specs.preprocessing import Preprocessing
 
 if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Graph, Tensor
+    from fitd.encoding.onnx_graph import Graph, OnnxValue
 
 Wave = Literal["year_sin", "year_cos", "day_sin", "day_cos", "half_day_sin", "half_day_cos"]
 Weekday = Literal["tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]  # Monday is the reference.
@@ -79,7 +79,7 @@ class DatePart(Scalar):
     def scalars(self, values: Values) -> Array:
         return _part(numbers(values), self.part)
 
-    def scalars_onnx(self, graph: "Graph", schema: ColumnSchema) -> "Tensor":
+    def scalars_onnx(self, graph: "Graph", schema: ColumnSchema) -> "OnnxValue":
         days, part = super().scalars_onnx(graph, schema) / float(_DAY_SECONDS), self.part
         if part == "days":
             return days

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from fitd.columns import Array, Columns
 from fitd.encoding.array import FlatArray
-from fitd.encoding.base import Encoding, Input, Surprises
+from fitd.encoding.base import Encoding, Input, UnusualInputs
 from fitd.encoding.category import Category
 from fitd.encoding.date import DatePart
 from fitd.encoding.number import Number
@@ -17,7 +17,7 @@ from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
 
 if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Graph, Tensor
+    from fitd.encoding.onnx_graph import Graph, OnnxValue
 
 AnyEncoding = Category | FlatArray | DatePart | Number  # A new kind is registered here.
 ENCODINGS: tuple[type[Encoding], ...] = get_args(AnyEncoding)
@@ -50,14 +50,14 @@ class Encoder:
     def inputs(self) -> list[Input]:
         return [one for encoding in self.encodings for one in encoding.inputs()]
 
-    def encode(self, columns: Columns, dtype: DTypeLike, surprises: Surprises | None = None) -> Array:
+    def encode(self, columns: Columns, dtype: DTypeLike, unusual: UnusualInputs | None = None) -> Array:
         """[rows, width]. Scaling is done in float64 whatever the dtype, so large offsets survive."""
         x = np.zeros((len(columns[self.encodings[0].name]), self.width), dtype)
         for writer in self._writers:
-            writer.write(columns, x, surprises)
+            writer.write(columns, x, unusual)
         return x
 
-    def to_onnx(self, graph: "Graph", schemas: Sequence[ColumnSchema]) -> "Tensor":
+    def to_onnx(self, graph: "Graph", schemas: Sequence[ColumnSchema]) -> "OnnxValue":
         """float64 [rows, width], from one input of the graph for each feature."""
         by_name = {schema.name: schema for schema in schemas}
         blocks = [block for writer in self._writers for block in writer.to_onnx(graph, by_name)]

@@ -10,14 +10,14 @@ from pydantic import Field
 from fitd.columns import Array, Columns, Values, median, numbers
 from fitd.data.parsing.values import CellReader, as_value
 from fitd.encoding import scaling
-from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, Surprises, TrainingColumn, Writer
+from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
 from fitd.errors import quoted
 from fitd.specs.dataset import Column, ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.preprocessing import Preprocessing
 
 if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Graph, Tensor
+    from fitd.encoding.onnx_graph import Graph, OnnxValue
 
 
 class _NumberWriter:
@@ -37,16 +37,16 @@ class _NumberWriter:
         )
         self.value_index, self.bin_index, self.flag_index = map(_as_index, self.positions)
 
-    def write(self, columns: Columns, x: Array, surprises: Surprises | None) -> None:
+    def write(self, columns: Columns, x: Array, unusual: UnusualInputs | None) -> None:
         raw = np.array([derive(columns[name]) if derive else columns[name] for name, derive in self.sources]).T
         missing = np.isnan(raw)  # [rows, numbers]
         if np.count_nonzero(missing):
             raw = np.where(missing, self.fill, raw)
             x[:, self.flag_index] = missing[:, self.flag_sources]
-        if surprises is not None and np.count_nonzero(far := (raw < self.low) | (raw > self.high)):
+        if unusual is not None and np.count_nonzero(far := (raw < self.low) | (raw > self.high)):
             for index in np.flatnonzero(far.any(axis=0)):
                 name = self.sources[index][0]
-                surprises.out_of_range.setdefault(name, float(numbers(columns[name])[far[:, index].argmax()]))
+                unusual.out_of_range.setdefault(name, float(numbers(columns[name])[far[:, index].argmax()]))
         scaled = raw - self.centre
         scaled /= self.scale
         x[:, self.value_index] = scaling.soft_clip(scaled, self.clip)
@@ -123,7 +123,7 @@ class Scalar(Encoding):
     def scalars(self, values: Values) -> Array:
         return numbers(values)
 
-    def scalars_onnx(self, graph: "Graph", schema: ColumnSchema) -> "Tensor":
+    def scalars_onnx(self, graph: "Graph", schema: ColumnSchema) -> "OnnxValue":
         return graph.input(self.name, np.float64)
 
     def rebinned(self, scalars: Array, bins: int, edges: Sequence[float]) -> Self:
@@ -163,7 +163,7 @@ class Number(Scalar):
     def check(self, schema: ColumnSchema) -> bool:
         return schema.type in ("number", "boolean") and super().check(schema)
 
-    def scalars_onnx(self, graph: "Graph", schema: ColumnSchema) -> "Tensor":
+    def scalars_onnx(self, graph: "Graph", schema: ColumnSchema) -> "OnnxValue":
         column = super().scalars_onnx(graph, schema)
         for code in CellReader(schema).missing_numbers if schema.type == "number" else ():
             column = column.apply("Equal", float(code)).choose(np.nan, column)

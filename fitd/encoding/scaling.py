@@ -8,7 +8,7 @@ import numpy as np
 from fitd.columns import Array
 
 if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Tensor
+    from fitd.encoding.onnx_graph import OnnxValue
 
 _NORMAL_QUARTILE_RANGE = 1.349  # so that `robust` and `standard` agree on normal data
 _SQUARABLE = 1e150  # The square of a larger float64 overflows.
@@ -39,7 +39,7 @@ def soft_clip(scaled: Array, clip: float | None) -> Array:
     return clipped
 
 
-def soft_clip_onnx(scaled: "Tensor", clip: float | None) -> "Tensor":
+def soft_clip_onnx(scaled: "OnnxValue", clip: float | None) -> "OnnxValue":
     if clip is None:
         return scaled
     bounded = scaled.apply("Clip", -_SQUARABLE, _SQUARABLE)

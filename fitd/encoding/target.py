@@ -8,7 +8,7 @@ from pydantic import Field
 from fitd.columns import Array
 from fitd.encoding.base import Input
 from fitd.metrics.loss import Head
-from fitd.specs.base import Label, Shape
+from fitd.specs.base import Label, Schema
 
 Transform = Literal["none", "log", "log1p"]
 
@@ -17,7 +17,7 @@ def transformed(values: Array, transform: Transform) -> Array:
     return values if transform == "none" else np.log(values) if transform == "log" else np.log1p(values)
 
 
-class RegressionTarget(Shape):
+class RegressionTarget(Schema):
     """A regression's targets. Actual values are float64 [rows, targets]."""
 
     kind: Literal["amounts"] = "amounts"
@@ -40,7 +40,7 @@ class RegressionTarget(Shape):
         return values if self.transform == "none" else np.exp(values) if self.transform == "log" else np.expm1(values)
 
 
-class ClassTarget(Shape):
+class ClassTarget(Schema):
     """A classifier's target. Actual values are int32 [rows], indexes into `labels`."""
 
     kind: Literal["classes"] = "classes"

@@ -3,7 +3,7 @@
 import json
 from importlib.metadata import version
 
-from fitd.encoding.onnx_graph import Graph, Tensor
+from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.encoding.target import ClassTarget, RegressionTarget
 from fitd.errors import InvalidInput
 from fitd.exports.outputs import about_outputs, label_array, output_tensors
@@ -26,18 +26,18 @@ def dump(model: TrainedModel) -> bytes:
     return graph.serialized(version("fitd"), {"fitd": json.dumps(about_outputs(model))})
 
 
-def _head(z: Tensor, head: Head) -> Tensor:
+def _head(z: OnnxValue, head: Head) -> OnnxValue:
     return z if head == "values" else z.apply("Sigmoid") if head == "sigmoid" else z.apply("Softmax", axis=1)
 
 
-def _values(answer: Tensor, target: RegressionTarget) -> dict[str, Tensor]:
+def _values(answer: OnnxValue, target: RegressionTarget) -> dict[str, OnnxValue]:
     values = answer * target.scale + target.centre
     if target.transform != "none":
         values = values.apply("Exp") - float(target.transform == "log1p")
     return {"predictions": values}
 
 
-def _classes(answer: Tensor, target: ClassTarget) -> dict[str, Tensor]:
+def _classes(answer: OnnxValue, target: ClassTarget) -> dict[str, OnnxValue]:
     graph, probabilities = answer.graph, answer
     if target.head == "sigmoid":
         rest = graph.node("Sub", 1.0, answer)

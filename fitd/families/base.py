@@ -15,7 +15,7 @@ from fitd.specs.job import JobSpec, Task
 from fitd.specs.network import ModelSpec
 
 if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Tensor
+    from fitd.encoding.onnx_graph import OnnxValue
     from fitd.families.dense.network import Network
 
 Outputs = list[Array] | Array  # [members, rows, outputs]. The model averages the members after the head.
@@ -61,7 +61,7 @@ class Predictor(ABC):
         """Whether a predictor from an uploaded model is finite, and has these widths."""
 
     @abstractmethod
-    def to_onnx(self, x: "Tensor") -> list["Tensor"]:
+    def to_onnx(self, x: "OnnxValue") -> list["OnnxValue"]:
         """Each member's outputs in float64, for float64 inputs."""
 
     def as_networks(self) -> list["Network"] | None:

@@ -12,7 +12,7 @@ from fitd.columns import Array, Columns, row_count, take
 from fitd.data.parsing.flat_rows import FlatRows
 from fitd.data.parsing.requests import RowParser
 from fitd.data.parsing.values import as_value
-from fitd.encoding.base import Surprises
+from fitd.encoding.base import UnusualInputs
 from fitd.encoding.encoder import AnyEncoding, Encoder, chunk_rows
 from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.errors import InvalidInput, listed, quoted
@@ -20,7 +20,7 @@ from fitd.families.base import Predictor
 from fitd.metrics.intervals import half_width
 from fitd.metrics.loss import combine
 from fitd.model.prediction import Prediction
-from fitd.specs.base import Label, Notice, Shape
+from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import Metrics, Scores
@@ -29,7 +29,7 @@ from fitd.specs.model import Coefficients, Feature, ModelSummary, TrainedLayer, 
 FORMAT = 2
 
 
-class Description(Shape):
+class Description(Schema):
     """All of a model but its predictor. It is stored as JSON, so a change to any part of it needs a new FORMAT."""
 
     format: int = FORMAT
@@ -101,25 +101,25 @@ class TrainedModel:
         *,
         threshold: float | None = None,
         interval: float | None = None,
-        surprises: Surprises | None = None,
+        unusual: UnusualInputs | None = None,
         apart: bool = False,
     ) -> Prediction:
-        """Given the same `surprises` for each batch of a file, the last batch's warnings cover them all.
+        """Given the same `unusual` for each batch of a file, the last batch's warnings cover them all.
 
         With `apart`, each row gets the very numbers that it would get alone, which is slower for many rows.
         """
-        target, surprises = self.description.target, surprises or Surprises()
+        target, unusual = self.description.target, unusual or UnusualInputs()
         if threshold is not None and not (isinstance(target, ClassTarget) and target.positive is not None):
             raise InvalidInput("threshold applies to a model of two classes, which this is not.", loc=["threshold"])
         if interval is not None and isinstance(target, ClassTarget):
             raise InvalidInput("interval applies to a regression, and this model predicts classes.", loc=["interval"])
         rows, step = row_count(columns), self.chunk_rows
         if rows <= step:
-            answers = self.answer(columns, surprises, apart=apart or rows == 1)
+            answers = self.answer(columns, unusual, apart=apart or rows == 1)
         else:
             chunks = (take(columns, slice(start, start + step)) for start in range(0, rows, step))
-            answers = np.concatenate([self.answer(one, surprises, apart=apart) for one in chunks])
-        warnings = self._warnings(surprises) if surprises.unseen or surprises.out_of_range else []
+            answers = np.concatenate([self.answer(one, unusual, apart=apart) for one in chunks])
+        warnings = self._warnings(unusual) if unusual.unseen or unusual.out_of_range else []
         if isinstance(target, RegressionTarget):
             return self._regression(target, answers, interval, warnings)
         probabilities = target.decode(answers)
@@ -128,9 +128,9 @@ class TrainedModel:
             labels[row] = None
         return Prediction(labels, warnings, target.labels, probabilities)
 
-    def answer(self, columns: Columns, surprises: Surprises | None = None, *, apart: bool = False) -> Array:
+    def answer(self, columns: Columns, unusual: UnusualInputs | None = None, *, apart: bool = False) -> Array:
         """[rows, outputs]: probabilities, or predictions in the scaled units that the predictor learned."""
-        x = self.encoder.encode(columns, self.predictor.dtype, surprises)
+        x = self.encoder.encode(columns, self.predictor.dtype, unusual)
         return combine(self.predictor.outputs(x, apart=apart), self.description.target.head)
 
     def _regression(
@@ -144,18 +144,18 @@ class TrainedModel:
             prediction.upper = target.decode(answers + margin).reshape(shape)
         return prediction
 
-    def _warnings(self, surprises: Surprises) -> list[Notice]:
+    def _warnings(self, unusual: UnusualInputs) -> list[Notice]:
         warnings = []
         for schema in self.schemas:
             name = schema.name
-            if unseen := surprises.unseen.get(name):
-                some = listed(list(unseen)[: Surprises.MOST_UNSEEN - 1]) + " and more" * (
-                    len(unseen) == Surprises.MOST_UNSEEN
+            if unseen := unusual.unseen.get(name):
+                some = listed(list(unseen)[: UnusualInputs.MOST_UNSEEN - 1]) + " and more" * (
+                    len(unseen) == UnusualInputs.MOST_UNSEEN
                 )
                 message = f"{quoted(name)} has categories that the model does not know: {some}."
                 warnings.append(Notice(code="unseen_category", message=message, column=name))
-            if name in surprises.out_of_range:
-                value = quoted(as_value(schema, surprises.out_of_range[name]))
+            if name in unusual.out_of_range:
+                value = quoted(as_value(schema, unusual.out_of_range[name]))
                 message = f"{quoted(name)} has {value}, far outside what the model was trained on."
                 warnings.append(Notice(code="out_of_range", message=message, column=name))
         return warnings

@@ -11,7 +11,7 @@ from fitd.families.registry import cost_of
 from fitd.search import space as spaces
 from fitd.search.space import PastTrial, Point, Space
 from fitd.search.trial_spec import BaseSpec, Document, TrialSpec
-from fitd.specs.base import Shape
+from fitd.specs.base import Schema
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import LOWER_IS_BETTER
@@ -32,7 +32,7 @@ class Proposal:
     gpu_saving: float
 
 
-class SweepPlan(Shape):
+class SweepPlan(Schema):
     version: Literal[1] = 1
     base: Document  # as the user wrote it, with ids for names and the split that all trials share
     space: Space

@@ -1,1 +1,1 @@
-"""The shapes of requests and replies, and the rules that fill in a job's defaults."""
+"""The schemas of requests and replies."""

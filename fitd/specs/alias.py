@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from fitd.specs.base import Name, Request, Shape
+from fitd.specs.base import Name, Request, Schema
 
 Reason = Literal["request", "job", "rollback"]
 SHOWN_MOVES = 100
@@ -14,7 +14,7 @@ class AliasTarget(Request):
     """The model's id, or another alias that points at it now."""
 
 
-class Move(Shape):
+class Move(Schema):
     model: str
     """The model that the alias pointed at from then on, which may have been deleted since."""
     reason: Reason
@@ -25,7 +25,7 @@ class Move(Shape):
     """The name of the token behind the move."""
 
 
-class Alias(Shape):
+class Alias(Schema):
     name: str
     """Stands for the model's id in any request."""
     model: str

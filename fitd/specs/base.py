@@ -1,4 +1,4 @@
-"""What all shapes share."""
+"""What all schemas share."""
 
 from typing import Annotated, Any, Generic, Self, TypeVar
 
@@ -11,12 +11,12 @@ Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^/\x00-\x1
 """A name that a user chooses and that later stands in a URL path."""
 
 
-class Shape(BaseModel):
+class Schema(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True, serialize_by_alias=True, validate_by_name=True)
 
 
-class Request(Shape):
-    """A shape that users write: every field must be a known one."""
+class Request(Schema):
+    """A schema that users write: every field must be a known one."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -65,7 +65,7 @@ class Options(Request):
         return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
 
-class Notice(Shape):
+class Notice(Schema):
     """A warning, a note, or the reason that a job failed."""
 
     code: str
@@ -79,7 +79,7 @@ class Notice(Shape):
 Item = TypeVar("Item")
 
 
-class Page(Shape, Generic[Item]):
+class Page(Schema, Generic[Item]):
     items: list[Item]
     """Newest first."""
     next: str | None = None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from fitd.specs.base import Label, Name, Notice, Request, Shape
+from fitd.specs.base import Label, Name, Notice, Request, Schema
 
 ColumnType = Literal["number", "boolean", "category", "datetime", "text", "array"]
 DecimalMark = Literal[".", ","]
@@ -20,7 +20,7 @@ def _is_unset(value: object) -> bool:
     return value is None
 
 
-class Reading(Shape):
+class Reading(Schema):
     """How a column's cells were spelled. It is fixed at upload, and reads every later request."""
 
     decimal: DecimalMark = "."
@@ -47,14 +47,14 @@ class Reading(Shape):
     """The value of a white pixel, 255 or 1, in an array that pictures can be converted to."""
 
 
-class ValueCount(Shape):
+class ValueCount(Schema):
     value: Label
     """The value."""
     count: int
     """How many rows hold it."""
 
 
-class ColumnSchema(Shape):
+class ColumnSchema(Schema):
     """All that it takes to read a column's cells."""
 
     name: str
@@ -131,12 +131,12 @@ class DatasetRequest(Request):
     """One object a row. A key that a row lacks is a missing value."""
 
 
-class DatasetRows(Shape):
+class DatasetRows(Schema):
     rows: list[dict[str, Any]]
     """In the file's order and typed as read; null is a missing value."""
 
 
-class Profile(Shape):
+class Profile(Schema):
     rows: int
     """How many rows were read."""
     columns: list[Column]

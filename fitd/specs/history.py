@@ -1,11 +1,11 @@
 """What a job records as it trains."""
 
-from fitd.specs.base import Label, Shape
+from fitd.specs.base import Label, Schema
 
 MAX_TRACE_NUMBERS = 2_000_000
 
 
-class Epoch(Shape):
+class Epoch(Schema):
     epoch: int
     """Counted from 1."""
     train_loss: float | None
@@ -18,19 +18,19 @@ class Epoch(Shape):
     """How long this epoch took."""
 
 
-class History(Shape):
+class History(Schema):
     epochs: list[Epoch]
     """In order."""
 
 
-class LayerValues(Shape):
+class LayerValues(Schema):
     weight: list[list[float | None]]
     """Outputs × inputs."""
     bias: list[float | None]
     """One for each output."""
 
 
-class TraceStep(Shape):
+class TraceStep(Schema):
     step: int
     """Counted from 1."""
     rows: list[int]
@@ -45,12 +45,12 @@ class TraceStep(Shape):
     """After the update."""
 
 
-class Trace(Shape):
+class Trace(Schema):
     steps: list[TraceStep]
     """The first `trace_steps` updates."""
 
 
-class Pairs(Shape):
+class Pairs(Schema):
     name: Label
     """The target or class that the points belong to."""
     x: list[float]
@@ -59,7 +59,7 @@ class Pairs(Shape):
     """Predicted values, or true positive rates."""
 
 
-class Curves(Shape):
+class Curves(Schema):
     """The points behind a job's plots, kept so that they outlive the dataset."""
 
     part: str

@@ -1,10 +1,10 @@
-"""The Open Inference Protocol's shapes. Unknown fields pass, as the protocol is not fitd's to narrow."""
+"""The Open Inference Protocol's schemas. Unknown fields pass, as the protocol is not fitd's to narrow."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictInt
 
-from fitd.specs.base import Shape
+from fitd.specs.base import Schema
 from fitd.specs.prediction import DecisionOptions
 
 Datatype = Literal[
@@ -13,12 +13,12 @@ Datatype = Literal[
 Size = Annotated[StrictInt, Field(ge=0, lt=2**31)]
 
 
-class TensorParameters(Shape):
+class TensorParameters(Schema):
     binary_data_size: Size | None = None
     """How many of the bytes after the JSON are this tensor's. It then has no `data`."""
 
 
-class Tensor(Shape):
+class Tensor(Schema):
     name: str
     """A column's name or an output's. Any name will do for one tensor that holds all the features."""
     datatype: Datatype
@@ -31,14 +31,14 @@ class Tensor(Shape):
     """For the binary tensor extension."""
 
 
-class OutputParameters(Shape):
+class OutputParameters(Schema):
     binary_data: bool | None = None
     """Overrides `binary_data_output`."""
     classification: int = 0
     """Triton's classification extension, which is refused."""
 
 
-class RequestedOutput(Shape):
+class RequestedOutput(Schema):
     name: str
     """`predictions` or `probabilities`; with `interval`, also `lower` or `upper`."""
     parameters: OutputParameters | None = None
@@ -50,7 +50,7 @@ class InferenceParameters(DecisionOptions):
     """Send the outputs as bytes after the JSON."""
 
 
-class InferenceRequest(Shape):
+class InferenceRequest(Schema):
     id: str | None = None
     """Comes back in the answer."""
     inputs: list[Tensor]
@@ -61,7 +61,7 @@ class InferenceRequest(Shape):
     """Options of the whole request."""
 
 
-class Inference(Shape):
+class Inference(Schema):
     model_name: str
     """As it was asked for."""
     model_version: str
@@ -74,7 +74,7 @@ class Inference(Shape):
     """Each warning's message under its code, if there are any."""
 
 
-class TensorMetadata(Shape):
+class TensorMetadata(Schema):
     name: str
     """A column's name or an output's."""
     datatype: Datatype
@@ -83,7 +83,7 @@ class TensorMetadata(Shape):
     """-1 stands for the number of rows."""
 
 
-class ModelMetadata(Shape):
+class ModelMetadata(Schema):
     name: str
     """As it was asked for."""
     versions: list[str]
@@ -96,7 +96,7 @@ class ModelMetadata(Shape):
     """`predictions` and, for classes, `probabilities`."""
 
 
-class ServerMetadata(Shape):
+class ServerMetadata(Schema):
     name: str = "fitd"
     """Always `fitd`."""
     version: str
@@ -105,20 +105,20 @@ class ServerMetadata(Shape):
     """The protocol's extensions that are served."""
 
 
-class Readiness(Shape):
+class Readiness(Schema):
     live: bool = True
     """Always true: trouble is an error status."""
     ready: bool = True
     """Always true."""
 
 
-class ModelReadiness(Shape):
+class ModelReadiness(Schema):
     name: str
     """As it was asked for."""
     ready: bool = True
     """Always true: a model that does not exist is a 404."""
 
 
-class InferenceError(Shape):
+class InferenceError(Schema):
     error: str
     """One sentence that names the cause."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from fitd.specs.base import Label, Name, Notice, Options, Shape
+from fitd.specs.base import Label, Name, Notice, Options, Schema
 from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.metrics import Metrics
 from fitd.specs.network import ContinuedInit, ModelSpec
@@ -100,7 +100,7 @@ class JobSpec(Options):
         return [path for path, needed in needs.items() if needed]
 
 
-class Progress(Shape):
+class Progress(Schema):
     epoch: int = 0
     """Epochs finished."""
     epochs: int | None = None
@@ -109,7 +109,7 @@ class Progress(Shape):
     """The time left, if all planned epochs run."""
 
 
-class Promotion(Shape):
+class Promotion(Schema):
     metric: str
     """What was compared."""
     candidate: float | None
@@ -120,7 +120,7 @@ class Promotion(Shape):
     """Whether the alias now points at the new model."""
 
 
-class Job(Shape):
+class Job(Schema):
     id: str
     """Starts with `job_`."""
     status: Status

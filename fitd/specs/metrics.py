@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from fitd.specs.base import Label, Shape
+from fitd.specs.base import Label, Schema
 
 LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae", "log_loss"})
 METRIC_NAMES = {
@@ -16,7 +16,7 @@ METRIC_NAMES = {
 }
 
 
-class Sparse(Shape):
+class PartialSchema(Schema):
     """A reply that holds only the fields that were set."""
 
     @model_serializer(mode="wrap")
@@ -26,7 +26,7 @@ class Sparse(Shape):
         return {name: value for name, value in fields.items() if name in self.model_fields_set}
 
 
-class ClassScores(Shape):
+class ClassScores(Schema):
     label: Label
     """The class."""
     rows: int
@@ -39,7 +39,7 @@ class ClassScores(Shape):
     """The harmonic mean of precision and recall."""
 
 
-class Scores(Sparse):
+class Scores(PartialSchema):
     rows: int
     """How many rows were scored."""
     loss: float | None = None
@@ -76,7 +76,7 @@ class Scores(Sparse):
     """Counts of rows, `[actual][predicted]`."""
 
 
-class FoldScores(Shape):
+class FoldScores(Schema):
     mean: float | None
     """Over the folds."""
     std: float | None
@@ -85,7 +85,7 @@ class FoldScores(Shape):
     """Each fold's figure."""
 
 
-class Metrics(Sparse):
+class Metrics(PartialSchema):
     train: Scores
     """On the training rows."""
     validation: Scores | None = None

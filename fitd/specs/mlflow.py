@@ -1,10 +1,10 @@
-"""The shapes of MLflow's scoring server and of its deployments client."""
+"""The schemas of MLflow's scoring server and of its deployments client."""
 
 from typing import Annotated, Any, Self
 
 from pydantic import SkipValidation, StrictInt, model_validator
 
-from fitd.specs.base import Request, Shape
+from fitd.specs.base import Request, Schema
 from fitd.specs.prediction import DecisionOptions
 
 PAYLOADS = ("dataframe_split", "dataframe_records", "instances", "inputs")
@@ -44,14 +44,14 @@ class Invocation(Request):
         return self
 
 
-class EndpointModel(Shape):
+class EndpointModel(Schema):
     name: str
     """The model's id."""
     provider: str = "fitd"
     """Always `fitd`."""
 
 
-class Endpoint(Shape):
+class Endpoint(Schema):
     name: str
     """An alias, or a model's id."""
     endpoint_type: str = "fitd/predict"
@@ -64,14 +64,14 @@ class Endpoint(Shape):
     """fitd limits no rates."""
 
 
-class Endpoints(Shape):
+class Endpoints(Schema):
     endpoints: list[Endpoint]
     """One for each alias."""
     next_page_token: str | None
     """Pass it as `page_token` for the next page; null on the last."""
 
 
-class MlflowError(Shape):
+class MlflowError(Schema):
     error_code: str
     """MLflow's name for the kind of error."""
     message: str

@@ -5,14 +5,14 @@ from typing import Any
 
 from pydantic import Field
 
-from fitd.specs.base import Label, Notice, Shape
+from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import ColumnType
 from fitd.specs.job import Task
-from fitd.specs.metrics import Metrics, Sparse
+from fitd.specs.metrics import Metrics, PartialSchema
 from fitd.specs.network import Activation, ModelType
 
 
-class Feature(Shape):
+class Feature(Schema):
     name: str
     """The column's name."""
     type: ColumnType
@@ -21,7 +21,7 @@ class Feature(Shape):
     """The shape of one cell of an array column."""
 
 
-class ModelSummary(Shape):
+class ModelSummary(Schema):
     type: ModelType
     """What kind of model it is."""
     task: Task
@@ -57,7 +57,7 @@ class Model(ModelSummary):
     """The name of the token that posted its job."""
 
 
-class Predictions(Sparse):
+class Predictions(PartialSchema):
     model: str
     """The id of the model that answered."""
     predictions: list[Label | list[float | None] | None]
@@ -74,7 +74,7 @@ class Predictions(Sparse):
     """Unseen categories, and numbers far outside the training range."""
 
 
-class TrainedLayer(Shape):
+class TrainedLayer(Schema):
     weight: list[list[float]]
     """Outputs × inputs."""
     bias: list[float]
@@ -83,19 +83,19 @@ class TrainedLayer(Shape):
     """Applied to the outputs. A classifier's last layer gives logits."""
 
 
-class TrainedNetwork(Shape):
+class TrainedNetwork(Schema):
     layers: list[TrainedLayer]
     """The output layer last."""
 
 
-class Weights(Shape):
+class Weights(Schema):
     inputs: list[str]
     """The inputs' names after encoding."""
     networks: list[TrainedNetwork]
     """Their predictions are averaged. Weights are in the scaled units that the networks saw."""
 
 
-class Coefficient(Shape):
+class Coefficient(Schema):
     name: str
     """`intercept`, or the input's name."""
     feature: str | None = None
@@ -120,7 +120,7 @@ class Coefficient(Shape):
     """The upper end of the 95% confidence interval."""
 
 
-class Coefficients(Shape):
+class Coefficients(Schema):
     coefficients: list[Coefficient]
     """For each output: the intercept, then the inputs in order."""
     rows_used: int
@@ -131,7 +131,7 @@ class Coefficients(Shape):
     """For each category column, and for a target of classes, the level that the others are measured against."""
 
 
-class FeatureImportance(Shape):
+class FeatureImportance(Schema):
     name: str
     """The column."""
     importance: float | None
@@ -140,7 +140,7 @@ class FeatureImportance(Shape):
     """Its standard deviation over the shuffles."""
 
 
-class Importance(Shape):
+class Importance(Schema):
     features: list[FeatureImportance]
     """The most important first."""
     metric: str

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from fitd.specs.base import Name, Request, Shape
+from fitd.specs.base import Name, Request, Schema
 
 
 class PredictionRequest(Request):
@@ -13,7 +13,7 @@ class PredictionRequest(Request):
     Where the model's one feature is an array, a row may be the bare array."""
 
 
-class DecisionOptions(Shape):
+class DecisionOptions(Schema):
     threshold: float | None = Field(None, ge=0, le=1)
     """With two classes: the least probability that predicts the positive one. Default: the model's own."""
     interval: float | None = Field(None, gt=0, lt=1)

@@ -2,17 +2,17 @@
 
 from pydantic import ConfigDict
 
-from fitd.specs.base import Shape
+from fitd.specs.base import Schema
 
 
-class Fault(Shape):
+class Fault(Schema):
     loc: list[str | int]
     """The path to the field, such as `["model", "layers", 0, "units"]`."""
     msg: str
     """What is wrong with it."""
 
 
-class ProblemDetails(Shape):
+class ProblemDetails(Schema):
     """An error, in the form of RFC 9457."""
 
     model_config = ConfigDict(title="Problem")  # its name in the OpenAPI document

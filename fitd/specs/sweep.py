@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from fitd.specs.base import Notice, Options, Shape
+from fitd.specs.base import Notice, Options, Schema
 from fitd.specs.job import JobSpec, Promotion, Status
 
 MAX_TRIALS = 1000
@@ -78,7 +78,7 @@ class SweepSpec(Options):
     """Fixes what is drawn from the space. Default: the base's seed."""
 
 
-class Trial(Shape):
+class Trial(Schema):
     number: int
     """Counted from 1, in the order of making."""
     job: str
@@ -93,7 +93,7 @@ class Trial(Shape):
     """The model that it made."""
 
 
-class SweepSummary(Shape):
+class SweepSummary(Schema):
     id: str
     """Starts with `sw_`."""
     status: Status

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from fitd.specs.base import Name, Request, Shape
+from fitd.specs.base import Name, Request, Schema
 
 Role = Literal["predict", "train", "admin"]
 
@@ -15,7 +15,7 @@ class TokenRequest(Request):
     """Recorded as `created_by`; no two tokens share one. Default: the role and a random suffix."""
 
 
-class Token(Shape):
+class Token(Schema):
     id: str
     """Starts with `tok_`."""
     name: str

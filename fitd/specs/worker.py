@@ -1,9 +1,9 @@
 """Workers: the processes that run jobs."""
 
-from fitd.specs.base import Shape
+from fitd.specs.base import Schema
 
 
-class Worker(Shape):
+class Worker(Schema):
     id: str
     """Starts with `w_`. A replaced process gets a new one."""
     host: str

@@ -9,7 +9,7 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from fitd.columns import Coded, take
 from fitd.encoding.array import FlatArray
-from fitd.encoding.base import Surprises
+from fitd.encoding.base import UnusualInputs
 from fitd.encoding.category import Category
 from fitd.encoding.date import DatePart
 from fitd.encoding.encoder import Encoder
@@ -83,10 +83,10 @@ def test_clipping_is_soft_and_bounded():
 
 def test_an_unseen_category_is_the_average_row_and_is_reported():
     encoder = Encoder(fitted(Category, "c", categories("a", "b", "b", "c"), reference=True), None)
-    surprises = Surprises()
-    x = encoder.encode({"c": categories("a", "c", "new", None)}, np.float32, surprises)
+    unusual = UnusualInputs()
+    x = encoder.encode({"c": categories("a", "c", "new", None)}, np.float32, unusual)
     assert x.tolist() == [[0, 0], [0, 1], [0.5, 0.25], [0.5, 0.25]]
-    assert list(surprises.unseen["c"]) == ["new"]
+    assert list(unusual.unseen["c"]) == ["new"]
 
 
 def test_rare_categories_share_an_input_and_missing_has_its_own():

@@ -25,16 +25,16 @@ OPTIONS_FIELD = {
 }
 
 
-def schema_of(shape: type[BaseModel]) -> Document:
-    """A reference to the shape. `document` moves the definitions that come with it to the document's components."""
-    schema = shape.model_json_schema(ref_template="#/components/schemas/{model}")
+def schema_of(schema_class: type[BaseModel]) -> Document:
+    """A reference to the schema. `document` moves the definitions that come with it to the document's components."""
+    schema = schema_class.model_json_schema(ref_template="#/components/schemas/{model}")
     name = schema["title"]
     definitions = {**schema.pop("$defs", {}), name: schema}
     return {"$ref": f"#/components/schemas/{name}", "$defs": definitions}
 
 
-def json_content(shape: type[BaseModel], example: object) -> Document:
-    return {"application/json": {"schema": schema_of(shape), "example": example}}
+def json_content(schema_class: type[BaseModel], example: object) -> Document:
+    return {"application/json": {"schema": schema_of(schema_class), "example": example}}
 
 
 def form_content(file: str, **fields: Document) -> Document:
@@ -56,9 +56,9 @@ def also_as(*media_types: str) -> dict[int | str, Document]:
 ALSO_AS_TABLE = also_as(*MEDIA_TYPES.values())
 
 
-def errors_as(shape: type[BaseModel]) -> dict[int | str, Document]:
-    """The `responses` of a route that words its errors in another protocol's shape."""
-    return {status: {"model": shape, "description": "The protocol's error."} for status in ("4XX", "5XX")}
+def errors_as(schema_class: type[BaseModel]) -> dict[int | str, Document]:
+    """The `responses` of a route that words its errors in another protocol's schema."""
+    return {status: {"model": schema_class, "description": "The protocol's error."} for status in ("4XX", "5XX")}
 
 
 def own_parameters(declaration: Callable[..., None]) -> Document:

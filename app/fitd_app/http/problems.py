@@ -38,9 +38,9 @@ def as_problem_json(problem: ProblemDetails) -> Response:
     return Response(problem.model_dump_json(), problem.status, media_type=MEDIA_TYPE)
 
 
-def error_response(error: BaseException, shape: ErrorFormat, request_id: str) -> Response:
+def error_response(error: BaseException, format_error: ErrorFormat, request_id: str) -> Response:
     problem = _problem(error, request_id)
-    response = shape(problem)
+    response = format_error(problem)
     response.headers.update(HEADERS.get(problem.status, {}))
     if isinstance(error, HTTPException):
         response.headers.update(error.headers or {})

@@ -1,4 +1,4 @@
-"""JSON text to a validated shape, with pydantic's errors reworded as one sentence."""
+"""JSON text to a validated schema, with pydantic's errors reworded as one sentence."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -38,10 +38,10 @@ def refuse_unknown_parameters(given: Iterable[str], known: Collection[str]) -> N
             raise InvalidInput(f"Unknown query parameter {quoted(name)}; {hint}")
 
 
-def validated(shape: type[Validated], given: Any, under: str | None = None) -> Validated:
+def validated(schema_class: type[Validated], given: Any, under: str | None = None) -> Validated:
     """`under` names the field that holds `given`, if it is not the whole request."""
     try:
-        return shape.model_validate(given)
+        return schema_class.model_validate(given)
     except ValidationError as error:
         if under is None:
             raise invalid_fields(error.errors(), given) from None

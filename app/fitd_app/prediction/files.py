@@ -10,7 +10,7 @@ from fitd.columns import Columns, row_count, take
 from fitd.data.output.passthrough import dialect_of, names_to_keep, passthrough_cells, passthrough_value
 from fitd.data.output.writers import Dialect, OutputBatch, TableFormat, write_table
 from fitd.data.parsing.names import flattened
-from fitd.encoding.base import Surprises
+from fitd.encoding.base import UnusualInputs
 from fitd.errors import InvalidInput
 from fitd.model.prediction import Prediction
 from fitd.specs.base import Notice
@@ -102,7 +102,7 @@ def _write(
     reader_notes: Callable[[], list[Notice]],
 ) -> list[Notice]:
     """Each batch holds the features and the cells of the `kept` columns. `reader_notes` is called after the last."""
-    summary, target, surprises = loaded.model.summary(), loaded.model.target_schemas[0], Surprises()
+    summary, target, unusual = loaded.model.summary(), loaded.model.target_schemas[0], UnusualInputs()
     step = max(1, _OUTPUT_CELLS // len(summary.classes or loaded.model.target_schemas))
     model_warnings: list[Notice] = []
 
@@ -110,7 +110,7 @@ def _write(
         for columns, kept_cells in batches:
             for start in range(0, max(row_count(columns), 1), step):
                 rows = slice(start, start + step)
-                prediction = predict(ref, loaded, take(columns, rows), output.options, surprises=surprises)
+                prediction = predict(ref, loaded, take(columns, rows), output.options, unusual=unusual)
                 model_warnings[:] = prediction.warnings  # They cover the earlier batches too.
                 yield prediction, [cells[rows] for cells in kept_cells]
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fitd.columns import Columns
-from fitd.encoding.base import Surprises
+from fitd.encoding.base import UnusualInputs
 from fitd.model.prediction import Prediction
 from fitd.specs.prediction import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
@@ -16,12 +16,12 @@ def predict(
     columns: Columns,
     options: DecisionOptions,
     *,
-    surprises: Surprises | None = None,
+    unusual: UnusualInputs | None = None,
     apart: bool = False,
 ) -> Prediction:
     """`ref` is the alias or id that the request named. The last two arguments are `TrainedModel.predict`'s."""
     return loaded.model.predict(
-        columns, threshold=options.threshold, interval=options.interval, surprises=surprises, apart=apart
+        columns, threshold=options.threshold, interval=options.interval, unusual=unusual, apart=apart
     )
 
 

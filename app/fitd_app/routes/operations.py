@@ -8,7 +8,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from sqlalchemy import Connection
 
 from fitd.errors import Unavailable
-from fitd.specs.base import Page, Shape
+from fitd.specs.base import Page, Schema
 from fitd.specs.worker import Worker
 from fitd.store.resources import jobs, workers
 from fitd.store.resources.listing import part_of
@@ -20,7 +20,7 @@ from fitd_app.state import StateDep
 router = new_router("", "operations", "train")
 
 
-class Health(Shape):
+class Health(Schema):
     status: Literal["ok"]
     """Always `ok`: trouble is a 503."""
 

@@ -67,6 +67,6 @@ def _epochs(context: TaskContext, job_id: str, after: int) -> list[dict[str, Any
         return stored_history.as_stored(connection, job_id, after)
 
 
-def _table(table: TableFormat, shape: type[BaseModel], items: Iterable[Mapping[str, Any]]) -> bytes:
-    header = [field.alias or name for name, field in shape.model_fields.items()]
+def _table(table: TableFormat, schema_class: type[BaseModel], items: Iterable[Mapping[str, Any]]) -> bytes:
+    header = [field.alias or name for name, field in schema_class.model_fields.items()]
     return table_bytes(table, header, ([item[name] for name in header] for item in items))

@@ -15,7 +15,7 @@ from fitd.families.base import Outputs, Predictor
 from fitd.specs.network import LEAKY_SLOPE, Activation
 
 if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Tensor
+    from fitd.encoding.onnx_graph import OnnxValue
 
 ACTIVATIONS: dict[Activation, Callable[[Array], Array]] = {
     "identity": lambda z: z,
@@ -136,7 +136,7 @@ class DenseNetworks(Predictor):
             and all(array.dtype == self.dtype and np.isfinite(array).all() for array in self.dump()[1].values())
         )
 
-    def to_onnx(self, x: "Tensor") -> list["Tensor"]:
+    def to_onnx(self, x: "OnnxValue") -> list["OnnxValue"]:
         inputs, members = x.cast(self.dtype), []
         for network in self.networks:
             z = inputs
@@ -149,7 +149,7 @@ class DenseNetworks(Predictor):
         return self.networks
 
 
-def _activation_onnx(z: "Tensor", activation: Activation) -> "Tensor":
+def _activation_onnx(z: "OnnxValue", activation: Activation) -> "OnnxValue":
     """Only float32 networks have activations."""
     match activation:
         case "identity":

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row, bindparam, func, select
 
 from fitd.errors import Conflict, NotFound, quoted
-from fitd.specs.base import Page, Shape
+from fitd.specs.base import Page, Schema
 from fitd.specs.model import Model, ModelSummary
 from fitd.store import blobs, refs
 from fitd.store.database.dialects import NOW
@@ -81,7 +81,7 @@ def importance(connection: Connection, model_id: str) -> dict[str, Any] | None:
     return stored
 
 
-def keep_importance(connection: Connection, model_id: str, computed: Shape) -> None:
+def keep_importance(connection: Connection, model_id: str, computed: Schema) -> None:
     connection.execute(sa.update(models).where(models.c.id == model_id).values(importance=computed))
 
 

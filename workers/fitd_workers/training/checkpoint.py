@@ -6,14 +6,14 @@ import numpy as np
 from pydantic import Field
 from safetensors import numpy
 
-from fitd.specs.base import Notice, Shape
+from fitd.specs.base import Notice, Schema
 from fitd.specs.history import Curves, Epoch, TraceStep
 from fitd.specs.job import Engine, StoppedBy
 from fitd.specs.metrics import Scores
 from fitd_workers.training.monitor import Artifact, Monitor
 
 
-class ScoredFit(Shape):
+class ScoredFit(Schema):
     """What is kept of the job's first fit, beside its model."""
 
     engine: Engine
@@ -25,7 +25,7 @@ class ScoredFit(Shape):
     fit_warnings: list[Notice]  # A refit replaces these with its own.
 
 
-class FitsDone(Shape):
+class FitsDone(Schema):
     scored: ScoredFit | None = None
     folds: list[Scores] = Field(default_factory=list)
     seconds: float = 0.0
