@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fitd.client.client import Client
     from fitd.client.estimators import Classifier, Regressor
-    from fitd.client.running import JobFailed
+    from fitd.client.resources import JobFailed
     from fitd.errors import FitdError
 
 __all__ = ["Classifier", "Client", "FitdError", "JobFailed", "Regressor"]
@@ -15,7 +15,7 @@ _HOMES = {
     "Classifier": "fitd.client.estimators",
     "Client": "fitd.client.client",
     "FitdError": "fitd.errors",
-    "JobFailed": "fitd.client.running",
+    "JobFailed": "fitd.client.resources",
     "Regressor": "fitd.client.estimators",
 }
 

@@ -17,8 +17,7 @@ from fitd.errors import FitdError
 
 if TYPE_CHECKING:
     from fitd.client.client import Client
-    from fitd.client.resources import Jobs, Sweeps
-    from fitd.specs.base import Schema
+    from fitd.specs.base import Notice, Schema
 
 INTERRUPTED = 130  # as shells report SIGINT
 
@@ -33,13 +32,16 @@ def echo_err(text: object) -> None:
     click.echo(printable(text), err=True)
 
 
+def echo_notices(kind: str, notices: Iterable["Notice"]) -> None:
+    for notice in notices:
+        echo_err(f"{kind}: {notice.message}")
+
+
 def echo_json(shapes: "Schema | Sequence[Schema]") -> None:
-    dumped = (
-        [one.model_dump(mode="json") for one in shapes]
-        if isinstance(shapes, Sequence)
-        else shapes.model_dump(mode="json")
-    )
-    click.echo(json.dumps(dumped, indent=2))
+    if isinstance(shapes, Sequence):
+        click.echo(json.dumps([one.model_dump(mode="json") for one in shapes], indent=2))
+    else:
+        click.echo(json.dumps(shapes.model_dump(mode="json"), indent=2))
 
 
 def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, numeric: bool = False) -> None:
@@ -93,7 +95,3 @@ def open_client() -> Iterator["Client"]:
             gc.enable()
         with Client() as client:
             yield client
-
-
-def jobs_or_sweeps(client: "Client", id: str) -> "Jobs | Sweeps":
-    return client.sweeps if id.startswith("sw_") else client.jobs

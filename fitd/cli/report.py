@@ -2,20 +2,18 @@
 
 import json
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.request import getproxies
 
 import httpx
 
-from fitd.cli.console import echo, echo_err, echo_json, echo_table
+from fitd.cli.console import echo, echo_json, echo_table
 from fitd.client.client import Client
 from fitd.client.connection import is_local, path, token_for
-from fitd.client.running import describe_end, require_success
+from fitd.client.resources import describe_end, require_success
 from fitd.client.terminal import UNPRINTABLE, format_number
 from fitd.errors import NotFound
-from fitd.specs.base import Notice
 from fitd.specs.job import Job, Promotion
 from fitd.specs.metrics import LOWER_IS_BETTER, METRIC_NAMES, Metrics
 from fitd.specs.sweep import Sweep
@@ -23,11 +21,6 @@ from fitd.specs.sweep import Sweep
 _PARTS = ("train", "validation", "test", "baseline")
 _SHOWN_TRIALS = 10
 _LONGEST_BODY = 2000  # characters; pictures and very wide rows go as a file
-
-
-def echo_notices(kind: str, notices: Iterable[Notice]) -> None:
-    for notice in notices:
-        echo_err(f"{kind}: {notice.message}")
 
 
 def echo_result(
@@ -87,9 +80,8 @@ def _echo_metrics(metrics: Metrics, task: str) -> None:
 
 def _echo_trials(sweep: Sweep) -> None:
     scored = [trial for trial in sweep.trials if trial.value is not None]
-    ranked = sorted(scored, key=lambda trial: trial.value or 0, reverse=sweep.metric not in LOWER_IS_BETTER)[
-        :_SHOWN_TRIALS
-    ]
+    scored.sort(key=lambda trial: trial.value or 0, reverse=sweep.metric not in LOWER_IS_BETTER)
+    ranked = scored[:_SHOWN_TRIALS]
     paths = list(sweep.spec["space"])
     rows = [
         [one.job, format_number(one.value), *(_parameter(one.params.get(path)) for path in paths)] for one in ranked

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from fitd.cli.console import echo, echo_err, echo_json, echo_table, handle_errors, open_client, path_or_stdin
+from fitd.cli import console
+from fitd.cli.console import echo, echo_err, echo_json, echo_notices, echo_table, open_client
 from fitd.cli.options import INPUT, OUTPUT, json_option, limit_option, reading_option, tag_option
 
 _EXPORT_FORMATS = ("onnx", "safetensors", "npz", "keras", "fitd")
@@ -22,9 +23,7 @@ _EXPORT_FORMATS = ("onnx", "safetensors", "npz", "keras", "fitd")
 def upload(file: Path, name: str | None, replace: bool, options: dict[str, Any], as_json: bool) -> None:
     """Make a dataset of FILE, and show how its columns were read."""
     with open_client() as client:
-        from fitd.cli.report import echo_notices
-
-        dataset = client.upload(path_or_stdin(file), name=name, replace=replace, **options)
+        dataset = client.upload(console.path_or_stdin(file), name=name, replace=replace, **options)
         echo_notices("Note", dataset.notes)
         if as_json:
             echo_json(dataset)
@@ -86,7 +85,7 @@ def alias(name: str | None, model: str | None, rollback: bool, as_json: bool) ->
 def import_(file: Path, as_json: bool) -> None:
     """Take in a model that was exported as `fitd`, and print its id."""
     with open_client() as client:
-        model = client.import_model(path_or_stdin(file))
+        model = client.import_model(console.path_or_stdin(file))
         return echo_json(model) if as_json else echo(model.id)
 
 
@@ -105,7 +104,7 @@ def export(model: str, format: str | None, output: Path | None) -> None:
     if is_piped and sys.stdout.isatty():
         raise click.UsageError("A model cannot be shown in a terminal; name a file with --output.")
     output = output or Path(Path(f"{model}.{format}").name)
-    with handle_errors():
+    with console.handle_errors():
         from fitd.client.connection import Connection, path
         from fitd.client.files import atomic_output
 

@@ -8,24 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fitd.cli.console import echo, echo_err, echo_json, echo_table, jobs_or_sweeps, open_client, path_or_stdin
-from fitd.cli.options import (
-    INPUT,
-    fields_option,
-    json_option,
-    limit_option,
-    progress_option,
-    read_spec,
-    reading_option,
-    tag_option,
-)
+from fitd.cli import options as shared
+from fitd.cli.console import echo, echo_err, echo_json, echo_notices, echo_table, open_client, path_or_stdin
+from fitd.cli.options import INPUT, json_option, progress_option, read_spec
 from fitd.client.specs import merged
 from fitd.client.terminal import format_number
 from fitd.errors import Conflict, InvalidInput
 
 if TYPE_CHECKING:
     from fitd.client.client import Client
-    from fitd.client.resources import QueuedResource
+    from fitd.client.resources import Jobs, QueuedResource, Sweeps
     from fitd.specs.job import Job
 
 _OPTIONS = (
@@ -36,8 +28,8 @@ _OPTIONS = (
         "--model", metavar="TYPE", help="linear_regression, logistic_regression, softmax_regression, mlp or auto."
     ),
     click.option("--alias", metavar="NAME", help="Point this alias at the model."),
-    fields_option,
-    reading_option,
+    shared.fields_option,
+    shared.reading_option,
     click.option("--detach", is_flag=True, help="Print the id and return, without waiting."),
     progress_option,
     json_option,
@@ -91,8 +83,8 @@ class TrainingArguments:
         job: dict[str, Any],
         as_request: Callable[[dict[str, Any]], dict[str, Any]],
     ) -> None:
-        from fitd.cli.report import echo_notices, echo_result
-        from fitd.client import running
+        from fitd.cli.report import echo_result
+        from fitd.client.resources import deleted_if_refused, submit_and_wait
 
         printed = []
 
@@ -104,7 +96,7 @@ class TrainingArguments:
         with ExitStack() as stack:
             if self.file is not None:
                 dataset = client.upload(path_or_stdin(self.file), **self.options)
-                stack.enter_context(running.deleted_if_refused(client.datasets, dataset))
+                stack.enter_context(deleted_if_refused(client.datasets, dataset))
                 echo_err(f"Read {dataset.rows:,} rows and {len(dataset.columns):,} columns as {dataset.id}.")
                 echo_notices("Note", dataset.notes)
                 job, printed = job | {"dataset": dataset.id}, list(dataset.notes)
@@ -112,7 +104,7 @@ class TrainingArguments:
                 started = work.submit(as_request(job))
                 echo_notices("Warning", (warning for warning in started.warnings if warning not in printed))
                 return echo_json(started) if self.as_json else echo(started.id)
-            ended = running.run(work, as_request(job), self.progress, announce)
+            ended = submit_and_wait(work, as_request(job), self.progress, announce)
         echo_notices("Warning", (warning for warning in ended.warnings if warning not in printed))
         return echo_result(client, ended, self.as_json, job.get("alias"), self.file)
 
@@ -156,10 +148,10 @@ def wait(id: str, progress: bool | None, as_json: bool) -> None:
     Ctrl-C leaves it running.
     """
     with open_client() as client:
-        from fitd.cli.report import echo_notices, echo_result
+        from fitd.cli.report import echo_result
 
         try:
-            ended = jobs_or_sweeps(client, id).wait(id, progress=progress)
+            ended = _jobs_or_sweeps(client, id).wait(id, progress=progress)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(f"{id} goes on; `fitd cancel {id}` stops it.")
             raise
@@ -173,9 +165,9 @@ def wait(id: str, progress: bool | None, as_json: bool) -> None:
 def cancel(id: str, as_json: bool) -> None:
     """Stop the job or sweep ID."""
     with open_client() as client:
-        from fitd.client.running import describe_end
+        from fitd.client.resources import describe_end
 
-        ended = jobs_or_sweeps(client, id).cancel(id)
+        ended = _jobs_or_sweeps(client, id).cancel(id)
         if ended.status != "cancelled":
             raise Conflict(describe_end(ended))
         return echo_json(ended) if as_json else echo(describe_end(ended))
@@ -189,15 +181,15 @@ def cancel(id: str, as_json: bool) -> None:
     help="Only those with this status.",
 )
 @click.option("--dataset", metavar="REF", help="Only those on this dataset.")
-@tag_option
-@limit_option
+@shared.tag_option
+@shared.limit_option
 @json_option
 def jobs(id: str | None, as_json: bool, **filters: Any) -> None:
     """List the newest jobs, or show the job or sweep ID."""
     with open_client() as client:
-        from fitd.cli.report import echo_notices, echo_outcome
+        from fitd.cli.report import echo_outcome
 
-        shown = client.jobs.list(**filters) if id is None else jobs_or_sweeps(client, id).get(id)
+        shown = client.jobs.list(**filters) if id is None else _jobs_or_sweeps(client, id).get(id)
         if as_json:
             echo_json(shown)
         elif isinstance(shown, list):
@@ -218,3 +210,7 @@ def _result_cell(job: "Job") -> str | None:
     if job.error is not None:
         return job.error.code
     return f"epoch {job.progress.epoch:,}/{job.progress.epochs:,}" if job.progress.epochs else None
+
+
+def _jobs_or_sweeps(client: "Client", id: str) -> "Jobs | Sweeps":
+    return client.sweeps if id.startswith("sw_") else client.jobs

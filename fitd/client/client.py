@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from fitd.client import running, uploading
+from fitd.client import resources, uploading
 from fitd.client.connection import Connection, new_key, path
 from fitd.client.files import PathOrFile, atomic_output, file_form, option_fields
 from fitd.client.frames import Frame, Library, frame_of_rows
-from fitd.client.resources import Aliases, Datasets, Jobs, ModelRef, Models, Sweeps, model_ref, ref_of
+from fitd.client.resources import ModelRef, model_ref, ref_of
 from fitd.client.specs import with_column_names
 from fitd.client.uploading import is_file, is_rows
 from fitd.errors import InvalidInput
@@ -49,11 +49,11 @@ class Client:
             Client, self._connection.url, token, frames=frames, timeout=timeout, retry_seconds=retry_seconds
         )
         self.url = self._connection.url
-        self.datasets = Datasets(self._connection)
-        self.jobs = Jobs(self._connection)
-        self.sweeps = Sweeps(self._connection)
-        self.models = Models(self._connection)
-        self.aliases = Aliases(self._connection)
+        self.datasets = resources.Datasets(self._connection)
+        self.jobs = resources.Jobs(self._connection)
+        self.sweeps = resources.Sweeps(self._connection)
+        self.models = resources.Models(self._connection)
+        self.aliases = resources.Aliases(self._connection)
 
     def __repr__(self) -> str:
         return f"Client({self.url!r})"
@@ -98,7 +98,8 @@ class Client:
         or the values themselves. The keywords are the fields of a job spec.
         """
         with uploading.training_data(self._connection, data, target) as training_data:
-            return running.require_success(running.run(self.jobs, with_column_names(spec) | training_data, progress))
+            ended = resources.submit_and_wait(self.jobs, with_column_names(spec) | training_data, progress)
+            return resources.require_success(ended)
 
     def sweep(
         self,
@@ -119,7 +120,7 @@ class Client:
         spec: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         with uploading.training_data(self._connection, data, target) as training_data:
             spec |= {"base": with_column_names(base) | training_data, "space": space}
-            return running.require_success(running.run(self.sweeps, spec, progress))
+            return resources.require_success(resources.submit_and_wait(self.sweeps, spec, progress))
 
     def history(self, job: str | Job) -> Frame:
         """A row for each epoch: `epoch`, `train_loss`, `validation_loss`, `learning_rate` and `seconds`."""
@@ -152,9 +153,8 @@ class Client:
 
         if chunk_rows is not None and chunk_rows < 1:
             raise InvalidInput(f"`chunk_rows` must be at least 1, not {chunk_rows}.")
-        predictor = ChunkedPredictor(
-            self._connection, {"threshold": threshold, "interval": interval}, chunk_rows, self._frames
-        )
+        query = {"threshold": threshold, "interval": interval}
+        predictor = ChunkedPredictor(self._connection, query, chunk_rows, self._frames)
         if is_file(data):
             with file_form(data, option_fields(options)) as form:
                 return predictor.on_file(model_ref(model), form)

@@ -44,6 +44,9 @@ class Form:
     fields: Mapping[str, str]
 
 
+Body = Form | bytes | Mapping[str, Any] | None
+
+
 def path(*parts: str) -> str:
     return "/v1/" + "/".join(quote(part, safe="") for part in parts)
 
@@ -101,7 +104,7 @@ class Connection:
         self,
         method: str,
         route: str,
-        body: Form | bytes | Mapping[str, Any] | None = None,
+        body: Body = None,
         *,
         query: Mapping[str, Any] | None = None,
         key: str | None = None,
@@ -133,14 +136,7 @@ class Connection:
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    def _request(
-        self,
-        method: str,
-        route: str,
-        body: Form | bytes | Mapping[str, Any] | None,
-        query: Mapping[str, Any],
-        key: str | None,
-    ) -> httpx.Request:
+    def _request(self, method: str, route: str, body: Body, query: Mapping[str, Any], key: str | None) -> httpx.Request:
         params = {name: value for name, value in query.items() if value is not None}
         headers = {"idempotency-key": key} if key else {}
         if isinstance(body, Form):

@@ -87,18 +87,16 @@ class ChunkedPredictor:
         features = [feature.name for feature in model.features]
         bound = match_names(features, named)
         # With a column lacking, all are sent, so that the service can name the one that was meant.
-        columns = tables.convert(
-            {name: named[bound[name]] for name in features} if len(bound) == len(features) else named
-        )
+        wanted = {name: named[bound[name]] for name in features} if len(bound) == len(features) else named
+        columns = tables.convert(wanted)
         if not (rows := len(next(iter(columns.values()), ()))):
             return self.on_rows(model.id, [])
         cells = sum(int(np.prod(feature.shape or 1)) for feature in model.features) + len(model.classes or ())
         step = self.chunk_rows or max(1, _TABLE_CELLS // cells)
 
         def predict_chunk(start: int) -> Reply:
-            with tables.table_form(
-                {name: values[start : start + step] for name, values in columns.items()}, {}
-            ) as form:
+            chunk = {name: values[start : start + step] for name, values in columns.items()}
+            with tables.table_form(chunk, {}) as form:
                 return self._post(model.id, form)
 
         return self._in_chunks(predict_chunk, rows, step)

@@ -47,7 +47,8 @@ def position_name(position: int) -> str:
 def has_names(data: Any) -> bool:
     is_records = isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
     is_structured = isinstance(data, np.ndarray) and data.dtype.names is not None
-    return is_records or is_structured or isinstance(data, Mapping) or _is_frame(data)
+    is_frame = _is(data, "pandas", "DataFrame") or _is(data, "polars", "DataFrame", "LazyFrame")
+    return is_records or is_structured or is_frame or isinstance(data, Mapping | pa.Table)
 
 
 def as_array(data: Any) -> Any:
@@ -63,17 +64,6 @@ def as_array(data: Any) -> Any:
     return np.array(data, object) if array.dtype.kind == "U" and isinstance(data, list | tuple) else array
 
 
-def _is_frame(data: Any) -> bool:
-    return (
-        _is(data, "pandas", "DataFrame") or _is(data, "polars", "DataFrame", "LazyFrame") or isinstance(data, pa.Table)
-    )
-
-
-def _is_named_series(data: Any) -> bool:
-    is_series = _is(data, "pandas", "Series") or _is(data, "polars", "Series")
-    return is_series and data.name not in (None, "")
-
-
 def _is(value: object, library: str, *classes: str) -> bool:
     """Without importing the library: nobody holds one of its objects unless it is loaded."""
     module = sys.modules.get(library)
@@ -81,7 +71,8 @@ def _is(value: object, library: str, *classes: str) -> bool:
 
 
 def _pairs(data: Any, index: bool) -> list[tuple[object, Any]]:
-    if _is_named_series(data):
+    is_series = _is(data, "pandas", "Series") or _is(data, "polars", "Series")
+    if is_series and data.name not in (None, ""):
         return [(data.name, data)]
     if _is(data, "pandas", "DataFrame"):
         levels = [(at, name) for at, name in enumerate(data.index.names) if index and name is not None]

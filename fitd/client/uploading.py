@@ -9,8 +9,7 @@ from typing import Any
 
 from fitd.client.connection import Connection, Form, new_key, path
 from fitd.client.files import file_form, option_fields
-from fitd.client.resources import Datasets, ref_of
-from fitd.client.running import deleted_if_refused
+from fitd.client.resources import Datasets, deleted_if_refused, ref_of
 from fitd.client.specs import column_name
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.dataset import Dataset

@@ -58,9 +58,8 @@ def ingest_request(
     except ValidationError as error:
         first = error.errors()[0]
         why = first["msg"].removeprefix("Value error, ").rstrip(".")
-        raise InvalidInput(
-            f"In {quoted(first['loc'][0]) if first['loc'] else 'the body'}: {why}.", loc=first["loc"]
-        ) from None
+        where = quoted(first["loc"][0]) if first["loc"] else "the body"
+        raise InvalidInput(f"In {where}: {why}.", loc=first["loc"]) from None
     rows = nullcontext(JsonReader(lambda: document["rows"]))
     return name, _store(rows, destination, DatasetOptions(), (), on_growth)
 
@@ -173,10 +172,8 @@ def _notes_on(converter: Converter, name: str, column: Column) -> Iterator[tuple
         yield "date_order", f"Read the dates in {{}} as {ORDER_NAMES[reading.date_order]}."
     elif column.type in CODED_TYPES and seen.kinds["number"]:
         if seen.has_codes:
-            yield (
-                "codes",
-                "Kept {} as codes, for leading zeros or more digits than a number holds; `types` overrides it.",
-            )
+            why = "leading zeros or more digits than a number holds"
+            yield "codes", f"Kept {{}} as codes, for {why}; `types` overrides it."
         elif (seen.words or seen.units) and seen.kinds["number"] > seen.kinds["word"]:
             yield "mixed_values", "Too many cells in {} are not numbers to read it as numbers; `types` overrides it."
     reader = CellReader(column)

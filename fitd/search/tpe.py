@@ -45,10 +45,8 @@ class Tpe:
 
     def _catch_up(self, tried: Sequence[PastTrial]) -> None:
         for place in range(self._seen, len(tried)):
-            point = tried[place].point
-            self._study.add_trial(
-                create_trial(params=point, distributions=self._distributions, state=TrialState.RUNNING)
-            )
+            trial = create_trial(params=tried[place].point, distributions=self._distributions, state=TrialState.RUNNING)
+            self._study.add_trial(trial)
             self._running[place], self._size, self._seen = self._size, self._size + 1, place + 1
         for place in [place for place in self._running if tried[place].status]:
             number, (_, status, value) = self._running.pop(place), tried[place]

@@ -5,7 +5,7 @@ first batch suggests. Only if the whole file gives other types is there a second
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from fitd.columns import Columns
@@ -61,27 +61,30 @@ class Converter:
             return consume(self._first_pass())
         except _PlanChanged:
             self.invalid_cells = {}
-            return consume((batch, self._convert(batch)) for batch in self._reader.batches())
+            return consume((batch, self._convert(batch)) for batch in self._batches())
+
+    def _batches(self) -> Iterator[Batch]:
+        first_row = 0
+        for batch in self._reader.batches():
+            yield replace(batch, first_row=first_row)
+            first_row += batch.rows
 
     def _first_pass(self) -> Iterator[tuple[Batch, Columns]]:
         is_converting = True
-        for batch in self._reader.batches():
-            is_first = not self.rows
+        for batch in self._batches():
             self._add_evidence(batch)
             if is_converting:
                 try:
-                    if is_first:
+                    if not batch.first_row:
                         self.plan = self._infer_plan()
                     columns = self._convert(batch)
                 except InvalidInput:
                     is_converting = False  # Later rows may resolve it. If not, the same error is raised at the end.
                 else:
                     yield batch, columns
-                    if is_first:
-                        first_rows = self.rows
         if not self.rows:
             raise InvalidInput("The file has no rows of data.", code="no_rows")
-        if is_converting and self.rows == first_rows:
+        if is_converting and not batch.first_row:  # The first batch was the whole file.
             return
         tried, self.plan = self.plan, self._infer_plan()
         if not is_converting or tried.schemas != self.plan.schemas or (self._scoring and tried != self.plan):

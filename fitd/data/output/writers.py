@@ -4,9 +4,10 @@ import codecs
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, Literal
@@ -55,16 +56,12 @@ def write_table(
     dialect: Dialect,
     scratch: Path | None = None,
 ) -> None:
-    everything = _with_header(header, batches)
+    names: OutputBatch = [[name] for name in header]
+    everything = chain([names], (batch for batch in batches if batch and len(batch[0])))
     if format == "csv":
         _write_csv(file, everything, dialect)
     else:
         _write_workbook(file, everything, scratch)
-
-
-def _with_header(header: Sequence[str], batches: Iterable[OutputBatch]) -> Iterator[OutputBatch]:
-    yield [[name] for name in header]
-    yield from (batch for batch in batches if batch and len(batch[0]))
 
 
 def _write_csv(file: IO[bytes], batches: Iterable[OutputBatch], dialect: Dialect) -> None:

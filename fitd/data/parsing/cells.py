@@ -13,20 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitd.columns import Array, Coded, Values
+from fitd.data.parsing import vectorized
 from fitd.data.parsing.json_values import NUMBER_TYPES, json_text, numeric_array
 from fitd.data.parsing.numbers import EXACT_INTEGERS, plain
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, recoded
-from fitd.data.parsing.vectorized import (
-    NumberFormats,
-    Strings,
-    bytes_of,
-    dates_and_times,
-    distinct,
-    iso_timestamps,
-    number_formats_of,
-    plain_floats,
-    read_numbers,
-)
+from fitd.data.parsing.vectorized import NumberFormats, Strings, bytes_of, read_numbers
 from fitd.data.parsing.words import Unreadable, tidy
 from fitd.specs.base import Label
 from fitd.specs.dataset import DecimalMark, Reading
@@ -84,23 +75,23 @@ class Cells:
 
     @cached_property
     def floats(self) -> Array | None:
-        return plain_floats(self.text)
+        return vectorized.plain_floats(self.text)
 
     @cached_property
     def iso_timestamps(self) -> Array | None:
-        return iso_timestamps(self.text)
+        return vectorized.iso_timestamps(self.text)
 
     @cached_property
     def dates_and_times(self) -> tuple[Strings, Array] | None:
-        return dates_and_times(self.text)
+        return vectorized.dates_and_times(self.text)
 
     @cached_property
     def distinct(self) -> tuple[Array, Strings]:
-        return distinct(self.text)
+        return vectorized.distinct(self.text)
 
     @cached_property
     def number_formats(self) -> NumberFormats:
-        return number_formats_of(self.text)
+        return vectorized.number_formats_of(self.text)
 
 
 def empty(rows: int) -> Cells:

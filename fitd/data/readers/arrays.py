@@ -46,11 +46,8 @@ class _NpyArray:
             file.read(self.start)
             entire = self._read(file, self.shape[0]) if self.is_fortran else None
             for start in range(0, self.shape[0], rows):
-                yield (
-                    self._read(file, min(rows, self.shape[0] - start))
-                    if entire is None
-                    else entire[start : start + rows]
-                )
+                end = min(start + rows, self.shape[0])
+                yield self._read(file, end - start) if entire is None else entire[start:end]
 
     def _read(self, file: IO[bytes], rows: int) -> Array:
         data = bytearray(rows * self.row_bytes)
@@ -96,13 +93,11 @@ class NumpyReader(TableReader):
             shape = array.shape[1:] if math.prod(array.shape[1:]) > 1 else ()
             if shapes.setdefault(name, shape) != shape:
                 raise InvalidInput(f"The rows of {quoted(array.name)} have shape {shape}, and others {shapes[name]}.")
-        if "train" not in splits or len(splits) == 1:
-            return splits
-        self.split_column, self.types = SPLIT_COLUMN, {SPLIT_COLUMN: "category"}
+        if "train" in splits and len(splits) > 1:
+            self.split_column, self.types = SPLIT_COLUMN, {SPLIT_COLUMN: "category"}
         return splits
 
     def batches(self) -> Iterator[Batch]:
-        first_row = 0
         for split, arrays in self._splits.items():
             row_bytes = sum(array.row_bytes for array in arrays.values())
             most = max(1, min(BATCH_BYTES // row_bytes, batch_rows(len(arrays))))
@@ -113,8 +108,7 @@ class NumpyReader(TableReader):
                         columns = dict(zip(arrays, map(_cells, chunks), strict=True))
                     if self.split_column:
                         columns[SPLIT_COLUMN] = from_strings([split] * rows, quoted=True)
-                    yield Batch(columns, rows, first_row)
-                    first_row += rows
+                    yield Batch(columns, rows)
 
     def notes(self) -> list[Notice]:
         message = f"Skipped the arrays {listed(self._skipped)}, which have no entry for each row."

@@ -30,8 +30,8 @@ def batch_rows(width: int) -> int:
 class Batch:
     columns: dict[str, Cells]
     rows: int  # at least one
-    first_row: int  # how many rows came before
     lines: Array | None = None  # each row's line in a text file, or its row in a sheet
+    first_row: int = 0  # how many rows came before, which `Converter` counts
 
     def place(self, row: int) -> str:
         return f"row {self.first_row + row + 1}" + ("" if self.lines is None else f" (line {self.lines[row]})")

@@ -70,23 +70,21 @@ class GridReader(TableReader):
 
     def batches(self) -> Iterator[Batch]:
         self._reset_notes()
-        rows = 0
+        has_rows = False
         pending: list[Block] = []  # held back until enough rows follow to show that they hold no footer
         for block in filter(None, map(self._data_rows, self._blocks_to_last_line())):
             pending.append(block)
             while sum(len(later.lines) for later in pending[1:]) >= FOOTER_ROWS:
-                yield (batch := self._batch(pending.pop(0), rows))
-                rows += batch.rows
+                yield self._batch(pending.pop(0))
+                has_rows = True
         while pending:
             last = pending.pop()
-            start = footer_start(last, self.layout.kinds, 0 if rows or pending else 1)
+            start = footer_start(last, self.layout.kinds, 0 if has_rows or pending else 1)
             self._noted_lines["footer"].add(last.lines[start:].tolist())
             if start:
                 pending.append(last if start == len(last.lines) else last.without(np.arange(start, len(last.lines))))
                 break
-        for block in pending:
-            yield (batch := self._batch(block, rows))
-            rows += batch.rows
+        yield from map(self._batch, pending)
 
     def _blocks_to_last_line(self) -> Iterator[Block]:
         for block in self.blocks():
@@ -162,7 +160,7 @@ class GridReader(TableReader):
         self._noted_lines["repeated_header"].add(block.lines[rows].tolist())
         return None if len(rows) == len(block.lines) else block.without(rows) if len(rows) else block
 
-    def _batch(self, block: Block, first_row: int) -> Batch:
+    def _batch(self, block: Block) -> Batch:
         if not self._end:
             check_one_table(block, self.layout.kinds, is_ragged=self.is_ragged)
         lines = set(block.lines.tolist()) if block.short or block.long else set()
@@ -178,11 +176,10 @@ class GridReader(TableReader):
         elif self.names[-1] not in self.unnamed:
             self._noted_lines["short_rows"].add(sorted(block.short & lines))
         self._last_line = int(block.lines[-1])
-        return Batch(dict(zip(self.names, block.columns, strict=True)), len(block.lines), first_row, block.lines)
+        return Batch(dict(zip(self.names, block.columns, strict=True)), len(block.lines), block.lines)
 
 
 def _has_row_names(data_rows: Sequence[Sequence[str]]) -> bool:
     """R's `write.table` starts each row with a unique name, and writes no header cell above them."""
-    return len({cells[0] for cells in data_rows}) == len(data_rows) > 1 and any(
-        cells[-1].strip() for cells in data_rows
-    )
+    are_unique = len({cells[0] for cells in data_rows}) == len(data_rows) > 1
+    return are_unique and any(cells[-1].strip() for cells in data_rows)

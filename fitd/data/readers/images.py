@@ -92,7 +92,7 @@ class SingleImageReader(TableReader):
             self._pixels = PixelFormat.of(like).pixels(file, filename)
 
     def batches(self) -> Iterator[Batch]:
-        yield Batch({"image": Cells(arrays=self._pixels[None]), "file": from_strings([self._filename], True)}, 1, 0)
+        yield Batch({"image": Cells(arrays=self._pixels[None]), "file": from_strings([self._filename], True)}, 1)
 
 
 class _Picture(NamedTuple):
@@ -136,7 +136,7 @@ class ImageZipReader(TableReader):
         limits.check_bytes("The size of all the pictures", self._row_bytes * len(self._pictures), limits.UNPACKED_BYTES)
 
     def batches(self) -> Iterator[Batch]:
-        first_row, most = 0, max(1, BATCH_BYTES // self._row_bytes)
+        most = max(1, BATCH_BYTES // self._row_bytes)
         for start in range(0, len(self._pictures), most):
             pictures, pixels = [], []
             for picture in self._pictures[start : start + most]:
@@ -149,27 +149,20 @@ class ImageZipReader(TableReader):
                 columns = {"image": Cells(arrays=np.stack(pixels))}
                 columns["label"] = from_strings([picture.label for picture in pictures], quoted=True)
                 if self.split_column:
-                    columns[SPLIT_COLUMN] = from_strings(
-                        [picture.split or "train" for picture in pictures], quoted=True
-                    )
+                    columns[SPLIT_COLUMN] = from_strings([one.split or "train" for one in pictures], quoted=True)
                 if self._scoring:
                     columns["file"] = from_strings([picture.name for picture in pictures], quoted=True)
-                yield Batch(columns, len(pictures), first_row)
-                first_row += len(pictures)
+                yield Batch(columns, len(pictures))
 
     def notes(self) -> list[Notice]:
-        notes = []
+        found, size = {}, f"{self._format.height} × {self._format.width}"
         if self._is_resized:
-            message = (
-                f"Resized the pictures to {self._format.height} × {self._format.width}; `image_size` overrides it."
-            )
-            notes.append(Notice(code="resized", message=message))
+            found["resized"] = f"Resized the pictures to {size}; `image_size` overrides it."
         if self._others:
-            message = f"Skipped what is not a picture in a class folder: {listed(self._others)}."
-            notes.append(Notice(code="skipped_files", message=message))
+            found["skipped_files"] = f"Skipped what is not a picture in a class folder: {listed(self._others)}."
         if self._damaged:
-            notes.append(Notice(code="damaged_pictures", message=f"Skipped the damaged {listed(self._damaged)}."))
-        return notes
+            found["damaged_pictures"] = f"Skipped the damaged {listed(self._damaged)}."
+        return [Notice(code=code, message=message) for code, message in found.items()]
 
     def _choose_format(self, size: int | tuple[int, int] | None) -> tuple[PixelFormat, bool]:
         sizes, is_grey = Counter[tuple[int, int]](), True

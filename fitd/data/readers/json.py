@@ -27,7 +27,7 @@ class JsonReader(TableReader):
 
     def batches(self) -> Iterator[Batch]:
         pending: list[dict[str, Any]] = []
-        first_row = cells = filled = 0
+        cells = filled = 0
         names: set[str] = set()
         for at, row in enumerate(self._rows()):
             if not isinstance(row, dict):
@@ -41,10 +41,10 @@ class JsonReader(TableReader):
             if cells >= BATCH_CELLS // 2 and (len(pending) >= 64 or cells >= 4 * BATCH_CELLS):
                 limits.check_count("columns", len(names), limits.COLUMNS)
                 limits.check_fill(len(names) * (at + 1), filled)
-                yield _batch(pending, first_row)
-                pending, first_row, cells = [], at + 1, 0
+                yield _batch(pending)
+                pending, cells = [], 0
         if pending:
-            yield _batch(pending, first_row)
+            yield _batch(pending)
 
 
 def _size(cell: Any) -> int:
@@ -54,11 +54,11 @@ def _size(cell: Any) -> int:
     return 1 + len(cell) // 32 if isinstance(cell, str | dict) else 1
 
 
-def _batch(rows: list[dict[str, Any]], first_row: int) -> Batch:
+def _batch(rows: list[dict[str, Any]]) -> Batch:
     columns = _transposed(rows)
     if any(not name or name != tidy(name) or dict in set(map(type, cells)) for name, cells in columns.items()):
         columns = _transposed([flattened(row) for row in rows])
-    return Batch({name: from_values(cells, has_types=True) for name, cells in columns.items()}, len(rows), first_row)
+    return Batch({name: from_values(cells, has_types=True) for name, cells in columns.items()}, len(rows))
 
 
 def _transposed(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:

@@ -38,7 +38,7 @@ class ParquetReader(TableReader):
         self._notes: list[Notice] = []
 
     def batches(self) -> Iterator[Batch]:
-        first_row = size = 0
+        size = 0
         with refusing_damage(_WHAT):
             for found in self._file.iter_batches(self._batch_rows, use_threads=False):
                 size += found.nbytes
@@ -50,8 +50,7 @@ class ParquetReader(TableReader):
                 names, self._notes = unique_names(given)
                 if found.num_rows:
                     columns = zip(names, table.columns, strict=True)
-                    yield Batch({name: _cells(name, one.chunk(0)) for name, one in columns}, found.num_rows, first_row)
-                    first_row += found.num_rows
+                    yield Batch({name: _cells(name, one.chunk(0)) for name, one in columns}, found.num_rows)
 
     def notes(self) -> list[Notice]:
         return self._notes

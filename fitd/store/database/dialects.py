@@ -5,25 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import (
-    URL,
-    BigInteger,
-    ColumnElement,
-    Connection,
-    Double,
-    Engine,
-    Insert,
-    Select,
-    Table,
-    create_engine,
-    event,
-    exc,
-    func,
-    literal,
-    make_url,
-    select,
-    tuple_,
-)
+import sqlalchemy as sa
+from sqlalchemy import URL, ColumnElement, Connection, Engine, event, exc, func, literal, select, tuple_
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
@@ -44,7 +27,7 @@ _POSTGRES_DEFAULTS = {
 
 
 class _Clock(FunctionElement[float]):
-    type = Double()
+    type = sa.Double()
     inherit_cache = True
 
 
@@ -67,11 +50,10 @@ def is_sqlite(connection: Connection) -> bool:
     return connection.dialect.name == "sqlite"
 
 
-def insert_if_new(connection: Connection, table: Table) -> Insert:
+def insert_if_new(connection: Connection, table: sa.Table) -> sa.Insert:
     """An INSERT that skips a taken key. It first waits for any transaction that is inserting the same one."""
-    if is_sqlite(connection):
-        return sqlite.insert(table).on_conflict_do_nothing()
-    return postgresql.insert(table).on_conflict_do_nothing()
+    insert = sqlite.insert(table) if is_sqlite(connection) else postgresql.insert(table)
+    return insert.on_conflict_do_nothing()
 
 
 def advisory_lock(connection: Connection, subject: str) -> None:
@@ -82,15 +64,14 @@ def advisory_lock(connection: Connection, subject: str) -> None:
 
 def scan_descending(
     connection: Connection, values: Mapping[ColumnElement[str], str], seq: ColumnElement[int], before: int
-) -> Select[Any]:
+) -> sa.Select[Any]:
     """The `seq` of rows with these values, from the highest below `before`, read off the index on (*values, seq)."""
     if is_sqlite(connection):
-        return (
-            select(seq).where(*(column == value for column, value in values.items()), seq < before).order_by(seq.desc())
-        )
+        equal = (column == value for column, value in values.items())
+        return select(seq).where(*equal, seq < before).order_by(seq.desc())
     # Given `=`, Postgres may walk the whole table by `seq`, in the hope that matches are spread evenly.
     given = [literal(value, column.type) for column, value in values.items()]
-    inside = (tuple_(*values) >= tuple_(*given), tuple_(*values, seq) < tuple_(*given, literal(before, BigInteger)))
+    inside = (tuple_(*values) >= tuple_(*given), tuple_(*values, seq) < tuple_(*given, literal(before, sa.BigInteger)))
     return select(seq).where(*inside).order_by(*(column.desc() for column in values), seq.desc())
 
 
@@ -109,7 +90,7 @@ def postgres_engine(address: str, lease_seconds: float) -> Engine:
         "FITD_DATABASE_URL must look like postgresql://user:password@host/name; unset it for SQLite."
     )
     try:
-        url = make_url(address)
+        url = sa.make_url(address)
     except (exc.ArgumentError, ValueError):
         raise refusal from None  # The cause may quote the password.
     # An unescaped @ in a password makes the rest of it the host, which connection errors show.
@@ -128,7 +109,7 @@ def postgres_engine(address: str, lease_seconds: float) -> Engine:
 
 def _engine(url: URL, setup: list[str], **options: Any) -> Engine:
     """In autocommit, as only writers begin a transaction."""
-    engine = create_engine(
+    engine = sa.create_engine(
         url,
         isolation_level="AUTOCOMMIT",
         hide_parameters=True,

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, false, func, literal_column, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, false, func, literal_column, select, update
 
 from fitd.specs.base import Notice
 from fitd.store.database import wakeups
@@ -141,22 +141,18 @@ def hand_back(connection: Connection, claim: Claim) -> None:
 
 def release(connection: Connection, worker: str, crash: str | None) -> list[str]:
     """Requeue a worker's jobs and return their ids. `crash` says how it died, if it crashed."""
-    return _requeue_all(connection, _running(jobs.c.worker == worker), crash)
+    return _requeue_all(connection, jobs.c.worker == worker, crash)
 
 
 def expire(connection: Connection) -> list[str]:
     """Requeue the jobs whose leases have expired, and return their ids."""
     crash = "went silent, as when its machine or container is killed or runs out of memory"
-    return _requeue_all(connection, _running(jobs.c.lease_until < NOW), crash)
+    return _requeue_all(connection, jobs.c.lease_until < NOW, crash)
 
 
-def _running(condition: ColumnElement[bool]) -> Select[Any]:
+def _requeue_all(connection: Connection, condition: ColumnElement[bool], crash: str | None) -> list[str]:
     # A paused worker may hold its row's lock, and must not hold up the requeuing of other jobs.
-    return select(jobs).where(_RUNNING, condition).with_for_update(skip_locked=True)
-
-
-def _requeue_all(connection: Connection, query: Select[Any], crash: str | None) -> list[str]:
-    rows = connection.execute(query).all()
+    rows = connection.execute(select(jobs).where(_RUNNING, condition).with_for_update(skip_locked=True)).all()
     for row in rows:
         _requeue(connection, row, crash)
     return [row.id for row in rows]

@@ -90,15 +90,8 @@ def succeed(
 ) -> str:
     """The model's id. `result` holds fields of a Job; `incumbent` is the model that `promotion` compared it with."""
     row = queue.claimed_row(connection, claim, lock=True)
-    model_id = models.create(
-        connection,
-        model,
-        summary,
-        created_by=row.created_by,
-        job=row.id,
-        dataset=row.dataset,
-        tags=row.spec.get("tags"),
-    )
+    origin = {"created_by": row.created_by, "job": row.id, "dataset": row.dataset, "tags": row.spec.get("tags")}
+    model_id = models.create(connection, model, summary, **origin)
     moved = row.alias is not None and row.sweep is None and (promotion is None or promotion.moved)
     if moved and (refusal := aliases.promote(connection, row, "job", model_id, promotion is not None, incumbent)):
         moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]

@@ -71,11 +71,7 @@ def page(
     dataset: str | None = None,
     tags: Sequence[str] = (),
 ) -> Page[Job]:
-    filters = [
-        *listing.equal(jobs, "status", status),
-        *listing.equal(jobs, "dataset", datasets.filter_id(connection, dataset)),
-        *listing.tag_filters(jobs, tags),
-    ]
+    filters = listing.filters_for(jobs, tags, status=status, dataset=datasets.filter_id(connection, dataset))
     return listing.page(connection, jobs, _from_row, limit, cursor, filters)
 
 

@@ -24,10 +24,6 @@ class Filter(NamedTuple):
     values: Mapping[str, str]
 
 
-def equal(table: Table, column: str, value: str | None) -> list[Filter]:
-    return [] if value is None else [Filter(table, {column: value})]
-
-
 def page(
     connection: Connection,
     table: Table,
@@ -95,12 +91,13 @@ def remove_tags(connection: Connection, table: Table, seq: int, given: Mapping[s
         connection.execute(delete(tags).where(*mine))
 
 
-def tag_filters(table: Table, wanted: Sequence[str]) -> list[Filter]:
-    """Each is `key=value`, `key:value` or `key`."""
+def filters_for(table: Table, wanted: Sequence[str], **columns: str | None) -> list[Filter]:
+    """Each `wanted` tag is `key=value`, `key:value` or `key`. A column that is None is not filtered by."""
     if len(wanted) > _MAX_FILTERS:
         raise InvalidInput(f"Filter by at most {_MAX_FILTERS} tags, not {len(wanted):,}.", loc=["tag"])
     labels = (text if "=" in text else text.replace(":", "=", 1) for text in wanted)
-    return [Filter(tags, {"noun": table.name, "label": label}) for label in labels]
+    by_column = [Filter(table, {name: value}) for name, value in columns.items() if value is not None]
+    return by_column + [Filter(tags, {"noun": table.name, "label": label}) for label in labels]
 
 
 def _labels(given: Mapping[str, str]) -> set[str]:

@@ -19,6 +19,7 @@ _ALIASED = select(aliases.c.model).where(aliases.c.name == bindparam("ref")).sca
 _MATCHES_REF = models.c.id == func.coalesce(_ALIASED, bindparam("ref", type_=models.c.id.type))
 _GET = select(*(column for column in models.c if column is not models.c.importance)).where(_MATCHES_REF)
 _RESOLVE = select(models.c.id).where(_MATCHES_REF)
+_IMPORTANCE = select(models.c.importance).where(_MATCHES_REF)
 _ADD = sa.insert(models).values(created_at=NOW).returning(models.c.seq)
 
 
@@ -68,16 +69,12 @@ def page(
     dataset: str | None = None,
     tags: Sequence[str] = (),
 ) -> Page[Model]:
-    filters = listing.equal(models, "dataset", datasets.filter_id(connection, dataset)) + listing.tag_filters(
-        models, tags
-    )
+    filters = listing.filters_for(models, tags, dataset=datasets.filter_id(connection, dataset))
     return listing.page(connection, models, _from_row, limit, cursor, filters)
 
 
 def importance(connection: Connection, model_id: str) -> dict[str, Any] | None:
-    stored: dict[str, Any] | None = _one(
-        connection, select(models.c.importance).where(_MATCHES_REF), model_id
-    ).importance
+    stored: dict[str, Any] | None = _one(connection, _IMPORTANCE, model_id).importance
     return stored
 
 

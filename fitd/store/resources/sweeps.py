@@ -15,7 +15,6 @@ from fitd.specs.sweep import Sweep, SweepSummary
 from fitd.store import refs, tables
 from fitd.store.database.dialects import NOW, advisory_lock
 from fitd.store.resources import completion, jobs, listing, models, workers
-from fitd.store.resources.completion import end_sweep
 from fitd.store.resources.ownership import Caller, RowLookup
 from fitd.store.tables import sweeps, trials
 
@@ -64,9 +63,8 @@ def add_trial(
     trial = {"sweep": sweep_id, "number": proposal.number, "job": job, "point": proposal.point}
     connection.execute(_ADD, {**trial, "params": params})
     if refusal is not None:
-        completion.end_job(
-            connection, job, "failed", {"result": {"error": Notice(code=refusal.code, message=refusal.detail)}}
-        )
+        error = Notice(code=refusal.code, message=refusal.detail)
+        completion.end_job(connection, job, "failed", {"result": {"error": error}})
     return job
 
 
@@ -87,7 +85,7 @@ def cancel(connection: Connection, sweep_id: str, caller: Caller) -> Sweep:
     stopping = connection.scalars(unfinished, {"sweep": sweep_id}).all()
     row = _SWEEP.get_owned(connection, sweep_id, caller, lock=True)
     if row.status == "running":
-        end_sweep(connection, sweep_id, {"status": "cancelled"})
+        completion.end_sweep(connection, sweep_id, {"status": "cancelled"})
         for job_id in stopping:
             completion.end_job(connection, job_id, "cancelled", {})
     elif row.status != "cancelled":

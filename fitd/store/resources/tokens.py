@@ -27,14 +27,8 @@ def create(connection: Connection, request: TokenRequest, created_by: str | None
     if name == FROM_SETTINGS.name or connection.scalar(_ANY.where(tokens.c.name == name)):
         raise Conflict(f"A token is already named {quoted(name)}; choose another name.", code="name_taken")
     secret = f"fitd_{secrets.token_urlsafe(32)}"
-    new = {
-        "id": refs.new_id("tok"),
-        "name": name,
-        "role": request.role,
-        "hash": _hash(secret),
-        "created_by": created_by,
-    }
-    row = connection.execute(insert(tokens).values(created_at=NOW).returning(tokens), new).one()
+    new = {"id": refs.new_id("tok"), "name": name, "role": request.role, "hash": _hash(secret)}
+    row = connection.execute(insert(tokens).values(created_at=NOW, created_by=created_by).returning(tokens), new).one()
     return NewToken.model_validate({**row._asdict(), "secret": secret})
 
 
