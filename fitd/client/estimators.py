@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -25,39 +26,24 @@ from fitd.specs.job import Task
 _HYPERPARAMETERS = ("optimizer", "learning_rate", "batch_size", "epochs", "l1", "l2")
 
 
+@dataclass(eq=False, repr=False)  # scikit-learn has its own repr, and compares estimators by identity.
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """A parameter left at None is the service's to choose. `spec` holds any other fields of a job spec."""
 
-    def __init__(
-        self,
-        model: str = "auto",
-        *,
-        hidden_layer_sizes: Sequence[int] | None = None,
-        activation: str | None = None,
-        dropout: float | None = None,
-        optimizer: str | None = None,
-        learning_rate: float | None = None,
-        batch_size: int | str | None = None,
-        epochs: int | None = None,
-        l1: float | None = None,
-        l2: float | None = None,
-        random_state: int | None = None,
-        spec: Mapping[str, Any] | None = None,
-        client: Client | None = None,
-    ) -> None:
-        self.model = model
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.dropout = dropout
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.epochs = epochs
-        self.l1 = l1
-        self.l2 = l2
-        self.random_state = random_state
-        self.spec = spec
-        self.client = client
+    model: str = "auto"
+    _: KW_ONLY
+    hidden_layer_sizes: Sequence[int] | None = None
+    activation: str | None = None
+    dropout: float | None = None
+    optimizer: str | None = None
+    learning_rate: float | None = None
+    batch_size: int | str | None = None
+    epochs: int | None = None
+    l1: float | None = None
+    l2: float | None = None
+    random_state: int | None = None
+    spec: Mapping[str, Any] | None = None
+    client: Client | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

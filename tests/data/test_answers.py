@@ -9,7 +9,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from fitd.data.output.writers import table_bytes
+from fitd.data.output import table_bytes
 from fitd.errors import InvalidInput
 from fitd.specs.dataset import Dataset, DatasetOptions
 from fitd.specs.prediction import DecisionOptions

@@ -9,7 +9,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.routing import BaseRoute
 
-from fitd.data.output.writers import MEDIA_TYPES
+from fitd.data.output import MEDIA_TYPES
 from fitd.specs.problem import ProblemDetails
 from fitd_app.http import problems
 from fitd_app.http.parameters import ModelRef

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypedDict
 from fastapi import Depends, Header, Path, Query, Request
 from python_multipart.multipart import parse_options_header
 
-from fitd.data.output.writers import MEDIA_TYPES, TableFormat
+from fitd.data.output import MEDIA_TYPES, TableFormat
 from fitd.store.resources.idempotency import Key
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import header

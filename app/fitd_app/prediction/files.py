@@ -7,8 +7,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fitd.columns import Columns, row_count, take
-from fitd.data.output.passthrough import dialect_of, names_to_keep, passthrough_cells, passthrough_value
-from fitd.data.output.writers import Dialect, OutputBatch, TableFormat, write_table
+from fitd.data.output import (
+    Dialect,
+    OutputBatch,
+    TableFormat,
+    dialect_of,
+    names_to_keep,
+    passthrough_cells,
+    passthrough_value,
+    write_table,
+)
 from fitd.data.parsing.names import flattened
 from fitd.encoding.base import UnusualInputs
 from fitd.errors import InvalidInput

@@ -9,7 +9,7 @@ from typing import IO
 
 import orjson
 
-from fitd.data.output.writers import OutputBatch
+from fitd.data.output import OutputBatch
 from fitd.data.parsing.names import unique_names
 from fitd.data.parsing.values import as_text, as_written
 from fitd.model.prediction import Prediction

@@ -8,7 +8,7 @@ from fastapi import Query, Request, Response
 from starlette.datastructures import QueryParams
 
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
-from fitd.data.output.writers import TableFormat
+from fitd.data.output import TableFormat
 from fitd.errors import InvalidInput
 from fitd.specs.model import Predictions
 from fitd.specs.prediction import PredictionOptions, PredictionRequest

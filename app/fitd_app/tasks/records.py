@@ -7,7 +7,7 @@ import orjson
 from pydantic import BaseModel
 
 from fitd import exports
-from fitd.data.output.writers import TableFormat, table_bytes
+from fitd.data.output import TableFormat, table_bytes
 from fitd.data.table import Table
 from fitd.specs.history import Epoch
 from fitd.specs.model import Coefficient

@@ -17,6 +17,7 @@ from fitd.store.resources import aliases, completion, history, models
 from fitd.store.tables import jobs
 
 Artifacts = Mapping[blobs.Kind, blobs.Staged]
+_NO_ARTIFACTS: Artifacts = {}
 _UPDATE = update(jobs).where(queue.FENCE)
 _RENEW = _UPDATE.values(lease_until=NOW + bindparam("lease"))
 
@@ -61,18 +62,16 @@ def fail(
     error: Notice,
     *,
     points: Sequence[Epoch] = (),
-    artifacts: Artifacts | None = None,
-    warnings: Sequence[Notice] = (),
+    artifacts: Artifacts = _NO_ARTIFACTS,
 ) -> None:
-    row = queue.claimed_row(connection, claim, lock=True)
-    fields = _store_outputs(connection, row, points, artifacts or {}, warnings)
-    completion.end_job(connection, claim.job, "failed", {**fields, "result": {"error": error}})
+    epoch = _store_outputs(connection, queue.claimed_row(connection, claim, lock=True), points, artifacts)
+    completion.end_job(connection, claim.job, "failed", {"epoch": epoch, "result": {"error": error}})
 
 
 def prune(connection: Connection, claim: Claim, points: Sequence[Epoch], artifacts: Artifacts) -> None:
     """End a sweep's trial early, with its history and no model."""
-    fields = _store_outputs(connection, queue.claimed_row(connection, claim, lock=True), points, artifacts, ())
-    completion.end_job(connection, claim.job, "cancelled", {**fields, "result": {"stopped_by": "pruned"}})
+    epoch = _store_outputs(connection, queue.claimed_row(connection, claim, lock=True), points, artifacts)
+    completion.end_job(connection, claim.job, "cancelled", {"epoch": epoch, "result": {"stopped_by": "pruned"}})
 
 
 def succeed(
@@ -83,7 +82,7 @@ def succeed(
     result: Mapping[str, object],
     *,
     points: Sequence[Epoch] = (),
-    artifacts: Artifacts | None = None,
+    artifacts: Artifacts = _NO_ARTIFACTS,
     warnings: Sequence[Notice] = (),
     promotion: Promotion | None = None,
     incumbent: str | None = None,
@@ -96,18 +95,17 @@ def succeed(
     if moved and (refusal := aliases.promote(connection, row, "job", model_id, promotion is not None, incumbent)):
         moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]
     result = {**result, "promotion": promotion and promotion.model_copy(update={"moved": moved})}
-    fields = _store_outputs(connection, row, points, artifacts or {}, warnings)
+    fields = {"epoch": _store_outputs(connection, row, points, artifacts), "warnings": [*row.warnings, *warnings]}
     completion.end_job(connection, claim.job, "succeeded", {**fields, "model": model_id, "result": result})
     return model_id
 
 
-def _store_outputs(
-    connection: Connection, job: Row[Any], points: Sequence[Epoch], artifacts: Artifacts, warnings: Sequence[Notice]
-) -> dict[str, object]:
+def _store_outputs(connection: Connection, job: Row[Any], points: Sequence[Epoch], artifacts: Artifacts) -> int:
+    """Returns the job's last epoch."""
     history.append(connection, job.id, points)
     for kind, blob in artifacts.items():
         blobs.publish(connection, blob, job.id, kind)
-    return {"epoch": points[-1].epoch if points else job.epoch, "warnings": [*job.warnings, *warnings]}
+    return points[-1].epoch if points else int(job.epoch)
 
 
 def _change(connection: Connection, claim: Claim, fields: Mapping[str, object], statement: Update = _UPDATE) -> None:

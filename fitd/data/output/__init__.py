@@ -1,1 +1,0 @@
-"""The tables that fitd writes for users."""
