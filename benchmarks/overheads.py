@@ -15,8 +15,8 @@ from fitd.encoding.rows import Rows
 from fitd.runtime import machine
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.gradient import loop
-from fitd_workers.training.monitor import Unwatched
 from tests.service import Service
+from tests.unwatched import Unwatched
 
 CHECKPOINT_SECONDS = 1  # a tenth of the default, so that a short job has one
 SHORT_EPOCHS = Shape((16, 64, 64, 2), 64, 1024)

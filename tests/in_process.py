@@ -13,8 +13,8 @@ from fitd.planning.resolve import resolve
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd_workers.runner.job import train
-from fitd_workers.training.assignment import Assignment
-from fitd_workers.training.monitor import Unwatched
+from fitd_workers.training.data import Assignment
+from tests.unwatched import Unwatched
 
 NO_SPLIT = {"validation": 0, "test": 0}
 

@@ -25,8 +25,8 @@ from fitd.specs.job import JobSpec
 from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
 from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 from fitd_workers.trainers.gradient.loop import train
-from fitd_workers.training.monitor import Unwatched
 from tests.service import FITD
+from tests.unwatched import Unwatched
 
 SHAPES = [
     Shape((100, 128, 128, 10), 128, 51_200),

@@ -127,6 +127,10 @@ class Encoding(Schema, ABC):
         """One number or category for each row, as a tree would split on; None if a row has many."""
         return None
 
+    def is_quantity(self, schema: ColumnSchema) -> bool:
+        """Whether its scalars could be a term of a total."""
+        return False
+
     def rebinned(self, scalars: Array, bins: int, edges: Sequence[float]) -> Self:
         """If it has bins: with about this many, and with these edges too."""
         return self

@@ -160,6 +160,9 @@ class Number(Scalar):
     def example(self, schema: ColumnSchema) -> Any:
         return as_value(schema, self.fill)
 
+    def is_quantity(self, schema: ColumnSchema) -> bool:
+        return schema.type == "number"
+
     def check(self, schema: ColumnSchema) -> bool:
         return schema.type in ("number", "boolean") and super().check(schema)
 

@@ -1,4 +1,4 @@
-"""Parser, encoder, predictor and labels, joined."""
+"""A trained model, which joins parser, encoder, predictor and labels, and its predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ from fitd.encoding.encoder import AnyEncoding, Encoder, chunk_rows
 from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.families.base import Predictor
+from fitd.families.dense.network import Layer
 from fitd.metrics.intervals import half_width
 from fitd.metrics.loss import combine
-from fitd.model.prediction import Prediction
 from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
@@ -27,6 +27,7 @@ from fitd.specs.metrics import Metrics, Scores
 from fitd.specs.model import Coefficients, Feature, ModelSummary, TrainedLayer, TrainedNetwork, Weights
 
 FORMAT = 2
+EVERY_ROW = slice(None)
 
 
 class Description(Schema):
@@ -43,11 +44,33 @@ class Description(Schema):
     seen_until: float | None = None  # with `split.order_by`: the latest moment that it trained or validated on
 
 
+@dataclass(slots=True)
+class Prediction:
+    """Where absurd inputs overflow, a number is not finite and a label is None; both are null in JSON."""
+
+    predictions: list[Label | None] | Array  # labels; or float64 [rows], and [rows, targets] for a list of targets
+    warnings: list[Notice]
+    classes: list[Label] | None = None
+    probabilities: Array | None = None  # [rows, classes]
+    lower: Array | None = None  # shaped as the predictions
+    upper: Array | None = None
+
+    def reply(self, model_id: str, rows: slice = EVERY_ROW) -> dict[str, Any]:
+        """As `fitd.specs.model.Predictions`, for orjson with OPT_SERIALIZE_NUMPY."""
+        reply: dict[str, Any] = {"model": model_id, "predictions": self.predictions[rows]}
+        if self.probabilities is not None:
+            reply["classes"], reply["probabilities"] = self.classes, self.probabilities[rows]
+        if self.lower is not None and self.upper is not None:
+            reply["lower"], reply["upper"] = self.lower[rows], self.upper[rows]
+        reply["warnings"] = [notice.model_dump() for notice in self.warnings]
+        return reply
+
+
 @dataclass(frozen=True)
 class TrainedModel:
     description: Description
     predictor: Predictor
-    calibration: Array  # see fitd.ml.intervals; in the predictor's scaled units
+    calibration: Array  # see fitd.metrics.intervals; in the predictor's scaled units
     coefficients_json: bytes | None = None  # parsed on demand, as a model of pixels has thousands
 
     @property
@@ -137,12 +160,12 @@ class TrainedModel:
         self, target: RegressionTarget, answers: Array, interval: float | None, warnings: list[Notice]
     ) -> Prediction:
         shape = (len(answers),) if isinstance(self.spec.target, str) else answers.shape
-        prediction = Prediction(target.decode(answers).reshape(shape), warnings)
-        if interval is not None:
-            margin = half_width(self.calibration, interval)
-            prediction.lower = target.decode(answers - margin).reshape(shape)
-            prediction.upper = target.decode(answers + margin).reshape(shape)
-        return prediction
+        predictions = target.decode(answers).reshape(shape)
+        if interval is None:
+            return Prediction(predictions, warnings)
+        margin = half_width(self.calibration, interval)
+        lower, upper = (target.decode(answers + side).reshape(shape) for side in (-margin, margin))
+        return Prediction(predictions, warnings, lower=lower, upper=upper)
 
     def _warnings(self, unusual: UnusualInputs) -> list[Notice]:
         warnings = []
@@ -179,19 +202,13 @@ class TrainedModel:
     def weights(self) -> Weights:
         if (networks := self.predictor.as_networks()) is None:
             raise InvalidInput("This model is not made of dense layers; see its /importance, or export it.")
+
+        def listed_layer(layer: Layer) -> TrainedLayer:
+            return TrainedLayer(weight=layer.weight.tolist(), bias=layer.bias.tolist(), activation=layer.activation)
+
         return Weights(
             inputs=[one.name for one in self.encoder.inputs()],
-            networks=[
-                TrainedNetwork(
-                    layers=[
-                        TrainedLayer(
-                            weight=layer.weight.tolist(), bias=layer.bias.tolist(), activation=layer.activation
-                        )
-                        for layer in network
-                    ]
-                )
-                for network in networks
-            ],
+            networks=[TrainedNetwork(layers=list(map(listed_layer, network))) for network in networks],
         )
 
     def coefficients(self) -> Coefficients:

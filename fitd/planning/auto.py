@@ -1,13 +1,12 @@
 """`auto`: one recipe, sized by the data's shape. All that it chooses is an ordinary field of the spec."""
 
 import math
-from dataclasses import dataclass
 
 from fitd.encoding.encoder import encoding_of
 from fitd.families.dense.family import Dense
 from fitd.families.dense.optimizer import GRADIENT_OPTIONS
 from fitd.families.sizes import columns_of, input_width, labelled_rows, parameter_count
-from fitd.specs.dataset import Dataset
+from fitd.specs.dataset import Column, Dataset
 from fitd.specs.hyperparameters import EarlyStopping
 from fitd.specs.job import JobSpec
 from fitd.specs.network import HiddenLayer
@@ -42,24 +41,29 @@ def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
     if rows < _LEAST_ROWS and _could_be_exact(spec):
         return spec.changed(hyperparameters=options.filled(solver="exact", l2=_ridge(spec, dataset)))
 
-    shape = _Architecture.of(spec, dataset)
-    guided = shape.is_table and len(spec.features or []) <= _MOST_GUIDED_FEATURES
+    features = columns_of(dataset, spec.features)
+    is_table = sum(math.prod(column.shape) for column in features if column.shape) < _MANY_ELEMENTS
+    if is_table:
+        layers, bins = [HiddenLayer(units=128 if rows < 100_000 else 256, dropout=0.1)] * 2, _bins(spec, features, rows)
+    else:  # Images and other long arrays.
+        layers, bins = [HiddenLayer(units=units, dropout=0.2) for units in (512, 256)], 0
+    guided = is_table and len(features) <= _MOST_GUIDED_FEATURES
     validates = "validation" not in spec.split.given or spec.split.validation > 0
     spec = spec.changed(
-        model=model.changed(type="mlp", layers=shape.layers).filled(blend=validates),
-        preprocessing=spec.preprocessing.filled(bins=shape.bins, guided=guided, missing="indicate"),
+        model=model.changed(type="mlp", layers=layers).filled(blend=validates),
+        preprocessing=spec.preprocessing.filled(bins=bins, guided=guided, missing="indicate"),
     )
     batch = 2 ** round(math.log2(min(max(math.sqrt(rows), 32), 256)))
     epochs, networks = _effort(spec, dataset, batch)
     options = options.changed(
-        optimizer="adamw", learning_rate=0.0015 if shape.is_table else 0.001, batch_size=batch, epochs=epochs
+        optimizer="adamw", learning_rate=0.0015 if is_table else 0.001, batch_size=batch, epochs=epochs
     )
     if validates:
         patience = EarlyStopping(patience=max(5, min(30, epochs // 5)))
         options = options.changed(early_stopping=patience, average=min(0.9, round(1 - 4 / epochs, 2)))
     else:
         options = options.changed(epochs=min(epochs, 40), schedule=Cosine(type="cosine"))
-    l1 = float(f"{0.003 / math.sqrt(rows):.1e}") if shape.is_table else 0.0
+    l1 = float(f"{0.003 / math.sqrt(rows):.1e}") if is_table else 0.0
     return spec.changed(model=spec.model.filled(ensemble=networks), hyperparameters=options.filled(l1=l1))
 
 
@@ -76,21 +80,10 @@ def _ridge(spec: JobSpec, dataset: Dataset) -> float:
     return 2 * inputs / rows if inputs > max(2, rows / 4) else 0.0
 
 
-@dataclass(frozen=True)
-class _Architecture:
-    is_table: bool  # False for images and other long arrays
-    layers: list[HiddenLayer]
-    bins: int
-
-    @classmethod
-    def of(cls, spec: JobSpec, dataset: Dataset) -> "_Architecture":
-        features, rows = columns_of(dataset, spec.features), labelled_rows(spec, dataset)
-        if sum(math.prod(column.shape) for column in features if column.shape) >= _MANY_ELEMENTS:
-            return cls(False, [HiddenLayer(units=units, dropout=0.2) for units in (512, 256)], 0)
-        numbers = sum("bins" in encoding_of(one, spec).options and (one.distinct or 0) > 2 for one in features)
-        bins = min(32 if rows < 10_000 else 64, min(_MOST_BIN_INPUTS, _MOST_BIN_CELLS // rows) // max(1, numbers))
-        layer = HiddenLayer(units=128 if rows < 100_000 else 256, dropout=0.1)
-        return cls(True, [layer, layer], bins if numbers and bins >= 4 else 0)
+def _bins(spec: JobSpec, features: list[Column], rows: int) -> int:
+    numbers = sum("bins" in encoding_of(one, spec).options and (one.distinct or 0) > 2 for one in features)
+    bins = min(32 if rows < 10_000 else 64, min(_MOST_BIN_INPUTS, _MOST_BIN_CELLS // rows) // max(1, numbers))
+    return bins if numbers and bins >= 4 else 0
 
 
 def _effort(spec: JobSpec, dataset: Dataset, batch: int) -> tuple[int, int]:

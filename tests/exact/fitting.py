@@ -12,7 +12,7 @@ from fitd.specs.job import JobSpec
 from fitd_workers.trainers.exact.fit import fit_exact
 from fitd_workers.trainers.exact.problem import ExactFit
 from fitd_workers.trainers.linear import coefficient_table
-from fitd_workers.training.monitor import Unwatched
+from tests.unwatched import Unwatched
 
 
 @dataclass

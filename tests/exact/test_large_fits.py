@@ -8,8 +8,8 @@ from fitd.encoding.base import Input
 from fitd.encoding.rows import Rows
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.exact import fit as solver
-from fitd_workers.training.monitor import Unwatched
 from tests.exact.fitting import classes_from, fitted
+from tests.unwatched import Unwatched
 
 HEADS = ["values", "sigmoid", "softmax"]
 

@@ -12,9 +12,9 @@ from fitd.families.blend import Blend
 from fitd.families.registry import FAMILIES, PREDICTORS, cost_of
 from fitd.model import archive
 from fitd.model.importance import importance
-from fitd_workers.training.monitor import Unwatched
 from tests.exports.samples import run_onnx
 from tests.in_process import Local
+from tests.unwatched import Unwatched
 
 RANDOM, ROWS = np.random.default_rng(0), 240
 SIGNAL = RANDOM.normal(size=ROWS)

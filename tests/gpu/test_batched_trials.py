@@ -11,9 +11,10 @@ from fitd.errors import JobFailure
 from fitd_workers.trainers.gradient.engines.cuda import engine
 from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
-from fitd_workers.training.monitor import Diverged, Unwatched
+from fitd_workers.training.monitor import Diverged
 from tests.gpu.recipes import LAYERS, RECIPES, recipe
 from tests.gpu.test_replay import Checkpointing, assert_close
+from tests.unwatched import Unwatched
 
 
 class TooLargeTogether(Exception):

@@ -10,9 +10,9 @@ from fitd_workers.trainers.gradient.engines.cuda import engine
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
 from fitd_workers.trainers.gradient.state import State
 from fitd_workers.trainers.gradient.workload import RowOrder
-from fitd_workers.training.monitor import Unwatched
 from tests.gpu.recipes import RECIPES, recipe
 from tests.gpu.stand_in import StandIn
+from tests.unwatched import Unwatched
 
 
 def started(workload, gpu, captures):

@@ -8,9 +8,9 @@ from fitd_workers.trainers.gradient import dropout
 from fitd_workers.trainers.gradient.engines.cuda import engine
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
 from fitd_workers.trainers.gradient.engines.torch.networks import dropout_factor
-from fitd_workers.training.monitor import Unwatched
 from tests.gpu.recipes import RECIPES, recipe
 from tests.gradient.cases import Reference, flattened
+from tests.unwatched import Unwatched
 
 ONE_CYCLE = {"type": "one_cycle"}
 

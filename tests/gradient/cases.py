@@ -14,7 +14,7 @@ from fitd_workers.trainers.gradient import dropout
 from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
 from fitd_workers.trainers.gradient.loop import train
 from fitd_workers.trainers.gradient.workload import RowOrder
-from fitd_workers.training.monitor import Unwatched
+from tests.unwatched import Unwatched
 
 ACTIVATIONS = {
     "relu": nn.ReLU(),

@@ -10,8 +10,8 @@ from torch.optim import lr_scheduler
 from fitd.errors import JobFailure
 from fitd.metrics.loss import mean_loss
 from fitd_workers.trainers.gradient.dense import initial_parameters
-from fitd_workers.training.monitor import Unwatched
 from tests.gradient.cases import Reference, answer, case, flattened
+from tests.unwatched import Unwatched
 
 both_engines = pytest.mark.parametrize("engine", ["kernel", "torch"])
 SCHEDULERS = {

@@ -11,8 +11,8 @@ from fitd_workers.trainers.gradient import loop
 from fitd_workers.trainers.gradient.engine import SliceTuner
 from fitd_workers.trainers.gradient.engines.cpu import engine as kernel
 from fitd_workers.trainers.gradient.state import State
-from fitd_workers.training.monitor import Unwatched
 from tests.gradient.cases import case, flattened
+from tests.unwatched import Unwatched
 
 LAYERS = [{"units": 70, "activation": "gelu", "dropout": 0.2}, {"units": 3, "activation": "tanh"}, {"units": 33}]
 RECIPES = {

@@ -9,10 +9,9 @@ from fitd_workers.runner.job import train
 from fitd_workers.sweeps import shared_data
 from fitd_workers.sweeps.shared_data import DataCache
 from fitd_workers.training import diagnostics
-from fitd_workers.training.assignment import Assignment
-from fitd_workers.training.data import TrainingData
-from fitd_workers.training.monitor import Unwatched
+from fitd_workers.training.data import Assignment, TrainingData
 from tests.sweeps.samples import RATE, UNITS, Worker, post, variants
+from tests.unwatched import Unwatched
 
 EXACT = {"model": {"type": "linear_regression"}, "hyperparameters": {}}
 

@@ -9,8 +9,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from fitd.errors import InvalidInput, JobFailure
 from fitd.model.evaluation import evaluate
 from fitd.model.importance import importance
-from fitd_workers.training.monitor import Unwatched
 from tests.in_process import NO_SPLIT, Local
+from tests.unwatched import Unwatched
 
 LINEAR, LOGISTIC = {"type": "linear_regression"}, {"type": "logistic_regression"}
 MLP = {"type": "mlp", "layers": [{"units": 16, "dropout": 0.1}]}

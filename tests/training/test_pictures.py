@@ -9,8 +9,8 @@ import pytest
 from fitd.data.ingest import ingest
 from fitd.specs.dataset import Dataset, DatasetOptions
 from fitd_workers.training.examples import Examples
-from fitd_workers.training.monitor import Unwatched
 from tests.in_process import Local
+from tests.unwatched import Unwatched
 
 MLP = {"type": "mlp", "layers": [{"units": 130}]}
 

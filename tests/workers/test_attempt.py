@@ -16,7 +16,7 @@ from fitd_workers.runner import recorder, worker
 from fitd_workers.runner.attempt import Attempt
 from fitd_workers.runner.recorder import Controls
 from fitd_workers.sweeps.sweeper import Sweeper
-from fitd_workers.training.assignment import Outcome
+from fitd_workers.training.data import Outcome
 from tests.store.samples import SUMMARY, claim, dataset, job, points, progress, read, write
 
 OUTCOME = Outcome(b"model", SUMMARY, SUMMARY.metrics, [], "kernel", "epochs", 0.1)

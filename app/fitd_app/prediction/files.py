@@ -20,7 +20,7 @@ from fitd.data.output import (
 from fitd.data.parsing.names import flattened
 from fitd.encoding.base import UnusualInputs
 from fitd.errors import InvalidInput
-from fitd.model.prediction import Prediction
+from fitd.model.trained import Prediction
 from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.prediction import DecisionOptions

@@ -8,7 +8,7 @@ import orjson
 
 from fitd.columns import Array, Columns
 from fitd.errors import InvalidInput, listed
-from fitd.model.prediction import EVERY_ROW, Prediction
+from fitd.model.trained import EVERY_ROW, Prediction
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.prediction import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel

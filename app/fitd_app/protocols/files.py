@@ -12,7 +12,7 @@ import orjson
 from fitd.data.output import OutputBatch
 from fitd.data.parsing.names import unique_names
 from fitd.data.parsing.values import as_text, as_written
-from fitd.model.prediction import Prediction
+from fitd.model.trained import Prediction
 from fitd.specs.base import Label, Notice
 from fitd.specs.dataset import ColumnSchema, DecimalMark
 from fitd.specs.model import ModelSummary

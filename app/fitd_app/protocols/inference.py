@@ -14,8 +14,7 @@ from fitd.data.parsing.json_values import load_json
 from fitd.data.parsing.values import as_text
 from fitd.errors import InvalidInput, NotFound, UnsupportedFile, quoted, suggestion
 from fitd.exports.outputs import label_array, output_tensors
-from fitd.model.prediction import Prediction
-from fitd.model.trained import TrainedModel
+from fitd.model.trained import Prediction, TrainedModel
 from fitd.specs.dataset import ColumnType
 from fitd.specs.inference import Datatype, InferenceParameters, InferenceRequest, ModelMetadata, TensorMetadata
 from fitd_app.http.validation import validated

@@ -9,8 +9,7 @@ import numpy as np
 from fitd.columns import Array, Columns
 from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted
-from fitd.model.prediction import Prediction
-from fitd.model.trained import TrainedModel
+from fitd.model.trained import Prediction, TrainedModel
 from fitd.specs.mlflow import Invocation, InvocationParams, SplitFrame
 from fitd_app.http.validation import validated
 from fitd_app.prediction.cache import LoadedModel

@@ -3,13 +3,7 @@
 from dataclasses import dataclass
 
 from fitd.families.base import Cost
-from fitd.families.sizes import (
-    base_bytes,
-    batch_rows,
-    labelled_rows,
-    parameter_count,
-    training_rows,
-)
+from fitd.families.sizes import base_bytes, batch_rows, labelled_rows, parameter_count, training_rows
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 

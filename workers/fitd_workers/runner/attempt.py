@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
@@ -19,14 +19,33 @@ from fitd.store.queue import Claim, ClaimLost, results
 from fitd.store.resources import aliases, datasets, models
 from fitd_workers.runner import disk_faults
 from fitd_workers.runner.recorder import Controls, Recorder, ShuttingDown
-from fitd_workers.training.assignment import Assignment, Outcome
-from fitd_workers.training.data import TrainingData
-from fitd_workers.training.monitor import Monitor
+from fitd_workers.training.data import Assignment, Outcome, TrainingData
 
 log = logging.getLogger("fitd.worker")
 
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Owner = TypeVar("Owner", bound="Attempt")
+Step = Callable[Concatenate[Owner, Arguments], Result]
 _RETRY_SECONDS = (0.1, 2.0)  # the first wait and the longest
+
+
+def retried(step: Step[Owner, Arguments, Result]) -> Step[Owner, Arguments, Result]:
+    """Wait out a restart of the database or a full disk. The fence makes any step safe to repeat."""
+
+    def retrying(attempt: Owner, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        pause, longest = _RETRY_SECONDS
+        while True:
+            try:
+                return step(attempt, *arguments, **options)
+            except OUTAGES as outage:
+                log.warning("%s waits: %s", attempt.claim.job, outage.detail)
+            if attempt.controls.stopping():
+                raise ShuttingDown
+            time.sleep(pause)
+            pause = min(2 * pause, longest)
+
+    return retrying
 
 
 class Attempt:
@@ -39,71 +58,8 @@ class Attempt:
         self.incumbent: str | None = None  # with `promote_if`: the id of the aliased model
         self.resumed_epoch = 0
 
+    @retried
     def load(self) -> Assignment:
-        return self.retrying(self._load)
-
-    def read_data(self, assignment: Assignment) -> TrainingData:
-        return TrainingData(assignment)
-
-    def monitor(self, spec: JobSpec) -> Monitor:
-        epoch, epochs = self.resumed_epoch, spec.planned_epochs
-        self.recorder = Recorder(self.db, self.claim, self.controls, epoch=epoch, epochs=epochs)
-        return self.recorder
-
-    def start_over(self) -> None:
-        def store() -> None:
-            with self.db.write() as connection:
-                results.start_over(connection, self.claim)
-
-        self.retrying(store)
-        self.resumed_epoch = 0
-
-    def result(self, outcome: Outcome) -> dict[str, Any]:
-        return {name: getattr(outcome, name) for name in ("metrics", "engine", "stopped_by", "train_seconds")}
-
-    def succeed(self, outcome: Outcome) -> None:
-        def store() -> str:
-            with blobs.staged(self.db, outcome.model) as model, self.ending() as (connection, artifacts):
-                return results.succeed(
-                    connection,
-                    self.claim,
-                    model,
-                    outcome.summary,
-                    self.result(outcome),
-                    points=self.recorder.unstored,
-                    artifacts=artifacts,
-                    warnings=outcome.warnings,
-                    promotion=outcome.promotion,
-                    incumbent=self.incumbent,
-                )
-
-        log.info("%s succeeded with %s", self.claim.job, self.retrying(store))
-
-    def fail(self, error: Exception) -> None:
-        def store() -> None:
-            with self.ending() as (connection, artifacts):
-                results.fail(connection, self.claim, reason, points=self.recorder.unstored, artifacts=artifacts)
-
-        reason = self._reason(error)
-        self.retrying(store)
-        log.info("%s failed: %s", self.claim.job, reason.code)
-
-    def hand_on(self) -> None:
-        """After a disk fault, so that another worker takes the job."""
-
-        def store() -> None:
-            with self.db.write() as connection:
-                disk_faults.avoid(queue.claimed_row(connection, self.claim).dataset)
-                queue.hand_back(connection, self.claim)
-
-        self.retrying(store)
-
-    def hand_back(self) -> None:
-        """It is tried once, as the worker is shutting down. Should it fail, the lease runs out."""
-        with suppress(ClaimLost, *OUTAGES), self.db.write() as connection:
-            queue.hand_back(connection, self.claim)
-
-    def _load(self) -> Assignment:
         with self.db.read() as connection:
             row = queue.claimed_row(connection, self.claim)
             document = given_weights.whole_spec(connection, row.id, row.spec)
@@ -137,6 +93,58 @@ class Attempt:
             warnings=[Notice.model_validate(one) for one in row.warnings],
         )
 
+    def read_data(self, assignment: Assignment) -> TrainingData:
+        return TrainingData(assignment)
+
+    def new_recorder(self, spec: JobSpec) -> Recorder:
+        return Recorder(self.db, self.claim, self.controls, epoch=self.resumed_epoch, epochs=spec.planned_epochs)
+
+    @retried
+    def start_over(self) -> None:
+        with self.db.write() as connection:
+            results.start_over(connection, self.claim)
+        self.resumed_epoch = 0
+
+    def result(self, outcome: Outcome) -> dict[str, Any]:
+        return {name: getattr(outcome, name) for name in ("metrics", "engine", "stopped_by", "train_seconds")}
+
+    @retried
+    def succeed(self, outcome: Outcome) -> None:
+        with blobs.staged(self.db, outcome.model) as model, self.ending() as (connection, artifacts):
+            model_id = results.succeed(
+                connection,
+                self.claim,
+                model,
+                outcome.summary,
+                self.result(outcome),
+                points=self.recorder.unstored,
+                artifacts=artifacts,
+                warnings=outcome.warnings,
+                promotion=outcome.promotion,
+                incumbent=self.incumbent,
+            )
+        log.info("%s succeeded with %s", self.claim.job, model_id)
+
+    def fail(self, error: Exception) -> None:
+        self._store_failure(self._reason(error))
+
+    @retried
+    def _store_failure(self, reason: Notice) -> None:
+        with self.ending() as (connection, artifacts):
+            results.fail(connection, self.claim, reason, points=self.recorder.unstored, artifacts=artifacts)
+        log.info("%s failed: %s", self.claim.job, reason.code)
+
+    @retried
+    def hand_back_after_disk_fault(self) -> None:
+        with self.db.write() as connection:
+            disk_faults.avoid(queue.claimed_row(connection, self.claim).dataset)
+            queue.hand_back(connection, self.claim)
+
+    def hand_back(self) -> None:
+        """It is tried once, as the worker is shutting down. Should it fail, the lease runs out."""
+        with suppress(ClaimLost, *OUTAGES), self.db.write() as connection:
+            queue.hand_back(connection, self.claim)
+
     def _reason(self, error: Exception) -> Notice:
         if isinstance(error, FitdError):
             return Notice(code=error.code, message=error.detail)
@@ -156,16 +164,3 @@ class Attempt:
                 kind: stack.enter_context(blobs.staged(self.db, one)) for kind, one in recorded
             }
             yield stack.enter_context(self.db.write()), staged
-
-    def retrying(self, step: Callable[[], Result]) -> Result:
-        """Wait out a restart of the database or a full disk. The fence makes any step safe to repeat."""
-        pause, longest = _RETRY_SECONDS
-        while True:
-            try:
-                return step()
-            except OUTAGES as outage:
-                log.warning("%s waits: %s", self.claim.job, outage.detail)
-            if self.controls.stopping():
-                raise ShuttingDown
-            time.sleep(pause)
-            pause = min(2 * pause, longest)

@@ -25,9 +25,8 @@ from fitd_workers.runner.attempt import Attempt
 from fitd_workers.runner.recorder import ShuttingDown
 from fitd_workers.trainers.base import Fit, FitTask, Trainer, Tuned
 from fitd_workers.training import diagnostics, promotion, scoring
-from fitd_workers.training.assignment import Assignment, Outcome
 from fitd_workers.training.checkpoint import Checkpointer, ScoredFit
-from fitd_workers.training.data import EncodedData, TrainingData
+from fitd_workers.training.data import Assignment, EncodedData, Outcome, TrainingData
 from fitd_workers.training.monitor import Diverged, Monitor
 from fitd_workers.training.threads import one_blas_thread
 
@@ -47,7 +46,7 @@ def run(attempt: Attempt) -> bool:
             raise
         except disk_faults.DiskFault as fault:
             log.error("%s is handed back, as this machine's disk failed it: %s", job, fault.__cause__)
-            attempt.hand_on()
+            attempt.hand_back_after_disk_fault()
             return False
         except Exception as error:
             attempt.fail(error)
@@ -60,10 +59,10 @@ def run(attempt: Attempt) -> bool:
 
 
 def _resume_or_start_over(attempt: Attempt, assignment: Assignment) -> Outcome:
-    monitor = attempt.monitor(assignment.spec)
+    attempt.recorder = attempt.new_recorder(assignment.spec)
     try:
         with one_blas_thread():  # The trainers bring their own threads, which BLAS's would only spin against.
-            return train(assignment, monitor, attempt.read_data)
+            return train(assignment, attempt.recorder, attempt.read_data)
     except (ClaimLost, ShuttingDown):
         raise
     except Exception as error:

@@ -7,8 +7,7 @@ from fitd.families.registry import family_of
 from fitd.sampling.splits import Parts
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
-from fitd_workers.training.assignment import Assignment
-from fitd_workers.training.data import EncodedData, TrainingData
+from fitd_workers.training.data import Assignment, EncodedData, TrainingData
 
 _SPARE_BYTES = 2**28  # beyond the one encoded copy that a job needs anyway
 _MOST_CACHED = 8

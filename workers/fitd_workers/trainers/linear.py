@@ -19,8 +19,8 @@ from fitd.specs.model import Coefficient, Coefficients
 from fitd.specs.warnings import warning
 from fitd_workers.trainers import dense
 from fitd_workers.trainers.base import Fit, FitTask
+from fitd_workers.trainers.exact.design import Uncertainty, in_own_units
 from fitd_workers.trainers.exact.fit import fit_exact
-from fitd_workers.trainers.exact.inference import Uncertainty, in_own_units
 from fitd_workers.training.monitor import Monitor
 
 _FIGURES = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
@@ -120,12 +120,12 @@ def coefficient_table(
     ]
 
 
-def _with_inference(estimates: Array, std_errors: Array, freedom: int | None) -> Array:
+def _with_inference(estimates: Array, std_errors: Array, dof: int | None) -> Array:
     """The arrays of `_FIGURES`, stacked."""
     statistics = estimates / np.where(std_errors > 0, std_errors, np.nan)  # A perfect fit has nothing to test against.
-    if freedom is None:
+    if dof is None:
         tails, reach = ndtr(-np.abs(statistics)), float(ndtri(0.975))
     else:
-        tails, reach = stdtr(freedom, -np.abs(statistics)), float(stdtrit(freedom, 0.975))
+        tails, reach = stdtr(dof, -np.abs(statistics)), float(stdtrit(dof, 0.975))
     margins = reach * std_errors
     return np.array([estimates, std_errors, statistics, 2 * tails, estimates - margins, estimates + margins])

@@ -1,8 +1,9 @@
-"""A job's data: read, split and encoded."""
+"""What a job's training is given and gives back, and its data: read, split and encoded."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -21,12 +22,38 @@ from fitd.sampling.features import FeatureReader
 from fitd.sampling.labelled import Labelled, read_labelled, usable_rows
 from fitd.sampling.splits import Holdout, Parts
 from fitd.specs.base import Notice
-from fitd.specs.dataset import ColumnSchema
+from fitd.specs.dataset import ColumnSchema, Dataset
+from fitd.specs.job import Engine, JobSpec, Promotion, StoppedBy
+from fitd.specs.metrics import Metrics
+from fitd.specs.model import ModelSummary
 from fitd.specs.split import Part
 from fitd_workers.training import diagnostics
-from fitd_workers.training.assignment import Assignment
 from fitd_workers.training.examples import Examples, balancing_weights, weighted
 from fitd_workers.training.guidance import InputScaling, guided
+
+
+@dataclass(frozen=True)
+class Assignment:
+    spec: JobSpec  # resolved
+    dataset: Dataset
+    table: Path  # the dataset's stored bytes
+    device: str = "cpu"  # or "cuda:0"
+    parent: bytes | None = None  # the model that `model.init` continues from
+    incumbent: bytes | None = None  # with `promote_if`: the model that the alias points at
+    checkpoint: bytes | None = None
+    warnings: list[Notice] = field(default_factory=list)  # raised at submission; `fail_on` covers them too
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: bytes
+    summary: ModelSummary
+    metrics: Metrics
+    warnings: list[Notice]  # in addition to those raised at submission
+    engine: Engine
+    stopped_by: StoppedBy
+    train_seconds: float
+    promotion: Promotion | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +103,7 @@ class TrainingData:
             name: Examples(self.reader, weighted(self.labelled[rows], class_weights), encoder, target, dtype)
             for name, rows in parts.filled().items()
         }
-        scaled = examples if scaling is None else {name: one.scaled(scaling) for name, one in examples.items()}
+        scaled = {name: replace(one, input_scaling=scaling) for name, one in examples.items()} if scaling else examples
         return EncodedData(self.reader, encoder, target, examples, scaled, scaling)
 
     def warnings(self, encoded: EncodedData) -> list[Notice]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitd.columns import Array, Coded
+from fitd.columns import Array, Coded, Values
 from fitd.encoding.encoder import Encoder
 from fitd.encoding.target import ClassTarget, Target
 from fitd.errors import JobFailure, listed, quoted
@@ -15,9 +15,13 @@ from fitd.specs.job import JobSpec
 from fitd.specs.metrics import Metrics
 from fitd.specs.split import Part
 from fitd.specs.warnings import warning
-from fitd_workers.training import leaks
 
 _FEW_ROWS = 5
+# The search for features that give the target away.
+_SAMPLE_ROWS = 2_000
+_MOST_SUMMED_COLUMNS = 200
+_LEAST_PAIRS = 30
+_UNEXPLAINED = 0.004
 
 
 def fail_on(spec: JobSpec, warnings: list[Notice]) -> None:
@@ -63,21 +67,59 @@ def _about_classes(parts: dict[Part, Labelled], target: ClassTarget) -> Iterator
 
 
 def _about_leaks(spec: JobSpec, reader: FeatureReader, encoder: Encoder, train: Labelled) -> Iterator[Notice]:
-    sample = train[np.random.default_rng(0).choice(len(train), min(len(train), leaks.SAMPLE_ROWS), replace=False)]
+    sample = train[np.random.default_rng(0).choice(len(train), min(len(train), _SAMPLE_ROWS), replace=False)]
     amounts = [] if sample.levels else list(sample.actual.T)
     actuals = [np.searchsorted(np.sort(one), one).astype(float) for one in amounts] or [sample.actual]
     leaking: list[str] = []
     addends: dict[str, Array] = {}
     for schema, column in reader.features(arrays=False):
-        if (values := encoder.features[schema.name].scalars(column[sample.positions])) is None:
+        encoding = encoder.features[schema.name]
+        if (values := encoding.scalars(column[sample.positions])) is None:
             continue
-        if any(leaks.tells_target(values, actual) for actual in actuals):
+        if any(_tells_target(values, actual) for actual in actuals):
             leaking.append(schema.name)
-        elif not isinstance(values, Coded) and schema.type == "number" and len(addends) < leaks.MOST_SUMMED_COLUMNS:
+        elif isinstance(values, np.ndarray) and encoding.is_quantity(schema) and len(addends) < _MOST_SUMMED_COLUMNS:
             addends[schema.name] = values
     advice = "if that is not known at the time of prediction, exclude it."
     for name in leaking[:20]:
         yield warning("target_leak", f"{quoted(name)} alone gives away {listed(spec.targets)}; {advice}", name)
     for target, actual in zip(spec.targets, amounts, strict=False):
-        if names := leaks.summands(addends, actual):
+        if names := _summands(addends, actual):
             yield warning("target_leak", f"{quoted(target)} is a weighted sum of {listed(names)}; {advice}", names[0])
+
+
+def _tells_target(feature: Values, actual: Array) -> bool:
+    """Whether neighbours in the feature's order nearly always share their target.
+
+    Both come in random order. `actual` holds class indexes, or the ranks of a regression's target as floats.
+    """
+    keys = feature.codes if isinstance(feature, Coded) else feature
+    order = np.argsort(keys, kind="stable")  # NaN goes last, so a telling gap is found too.
+    sorted_actual = actual[order]
+    steps = sorted_actual[1:] - sorted_actual[:-1]
+    if isinstance(feature, Coded):
+        steps = steps[keys[order[1:]] == keys[order[:-1]]]
+    if len(steps) < max(_LEAST_PAIRS, len(actual) // 2):
+        return False
+    if actual.dtype.kind == "f":
+        return bool(np.mean(steps**2) < _UNEXPLAINED * 2 * actual.var())
+    counts = np.bincount(actual)
+    by_chance = len(steps) * (1 - np.sum((counts / len(actual)) ** 2))
+    unavoidable = 0 if isinstance(feature, Coded) else np.count_nonzero(counts) - 1
+    return bool(by_chance >= _LEAST_PAIRS / 2 and np.count_nonzero(steps) - unavoidable < _UNEXPLAINED * by_chance)
+
+
+def _summands(features: dict[str, Array], target: Array) -> list[str]:
+    """The number columns of which the target is an exact weighted sum, as a total is of its parts."""
+    names = [name for name, values in features.items() if values.min() < values.max()]  # False with gaps
+    if not names or len(target) < 3 * len(names) + _LEAST_PAIRS or target.min() == target.max():
+        return []
+    table = np.column_stack([*(features[name] for name in names), target])
+    table -= table.mean(axis=0)
+    table /= np.abs(table).max(axis=0)  # first, as the square of 1e-200 is no float
+    table /= table.std(axis=0)
+    x, y = table[:, :-1], table[:, -1]
+    weights = np.linalg.lstsq(x.T @ x, x.T @ y)[0]
+    if np.mean((x @ weights - y) ** 2) > 1e-7:
+        return []
+    return [name for name, weight in zip(names, weights, strict=True) if abs(weight) > 1e-3]

@@ -1,7 +1,7 @@
 """Labelled rows as a trainer takes them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,23 +21,19 @@ from fitd_workers.training.threads import Result, in_threads
 _CELLS_IN_FLIGHT = 2**23  # in all threads together
 
 
+@dataclass(eq=False)
 class Examples:
-    def __init__(
-        self,
-        reader: FeatureReader,
-        labelled: Labelled,
-        encoder: Encoder,
-        target: Target,
-        dtype: type[np.floating],
-        input_scaling: InputScaling | None = None,
-    ) -> None:
-        self._input_scaling = input_scaling
-        self.labelled, self._reader, self._encoder, self._target, self._dtype = labelled, reader, encoder, target, dtype
-        self._whole: Rows | None = None
-        self._bytes: Rows | None = None
-        # For rows that are scored again and again. Blocks keep their bounds, on which a product's last bits depend.
-        self.caches_blocks = False
-        self._blocks: list[Array] | None = None
+    _reader: FeatureReader
+    labelled: Labelled
+    _encoder: Encoder
+    _target: Target
+    _dtype: type[np.floating]
+    input_scaling: InputScaling | None = None
+    _whole: Rows | None = field(default=None, init=False)
+    _bytes: Rows | None = field(default=None, init=False)
+    # For rows that are scored again and again. Blocks keep their bounds, on which a product's last bits depend.
+    caches_blocks: bool = field(default=False, init=False)
+    _blocks: list[Array] | None = field(default=None, init=False)
 
     @property
     def nbytes(self) -> int:
@@ -46,9 +42,6 @@ class Examples:
     def sample(self, most: int, seed: int, dtype: type[np.floating] = np.float32) -> "Examples":
         labelled = weighted(self.labelled.sample(most, seed), None)
         return Examples(self._reader, labelled, self._encoder, self._target, dtype)
-
-    def scaled(self, input_scaling: InputScaling) -> "Examples":
-        return Examples(self._reader, self.labelled, self._encoder, self._target, self._dtype, input_scaling)
 
     def whole(self, monitor: Monitor) -> Rows:
         if self._whole is None:
@@ -121,7 +114,7 @@ class Examples:
 
     def _encode(self, columns: Columns) -> Array:
         x = self._encoder.encode(columns, self._dtype)
-        return x if self._input_scaling is None else self._input_scaling.apply(x)
+        return x if self.input_scaling is None else self.input_scaling.apply(x)
 
     def _rows(self, x: Array, rows: slice) -> Rows:
         weight = self.labelled.weight

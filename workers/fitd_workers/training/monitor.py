@@ -35,24 +35,3 @@ class Monitor(Protocol):
 
     def threads(self) -> int:
         """How many cores this job may use right now."""
-
-
-class Unwatched:
-    """A monitor for training that nobody follows."""
-
-    def __init__(self, threads: int = 1) -> None:
-        self.history: list[Epoch] = []
-        self.artifacts: dict[Artifact, bytes] = {}
-        self._threads = threads
-
-    def epoch(self, point: Epoch) -> None:
-        self.history.append(point)
-
-    def artifact(self, kind: Artifact, content: bytes) -> None:
-        self.artifacts[kind] = content
-
-    def poll(self, snapshot: Callable[[], bytes] | None = None) -> None:
-        pass
-
-    def threads(self) -> int:
-        return self._threads

@@ -11,8 +11,7 @@ from fitd.specs.job import Promotion
 from fitd.specs.metrics import LOWER_IS_BETTER
 from fitd.specs.split import Split
 from fitd.specs.warnings import warning
-from fitd_workers.training.assignment import Assignment
-from fitd_workers.training.data import TrainingData
+from fitd_workers.training.data import Assignment, TrainingData
 
 
 def compare(model: TrainedModel, data: TrainingData, assignment: Assignment) -> tuple[Promotion | None, list[Notice]]:

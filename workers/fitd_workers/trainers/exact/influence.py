@@ -117,8 +117,8 @@ def _by_residual(remainder: Array, residuals: Array, total: float, dof: int, ran
         return []
     group = np.array(deleted[:count])
     inverse = np.linalg.pinv(remainder[np.ix_(group, group)])
-    together = np.abs(inverse @ residuals[group]) / np.sqrt(inverse.diagonal()) / deviations[count - 1]
-    return list(group[together > max(_MIN_ERROR, _GAP * errors[count])])
+    grouped = np.abs(inverse @ residuals[group]) / np.sqrt(inverse.diagonal()) / deviations[count - 1]
+    return list(group[grouped > max(_MIN_ERROR, _GAP * errors[count])])
 
 
 def _extremes(leverage: Array, residuals: Array) -> Array:

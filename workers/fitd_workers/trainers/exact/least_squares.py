@@ -1,15 +1,16 @@
 """Linear regression: least squares, ridge, lasso and elastic net."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
 from fitd_workers.trainers.exact import notices
-from fitd_workers.trainers.exact.design import Design, factorise
-from fitd_workers.trainers.exact.inference import Uncertainty, aliased, in_own_units
+from fitd_workers.trainers.exact.design import Design, Uncertainty, aliased, factorise, in_own_units
 from fitd_workers.trainers.exact.influence import ExtremeRows, dominant_rows
-from fitd_workers.trainers.exact.lasso import minimise_lasso
+from fitd_workers.trainers.exact.newton import minimise_lasso
 from fitd_workers.trainers.exact.passes import affine, affine_gradient, root_weighted
 from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 
@@ -20,17 +21,16 @@ _MAX_INFLATION_TO_REFINE = 1e6  # beyond it, the correction is less accurate tha
 def fit_least_squares(problem: LinearProblem) -> ExactFit:
     design = factorise(problem.passes, problem.inputs, bias=problem.bias, targets=problem.outputs)
     coefficients, squared_errors, extremes = _unpenalised(problem, design)
-    fit = _penalised(problem, design) if problem.penalised else ExactFit(coefficients)
-    fit.dominant_rows = dominant_rows(extremes, squared_errors)
-    if not problem.penalised:
-        dof = design.rows - design.rank
-        deviations = np.sqrt(squared_errors / dof) if dof > 0 else np.full(problem.outputs, np.nan)
-        std_errors = np.outer(deviations, np.linalg.norm(in_own_units(design.basis, problem.inputs), axis=1))
-        unidentified = aliased(design, problem.inputs)
-        std_errors[:, unidentified] = np.nan
-        fit.inference = Uncertainty(std_errors, ~design.kept, dof)
-        fit.warnings = notices.collinearity(design, unidentified, problem.inputs)
-    return fit
+    dominant = dominant_rows(extremes, squared_errors)
+    if problem.penalised:
+        return replace(_penalised(problem, design), dominant_rows=dominant)
+    dof = design.rows - design.rank
+    deviations = np.sqrt(squared_errors / dof) if dof > 0 else np.full(problem.outputs, np.nan)
+    std_errors = np.outer(deviations, np.linalg.norm(in_own_units(design.basis, problem.inputs), axis=1))
+    unidentified = aliased(design, problem.inputs)
+    std_errors[:, unidentified] = np.nan
+    warnings = notices.collinearity(design, unidentified, problem.inputs)
+    return ExactFit(coefficients, warnings, "solved", dominant, Uncertainty(std_errors, ~design.kept, dof))
 
 
 def _unpenalised(problem: LinearProblem, design: Design) -> tuple[Array, Array, ExtremeRows]:
@@ -60,21 +60,20 @@ def _penalised(problem: LinearProblem, design: Design) -> ExactFit:
     count = len(problem.inputs)
     # The triangle's first row settles the intercept, and the other rows are the problem for centred inputs.
     root, targets = design.root[int(problem.bias) :, 1:], design.targets[int(problem.bias) :]
-    fit = ExactFit(np.zeros((1 + count, problem.outputs)))
+    coefficients, converged = np.zeros((1 + count, problem.outputs)), True
     if problem.l1:
         hessian = root.T @ root
         hessian.flat[:: count + 1] += scale * problem.l2
         l1 = np.full(count, scale * problem.l1)
         for at, moments in enumerate(targets.T @ root):
-            fit.coefficients[1:, at], solved = minimise_lasso(
+            coefficients[1:, at], solved = minimise_lasso(
                 hessian, -moments, np.zeros(count), l1, problem.passes.out_of_time
             )
-            if not solved:
-                fit.mark_unconverged(problem.passes)
+            converged &= solved
     elif count:
         damping = np.sqrt(scale * problem.l2) * np.eye(count, count + problem.outputs)
         triangle = np.asarray(np.linalg.qr(np.vstack([damping, np.hstack([root, targets])]), mode="r"))[:count]
-        fit.coefficients[1:] = solve_triangular(triangle[:, :count], triangle[:, count:], check_finite=False)
+        coefficients[1:] = solve_triangular(triangle[:, :count], triangle[:, count:], check_finite=False)
     if problem.bias:
-        fit.coefficients[0] = (design.targets[0] - design.root[0, 1:] @ fit.coefficients[1:]) / design.root[0, 0]
-    return fit
+        coefficients[0] = (design.targets[0] - design.root[0, 1:] @ coefficients[1:]) / design.root[0, 0]
+    return problem.result(coefficients, converged=converged)

@@ -9,12 +9,10 @@ from scipy.linalg import lapack
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
 from fitd_workers.trainers.exact import notices
-from fitd_workers.trainers.exact.design import Design, factorise
-from fitd_workers.trainers.exact.inference import Uncertainty, aliased, in_own_units
+from fitd_workers.trainers.exact.design import Design, Uncertainty, aliased, factorise, in_own_units
 from fitd_workers.trainers.exact.influence import ExtremeRows, dominant_rows
-from fitd_workers.trainers.exact.lasso import solve_positive
 from fitd_workers.trainers.exact.likelihood import Likelihood
-from fitd_workers.trainers.exact.newton import minimise
+from fitd_workers.trainers.exact.newton import minimise, solve_positive
 from fitd_workers.trainers.exact.passes import some_rows
 from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 from fitd_workers.trainers.exact.separation import resolve_separation
@@ -33,8 +31,7 @@ def fit_logistic(problem: LinearProblem) -> ExactFit:
     by_chunk = problem.passes.map(lambda chunk: ExtremeRows.of(chunk, design, np.empty((len(chunk), 0))))
     extremes = reduce(ExtremeRows.joined, by_chunk)
     fit = _penalised(problem, design) if problem.penalised else _unpenalised(problem, design, extremes)
-    fit.dominant_rows = dominant_rows(extremes, np.empty(0))
-    return fit
+    return replace(fit, dominant_rows=dominant_rows(extremes, np.empty(0)))
 
 
 def _unpenalised(problem: LinearProblem, design: Design, extremes: ExtremeRows) -> ExactFit:
@@ -46,12 +43,12 @@ def _unpenalised(problem: LinearProblem, design: Design, extremes: ExtremeRows) 
     start = warm_start(likelihood, design.rows, min_step)
     found = minimise(likelihood, start, problem.passes.out_of_time, min_step=min_step, min_curvature=1e-14)
     unidentified = aliased(design, problem.inputs)
-    fit = ExactFit(likelihood.coefficients(found.point), notices.collinearity(design, unidentified, problem.inputs))
+    coefficients = likelihood.coefficients(found.point)
+    warnings = notices.collinearity(design, unidentified, problem.inputs)
     std_errors = np.full((problem.outputs, len(unidentified)), np.nan)
-    fit.inference = Uncertainty(std_errors, ~design.kept, None)
     if found.state == "unfinished":
-        fit.mark_unconverged(problem.passes)
-        return fit
+        fit = problem.result(coefficients, converged=False)
+        return replace(fit, warnings=warnings + fit.warnings, inference=Uncertainty(std_errors, ~design.kept, None))
 
     own_basis = in_own_units(design.basis, problem.inputs)
     count = len(problem.free_outputs)
@@ -66,20 +63,20 @@ def _unpenalised(problem: LinearProblem, design: Design, extremes: ExtremeRows) 
     if root is None:
         separation = resolve_separation(likelihood, found)
         root = separation.root_covariance
-        fit.coefficients = likelihood.coefficients(separation.point)
+        coefficients = likelihood.coefficients(separation.point)
         unbounded = sizes(separation.recession) > _MIN_RECESSION_SHARE * np.linalg.norm(own_basis, axis=1)
         if unbounded.any():
             classes = separation.classes
             # All coefficients of a class without rows are unbounded, and no input is to blame for that.
             involved = unbounded[:, 1:].any(axis=0) & (classes.all_present | classes.separating)
-            effects = np.abs(fit.coefficients[1:]).max(axis=1) * classes.ranges
-            fit.warnings.append(notices.separation(problem.inputs, involved, effects, complete=not root.size))
+            effects = np.abs(coefficients[1:]).max(axis=1) * classes.ranges
+            warnings.append(notices.separation(problem.inputs, involved, effects, complete=not root.size))
     if problem.passes.first().weight is not None:
         # Weights have no scale of their own, so the curvature does not count observations; the sandwich does.
         eigenvalues, eigenvectors = np.linalg.eigh(root.T @ likelihood.score_products(found.point) @ root)
         root = root @ (eigenvectors * np.sqrt(np.maximum(eigenvalues, 0)))
     std_errors[problem.free_outputs] = np.where(unbounded | unidentified, np.nan, sizes(root))
-    return fit
+    return ExactFit(coefficients, warnings, inference=Uncertainty(std_errors, ~design.kept, None))
 
 
 def _root_of_inverse(hessian: Array) -> Array | None:
@@ -118,10 +115,7 @@ def _penalised(problem: LinearProblem, design: Design) -> ExactFit:
 
     l1 = penalised * problem.l1 if problem.l1 else None
     found = minimise(objective, np.zeros(likelihood.size), problem.passes.out_of_time, l1=l1)
-    fit = ExactFit(likelihood.coefficients(found.point))
-    if found.state == "unfinished":
-        fit.mark_unconverged(problem.passes)
-    return fit
+    return problem.result(likelihood.coefficients(found.point), converged=found.state != "unfinished")
 
 
 def warm_start(likelihood: Likelihood, rows: int, min_step: float) -> Array:

@@ -15,6 +15,12 @@ _MAX_NAMES = 12
 _MIN_CULPRIT_SHARE = 0.2  # of the largest effect
 _NEARLY_COLLINEAR = 1e6  # in Design.inflation
 
+UNFINISHED = warning(
+    "not_converged",
+    "The solver stopped short of the best coefficients, so there are no p-values; a larger hyperparameters.l2 "
+    "makes the fit easier.",
+)
+
 
 def collinearity(design: Design, aliased: Array, inputs: Sequence[Input]) -> list[Notice]:
     dropped, partners = _chosen(~design.kept, inputs), _chosen(aliased & design.kept, inputs)
@@ -46,9 +52,9 @@ def collinearity(design: Design, aliased: Array, inputs: Sequence[Input]) -> lis
 
 def separation(inputs: Sequence[Input], involved: Array, effects: Array, *, complete: bool) -> Notice:
     """`involved` and `effects` are by input. Where all coefficients are unbounded, only the strongest are named."""
-    together = complete or involved[effects > 0].all()
+    all_unbounded = complete or involved[effects > 0].all()
     effects = np.where(involved, effects, -1.0)
-    least = _MIN_CULPRIT_SHARE * effects.max(initial=0) if together else 0.0
+    least = _MIN_CULPRIT_SHARE * effects.max(initial=0) if all_unbounded else 0.0
     culprits = [inputs[at] for at in np.argsort(-effects, kind="stable") if effects[at] >= least]
     if not culprits:
         return warning(
@@ -70,14 +76,6 @@ def too_wide(coefficients: int, rows: int) -> Notice:
         "search for collinear columns, so these are left out."
     )
     return warning("no_inference", message)
-
-
-def unfinished() -> Notice:
-    message = (
-        "The solver stopped short of the best coefficients, so there are no p-values; a larger hyperparameters.l2 "
-        "makes the fit easier."
-    )
-    return warning("not_converged", message)
 
 
 def _chosen(mask: Array, inputs: Sequence[Input]) -> list[Input]:

@@ -10,7 +10,7 @@ from fitd.metrics.loss import Head
 from fitd.specs.base import Notice
 from fitd.specs.job import StoppedBy
 from fitd_workers.trainers.exact import notices
-from fitd_workers.trainers.exact.inference import Uncertainty
+from fitd_workers.trainers.exact.design import Uncertainty
 from fitd_workers.trainers.exact.passes import Passes
 
 
@@ -38,8 +38,14 @@ class LinearProblem:
         pinned = self.reference if self.head == "softmax" and not self.penalised else None
         return [output for output in range(self.outputs) if output != pinned]
 
+    def result(self, coefficients: Array, *, converged: bool) -> "ExactFit":
+        if converged:
+            return ExactFit(coefficients)
+        stopped_by: StoppedBy = "max_seconds" if self.passes.out_of_time() else "max_steps"
+        return ExactFit(coefficients, [notices.UNFINISHED], stopped_by)
 
-@dataclass(slots=True)
+
+@dataclass(frozen=True, slots=True)
 class ExactFit:
     coefficients: Array  # [1 + inputs, outputs]
     warnings: list[Notice] = field(default_factory=list)
@@ -50,9 +56,3 @@ class ExactFit:
     @property
     def network(self) -> Network:
         return [Layer(self.coefficients[1:].T.copy(), self.coefficients[0].copy(), "identity")]
-
-    def mark_unconverged(self, passes: Passes) -> None:
-        """Record that the solver ran out of time or of steps."""
-        self.stopped_by = "max_seconds" if passes.out_of_time() else "max_steps"
-        if notices.unfinished() not in self.warnings:
-            self.warnings.append(notices.unfinished())

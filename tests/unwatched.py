@@ -1,0 +1,25 @@
+"""A monitor for training that nobody follows."""
+
+from collections.abc import Callable
+
+from fitd.specs.history import Epoch
+from fitd_workers.training.monitor import Artifact
+
+
+class Unwatched:
+    def __init__(self, threads: int = 1) -> None:
+        self.history: list[Epoch] = []
+        self.artifacts: dict[Artifact, bytes] = {}
+        self._threads = threads
+
+    def epoch(self, point: Epoch) -> None:
+        self.history.append(point)
+
+    def artifact(self, kind: Artifact, content: bytes) -> None:
+        self.artifacts[kind] = content
+
+    def poll(self, snapshot: Callable[[], bytes] | None = None) -> None:
+        pass
+
+    def threads(self) -> int:
+        return self._threads
