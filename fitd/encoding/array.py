@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from fitd.columns import Array, Columns, numbers
 from fitd.encoding import scaling
 from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
+from fitd.encoding.onnx_graph import Graph
 from fitd.specs.dataset import Column, ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.preprocessing import Preprocessing
-
-if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Graph
 
 _BLOCK_CELLS = 2**21
 _BYTE_ROWS = 256  # the most in a chunk of bytes, so that their sums fit 16 bits
@@ -37,7 +35,7 @@ class _ArrayWriter:
             scaled /= scale
             x[:, start : start + one.width] = scaling.soft_clip(scaled, self.clip)
 
-    def to_onnx(self, graph: "Graph", schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
+    def to_onnx(self, graph: Graph, schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
         for start, one, fill, centre, scale in self.arrays:
             raw = graph.input(one.name, np.float64, one.shape).reshape(one.width)
             scaled = (raw.apply("IsNaN").choose(fill, raw) - centre) / scale

@@ -3,20 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from fitd.columns import Array, Columns, Values
+from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import Column, ColumnSchema, ColumnType
 from fitd.specs.job import JobSpec
 from fitd.specs.preprocessing import Preprocessing
 
-if TYPE_CHECKING:  # The onnx package is slow to import.
-    from fitd.encoding.onnx_graph import Graph, OnnxValue
-
-OnnxBlock = tuple["OnnxValue", Sequence[int]]  # float64 [rows, inputs], and the positions of those inputs
+OnnxBlock = tuple[OnnxValue, Sequence[int]]  # float64 [rows, inputs], and the positions of those inputs
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +68,7 @@ class Writer(Protocol):
     def write(self, columns: Columns, x: Array, unusual: UnusualInputs | None) -> None:
         """Fill in their inputs in `x`, [rows, inputs], which starts as zeros."""
 
-    def to_onnx(self, graph: "Graph", schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
+    def to_onnx(self, graph: Graph, schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
         """The same, as nodes of a graph."""
 
 

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from fitd.columns import Array, Coded, Columns, Values, coded
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, as_value, as_written
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable
 from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
+from fitd.encoding.onnx_graph import Graph
 from fitd.encoding.scaling import all_finite
 from fitd.errors import quoted
 from fitd.specs.base import Label, Notice
@@ -19,9 +20,6 @@ from fitd.specs.dataset import Column, ColumnSchema, ColumnType
 from fitd.specs.job import JobSpec
 from fitd.specs.preprocessing import Preprocessing
 from fitd.specs.warnings import warning
-
-if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Graph
 
 _REFERENCE, _UNKNOWN = -1, -2  # in place of an input's position
 
@@ -86,7 +84,7 @@ class _CategoryWriter:
             for lookup, rows in zip(self.lookups, unknown, strict=True):
                 x[rows, lookup.span] = lookup.shares
 
-    def to_onnx(self, graph: "Graph", schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
+    def to_onnx(self, graph: Graph, schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
         for one in self.lookups:
             inputs = range(one.span.start, one.span.stop)
             position = graph.input(one.name, object).look_up(one.by_text(schemas[one.name]), one.other).reshape(1)

@@ -1,7 +1,7 @@
 """Dates and times, which become a trend, the season, the weekday and the time of day."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -9,13 +9,11 @@ from fitd.columns import Array, Values, numbers
 from fitd.data.parsing.values import as_value
 from fitd.encoding.base import FitOptions, TrainingColumn
 from fitd.encoding.number import Scalar, fit_scalar
+from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.errors import quoted
 from fitd.specs.dataset import Column, ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.preprocessing import Preprocessing
-
-if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Graph, OnnxValue
 
 Wave = Literal["year_sin", "year_cos", "day_sin", "day_cos", "half_day_sin", "half_day_cos"]
 Weekday = Literal["tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]  # Monday is the reference.
@@ -79,7 +77,7 @@ class DatePart(Scalar):
     def scalars(self, values: Values) -> Array:
         return _part(numbers(values), self.part)
 
-    def scalars_onnx(self, graph: "Graph", schema: ColumnSchema) -> "OnnxValue":
+    def scalars_onnx(self, graph: Graph, schema: ColumnSchema) -> OnnxValue:
         days, part = super().scalars_onnx(graph, schema) / float(_DAY_SECONDS), self.part
         if part == "days":
             return days

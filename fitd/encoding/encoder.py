@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,11 +13,9 @@ from fitd.encoding.base import Encoding, Input, UnusualInputs
 from fitd.encoding.category import Category
 from fitd.encoding.date import DatePart
 from fitd.encoding.number import Number
+from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
-
-if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Graph, OnnxValue
 
 AnyEncoding = Category | FlatArray | DatePart | Number  # A new kind is registered here.
 ENCODINGS: tuple[type[Encoding], ...] = get_args(AnyEncoding)
@@ -57,7 +55,7 @@ class Encoder:
             writer.write(columns, x, unusual)
         return x
 
-    def to_onnx(self, graph: "Graph", schemas: Sequence[ColumnSchema]) -> "OnnxValue":
+    def to_onnx(self, graph: Graph, schemas: Sequence[ColumnSchema]) -> OnnxValue:
         """float64 [rows, width], from one input of the graph for each feature."""
         by_name = {schema.name: schema for schema in schemas}
         blocks = [block for writer in self._writers for block in writer.to_onnx(graph, by_name)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -11,13 +11,11 @@ from fitd.columns import Array, Columns, Values, median, numbers
 from fitd.data.parsing.values import CellReader, as_value
 from fitd.encoding import scaling
 from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
+from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.errors import quoted
 from fitd.specs.dataset import Column, ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.preprocessing import Preprocessing
-
-if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import Graph, OnnxValue
 
 
 class _NumberWriter:
@@ -56,7 +54,7 @@ class _NumberWriter:
             filled /= self.bin_widths
             x[:, self.bin_index] = np.minimum(np.maximum(filled, 0, out=filled), 1, out=filled)
 
-    def to_onnx(self, graph: "Graph", schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
+    def to_onnx(self, graph: Graph, schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
         raw = graph.side_by_side([one.scalars_onnx(graph, schemas[one.name]).reshape(1) for one in self.encodings])
         values, bins, flags = self.positions
         missing = raw.apply("IsNaN")
@@ -123,7 +121,7 @@ class Scalar(Encoding):
     def scalars(self, values: Values) -> Array:
         return numbers(values)
 
-    def scalars_onnx(self, graph: "Graph", schema: ColumnSchema) -> "OnnxValue":
+    def scalars_onnx(self, graph: Graph, schema: ColumnSchema) -> OnnxValue:
         return graph.input(self.name, np.float64)
 
     def rebinned(self, scalars: Array, bins: int, edges: Sequence[float]) -> Self:
@@ -166,7 +164,7 @@ class Number(Scalar):
     def check(self, schema: ColumnSchema) -> bool:
         return schema.type in ("number", "boolean") and super().check(schema)
 
-    def scalars_onnx(self, graph: "Graph", schema: ColumnSchema) -> "OnnxValue":
+    def scalars_onnx(self, graph: Graph, schema: ColumnSchema) -> OnnxValue:
         column = super().scalars_onnx(graph, schema)
         for code in CellReader(schema).missing_numbers if schema.type == "number" else ():
             column = column.apply("Equal", float(code)).choose(np.nan, column)

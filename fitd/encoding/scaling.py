@@ -1,14 +1,11 @@
 """Centring, scaling and clipping, which numbers, arrays and regression targets share."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fitd.columns import Array
-
-if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import OnnxValue
+from fitd.encoding.onnx_graph import OnnxValue
 
 _NORMAL_QUARTILE_RANGE = 1.349  # so that `robust` and `standard` agree on normal data
 _SQUARABLE = 1e150  # The square of a larger float64 overflows.
@@ -39,7 +36,7 @@ def soft_clip(scaled: Array, clip: float | None) -> Array:
     return clipped
 
 
-def soft_clip_onnx(scaled: "OnnxValue", clip: float | None) -> "OnnxValue":
+def soft_clip_onnx(scaled: OnnxValue, clip: float | None) -> OnnxValue:
     if clip is None:
         return scaled
     bounded = scaled.apply("Clip", -_SQUARABLE, _SQUARABLE)

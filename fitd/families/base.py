@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from fitd.columns import Array
+from fitd.encoding.onnx_graph import OnnxValue
 from fitd.metrics.loss import Head
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
@@ -15,7 +16,6 @@ from fitd.specs.job import JobSpec, Task
 from fitd.specs.network import ModelSpec
 
 if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import OnnxValue
     from fitd.families.dense.network import Network
 
 Outputs = list[Array] | Array  # [members, rows, outputs]. The model averages the members after the head.
@@ -61,7 +61,7 @@ class Predictor(ABC):
         """Whether a predictor from an uploaded model is finite, and has these widths."""
 
     @abstractmethod
-    def to_onnx(self, x: "OnnxValue") -> list["OnnxValue"]:
+    def to_onnx(self, x: OnnxValue) -> list[OnnxValue]:
         """Each member's outputs in float64, for float64 inputs."""
 
     def as_networks(self) -> list["Network"] | None:

@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from fitd.columns import Array
+from fitd.encoding.onnx_graph import OnnxValue
 from fitd.families.base import Outputs, Predictor
 from fitd.families.dense.network import Layer, Network
-
-if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import OnnxValue
 
 
 class Blend(Predictor):
@@ -52,7 +50,7 @@ class Blend(Predictor):
     def check(self, inputs: int, outputs: int) -> bool:
         return all(math.isfinite(share) and part.check(inputs, outputs) for part, share in self.parts)
 
-    def to_onnx(self, x: "OnnxValue") -> list["OnnxValue"]:
+    def to_onnx(self, x: OnnxValue) -> list[OnnxValue]:
         parts = [[member * share for member in part.to_onnx(x)] for part, share in self.parts]
         members = [[part[index % len(part)] for part in parts] for index in range(max(map(len, parts)))]
         return [sum(terms[1:], terms[0]) for terms in members]

@@ -112,7 +112,7 @@ def _agreements(model: TrainedModel) -> Iterator[bool]:
     for schema, (_, encodings) in zip(model.schemas, groups, strict=True):
         yield all(one.check(schema) and (one.derived or len(encodings) == 1) for one in encodings)
 
-    yield [one.name for one in model.target_schemas] == names
+    yield [one.name for one in model.description.targets] == names
     if isinstance(target, ClassTarget):
         count = len(target.labels)
         yield [target.name] == names and len(set(target.levels)) == len(target.levels) == count >= 2

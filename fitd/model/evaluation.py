@@ -27,7 +27,7 @@ def evaluate(model: TrainedModel, dataset: Profile, table: Path, positions: Arra
     answers = np.concatenate([model.answer(one) for one in reader.chunks(labelled.positions, model.chunk_rows)])
     if isinstance(target, ClassTarget) and (unknown := labelled.levels[len(target.levels) :]):
         # A class that the model never met counts as predicted wrongly.
-        labels = target.labels + [as_label(model.target_schemas[0], level) for level in unknown]
+        labels = target.labels + [as_label(model.description.targets[0], level) for level in unknown]
         decoded = target.decode(answers)
         probabilities = np.pad(decoded, [(0, 0), (0, len(unknown))])
         return class_scores(labelled.actual, target.decide(decoded), probabilities, labels, None)
@@ -37,7 +37,7 @@ def evaluate(model: TrainedModel, dataset: Profile, table: Path, positions: Arra
 def labelled_for(model: TrainedModel, reader: FeatureReader) -> Labelled:
     target = model.description.target
     known = target.levels if isinstance(target, ClassTarget) else ()
-    return read_labelled(reader, model.target_schemas, model.spec.task, known)
+    return read_labelled(reader, model.description.targets, model.spec.task, known)
 
 
 @np.errstate(all="ignore")

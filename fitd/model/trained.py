@@ -77,10 +77,6 @@ class TrainedModel:
     def schemas(self) -> list[ColumnSchema]:
         return self.description.features
 
-    @property
-    def target_schemas(self) -> list[ColumnSchema]:
-        return self.description.targets
-
     @cached_property
     def spec(self) -> JobSpec:
         return JobSpec.model_validate(self.description.spec)

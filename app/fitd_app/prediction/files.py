@@ -110,8 +110,8 @@ def _write(
     reader_notes: Callable[[], list[Notice]],
 ) -> list[Notice]:
     """Each batch holds the features and the cells of the `kept` columns. `reader_notes` is called after the last."""
-    summary, target, unusual = loaded.model.summary(), loaded.model.target_schemas[0], UnusualInputs()
-    step = max(1, _OUTPUT_CELLS // len(summary.classes or loaded.model.target_schemas))
+    summary, target, unusual = loaded.model.summary(), loaded.model.description.targets[0], UnusualInputs()
+    step = max(1, _OUTPUT_CELLS // len(summary.classes or loaded.model.description.targets))
     model_warnings: list[Notice] = []
 
     def predictions() -> Iterator[tuple[Prediction, OutputBatch]]:

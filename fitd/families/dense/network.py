@@ -5,17 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self, assert_never
+from typing import Any, Self, assert_never
 
 import numpy as np
 from scipy.special import erf, expit
 
 from fitd.columns import Array
+from fitd.encoding.onnx_graph import OnnxValue
 from fitd.families.base import Outputs, Predictor
 from fitd.specs.network import LEAKY_SLOPE, Activation
-
-if TYPE_CHECKING:
-    from fitd.encoding.onnx_graph import OnnxValue
 
 ACTIVATIONS: dict[Activation, Callable[[Array], Array]] = {
     "identity": lambda z: z,
@@ -136,7 +134,7 @@ class DenseNetworks(Predictor):
             and all(array.dtype == self.dtype and np.isfinite(array).all() for array in self.dump()[1].values())
         )
 
-    def to_onnx(self, x: "OnnxValue") -> list["OnnxValue"]:
+    def to_onnx(self, x: OnnxValue) -> list[OnnxValue]:
         inputs, members = x.cast(self.dtype), []
         for network in self.networks:
             z = inputs
@@ -149,7 +147,7 @@ class DenseNetworks(Predictor):
         return self.networks
 
 
-def _activation_onnx(z: "OnnxValue", activation: Activation) -> "OnnxValue":
+def _activation_onnx(z: OnnxValue, activation: Activation) -> OnnxValue:
     """Only float32 networks have activations."""
     match activation:
         case "identity":

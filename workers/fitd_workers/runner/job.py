@@ -25,9 +25,8 @@ from fitd_workers.runner.attempt import Attempt
 from fitd_workers.runner.recorder import ShuttingDown
 from fitd_workers.trainers.base import Fit, FitTask, Trainer, Tuned
 from fitd_workers.training import diagnostics, promotion, scoring
-from fitd_workers.training.checkpoint import Checkpointer, ScoredFit
 from fitd_workers.training.data import Assignment, EncodedData, Outcome, TrainingData
-from fitd_workers.training.monitor import Diverged, Monitor
+from fitd_workers.training.monitor import Checkpointer, Diverged, Monitor, ScoredFit
 from fitd_workers.training.threads import one_blas_thread
 
 log = logging.getLogger("fitd.worker")

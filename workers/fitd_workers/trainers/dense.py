@@ -17,7 +17,8 @@ from fitd.specs.job import JobSpec
 from fitd.specs.network import GivenInit, ModelSpec
 from fitd_workers.trainers.base import Fit, FitTask, Tuned
 from fitd_workers.trainers.exact.fit import fit_exact
-from fitd_workers.trainers.gradient.loop import train, uses_kernel
+from fitd_workers.trainers.gradient.engines import choose_engine
+from fitd_workers.trainers.gradient.loop import train
 from fitd_workers.training.data import EncodedData
 from fitd_workers.training.monitor import Monitor
 
@@ -41,7 +42,7 @@ def fit(task: FitTask, monitor: Monitor) -> Fit:
         spec,
         data.target.head,
         len(data.target.outputs()),
-        (uses_kernel(spec, device) and rows.as_bytes(monitor)) or rows.whole(monitor),
+        (choose_engine(spec, device).name == "kernel" and rows.as_bytes(monitor)) or rows.whole(monitor),
         None if validation is None else validation.whole(monitor),
         monitor,
         device=device,

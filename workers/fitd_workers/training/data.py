@@ -80,7 +80,7 @@ class TrainingData:
             labelled = read_labelled(self.reader, self.targets, spec.task)
         else:
             self.reader = FeatureReader(assignment.table, dataset, self.parent.schemas)
-            self.targets = self.parent.target_schemas
+            self.targets = self.parent.description.targets
             labelled = labelled_for(self.parent, self.reader)
         self.labelled, self._about_rows = usable_rows(labelled, self.reader, spec)
         self.holdout = Holdout(spec, self.reader, self.labelled)

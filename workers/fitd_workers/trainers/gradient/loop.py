@@ -75,10 +75,6 @@ def train(
     return GradientFit(networks, factory.name, stopped_by, loop.clock(), best_epoch, loop.trace)
 
 
-def uses_kernel(spec: JobSpec, device: str) -> bool:
-    return choose_engine(spec, device).name == "kernel"
-
-
 class EpochLoop:
     def __init__(
         self,
