@@ -10,12 +10,6 @@ from fitd.specs.refusals import column_named, refusal, refuse_given
 from fitd.specs.split import DEFAULT_SHARE, Split, part_named
 
 
-def split_column(spec: JobSpec, dataset: Dataset) -> str | None:
-    """The column that gives each row's part: the one asked for, else the dataset's own."""
-    asks = spec.split.given & {"column", "test", "key", "order_by"}
-    return spec.split.column if asks else own_split_column(spec, dataset)
-
-
 def own_split_column(spec: JobSpec, dataset: Dataset) -> str | None:
     for column in dataset.columns:
         names_parts = column.values and all(part_named(one.value) for one in column.values)
@@ -26,7 +20,8 @@ def own_split_column(spec: JobSpec, dataset: Dataset) -> str | None:
 
 def resolve_split(spec: JobSpec, dataset: Dataset) -> JobSpec:
     hyperparameters, needing = spec.hyperparameters, spec.validation_needs
-    if (column := split_column(spec, dataset)) is None:
+    is_specified = spec.split.given & {"column", "test", "key", "order_by"}
+    if (column := spec.split.column if is_specified else own_split_column(spec, dataset)) is None:
         split = _by_shares(spec.split, dataset, bool(needing))
     else:
         split = _by_column(spec.split.changed(column=column), dataset, bool(needing))

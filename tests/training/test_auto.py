@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 
 from fitd.families.blend import Blend
 from fitd.families.dense.network import DenseNetworks, Layer, forward
-from fitd_workers.training.relevance import relevance
+from fitd_workers.training.guidance import relevance
 from tests.in_process import NO_SPLIT, Local
 
 RANDOM = np.random.default_rng(0)

@@ -71,7 +71,7 @@ def _unpenalised(problem: LinearProblem, design: Design, extremes: ExtremeRows) 
             involved = unbounded[:, 1:].any(axis=0) & (classes.all_present | classes.separating)
             effects = np.abs(coefficients[1:]).max(axis=1) * classes.ranges
             warnings.append(notices.separation(problem.inputs, involved, effects, complete=not root.size))
-    if problem.passes.first().weight is not None:
+    if next(problem.passes.blocks()).weight is not None:
         # Weights have no scale of their own, so the curvature does not count observations; the sandwich does.
         eigenvalues, eigenvectors = np.linalg.eigh(root.T @ likelihood.score_products(found.point) @ root)
         root = root @ (eigenvectors * np.sqrt(np.maximum(eigenvalues, 0)))

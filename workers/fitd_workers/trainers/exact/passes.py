@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from fitd_workers.training.threads import in_threads
 _CHUNK_CELLS = 2**18
 _MAX_CHUNK_ROWS = 2**15
 _CELLS_IN_FLIGHT = 2**25  # in the threads' square results together
+_MAX_DENSITY = 0.1
+_MAX_VALUES = 10_000_000  # 12 bytes each, and twice that while they are gathered
+_OUTPUT_CELLS = 2**18  # in one piece of the sparse rows
 
 Result = TypeVar("Result")
 Sums = Callable[[Rows], tuple[Any, ...]]
@@ -36,9 +39,6 @@ class Passes:
         self.monitor.poll()
         return time.monotonic() > self.deadline
 
-    def first(self) -> Rows:
-        return next(self._chunks(_MAX_CHUNK_ROWS // 32))
-
     def map(self, work: Callable[[Rows], Result], square: int = 0) -> Iterator[Result]:
         """`square` is the side of the matrix that `work` returns, if any; a chunk must be long enough to pay for it."""
         size = max(
@@ -48,7 +48,24 @@ class Passes:
 
     def total(self, work: Sums, square: int = 0) -> list[Any]:
         """The sum over all chunks of each thing that `work` returns."""
-        return summed(self.map(work, square))
+        return _summed(self.map(work, square))
+
+    def sparse_total(self) -> Total | None:
+        """As `total`, on a sparse copy of the rows, for work that only multiplies by `x`; None if they are dense."""
+        from scipy.sparse import csr_array, vstack  # slow to import
+
+        parts, values, cells = [], 0, 0
+        for part in self.map(lambda chunk: (csr_array(chunk.x), chunk.y, chunk.weight)):
+            values, cells = values + part[0].nnz, cells + len(part[1]) * self.inputs
+            if values > min(_MAX_DENSITY * cells, _MAX_VALUES):
+                return None
+            parts.append(part)
+        xs, ys, row_weights = zip(*parts, strict=True)
+        weight = None if row_weights[0] is None else np.concatenate(row_weights)
+        rows = Rows(cast(Array, vstack(xs, format="csr")), np.concatenate(ys), weight)
+        size = max(_OUTPUT_CELLS // self.outputs, 1024)
+        pieces = [some_rows(rows, slice(start, start + size)) for start in range(0, len(rows.y), size)]
+        return lambda work: _summed(in_threads(work, pieces, self.monitor, most=1))
 
     def _chunks(self, size: int) -> Iterator[Rows]:
         for block in self.blocks():
@@ -56,7 +73,7 @@ class Passes:
                 yield some_rows(block, slice(start, start + size))
 
 
-def summed(results: Iterator[tuple[Any, ...]]) -> list[Any]:
+def _summed(results: Iterator[tuple[Any, ...]]) -> list[Any]:
     sums = list(next(results))
     for result in results:
         for at, part in enumerate(result):

@@ -2,35 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, cast
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import Bounds, OptimizeResult, minimize
-from scipy.sparse import csr_array, vstack
 
 from fitd.columns import Array
 from fitd.encoding.rows import Rows
 from fitd_workers.trainers.exact import notices
 from fitd_workers.trainers.exact.likelihood import loss_and_slopes
-from fitd_workers.trainers.exact.passes import (
-    Passes,
-    Sums,
-    Total,
-    affine,
-    affine_gradient,
-    gram,
-    some_rows,
-    summed,
-    weights,
-)
+from fitd_workers.trainers.exact.passes import Total, affine, affine_gradient, gram, weights
 from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 from fitd_workers.trainers.exact.separation import PRIOR_STD, class_ranges, misclassified
 
 _MAX_INPUTS_TO_WHITEN = 4_000
-_MAX_DENSITY = 0.1
-_MAX_VALUES = 10_000_000  # 12 bytes each, and twice that while they are gathered
-_OUTPUT_CELLS = 2**18  # in one piece of the sparse rows
 _ROUNDS = (10, 20, 30, 40, 100, 200, 400, 800, 1600)  # steps; each round starts from the curvature where it stands
 # Beside a weak prior the last digits take hundreds of steps, and chance alone gains 0.5 for each coefficient.
 _MIN_LIKELIHOOD_GAIN = 1e-3  # in the summed log likelihood, for each coefficient or for every ten rows
@@ -88,7 +73,7 @@ def fit_wide(problem: LinearProblem, rows: int) -> ExactFit:
 
 
 def _minimise(problem: LinearProblem, rows: int, stats: InputStats, l2: Array) -> ExactFit:
-    sparse = _sparse_passes(problem.passes)
+    sparse = problem.passes.sparse_total()
     total = sparse or problem.passes.total
     if sparse is None and not problem.l1 and len(l2) <= min(_MAX_INPUTS_TO_WHITEN, rows):
         stats = stats.with_whitener(problem, rows, l2)
@@ -121,27 +106,6 @@ def _minimise(problem: LinearProblem, rows: int, stats: InputStats, l2: Array) -
         if run.converged:
             return ExactFit(coefficients)
     return problem.result(coefficients, converged=False)
-
-
-def _sparse_passes(passes: Passes) -> Total | None:
-    """As `passes.total`, on a sparse copy of the rows, for work that only multiplies by `x`; None if they are dense."""
-    parts, values, cells = [], 0, 0
-    for part in passes.map(lambda chunk: (csr_array(chunk.x), chunk.y, chunk.weight)):
-        values, cells = values + part[0].nnz, cells + len(part[1]) * passes.inputs
-        if values > min(_MAX_DENSITY * cells, _MAX_VALUES):
-            return None
-        parts.append(part)
-    xs, ys, row_weights = zip(*parts, strict=True)
-    weight = None if row_weights[0] is None else np.concatenate(row_weights)
-    rows = Rows(cast(Array, vstack(xs, format="csr")), np.concatenate(ys), weight)
-    size = max(_OUTPUT_CELLS // passes.outputs, 1024)
-    pieces = [some_rows(rows, slice(start, start + size)) for start in range(0, len(rows.y), size)]
-
-    def polling(work: Sums, piece: Rows) -> tuple[Any, ...]:
-        passes.monitor.poll()
-        return work(piece)
-
-    return lambda work: summed(polling(work, piece) for piece in pieces)
 
 
 @dataclass(frozen=True, slots=True)
