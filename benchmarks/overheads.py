@@ -11,7 +11,7 @@ from benchmarks.run import Run, finished, serve, settle
 from benchmarks.timing import fastest, seconds
 from benchmarks.training.on_fitd import Jobs
 from benchmarks.training.shapes import Shape, examples
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd.runtime import machine
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.gradient import loop

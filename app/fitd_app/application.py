@@ -14,8 +14,7 @@ from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
 from fitd.data.limits import MIB
-from fitd.runtime import logs
-from fitd.runtime.settings import Settings
+from fitd.runtime.settings import Settings, configure_logging
 from fitd.store.database.watcher import Watcher
 from fitd_app import dashboard
 from fitd_app.http import openapi
@@ -52,7 +51,7 @@ def create_api() -> FastAPI:
 
 
 def create_app() -> RequestMiddleware:
-    logs.configure()
+    configure_logging()
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # What it would log, the client is told.
     exit_with_parent()
     threadpool_limits(1, "blas")  # A second thread gains little on a few rows, and spins against the workers.

@@ -18,7 +18,7 @@ from benchmarks.rows import NOT_INSTALLED, Row, advantage, against, at_least, ju
 from benchmarks.run import Run, finished, serve
 from benchmarks.timing import in_turns, seconds
 from benchmarks.training.shapes import Layers, Shape, examples
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd.families.dense.network import Layer
 from fitd.specs.history import Epoch
 from fitd.specs.job import JobSpec

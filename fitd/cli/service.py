@@ -31,15 +31,14 @@ _MAX_TASKS = 64  # Each holds a connection, of which Postgres allows 100 by defa
 )
 def serve(host: str, port: int, workers: int | None, http_processes: int) -> None:
     """Migrate the database, serve the API and supervise local workers."""
-    from fitd.runtime import logs
-    from fitd.runtime.settings import Settings
+    from fitd.runtime.settings import Settings, configure_logging
     from fitd.store.database import Database
     from fitd.store.database.migrate import migrate
     from fitd.store.resources import tokens
     from fitd_app import server
     from fitd_workers.supervisor.local import LocalSupervisor
 
-    logs.configure()
+    configure_logging()
     settings = Settings()
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn takes these over, and raises them again once it stops.
         signal.signal(number, lambda *_: sys.exit())
@@ -76,15 +75,14 @@ def serve(host: str, port: int, workers: int | None, http_processes: int) -> Non
 @click.pass_context
 def worker(context: click.Context, device: str, workers: int | None, ray: str | None, cpus: int, gpus: float) -> None:
     """Take jobs from the database and run them."""
-    from fitd.runtime import logs
-    from fitd.runtime.settings import Settings
+    from fitd.runtime.settings import Settings, configure_logging
     from fitd.store.database import Database
     from fitd.store.database.migrate import migrate
     from fitd_workers.cluster.options import RayOptions
     from fitd_workers.supervisor.base import BaseSupervisor
     from fitd_workers.supervisor.local import LocalSupervisor
 
-    logs.configure()
+    configure_logging()
     settings = Settings()
     options = None if ray is None else RayOptions(ray, device, workers or _MAX_TASKS, cpus, gpus)
     if options:

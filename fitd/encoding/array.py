@@ -11,8 +11,7 @@ from fitd.encoding import scaling
 from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
 from fitd.encoding.onnx_graph import Graph
 from fitd.specs.dataset import Column, ColumnSchema
-from fitd.specs.job import JobSpec
-from fitd.specs.preprocessing import Preprocessing
+from fitd.specs.job import JobSpec, Preprocessing
 
 _BLOCK_CELLS = 2**21
 _BYTE_ROWS = 256  # the most in a chunk of bytes, so that their sums fit 16 bits

@@ -17,8 +17,7 @@ from fitd.encoding.scaling import all_finite
 from fitd.errors import quoted
 from fitd.specs.base import Label, Notice
 from fitd.specs.dataset import Column, ColumnSchema, ColumnType
-from fitd.specs.job import JobSpec
-from fitd.specs.preprocessing import Preprocessing
+from fitd.specs.job import JobSpec, Preprocessing
 from fitd.specs.warnings import warning
 
 _REFERENCE, _UNKNOWN = -1, -2  # in place of an input's position

@@ -12,8 +12,7 @@ from fitd.encoding.number import Scalar, fit_scalar
 from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.errors import quoted
 from fitd.specs.dataset import Column, ColumnSchema
-from fitd.specs.job import JobSpec
-from fitd.specs.preprocessing import Preprocessing
+from fitd.specs.job import JobSpec, Preprocessing
 
 Wave = Literal["year_sin", "year_cos", "day_sin", "day_cos", "half_day_sin", "half_day_cos"]
 Weekday = Literal["tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]  # Monday is the reference.

@@ -14,8 +14,7 @@ from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingC
 from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.errors import quoted
 from fitd.specs.dataset import Column, ColumnSchema
-from fitd.specs.job import JobSpec
-from fitd.specs.preprocessing import Preprocessing
+from fitd.specs.job import JobSpec, Preprocessing
 
 
 class _NumberWriter:

@@ -10,8 +10,7 @@ from fitd.encoding.target import ClassTarget, Target
 from fitd.metrics.loss import mean_loss
 from fitd.metrics.scores import class_scores, regression_scores
 from fitd.model.trained import TrainedModel
-from fitd.sampling.features import FeatureReader
-from fitd.sampling.labelled import Labelled, read_labelled
+from fitd.sampling.rows import FeatureReader, Labelled, read_labelled
 from fitd.specs.dataset import Profile
 from fitd.specs.hyperparameters import Loss
 from fitd.specs.metrics import Scores

@@ -10,8 +10,7 @@ from fitd.families.base import Outputs
 from fitd.metrics.loss import combine, mean_loss
 from fitd.model.evaluation import labelled_for
 from fitd.model.trained import TrainedModel
-from fitd.sampling.features import FeatureReader
-from fitd.sampling.labelled import Labelled, usable_rows
+from fitd.sampling.rows import FeatureReader, Labelled, usable_rows
 from fitd.sampling.splits import Holdout
 from fitd.specs.dataset import Profile
 from fitd.specs.model import FeatureImportance, Importance

@@ -7,10 +7,9 @@ from fitd.families.dense.family import Dense
 from fitd.families.dense.optimizer import GRADIENT_OPTIONS
 from fitd.families.sizes import columns_of, input_width, labelled_rows, parameter_count
 from fitd.specs.dataset import Column, Dataset
-from fitd.specs.hyperparameters import EarlyStopping
+from fitd.specs.hyperparameters import Cosine, EarlyStopping
 from fitd.specs.job import JobSpec
 from fitd.specs.network import HiddenLayer
-from fitd.specs.schedule import Cosine
 
 _LEAST_ROWS = 50  # On fewer, a network cannot be told from noise by the rows that can be spared.
 _MOST_BIN_INPUTS, _MOST_BIN_CELLS = 2_048, 2**29

@@ -1,5 +1,6 @@
-"""The `FITD_*` variables."""
+"""How a process is set up: the `FITD_*` variables, and the log format."""
 
+import logging
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -16,3 +17,8 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(15, ge=0.1, le=86_400)
     checkpoint_seconds: float = Field(10, gt=0, le=1e9)
     cache_size: ByteSize = ByteSize(10 * 10**9)
+
+
+def configure_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s[%(process)d] %(message)s")
+    logging.getLogger("fitd").setLevel(logging.INFO)

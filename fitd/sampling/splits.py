@@ -8,8 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from fitd.columns import Array, Coded, coded, numbers
-from fitd.sampling.features import FeatureReader
-from fitd.sampling.labelled import Labelled
+from fitd.sampling.rows import FeatureReader, Labelled
 from fitd.specs.job import JobSpec
 from fitd.specs.split import DEFAULT_SHARE, Part, part_named
 

@@ -10,9 +10,9 @@ from fitd.errors import InvalidInput, quoted
 from fitd.planning.resolve import resolve
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
+from fitd.specs.hyperparameters import Schedule
 from fitd.specs.job import JobSpec
 from fitd.specs.refusals import Inapplicable, refusal
-from fitd.specs.schedule import Schedule
 from fitd.specs.sweep import Params
 
 Document = dict[str, Any]

@@ -1,4 +1,4 @@
-"""Jobs: what is asked for, and what became of it."""
+"""Jobs: what is asked for, what became of it, and the workers that run them."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -9,8 +9,29 @@ from fitd.specs.base import Label, Name, Notice, Options, Schema
 from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.metrics import Metrics
 from fitd.specs.network import ContinuedInit, ModelSpec
-from fitd.specs.preprocessing import Preprocessing
 from fitd.specs.split import Split
+
+
+class Preprocessing(Options):
+    scale: Literal["auto", "none", "standard", "robust", "pixel"] = "auto"
+    """`standard`: mean and deviation. `robust`: median and quartiles. `pixel`: ÷ 255. `auto` (default): `standard`,
+    but with one mean and deviation for all the pixels of an image."""
+    clip: float | None = Field(None, gt=0, le=1e6)
+    """Bends each scaled number x to `x / √(1 + (x/clip)²)`, so that no outlier passes ±clip."""
+    bins: int = Field(0, ge=0, le=256)
+    """Adds a piecewise-linear encoding of each number, in up to this many bins. Default 0."""
+    guided: bool = False
+    """Lets a few small trees, fitted on the training rows, steer gradient training: features that matter are
+    magnified and get more of the bins, with extra edges where the target jumps. Default false."""
+    missing: Literal["impute", "indicate", "drop"] = "impute"
+    """`impute` (default) fills in the median; `indicate` also adds a 0/1 input; `drop` leaves such rows out."""
+    max_categories: int = Field(256, ge=2, le=100_000)
+    """A column's rarer categories beyond this many share one input. Default 256."""
+    scale_target: bool = True
+    """Regression only: train on the standardised target. Default true."""
+    target_transform: Literal["none", "log", "log1p"] = "none"
+    """Regression only: train on the target's logarithm. Predictions and metrics stay in the target's units."""
+
 
 Task = Literal["regression", "classification"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -159,3 +180,18 @@ class Job(Schema):
     """When a worker first took it."""
     finished_at: datetime | None = None
     """When it ended."""
+
+
+class Worker(Schema):
+    id: str
+    """Starts with `w_`. A replaced process gets a new one."""
+    host: str
+    """The machine or container that it runs on."""
+    pid: int
+    """Its process id there."""
+    device: str
+    """`cpu`, or a GPU such as `cuda:0`."""
+    memory_bytes: int
+    """The memory of its machine, or the limit of its container."""
+    job: str | None = None
+    """The job that it is running."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import SkipValidation, StrictInt, model_validator
 
 from fitd.specs.base import Request, Schema
-from fitd.specs.prediction import DecisionOptions
+from fitd.specs.model import DecisionOptions
 
 PAYLOADS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 

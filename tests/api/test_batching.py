@@ -9,7 +9,7 @@ import pytest
 
 from fitd.errors import InvalidInput
 from fitd.model.trained import TrainedModel
-from fitd.specs.prediction import DecisionOptions
+from fitd.specs.model import DecisionOptions
 from fitd_app.prediction import batching, predict
 from fitd_app.prediction.batching import MAX_WORK, Batcher
 from fitd_app.prediction.cache import LoadedModel

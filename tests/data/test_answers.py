@@ -12,7 +12,7 @@ import pytest
 from fitd.data.output import table_bytes
 from fitd.errors import InvalidInput
 from fitd.specs.dataset import Dataset, DatasetOptions
-from fitd.specs.prediction import DecisionOptions
+from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.prediction.files import FileOutput, answer_file, answer_rows
 from tests.data.files import filled, npz, parquet, picture, saved, workbook, zipped

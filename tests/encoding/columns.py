@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitd.encoding.base import FitOptions, TrainingColumn
-from fitd.specs.preprocessing import Preprocessing
+from fitd.specs.job import Preprocessing
 
 
 def fitted(kind, name, values, *, rows=None, intercept=True, reference=False, **preprocessing):

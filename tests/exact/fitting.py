@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitd.encoding.base import Input
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Input, Rows
 from fitd.families.dense.network import forward
 from fitd.metrics.loss import combine
 from fitd.specs.job import JobSpec

@@ -4,8 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from fitd.encoding.base import Input
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Input, Rows
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.exact import fit as solver
 from tests.exact.fitting import classes_from, fitted

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd.families.dense.network import DenseNetworks
 from fitd.metrics.loss import combine
 from fitd.specs.job import JobSpec

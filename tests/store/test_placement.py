@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fitd.families.registry import cost_of
-from fitd.specs.worker import Worker
+from fitd.specs.job import Worker
 from fitd.store import queue
 from fitd.store.resources import workers
 from tests.in_process import Local

@@ -4,8 +4,7 @@ import pytest
 
 from fitd.errors import Conflict, InvalidInput
 from fitd.specs.base import Notice
-from fitd.specs.job import JobSpec, Promotion
-from fitd.specs.worker import Worker
+from fitd.specs.job import JobSpec, Promotion, Worker
 from fitd.store import blobs, queue
 from fitd.store.queue import ClaimLost, results
 from fitd.store.resources import aliases, history, jobs, models, workers

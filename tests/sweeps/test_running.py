@@ -7,7 +7,7 @@ import pytest
 
 from fitd.errors import Conflict, Forbidden, NotFound
 from fitd.search.plan import Proposer
-from fitd.specs.worker import Worker as Listed
+from fitd.specs.job import Worker as Listed
 from fitd.store import queue
 from fitd.store.queue import sweep_queue
 from fitd.store.resources import aliases, datasets, history, jobs, models, sweeps, workers

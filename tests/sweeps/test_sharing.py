@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from fitd.sampling import features
+from fitd.sampling import rows
 from fitd_workers.runner.job import train
 from fitd_workers.sweeps import shared_data
 from fitd_workers.sweeps.shared_data import DataCache
@@ -35,7 +35,7 @@ def trained(local, spec, cache=None):
 )
 def test_a_trial_equals_a_lone_job_bit_for_bit(local, monkeypatch, streamed, space, base):
     if streamed:
-        monkeypatch.setattr(features, "_CACHED_CELLS", 1)
+        monkeypatch.setattr(rows, "_CACHED_CELLS", 1)
     specs = [one.spec for one in variants(local.dataset, space, base)]
     alone, cache = [trained(local, spec) for spec in specs], DataCache()
     assert [trained(local, spec, cache) for spec in specs * 2] == alone * 2
@@ -57,7 +57,7 @@ def test_the_data_is_prepared_once_and_let_go_with_the_sweep(db, data, monkeypat
         (TrainingData, "__init__"),
         (TrainingData, "encode"),
         (diagnostics, "about_data"),
-        (features.FeatureReader, "chunks"),
+        (rows.FeatureReader, "chunks"),
     ]
     calls = [counted(monkeypatch, *step) for step in steps]
     post(db, data, {RATE: [0.1, 0.01], UNITS: [3, 5]})

@@ -200,7 +200,7 @@ def test_a_job_resumes_to_the_same_result_from_within_any_of_its_fits(churn):
 
 def test_a_table_too_large_to_hold_gives_the_same_model(plane, monkeypatch):
     held = plane.train(model=LINEAR).estimates()
-    monkeypatch.setattr("fitd.sampling.features._CACHED_CELLS", 1)
+    monkeypatch.setattr("fitd.sampling.rows._CACHED_CELLS", 1)
     monkeypatch.setattr("fitd.encoding.encoder._CHUNK_CELLS", 1)
     monkeypatch.setattr("fitd_workers.training.examples.HELD_BYTES", 1)
     assert plane.train(model=LINEAR).estimates() == pytest.approx(held, rel=1e-10)

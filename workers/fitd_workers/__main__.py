@@ -26,14 +26,13 @@ def main() -> None:
     die_with_parent()
 
     # Imported only now, so that the libraries' threads inherit the low priority.
-    from fitd.runtime import logs
-    from fitd.runtime.settings import Settings
+    from fitd.runtime.settings import Settings, configure_logging
     from fitd.store.database import Database
     from fitd_workers.runner import worker as claims
     from fitd_workers.runner.warming import Warming
     from fitd_workers.supervisor.shared_claims import SharedClaims
 
-    logs.configure()
+    configure_logging()
     stop, (interrupt, signalled) = threading.Event(), os.pipe()
 
     def begin_stop(*_: object) -> None:

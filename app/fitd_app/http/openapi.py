@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.routing import BaseRoute
 
 from fitd.data.output import MEDIA_TYPES
-from fitd.specs.problem import ProblemDetails
+from fitd.specs.base import ProblemDetails
 from fitd_app.http import problems
 from fitd_app.http.parameters import ModelRef
 from fitd_app.http.routing import Policy, policy_of

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from fitd import errors
-from fitd.specs.problem import Fault, ProblemDetails
+from fitd.specs.base import Fault, ProblemDetails
 from fitd_app.http.validation import InvalidFields, invalid_fields
 
 MEDIA_TYPE = "application/problem+json"

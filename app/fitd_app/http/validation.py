@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted, suggestion
-from fitd.specs.problem import Fault
+from fitd.specs.base import Fault
 
 MAX_FAULTS = 20
 ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")

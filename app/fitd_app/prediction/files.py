@@ -23,7 +23,7 @@ from fitd.errors import InvalidInput
 from fitd.model.trained import Prediction
 from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
-from fitd.specs.prediction import DecisionOptions
+from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.prediction.predict import answer, predict
 from fitd_app.protocols.base import PredictionProtocol

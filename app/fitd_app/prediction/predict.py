@@ -5,7 +5,7 @@ from typing import Any
 from fitd.columns import Columns
 from fitd.encoding.base import UnusualInputs
 from fitd.model.trained import Prediction
-from fitd.specs.prediction import DecisionOptions
+from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.protocols.base import PredictionProtocol, Reply
 

@@ -10,7 +10,7 @@ from fitd.columns import Array, Columns
 from fitd.errors import InvalidInput, listed
 from fitd.model.trained import EVERY_ROW, Prediction
 from fitd.specs.dataset import ColumnSchema
-from fitd.specs.prediction import DecisionOptions
+from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
 
 Reply = tuple[bytes, dict[str, str]]  # its body and headers

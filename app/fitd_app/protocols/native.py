@@ -6,7 +6,7 @@ from typing import Any
 from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.model.trained import Prediction
-from fitd.specs.prediction import DecisionOptions
+from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.protocols.base import Decoded, Reply, json_reply
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Path, Request, Response
 
 from fitd.errors import NotFound, quoted
+from fitd.specs.base import ProblemDetails
 from fitd.specs.inference import (
     Inference,
     InferenceError,
@@ -15,7 +16,6 @@ from fitd.specs.inference import (
     Readiness,
     ServerMetadata,
 )
-from fitd.specs.problem import ProblemDetails
 from fitd_app.http import openapi
 from fitd_app.http.parameters import ModelRef
 from fitd_app.http.routing import allow, new_router

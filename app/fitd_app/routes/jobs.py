@@ -27,7 +27,7 @@ from fitd_app.http.parameters import (
 )
 from fitd_app.http.routing import MAX_SPEC_BYTES, new_router
 from fitd_app.state import AppState, StateDep
-from fitd_app.tasks import plotting, records
+from fitd_app.tasks import evaluation, records
 from fitd_app.tasks.submission import parse_job, submit_job
 
 router = new_router("/v1/jobs", "jobs", "train")
@@ -133,12 +133,12 @@ async def follow_job(
 @router.get("/{job_id}/plots/{plot}.svg", response_class=Response, responses=openapi.also_as(SVG))
 async def get_plot(
     job_id: JobId,
-    plot: Annotated[plotting.Plot, Path(description="What to draw.", openapi_examples=example("loss"))],
+    plot: Annotated[evaluation.Plot, Path(description="What to draw.", openapi_examples=example("loss"))],
     state: StateDep,
 ) -> Response:
     """Draw a job's results. `loss` can be drawn while it runs; the rest once it has succeeded."""
     no_scripts = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    return Response(await state.pool.run(plotting.draw, job_id, plot), 200, no_scripts, SVG)
+    return Response(await state.pool.run(evaluation.draw, job_id, plot), 200, no_scripts, SVG)
 
 
 @router.post("/{job_id}/cancel")

@@ -7,10 +7,10 @@ from fastapi import Query, Request, Response
 
 from fitd.data.limits import UPLOAD_BYTES
 from fitd.errors import UnsupportedFile, quoted
+from fitd.specs.base import ProblemDetails
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.mlflow import Endpoint, EndpointModel, Endpoints, Invocation, MlflowError
 from fitd.specs.model import Predictions
-from fitd.specs.problem import ProblemDetails
 from fitd.store.resources import aliases
 from fitd_app.http import openapi
 from fitd_app.http.bodies import BodyReader, file_response, is_json_type

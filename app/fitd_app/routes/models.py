@@ -8,8 +8,7 @@ from fitd import exports
 from fitd.data.limits import MIB, UPLOAD_BYTES
 from fitd.specs.base import Page
 from fitd.specs.metrics import Scores
-from fitd.specs.model import Coefficients, Importance, Model, Weights
-from fitd.specs.prediction import Evaluation
+from fitd.specs.model import Coefficients, Evaluation, Importance, Model, Weights
 from fitd.store.resources import models
 from fitd_app.http import openapi
 from fitd_app.http.access import CallerDep

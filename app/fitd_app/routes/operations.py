@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from fitd.errors import Unavailable
 from fitd.specs.base import Page, Schema
-from fitd.specs.worker import Worker
+from fitd.specs.job import Worker
 from fitd.store.resources import jobs, workers
 from fitd.store.resources.listing import part_of
 from fitd_app.http.monitoring import exposition

@@ -10,8 +10,7 @@ from starlette.datastructures import QueryParams
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.data.output import TableFormat
 from fitd.errors import InvalidInput
-from fitd.specs.model import Predictions
-from fitd.specs.prediction import PredictionOptions, PredictionRequest
+from fitd.specs.model import PredictionOptions, PredictionRequest, Predictions
 from fitd_app.http import openapi
 from fitd_app.http.bodies import BodyReader, file_response, is_multipart, save_form
 from fitd_app.http.parameters import ModelRef, download, table_format

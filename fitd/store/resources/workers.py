@@ -7,8 +7,7 @@ from sqlalchemy import Connection, delete, func, select
 from fitd.errors import InvalidInput
 from fitd.runtime import machine
 from fitd.specs.base import Notice
-from fitd.specs.job import JobSpec
-from fitd.specs.worker import Worker
+from fitd.specs.job import JobSpec, Worker
 from fitd.store.database.dialects import NOW, insert_if_new
 from fitd.store.tables import jobs, workers
 

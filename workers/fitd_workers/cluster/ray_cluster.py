@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 from fitd.errors import FitdError, Unavailable
-from fitd.specs.worker import Worker
+from fitd.specs.job import Worker
 from fitd.store.queue import Claim
 from fitd_workers.cluster.ray_task import NodeDiskFailed, TaskConfig, take_jobs
 

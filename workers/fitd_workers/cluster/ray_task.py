@@ -11,9 +11,8 @@ from importlib.metadata import version
 from time import monotonic
 
 from fitd.errors import Conflict
-from fitd.runtime import logs
-from fitd.runtime.settings import Settings
-from fitd.specs.worker import Worker
+from fitd.runtime.settings import Settings, configure_logging
+from fitd.specs.job import Worker
 from fitd.store import cache
 from fitd.store.database import Database
 from fitd.store.queue import Claim
@@ -46,12 +45,13 @@ def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | NodeDiskFailed | 
     yield local_worker(config.worker, os.getpid(), config.device)
 
     # Imported only now, as the libraries read the limits when they load, and the executor has no use for them.
-    from fitd_workers.runner import disk_faults, worker
+    from fitd_workers.runner import worker
+    from fitd_workers.runner.attempt import DISK_REST_SECONDS
     from fitd_workers.runner.recorder import Controls
     from fitd_workers.sweeps.sweeper import Sweeper
     from fitd_workers.trainers.gradient.loop import warm_up
 
-    _once(logs.configure)
+    _once(configure_logging)
     _once(warm_up)
     _once(worker.prepare)
     settings = Settings(**config.settings.model_dump(exclude={"data_dir"}))  # The cache goes in the node's own folder.
@@ -68,7 +68,7 @@ def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | NodeDiskFailed | 
             yield None
             if not disk_works:
                 yield NodeDiskFailed()
-                stop.wait(disk_faults.REST_SECONDS)
+                stop.wait(DISK_REST_SECONDS)
                 if not disk_worked:  # It found no job that this node can do, and a new task may go elsewhere.
                     return
 

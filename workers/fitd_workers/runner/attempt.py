@@ -1,9 +1,11 @@
 """The database's side of one attempt at a job: reading what it needs, and storing how it ended."""
 
+import errno
 import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
@@ -17,7 +19,6 @@ from fitd.store.database import Database
 from fitd.store.database.outages import OUTAGES
 from fitd.store.queue import Claim, ClaimLost, results
 from fitd.store.resources import aliases, datasets, models
-from fitd_workers.runner import disk_faults
 from fitd_workers.runner.recorder import Controls, Recorder, ShuttingDown
 from fitd_workers.training.data import Assignment, Outcome, TrainingData
 
@@ -28,6 +29,23 @@ Arguments = ParamSpec("Arguments")
 Owner = TypeVar("Owner", bound="Attempt")
 Step = Callable[Concatenate[Owner, Arguments], Result]
 _RETRY_SECONDS = (0.1, 2.0)  # the first wait and the longest
+DISK_REST_SECONDS = 3.0  # of the worker, in which another can take the job
+_AVOIDED_SECONDS = 600.0
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
+_avoided_until: dict[str, float] = {}  # by dataset
+
+
+class DiskFault(Exception):
+    """This machine's disk failed a job, which is not to blame and goes back to the queue. Raised from the error."""
+
+
+def is_disk_fault(error: Exception, table: Path) -> bool:
+    return isinstance(error, OSError) and (error.errno in _DISK_ERRORS or error.filename == str(table))
+
+
+def avoided_datasets() -> list[str]:
+    """The datasets whose jobs this worker takes last, or one that is too large for it would hold up the queue."""
+    return [dataset_id for dataset_id, until in list(_avoided_until.items()) if until > time.monotonic()]
 
 
 def retried(step: Step[Owner, Arguments, Result]) -> Step[Owner, Arguments, Result]:
@@ -81,7 +99,7 @@ class Attempt:
         try:
             table = cache.table(self.db, dataset.id)
         except (cache.Unwritable, StorageFull) as error:
-            raise disk_faults.DiskFault from error
+            raise DiskFault from error
         return Assignment(
             spec,
             dataset,
@@ -137,7 +155,7 @@ class Attempt:
     @retried
     def hand_back_after_disk_fault(self) -> None:
         with self.db.write() as connection:
-            disk_faults.avoid(queue.claimed_row(connection, self.claim).dataset)
+            _avoided_until[queue.claimed_row(connection, self.claim).dataset] = time.monotonic() + _AVOIDED_SECONDS
             queue.hand_back(connection, self.claim)
 
     def hand_back(self) -> None:

@@ -20,8 +20,7 @@ from fitd.specs.base import Notice
 from fitd.specs.history import Epoch, Trace, TraceStep
 from fitd.specs.metrics import Metrics
 from fitd.store.queue import ClaimLost
-from fitd_workers.runner import disk_faults
-from fitd_workers.runner.attempt import Attempt
+from fitd_workers.runner.attempt import Attempt, DiskFault, is_disk_fault
 from fitd_workers.runner.recorder import ShuttingDown
 from fitd_workers.trainers.base import Fit, FitTask, Trainer, Tuned
 from fitd_workers.training import diagnostics, promotion, scoring
@@ -43,7 +42,7 @@ def run(attempt: Attempt) -> bool:
             attempt.succeed(_resume_or_start_over(attempt, attempt.load()))
         except (ClaimLost, ShuttingDown):
             raise
-        except disk_faults.DiskFault as fault:
+        except DiskFault as fault:
             log.error("%s is handed back, as this machine's disk failed it: %s", job, fault.__cause__)
             attempt.hand_back_after_disk_fault()
             return False
@@ -65,8 +64,8 @@ def _resume_or_start_over(attempt: Attempt, assignment: Assignment) -> Outcome:
     except (ClaimLost, ShuttingDown):
         raise
     except Exception as error:
-        if disk_faults.is_one(error, assignment.table):
-            raise disk_faults.DiskFault from error
+        if is_disk_fault(error, assignment.table):
+            raise DiskFault from error
         if assignment.checkpoint is None or attempt.recorder.has_trained:
             raise
         log.warning("%s starts over, as it cannot resume from its checkpoint: %r", attempt.claim.job, error)

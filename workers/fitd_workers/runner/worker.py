@@ -11,8 +11,8 @@ from fitd.store import queue
 from fitd.store.database import Database
 from fitd.store.database.outages import OUTAGES
 from fitd.store.queue import Claim
-from fitd_workers.runner import disk_faults, job
-from fitd_workers.runner.attempt import Attempt
+from fitd_workers.runner import job
+from fitd_workers.runner.attempt import DISK_REST_SECONDS, Attempt, avoided_datasets
 from fitd_workers.runner.recorder import Controls
 from fitd_workers.supervisor.shared_claims import SharedClaims
 from fitd_workers.sweeps import trial_batch
@@ -57,7 +57,7 @@ def work(
                     disk_works = run_claim(db, sweeper, claim, device, controls)
                     claims.set_claim(slot, None)
                     if not disk_works:
-                        wait([interrupt], disk_faults.REST_SECONDS)
+                        wait([interrupt], DISK_REST_SECONDS)
                 listener.wait(0, interrupt)  # What was announced meanwhile is found by the next look.
             else:
                 when_idle()
@@ -90,6 +90,6 @@ def next_claim(db: Database, sweeper: Sweeper, worker: str, device: str) -> Clai
         with db.write(durable=False) as connection:  # A power cut ends this worker too, and the job is claimed anew.
             for store_trial in trials:
                 store_trial(connection)
-            return queue.claim(connection, worker, device, db.settings.lease_seconds, avoided=disk_faults.avoided())
+            return queue.claim(connection, worker, device, db.settings.lease_seconds, avoided=avoided_datasets())
     except OUTAGES:
         return None

@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Generic, Protocol, Self, TypeVar
 
 from fitd.runtime.settings import Settings
-from fitd.specs.worker import Worker
+from fitd.specs.job import Worker
 from fitd.store import cache, queue
 from fitd.store.blobs import collector
 from fitd.store.database import Database

@@ -14,7 +14,7 @@ import psutil
 
 from fitd.runtime import machine
 from fitd.runtime.settings import Settings
-from fitd.specs.worker import Worker
+from fitd.specs.job import Worker
 from fitd.store.queue import Claim
 from fitd.store.refs import new_id
 from fitd.store.resources import workers

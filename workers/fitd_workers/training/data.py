@@ -18,8 +18,7 @@ from fitd.families.registry import family_of
 from fitd.families.sizes import columns_of
 from fitd.model import archive
 from fitd.model.evaluation import labelled_for
-from fitd.sampling.features import FeatureReader
-from fitd.sampling.labelled import Labelled, read_labelled, usable_rows
+from fitd.sampling.rows import FeatureReader, Labelled, read_labelled, usable_rows
 from fitd.sampling.splits import Holdout, Parts
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, Dataset

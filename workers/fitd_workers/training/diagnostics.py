@@ -8,8 +8,7 @@ from fitd.columns import Array, Coded, Values
 from fitd.encoding.encoder import Encoder
 from fitd.encoding.target import ClassTarget, Target
 from fitd.errors import JobFailure, listed, quoted
-from fitd.sampling.features import FeatureReader
-from fitd.sampling.labelled import Labelled
+from fitd.sampling.rows import FeatureReader, Labelled
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import Metrics

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fitd.columns import Array, Columns, numbers, row_count
+from fitd.encoding.base import Rows
 from fitd.encoding.encoder import Encoder, chunk_rows
-from fitd.encoding.rows import Rows
 from fitd.encoding.target import Target
 from fitd.families.base import Predictor
 from fitd.families.sizes import HELD_BYTES
 from fitd.metrics.loss import combine
-from fitd.sampling.features import FeatureReader
-from fitd.sampling.labelled import Labelled
+from fitd.sampling.rows import FeatureReader, Labelled
 from fitd_workers.training.guidance import InputScaling
 from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.threads import Result, in_threads

@@ -14,8 +14,7 @@ from fitd.columns import Array, Coded
 from fitd.encoding.encoder import Encoder, chunk_rows
 from fitd.encoding.target import RegressionTarget, Target
 from fitd.families.dense.network import Layer, Network
-from fitd.sampling.features import FeatureReader
-from fitd.sampling.labelled import Labelled
+from fitd.sampling.rows import FeatureReader, Labelled
 from fitd.specs.job import JobSpec
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 20_000, 300, 400_000

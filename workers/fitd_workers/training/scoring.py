@@ -10,7 +10,7 @@ from fitd.metrics.curves import predicted_vs_actual, roc
 from fitd.metrics.intervals import calibrate
 from fitd.metrics.scores import best_f1_threshold
 from fitd.model.evaluation import score
-from fitd.sampling.labelled import Labelled
+from fitd.sampling.rows import Labelled
 from fitd.specs.history import Curves
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import METRIC_NAMES, FoldScores, Metrics, Scores

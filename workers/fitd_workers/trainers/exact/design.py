@@ -7,8 +7,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from fitd.columns import Array
-from fitd.encoding.base import Input
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Input, Rows
 from fitd_workers.trainers.exact.passes import Passes, affine_gradient, gram, root_weighted, weights
 
 # Cholesky's factor of the Gram matrix is QR's triangle, at a third of the cost. It loses inflation² roundings.

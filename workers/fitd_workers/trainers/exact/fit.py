@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from fitd.encoding.base import Input
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Input, Rows
 from fitd.errors import JobFailure
 from fitd.families.linear import MOST_LEAST_SQUARES_INPUTS, MOST_NEWTON_COEFFICIENTS
 from fitd.metrics.loss import Head

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd_workers.trainers.exact.design import Design
 from fitd_workers.trainers.exact.passes import affine, root_weighted, some_rows, weights
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd_workers.trainers.exact import notices
 from fitd_workers.trainers.exact.design import Design, Uncertainty, aliased, factorise, in_own_units
 from fitd_workers.trainers.exact.influence import ExtremeRows, dominant_rows

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd.metrics.loss import Head
 from fitd_workers.trainers.exact.passes import affine, affine_gradient, gram, root_weighted, some_rows, weights
 from fitd_workers.trainers.exact.problem import LinearProblem

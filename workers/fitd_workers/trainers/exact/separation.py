@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd_workers.trainers.exact.likelihood import Likelihood
 from fitd_workers.trainers.exact.newton import Minimum, minimise
 from fitd_workers.trainers.exact.passes import affine

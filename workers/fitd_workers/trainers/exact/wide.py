@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd_workers.trainers.exact import notices
 from fitd_workers.trainers.exact.likelihood import loss_and_slopes
 from fitd_workers.trainers.exact.passes import Total, affine, affine_gradient, gram, weights

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd.families.dense.network import Layer, Network
 from fitd.metrics.loss import Head
 from fitd.specs.job import JobSpec

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd.families.dense.network import Network
 from fitd.metrics.loss import Head, combine, mean_loss
 from fitd.specs.history import Epoch, LayerValues, TraceStep

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fitd.columns import Array
-from fitd.specs.schedule import Cosine, Exponential, OneCycle, Plateau, Step
+from fitd.specs.hyperparameters import Cosine, Exponential, OneCycle, Plateau, Step
 from fitd_workers.trainers.gradient.state import Counters
 from fitd_workers.trainers.gradient.workload import Workload
 

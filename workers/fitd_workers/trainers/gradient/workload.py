@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd.metrics.loss import Head
 from fitd.specs.hyperparameters import Hyperparameters
 

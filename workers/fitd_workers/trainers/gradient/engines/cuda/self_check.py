@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.rows import Rows
+from fitd.encoding.base import Rows
 from fitd.metrics.loss import Head
 from fitd.specs.job import JobSpec
 from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
