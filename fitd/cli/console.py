@@ -34,7 +34,7 @@ def echo_err(text: object) -> None:
 
 def echo_notices(kind: str, notices: Iterable["Notice"]) -> None:
     for notice in notices:
-        echo_err(f"{kind}: {notice.message}")
+        echo_err(f"{'Note' if notice.routine else kind}: {notice.message}")
 
 
 def echo_json(shapes: "Schema | Sequence[Schema]") -> None:

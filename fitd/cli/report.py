@@ -50,6 +50,8 @@ def echo_outcome(client: Client, work: Job | Sweep, alias: str | None = None, fi
         return
     took = f" in {work.train_seconds:.2f} s" if isinstance(work, Job) and work.train_seconds is not None else ""
     echo(f"{work.id} trained {model.id} ({model.type}, {model.task}){took}.")
+    if model.summary:
+        echo(model.summary)
     if work.promotion:
         echo(_promotion(work.promotion))
         alias = alias if work.promotion.moved else None

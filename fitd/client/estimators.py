@@ -71,7 +71,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 with suppress(FitdError):
                     client.datasets.delete(dataset)
         self.model_, self.columns_ = str(self.job_.model), list(inputs)
-        _warn(self.job_.warnings)
+        _warn([one for one in self.job_.warnings if not one.routine])
 
     def _own_fields(self) -> dict[str, Any]:
         model = _given(type=None if self.model == "auto" else self.model)

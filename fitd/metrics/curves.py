@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitd.columns import Array
-from fitd.metrics.scores import at_or_above, ranked_classes
+from fitd.metrics.scores import ranked_classes
 from fitd.specs.base import Label
 from fitd.specs.history import Pairs
 
@@ -26,18 +26,18 @@ def predicted_vs_actual(actual: Array, predicted: Array, names: list[str]) -> li
     return series
 
 
-def roc(actual: Array, probabilities: Array, classes: list[Label], positive: int | None) -> list[Pairs]:
+def roc(
+    actual: Array, probabilities: Array, classes: list[Label], positive: int | None, weight: Array | None = None
+) -> list[Pairs]:
     """The curve of the positive class, or else of each class against the rest, from (0, 0) to (1, 1)."""
     most = _points_each(1 if positive is not None else len(classes))
     series = []
-    for at, scores, members in ranked_classes(actual, probabilities, positive):
+    for at, members, others in ranked_classes(actual, probabilities, positive, weight):
         # The curve turns only at its own rows' scores. Each gives two corners: just above it, and at it.
-        kept = members[:: -(-len(members) // (most // 2 - 2))]
-        turns = np.unique(np.append(kept, members[-1]))[::-1]
+        sampled = members.scores[:: -(-len(members.scores) // (most // 2 - 2))]
+        turns = np.unique(np.append(sampled, members.scores[-1]))[::-1]
         thresholds = np.column_stack([np.nextafter(turns, np.inf), turns]).ravel()
-        found = at_or_above(members, thresholds)
-        false_rate = (at_or_above(scores, thresholds) - found) / (len(scores) - len(members))
-        true_rate = found / len(members)
+        false_rate, true_rate = (rows.at_or_above(thresholds) / rows.total for rows in (others, members))
         series.append(Pairs(name=classes[at], x=[0, *false_rate.tolist(), 1], y=[0, *true_rate.tolist(), 1]))
     return series
 

@@ -11,9 +11,31 @@ from fitd.specs.base import Label
 from fitd.specs.metrics import ClassScores, Scores
 
 
-def regression_scores(actual: Array, predicted: Array, names: list[str]) -> Scores:
+class Ranking:
+    """Some rows' scores in ascending order, and how much of the rows' weight lies on either side of a threshold."""
+
+    def __init__(self, scores: Array, weight: Array | None) -> None:
+        if weight is None:
+            self.scores, self.weight = np.sort(scores), np.ones(len(scores))
+        else:
+            order = np.argsort(scores)
+            self.scores, self.weight = scores[order], weight[order]
+        self._from = np.append(np.cumsum(self.weight[::-1])[::-1], 0)  # the weight from each position up
+        self.total = float(self._from[0])
+
+    def at_or_above(self, thresholds: Array) -> Array:
+        return self._from[self.scores.searchsorted(thresholds)]
+
+    def share_below(self, thresholds: Array) -> Array:
+        """A tie counts half."""
+        above = self._from[self.scores.searchsorted(thresholds, side="right")]
+        share: Array = 1 - (self.at_or_above(thresholds) + above) / (2 * self.total)
+        return share
+
+
+def regression_scores(actual: Array, predicted: Array, names: list[str], weight: Array | None = None) -> Scores:
     """Both arrays are [rows, targets]. With several targets the figures are the means of each one's."""
-    each = [_target_scores(actual[:, at], predicted[:, at]) for at in range(len(names))]
+    each = [_target_scores(actual[:, at], predicted[:, at], weight) for at in range(len(names))]
     if len(each) == 1:
         return each[0]
     return Scores(
@@ -26,22 +48,31 @@ def regression_scores(actual: Array, predicted: Array, names: list[str]) -> Scor
 
 
 def class_scores(
-    actual: Array, predicted: Array, probabilities: Array, classes: list[Label], positive: int | None
+    actual: Array,
+    predicted: Array,
+    probabilities: Array,
+    classes: list[Label],
+    positive: int | None,
+    weight: Array | None = None,
 ) -> Scores:
     """`actual` and `predicted` index `classes`, as does `positive`, which is given for two classes."""
-    rows, count = len(actual), len(classes)
-    cells = actual.astype(np.int64) * count + predicted
-    matrix = np.bincount(cells, minlength=count * count).reshape(count, count)
+    rows, count, is_right = len(actual), len(classes), actual == predicted
+    matrix = np.bincount(actual.astype(np.int64) * count + predicted, minlength=count * count).reshape(count, count)
+    weights = np.ones(rows) if weight is None else weight
+    sums = [
+        np.bincount(one, own, count)
+        for one, own in ((actual, weights * is_right), (actual, weights), (predicted, weights))
+    ]
     per_class = [
         ClassScores(
             label=label,
             rows=members,
             precision=_share(right, chosen),
-            recall=_share(right, members),
-            f1=_share(2 * right, members + chosen),
+            recall=_share(right, present),
+            f1=_share(2 * right, present + chosen),
         )
-        for label, right, members, chosen in zip(
-            classes, matrix.diagonal().tolist(), matrix.sum(axis=1).tolist(), matrix.sum(axis=0).tolist(), strict=True
+        for label, members, (right, present, chosen) in zip(
+            classes, matrix.sum(axis=1).tolist(), np.transpose(sums).tolist(), strict=True
         )
     ]
     if positive is None:
@@ -52,17 +83,18 @@ def class_scores(
         )
     else:
         precision, recall, f1 = per_class[positive].precision, per_class[positive].recall, per_class[positive].f1
-    areas = [_areas(scores, members) for _, scores, members in ranked_classes(actual, probabilities, positive)]
+    areas = [_areas(members, others) for _, members, others in ranked_classes(actual, probabilities, positive, weight)]
+    losses = negative_log(probabilities[np.arange(rows), actual])
     scores = Scores(
         rows=rows,
-        accuracy=_share(int(matrix.trace()), rows),
+        accuracy=_share(float(sums[0].sum()), float(sums[1].sum())),
         balanced_accuracy=_mean([one.recall for one in per_class if one.rows]),
         precision=precision,
         recall=recall,
         f1=f1,
         roc_auc=_mean([roc for roc, _ in areas]),
         average_precision=_mean([precision for _, precision in areas]),
-        log_loss=_finite(negative_log(probabilities[np.arange(rows), actual]).mean()) if rows else None,
+        log_loss=_finite(np.average(losses, weights=weight)) if rows else None,
         per_class=per_class,
         confusion_matrix=matrix.tolist(),
     )
@@ -71,69 +103,68 @@ def class_scores(
     return scores
 
 
-def best_f1_threshold(is_positive: Array, probability: Array) -> float:
+def best_f1_threshold(is_positive: Array, probability: Array, weight: Array | None = None) -> float:
     """The threshold with the highest F1, halfway between the last row that it takes and the first that it leaves."""
-    scores, members = np.sort(probability), np.sort(probability[is_positive.astype(bool)])
-    if not len(members):
+    if not (is_positive := is_positive.astype(bool)).any():
         return 0.5
-    found, taken = at_or_above(members, members), at_or_above(scores, members)
-    best = int(np.argmax(found / (taken + len(members))))
-    last, left = float(members[best]), len(scores) - int(taken[best])
-    below = float(scores[left - 1]) if left else 0.0
+    members, others = _ranked(is_positive, probability, weight)
+    found = members.at_or_above(members.scores)
+    last = float(members.scores[np.argmax(found / (found + others.at_or_above(members.scores) + members.total))])
+    below = float(probability[probability < last].max(initial=0))
     halfway = (last + below) / 2
     return halfway if halfway > below else last
 
 
-def ranked_classes(actual: Array, probabilities: Array, positive: int | None) -> Iterator[tuple[int, Array, Array]]:
-    """For the positive class, or else each: its index, its sorted probabilities, and those of its own rows.
+def ranked_classes(
+    actual: Array, probabilities: Array, positive: int | None, weight: Array | None
+) -> Iterator[tuple[int, Ranking, Ranking]]:
+    """For the positive class, or else each: its index, and its probabilities on its own rows and on the others.
 
     A class that has no rows, or all of them, cannot be ranked and is left out.
     """
     members = np.bincount(actual, minlength=probabilities.shape[1])
     for at in range(len(members)) if positive is None else [positive]:
         if 0 < members[at] < len(actual):
-            column = probabilities[:, at].copy()
-            own = np.sort(column[actual == at])
-            column.sort()
-            yield at, column, own
+            yield at, *_ranked(actual == at, np.ascontiguousarray(probabilities[:, at]), weight)
 
 
-def at_or_above(ascending: Array, thresholds: Array) -> Array:
-    """How many of the values reach each threshold."""
-    return len(ascending) - ascending.searchsorted(thresholds)
+def _ranked(is_member: Array, scores: Array, weight: Array | None) -> tuple[Ranking, Ranking]:
+    members, others = (
+        Ranking(scores[rows], None if weight is None else weight[rows]) for rows in (is_member, ~is_member)
+    )
+    return members, others
 
 
-def _areas(scores: Array, members: Array) -> tuple[float, float]:
+def _areas(members: Ranking, others: Ranking) -> tuple[float, float]:
     """The areas under the ROC and the precision-recall curve."""
-    count = len(members)
-    taken = at_or_above(scores, members)
-    # Mann and Whitney's U, where a tie counts half. The pairs among the members themselves add up to count²/2.
-    beaten = (len(scores) - taken + scores.searchsorted(members, side="right")).sum() / 2 - count * count / 2
-    return float(beaten / (count * (len(scores) - count))), float((at_or_above(members, members) / taken).mean())
+    found = members.at_or_above(members.scores)
+    precision = found / (found + others.at_or_above(members.scores))
+    roc, average_precision = np.average([others.share_below(members.scores), precision], 1, members.weight).tolist()
+    return roc, average_precision
 
 
-def _target_scores(actual: Array, predicted: Array) -> Scores:
+def _target_scores(actual: Array, predicted: Array, weight: Array | None) -> Scores:
     if not len(actual):
         return Scores(rows=0, rmse=None, mae=None, r2=None)
     with np.errstate(over="ignore", invalid="ignore"):
-        error = np.abs(predicted - actual)
-        rmse = _root_mean_square(error)
-        spread = _root_mean_square(np.abs(actual - actual.mean())) if actual.min() < actual.max() else 0.0
+        error, deviation = np.abs(predicted - actual), np.abs(actual - np.average(actual, weights=weight))
+        rmse = _root_mean_square(error, weight)
+        spread = _root_mean_square(deviation, weight) if actual.min() < actual.max() else 0.0
         r2 = _finite(1 - np.square(rmse / spread)) if spread else None
-        return Scores(rows=len(actual), rmse=_finite(rmse), mae=_finite(error.mean()), r2=r2)
+        return Scores(rows=len(actual), rmse=_finite(rmse), mae=_finite(np.average(error, weights=weight)), r2=r2)
 
 
-def _root_mean_square(sizes: Array) -> float:
+def _root_mean_square(sizes: Array, weight: Array | None) -> float:
     # In units of the largest, as the square of 1e200 or 1e-200 is no float.
     largest = float(sizes.max())
-    return largest * math.sqrt(np.square(sizes / largest).mean()) if largest else 0.0
+    return largest * math.sqrt(np.average(np.square(sizes / largest), weights=weight)) if largest else 0.0
 
 
 def _finite(figure: float) -> float | None:
     return float(figure) if math.isfinite(figure) else None
 
 
-def _share(part: int, whole: int) -> float | None:
+def _share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 

@@ -88,7 +88,7 @@ def load_foreign(data: bytes) -> TrainedModel:
         if model.coefficients_json is not None:
             model.coefficients()
         try:
-            model.predict_rows(model.summary().example["rows"])
+            model.predict_rows(model.info().example["rows"])
         except (FitdError, AssertionError) as error:
             raise ValueError("it refuses its own example") from error
     except _DAMAGE as error:

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fitd.columns import Array
+from fitd.columns import Array, Coded, numbers
 from fitd.data.parsing.values import as_label
 from fitd.encoding.target import ClassTarget, Target
+from fitd.errors import InvalidInput, quoted
+from fitd.metrics import confidence
+from fitd.metrics.confidence import Bounds
 from fitd.metrics.loss import mean_loss
 from fitd.metrics.scores import class_scores, regression_scores
 from fitd.model.trained import TrainedModel
@@ -23,14 +26,26 @@ def evaluate(model: TrainedModel, dataset: Profile, table: Path, positions: Arra
     labelled = labelled_for(model, reader)
     if positions is not None:
         labelled = labelled[np.isin(labelled.positions, positions)]
+    if any(column.name == model.spec.sample_weight for column in dataset.columns):
+        labelled = _weighted(labelled, reader, model.spec.sample_weight or "")
     answers = np.concatenate([model.answer(one) for one in reader.chunks(labelled.positions, model.chunk_rows)])
     if isinstance(target, ClassTarget) and (unknown := labelled.levels[len(target.levels) :]):
         # A class that the model never met counts as predicted wrongly.
         labels = target.labels + [as_label(model.description.targets[0], level) for level in unknown]
         decoded = target.decode(answers)
         probabilities = np.pad(decoded, [(0, 0), (0, len(unknown))])
-        return class_scores(labelled.actual, target.decide(decoded), probabilities, labels, None)
+        return class_scores(
+            labelled.actual, target.decide(decoded), probabilities, labels, None, labelled.sample_weight
+        )
     return score(target, model.spec.hyperparameters.loss, answers, labelled)
+
+
+def _weighted(labelled: Labelled, reader: FeatureReader, name: str) -> Labelled:
+    column = reader.column(name)
+    weight = np.full(len(labelled), np.nan) if isinstance(column, Coded) else column[labelled.positions]
+    if weight.ndim > 1 or not (weight.min() >= 0 and weight.max() > 0):
+        raise InvalidInput(f"{quoted(name)} weighs the rows, so it must hold a number from 0 up in each, not all 0.")
+    return labelled.with_weights(numbers(column) / weight[weight > 0].mean())[weight > 0]
 
 
 def labelled_for(model: TrainedModel, reader: FeatureReader) -> Labelled:
@@ -41,12 +56,20 @@ def labelled_for(model: TrainedModel, reader: FeatureReader) -> Labelled:
 
 @np.errstate(all="ignore")
 def score(target: Target, loss: Loss, answers: Array, labelled: Labelled) -> Scores:
-    """Row weights enter `loss` alone."""
-    actual, decoded = labelled.actual, target.decode(answers)
+    actual, decoded, weight = labelled.actual, target.decode(answers), labelled.sample_weight
     if isinstance(target, ClassTarget):
-        scores = class_scores(actual, target.decide(decoded), decoded, target.labels, target.positive)
+        scores = class_scores(actual, target.decide(decoded), decoded, target.labels, target.positive, weight)
     else:
-        scores = regression_scores(actual, decoded, target.names)
+        scores = regression_scores(actual, decoded, target.names, weight)
     value = mean_loss(loss, target.head, answers, target.encode(actual, np.float64), labelled.weight)
     scores.loss = value if np.isfinite(value) else None
     return scores
+
+
+@np.errstate(all="ignore")
+def confidence_intervals(target: Target, answers: Array, labelled: Labelled, groups: Array | None) -> dict[str, Bounds]:
+    """Rows with one value in `groups` are not independent."""
+    actual, decoded, weight = labelled.actual, target.decode(answers), labelled.sample_weight
+    if isinstance(target, ClassTarget):
+        return confidence.for_classes(actual, target.decide(decoded), decoded, target.positive, weight, groups)
+    return confidence.for_regression(actual, decoded, weight, groups)

@@ -24,7 +24,7 @@ from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import Metrics, Scores
-from fitd.specs.model import Coefficients, Feature, ModelSummary, TrainedLayer, TrainedNetwork, Weights
+from fitd.specs.model import Coefficients, Feature, ModelInfo, TrainedLayer, TrainedNetwork, Weights
 
 FORMAT = 2
 EVERY_ROW = slice(None)
@@ -41,6 +41,7 @@ class Description(Schema):
     targets: list[ColumnSchema]
     target: Target
     metrics: Metrics | None = None
+    summary: str | None = None
     seen_until: float | None = None  # with `split.order_by`: the latest moment that it trained or validated on
 
 
@@ -179,11 +180,11 @@ class TrainedModel:
                 warnings.append(Notice(code="out_of_range", message=message, column=name))
         return warnings
 
-    def summary(self) -> ModelSummary:
+    def info(self) -> ModelInfo:
         spec, target = self.spec, self.description.target
         classes = target if isinstance(target, ClassTarget) else None
         features = list(zip(self.schemas, self.encoder.features.values(), strict=True))
-        return ModelSummary(
+        return ModelInfo(
             type=spec.model.type,
             task="classification" if classes else "regression",
             target=spec.target,
@@ -191,6 +192,7 @@ class TrainedModel:
             classes=classes.labels if classes else None,
             positive_class=classes.labels[classes.positive] if classes and classes.positive is not None else None,
             threshold=classes.threshold if classes else None,
+            summary=self.description.summary,
             metrics=self.description.metrics or Metrics(train=Scores(rows=0)),
             example={"rows": [{one.name: how.example(one) for one, how in features}]},
         )

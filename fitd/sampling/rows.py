@@ -57,14 +57,19 @@ class Labelled:
     positions: Array  # [rows], ascending, in the dataset
     actual: Array  # float64 [rows, targets], or int32 [rows] of indexes into `levels`
     levels: list[Label] = field(default_factory=list)
-    weight: Array | None = None
+    weight: Array | None = None  # in the loss, which class weights enter too
+    sample_weight: Array | None = None  # in the metrics
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, rows: Array) -> "Labelled":
-        weight = None if self.weight is None else self.weight[rows]
-        return Labelled(self.positions[rows], self.actual[rows], self.levels, weight)
+        weight, sample_weight = (None if one is None else one[rows] for one in (self.weight, self.sample_weight))
+        return Labelled(self.positions[rows], self.actual[rows], self.levels, weight, sample_weight)
+
+    def with_weights(self, column: Array) -> "Labelled":
+        """`column` has a weight for every row of the dataset."""
+        return replace(self, weight=column[self.positions], sample_weight=column[self.positions])
 
     def sample(self, most: int, seed: int) -> "Labelled":
         """Up to this many rows at random, still in order."""
@@ -100,7 +105,7 @@ def usable_rows(labelled: Labelled, reader: FeatureReader, spec: JobSpec) -> tup
     dropped: dict[str, Array] = {}
     if spec.sample_weight is not None:
         weight = numbers(reader.column(spec.sample_weight))
-        labelled, dropped["a weight of 0"] = replace(labelled, weight=weight[labelled.positions]), weight == 0
+        labelled, dropped["a weight of 0"] = labelled.with_weights(weight), weight == 0
     if spec.preprocessing.missing == "drop":
         dropped["a missing feature"] = incomplete_rows(reader)
     for reason, mask in dropped.items():

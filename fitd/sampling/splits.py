@@ -12,6 +12,8 @@ from fitd.sampling.rows import FeatureReader, Labelled
 from fitd.specs.job import JobSpec
 from fitd.specs.split import DEFAULT_SHARE, Part, part_named
 
+_PERIODS = 20  # Errors run in streaks over time, so held-out rows count as this many consecutive periods.
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -152,6 +154,13 @@ class Holdout:
             self.parts = Parts(train, validation, test)
             if split.validation:
                 self.parts = self._with_validation(train, test, split.validation, len(train))
+
+    def groups(self, rows: Array) -> Array | None:
+        """A label for each of these rows, shared by those that are not independent of each other; None if all are."""
+        if self.times is None:
+            return None if self.hashes is None else self.hashes[rows]
+        times = self.times[rows]
+        return np.searchsorted(np.sort(times), times) * _PERIODS // len(rows)
 
     def folds(self) -> Iterator[Parts]:
         """Each fold's `test` rows score it. The job's own test rows are in no fold."""

@@ -1,5 +1,6 @@
 """What all schemas share, and the schemas of notices, pages and errors."""
 
+import operator
 from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr, model_validator
@@ -74,6 +75,8 @@ class Notice(Schema):
     """What happened and, where there is one, the way out."""
     column: str | None = None
     """The column that it concerns."""
+    routine: bool = Field(default=False, exclude_if=operator.not_)
+    """It tells of an ordinary choice, such as leaving out an id, and of no danger. These come last."""
 
 
 Item = TypeVar("Item")

@@ -164,12 +164,15 @@ class Job(Schema):
     """Why training ended."""
     train_seconds: float | None = None
     """Time spent fitting, without reading, encoding and scoring."""
+    summary: str | None = None
+    """Once it has succeeded, in plain sentences: what was held out and why, how good the model is beside a constant
+    guess, and the gravest warning."""
     metrics: Metrics | None = None
     """How well the model does."""
     promotion: Promotion | None = None
     """The outcome of `promote_if`."""
     warnings: list[Notice]
-    """What to know before trusting the result."""
+    """What to know before trusting the result. Those that are `routine` come last."""
     error: Notice | None = None
     """Why it failed."""
     created_at: datetime

@@ -70,10 +70,13 @@ class Scores(PartialSchema):
     """The area under the precision-recall curve, averaged in the same way."""
     log_loss: float | None = None
     """The mean negative log of the probability given to the true class."""
+    ci: dict[str, tuple[float, float]] | None = None
+    """On held-out rows: 95% intervals of `rmse`, `mae` and `r2`, or of `accuracy`, `log_loss` and, for two classes,
+    `roc_auc`."""
     per_class: list[ClassScores] | None = None
     """In the order of `classes`."""
     confusion_matrix: list[list[int]] | None = None
-    """Counts of rows, `[actual][predicted]`."""
+    """Counts of rows, whatever their weights, `[actual][predicted]`."""
 
 
 class FoldScores(Schema):

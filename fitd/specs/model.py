@@ -21,7 +21,7 @@ class Feature(Schema):
     """The shape of one cell of an array column."""
 
 
-class ModelSummary(Schema):
+class ModelInfo(Schema):
     type: ModelType
     """What kind of model it is."""
     task: Task
@@ -36,13 +36,15 @@ class ModelSummary(Schema):
     """With two classes: the one that `threshold` speaks of."""
     threshold: float | None
     """With two classes: the least probability that predicts the positive one."""
+    summary: str | None = None
+    """As its job's; null for a model from release 0.2.0 or earlier."""
     metrics: Metrics
     """How well it did in its job."""
     example: dict[str, Any]
     """A request that `/predict` accepts, made of typical values and no user's row."""
 
 
-class Model(ModelSummary):
+class Model(ModelInfo):
     id: str
     """Starts with `m_`."""
     job: str | None

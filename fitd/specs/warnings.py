@@ -17,6 +17,7 @@ WarningCode = Literal[
     "categories_pooled",
     "target_leak",
     "class_not_in_training",
+    "class_never_predicted",
     "few_held_out_rows",
     "class_weight_shifts_probabilities",
     "bfloat16_on_cpu",
@@ -32,6 +33,28 @@ WarningCode = Literal[
     "not_comparable",
 ]
 
+_ROUTINE = ("identifier_left_out", "constant_left_out")
+
+# What a summary says of a warning, the gravest first. Those that are not here do not put the scores in doubt.
+DANGERS: dict[str, str] = {
+    "target_leak": "{column} gives the target away, so these figures are probably too good",
+    "no_better_than_baseline": "it does no better than a constant guess",
+    "class_not_in_training": "a class had no rows to learn from",
+    "class_never_predicted": "there is a class that it never predicts",
+    "parent_may_have_seen_rows": "the model that it continues may have learned from those rows",
+    "not_converged": "the fit stopped before it had converged",
+    "dominant_row": "the fit hangs on very few rows, which may hold a typo",
+    "mixed_values": "{column} mixes numbers and words, and was read as categories",
+    "stray_values": "some values of {column} could not be read, and were taken as missing",
+    "short_rows": "some rows of the file had too few cells",
+    "damaged_pictures": "some pictures could not be read",
+    "few_held_out_rows": "too few rows were held out for steady figures",
+    "task_guessed": "the numbers in {column} were taken as classes",
+    "separation": "some inputs separate the classes perfectly, so their coefficients mean little",
+    "class_weight_shifts_probabilities": "its probabilities are not the true rates",
+    "text_left_out": "it does not use the free text in {column}",
+}
+
 
 def warning(code: WarningCode, message: str, column: str | None = None) -> Notice:
-    return Notice(code=code, message=message, column=column)
+    return Notice(code=code, message=message, column=column, routine=code in _ROUTINE)

@@ -81,7 +81,7 @@ def check_model(model):
     np.testing.assert_array_equal(numbers(imported.predict_rows(ASKED)), numbers(batch))
 
     np.testing.assert_allclose(run_onnx(export(model, "onnx"), ASKED)[-1], numbers(batch), rtol=1e-4, atol=1e-5)
-    assert not model.predict_rows(model.summary().example["rows"]).warnings
+    assert not model.predict_rows(model.info().example["rows"]).warnings
 
 
 @pytest.mark.parametrize("kind", KINDS)

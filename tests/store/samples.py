@@ -3,7 +3,7 @@
 from fitd.specs.dataset import Profile
 from fitd.specs.history import Epoch
 from fitd.specs.job import JobSpec
-from fitd.specs.model import ModelSummary
+from fitd.specs.model import ModelInfo
 from fitd.store import blobs, queue
 from fitd.store.blobs import collector
 from fitd.store.queue import results
@@ -11,7 +11,7 @@ from fitd.store.resources import datasets, jobs, models
 from fitd.store.resources.ownership import LOCAL, Caller
 
 ADA, BO = Caller("ada", admin=False), Caller("bo", admin=False)
-SUMMARY = ModelSummary(
+SUMMARY = ModelInfo(
     type="linear_regression",
     task="regression",
     target="y",

@@ -101,7 +101,7 @@ def check(folder, seed):
     except (InvalidInput, JobFailure):
         return False
     model, resolved = result.model, data.resolve(**spec)[0].document()
-    reply = model.predict_rows(result.outcome.summary.example["rows"]).reply("m")
+    reply = model.predict_rows(result.outcome.info.example["rows"]).reply("m")
     assert None not in orjson.loads(orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY))["predictions"]
     assert data.resolve(**resolved)[0].document() == resolved
     assert data.train(**resolved).model.weights() == model.weights()

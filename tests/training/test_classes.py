@@ -14,7 +14,7 @@ def labelled(folder, *labels):
 
 @pytest.mark.parametrize("labels", [["false", "TRUE"], ["5%", "10%"], ["$9", "$10"], ["2,5", "10,5"], [-1, 1]])
 def test_the_positive_class_is_the_last_by_value(tmp_path, labels):
-    summary = labelled(tmp_path, *labels).train(model=LOGISTIC).outcome.summary
+    summary = labelled(tmp_path, *labels).train(model=LOGISTIC).outcome.info
     assert (summary.classes, summary.positive_class) == (labels, labels[1])
 
 
@@ -33,5 +33,5 @@ def test_a_continued_model_keeps_its_classes_and_its_spec_can_be_posted_again(tm
     threshold = {"threshold": 0.3} if len(before) == 2 else {}
     parent, data = labelled(tmp_path, *before).train(model=LOGISTIC, **threshold), labelled(tmp_path, *later)
     resolved = data.resolve(parent=parent, **MORE)[0].document()
-    summary = data.train(parent=parent, **resolved).outcome.summary
+    summary = data.train(parent=parent, **resolved).outcome.info
     assert (summary.classes, summary.threshold) == (list(before), threshold.get("threshold"))

@@ -77,7 +77,7 @@ def test_balanced_classes_count_as_in_scikit_learn_and_the_positive_class_sets_t
 def test_a_chosen_threshold_is_stored_and_a_request_can_override_it(churn):
     result = churn.train(model=LOGISTIC, positive_class="left", threshold="best_f1", split={"validation": 0.4})
     plain = churn.train(model=LOGISTIC, positive_class="left", split={"validation": 0.4})
-    threshold, rows = result.outcome.summary.threshold, [{"a": a, "b": 0} for a in np.linspace(0, 2, 200).tolist()]
+    threshold, rows = result.outcome.info.threshold, [{"a": a, "b": 0} for a in np.linspace(0, 2, 200).tolist()]
     assert threshold != 0.5
     assert result.metrics.validation.f1 >= plain.metrics.validation.f1
     assert result.predict(*rows).predictions == plain.predict(*rows, threshold=threshold).predictions

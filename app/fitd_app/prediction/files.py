@@ -110,7 +110,7 @@ def _write(
     reader_notes: Callable[[], list[Notice]],
 ) -> list[Notice]:
     """Each batch holds the features and the cells of the `kept` columns. `reader_notes` is called after the last."""
-    summary, target, unusual = loaded.model.summary(), loaded.model.description.targets[0], UnusualInputs()
+    summary, target, unusual = loaded.model.info(), loaded.model.description.targets[0], UnusualInputs()
     step = max(1, _OUTPUT_CELLS // len(summary.classes or loaded.model.description.targets))
     model_warnings: list[Notice] = []
 

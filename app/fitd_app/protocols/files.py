@@ -15,7 +15,7 @@ from fitd.data.parsing.values import as_text, as_written
 from fitd.model.trained import Prediction
 from fitd.specs.base import Label, Notice
 from fitd.specs.dataset import ColumnSchema, DecimalMark
-from fitd.specs.model import ModelSummary
+from fitd.specs.model import ModelInfo
 
 
 def write_json(
@@ -45,7 +45,7 @@ def write_json(
     file.write(orjson.dumps(reply | {"warnings": [one.model_dump() for one in warnings()]})[1:])
 
 
-def table_header(summary: ModelSummary, target: ColumnSchema, kept: Sequence[str], *, with_interval: bool) -> list[str]:
+def table_header(summary: ModelInfo, target: ColumnSchema, kept: Sequence[str], *, with_interval: bool) -> list[str]:
     """A kept column is renamed if it has the name of one of the prediction's."""
     if summary.classes is not None:
         names = ["prediction", *(f"probability_{as_written(target, one)}" for one in summary.classes)]

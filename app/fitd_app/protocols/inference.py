@@ -41,7 +41,7 @@ def metadata(ref: str, loaded: LoadedModel) -> ModelMetadata:
             datatype=_INPUT_TYPES.get(one.type, "BYTES"),
             shape=[-1, *(one.shape or ())],
         )
-        for one in model.summary().features
+        for one in model.info().features
     ]
     outputs = [
         TensorMetadata(name=name, datatype=DATATYPES[dtype], shape=[-1, *shape])

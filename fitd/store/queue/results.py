@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, Update, bindparam, update
 from fitd.specs.base import Notice
 from fitd.specs.history import Epoch
 from fitd.specs.job import Promotion
-from fitd.specs.model import ModelSummary
+from fitd.specs.model import ModelInfo
 from fitd.store import blobs, queue
 from fitd.store.database import wakeups
 from fitd.store.database.dialects import NOW
@@ -78,7 +78,7 @@ def succeed(
     connection: Connection,
     claim: Claim,
     model: blobs.Staged,
-    summary: ModelSummary,
+    info: ModelInfo,
     result: Mapping[str, object],
     *,
     points: Sequence[Epoch] = (),
@@ -90,7 +90,7 @@ def succeed(
     """The model's id. `result` holds fields of a Job; `incumbent` is the model that `promotion` compared it with."""
     row = queue.claimed_row(connection, claim, lock=True)
     origin = {"created_by": row.created_by, "job": row.id, "dataset": row.dataset, "tags": row.spec.get("tags")}
-    model_id = models.create(connection, model, summary, **origin)
+    model_id = models.create(connection, model, info, **origin)
     moved = row.alias is not None and row.sweep is None and (promotion is None or promotion.moved)
     if moved and (refusal := aliases.promote(connection, row, "job", model_id, promotion is not None, incumbent)):
         moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]

@@ -118,4 +118,5 @@ def _from_row(row: Row[Any]) -> Job:
     progress = {"epoch": fields["epoch"], "epochs": epochs, "eta_seconds": fields["eta_seconds"]}
     if row.status != "queued":
         fields["warnings"] = [one for one in fields["warnings"] if one["code"] != workers.NO_GPU_WORKER.code]
+    fields["warnings"] = sorted(fields["warnings"], key=lambda one: one.get("routine", False))
     return Job.model_validate({**fields, **(fields["result"] or {}), "progress": progress})

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 
 from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.base import Page, Schema
-from fitd.specs.model import Model, ModelSummary
+from fitd.specs.model import Model, ModelInfo
 from fitd.store import blobs, refs
 from fitd.store.database.dialects import NOW
 from fitd.store.resources import datasets, listing
@@ -26,7 +26,7 @@ _ADD = sa.insert(models).values(created_at=NOW).returning(models.c.seq)
 def create(
     connection: Connection,
     blob: blobs.Staged,
-    summary: ModelSummary,
+    info: ModelInfo,
     *,
     created_by: str | None,
     job: str | None = None,
@@ -35,7 +35,7 @@ def create(
 ) -> str:
     model_id = refs.new_id("m")
     origin = {"job": job, "dataset": dataset, "tags": tags or {}, "created_by": created_by}
-    seq = connection.execute(_ADD, {"id": model_id, "summary": summary, **origin}).scalar_one()
+    seq = connection.execute(_ADD, {"id": model_id, "summary": info, **origin}).scalar_one()
     listing.add_tags(connection, models, seq, tags)
     blobs.publish(connection, blob, model_id, "model")
     return model_id

@@ -124,7 +124,8 @@ class Attempt:
         self.resumed_epoch = 0
 
     def result(self, outcome: Outcome) -> dict[str, Any]:
-        return {name: getattr(outcome, name) for name in ("metrics", "engine", "stopped_by", "train_seconds")}
+        fields = {name: getattr(outcome, name) for name in ("metrics", "engine", "stopped_by", "train_seconds")}
+        return fields | {"summary": outcome.info.summary}
 
     @retried
     def succeed(self, outcome: Outcome) -> None:
@@ -133,7 +134,7 @@ class Attempt:
                 connection,
                 self.claim,
                 model,
-                outcome.summary,
+                outcome.info,
                 self.result(outcome),
                 points=self.recorder.unstored,
                 artifacts=artifacts,

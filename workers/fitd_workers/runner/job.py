@@ -14,6 +14,7 @@ from fitd.errors import JobFailure
 from fitd.families.registry import family_of
 from fitd.model import archive
 from fitd.model.evaluation import score
+from fitd.model.summary import summarize
 from fitd.model.trained import Description, TrainedModel
 from fitd.sampling.splits import Parts
 from fitd.specs.base import Notice
@@ -88,15 +89,16 @@ def train(assignment: Assignment, monitor: Monitor, read_data: ReadData = Traini
 
     if spec.split.folds:
         metrics = fits.cross_validate(metrics)
-        model = replace(model, description=model.description.model_copy(update={"metrics": metrics}))
-    model, fit_warnings = fits.refit(model, scored, metrics) if fits.refits else (model, scored.fit_warnings)
+    model, fit_warnings = fits.refit(model, scored) if fits.refits else (model, scored.fit_warnings)
 
     verdict, about_promotion = promotion.compare(model, fits.data, assignment)
     warnings = [*scored.warnings, *fit_warnings, *about_promotion]
     diagnostics.fail_on(spec, warnings)
+    summary = summarize(spec, metrics, [*assignment.warnings, *warnings])
+    model = replace(model, description=model.description.model_copy(update={"metrics": metrics, "summary": summary}))
     return Outcome(
         model=archive.dump(model),
-        summary=model.summary(),
+        info=model.info(),
         metrics=metrics,
         warnings=warnings,
         engine=scored.engine,
@@ -123,7 +125,7 @@ class _Fits:
         except Diverged as failure:
             self.report_trace(failure.trace)
             raise
-        report = scoring.report(spec, fit, encoded, progress)
+        report = scoring.report(spec, fit, encoded, self.data.holdout, progress)
         if fit.tuned.best_epoch is None:  # A fit without epochs still has a history, of one point.
             train, validation = report.metrics.train.loss, report.metrics.validation
             held_out = validation.loss if validation else None
@@ -138,7 +140,7 @@ class _Fits:
             best_epoch=fit.tuned.best_epoch,
             blend_shares=fit.tuned.blend_shares,
             curves=report.curves,
-            warnings=[*warnings, *diagnostics.about_result(report.metrics)],
+            warnings=[*warnings, *report.warnings],
             fit_warnings=fit.warnings,
         )
         if self.count > 1:
@@ -162,7 +164,7 @@ class _Fits:
             del encoded, fit, test  # The next fold's rows need the room.
         return metrics.model_copy(update={"cross_validation": scoring.over_folds(folds, spec.task or "regression")})
 
-    def refit(self, model: TrainedModel, scored: ScoredFit, metrics: Metrics) -> tuple[TrainedModel, list[Notice]]:
+    def refit(self, model: TrainedModel, scored: ScoredFit) -> tuple[TrainedModel, list[Notice]]:
         """On all rows. It keeps the scored model's metrics, threshold and errors, as it has no rows to find its own."""
         self.progress.between_fits()
         rows = np.arange(len(self.data.labelled))
@@ -173,7 +175,7 @@ class _Fits:
             target = before
         elif isinstance(target, RegressionTarget):
             calibration = calibration * before.scale / target.scale
-        return self._model(fit, encoded, parts, target, metrics, calibration), fit.warnings
+        return self._model(fit, encoded, parts, target, model.description.metrics, calibration), fit.warnings
 
     def report_trace(self, trace: list[TraceStep]) -> None:
         if trace:
@@ -202,7 +204,7 @@ class _Fits:
         return fit
 
     def _model(
-        self, fit: Fit, encoded: EncodedData, parts: Parts, target: Target, metrics: Metrics, calibration: Array
+        self, fit: Fit, encoded: EncodedData, parts: Parts, target: Target, metrics: Metrics | None, calibration: Array
     ) -> TrainedModel:
         times = self.data.holdout.times
         description = Description(

@@ -24,7 +24,7 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, Dataset
 from fitd.specs.job import Engine, JobSpec, Promotion, StoppedBy
 from fitd.specs.metrics import Metrics
-from fitd.specs.model import ModelSummary
+from fitd.specs.model import ModelInfo
 from fitd.specs.split import Part
 from fitd_workers.training import diagnostics
 from fitd_workers.training.examples import Examples, balancing_weights, weighted
@@ -46,7 +46,7 @@ class Assignment:
 @dataclass(frozen=True)
 class Outcome:
     model: bytes
-    summary: ModelSummary
+    info: ModelInfo
     metrics: Metrics
     warnings: list[Notice]  # in addition to those raised at submission
     engine: Engine

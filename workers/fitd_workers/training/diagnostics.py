@@ -8,6 +8,7 @@ from fitd.columns import Array, Coded, Values
 from fitd.encoding.encoder import Encoder
 from fitd.encoding.target import ClassTarget, Target
 from fitd.errors import JobFailure, listed, quoted
+from fitd.metrics.scores import best_f1_threshold
 from fitd.sampling.rows import FeatureReader, Labelled
 from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec
@@ -51,6 +52,31 @@ def about_result(metrics: Metrics) -> Iterator[Notice]:
         yield warning("no_better_than_baseline", message)
 
 
+def about_unpredicted_classes(
+    target: ClassTarget, metrics: Metrics, answers: dict[Part, Array], parts: dict[Part, Labelled]
+) -> Iterator[Notice]:
+    """Those that no held-out row is given. A class with few held-out rows counts only if no training row is either."""
+    matrices = {name: np.array(getattr(metrics, name).confusion_matrix) for name in parts}
+    train = matrices.pop("train")
+    held_out = sum(matrices.values(), np.zeros_like(train))
+    is_missed = (held_out.sum(axis=0) == 0) & ((held_out.sum(axis=1) >= _FEW_ROWS) | (train.sum(axis=0) == 0))
+    if not (missed := np.flatnonzero(is_missed & (train.sum(axis=1) > 0)).tolist()):
+        return
+    message = f"The model never predicts {listed(target.labels[index] for index in missed)}; "
+    if target.positive is None:
+        message += 'go by the probabilities, or set hyperparameters.class_weight to "balanced".'
+    else:
+        (index, *_), has_rows = missed, "validation" in parts and (parts["validation"].actual == missed[0]).any()
+        part: Part = "validation" if has_rows else "train"
+        probability, is_member = target.decode(answers[part])[:, index], parts[part].actual == index
+        least = best_f1_threshold(is_member, probability, parts[part].sample_weight)
+        message += (
+            f"a threshold of {least if index == target.positive else 1 - least:.4g} would find "
+            f"{np.mean(probability[is_member] >= least):.0%} of its {part} rows, with the best F1."
+        )
+    yield warning("class_never_predicted", message, target.name)
+
+
 def _about_classes(parts: dict[Part, Labelled], target: ClassTarget) -> Iterator[Notice]:
     counts = {name: np.bincount(rows.actual, minlength=len(target.labels)) for name, rows in parts.items()}
     if absent := [target.labels[index] for index in np.flatnonzero(counts["train"] == 0)]:
@@ -69,22 +95,31 @@ def _about_leaks(spec: JobSpec, reader: FeatureReader, encoder: Encoder, train: 
     sample = train[np.random.default_rng(0).choice(len(train), min(len(train), _SAMPLE_ROWS), replace=False)]
     amounts = [] if sample.levels else list(sample.actual.T)
     actuals = [np.searchsorted(np.sort(one), one).astype(float) for one in amounts] or [sample.actual]
-    leaking: list[str] = []
+    leaking: dict[str, bool] = {}  # whether it could be a key, such as a patient's id
     addends: dict[str, Array] = {}
     for schema, column in reader.features(arrays=False):
         encoding = encoder.features[schema.name]
         if (values := encoding.scalars(column[sample.positions])) is None:
             continue
         if any(_tells_target(values, actual) for actual in actuals):
-            leaking.append(schema.name)
+            leaking[schema.name] = isinstance(values, Coded) and len(np.unique(values.codes)) > max(
+                20, len(sample.levels)
+            )
         elif isinstance(values, np.ndarray) and encoding.is_quantity(schema) and len(addends) < _MOST_SUMMED_COLUMNS:
             addends[schema.name] = values
-    advice = "if that is not known at the time of prediction, exclude it."
-    for name in leaking[:20]:
-        yield warning("target_leak", f"{quoted(name)} alone gives away {listed(spec.targets)}; {advice}", name)
+    # Excluding a key, or one part of a sum, would silence the warning and leave the leak.
+    for name, could_be_key in list(leaking.items())[:20]:
+        advice = "if it is not known at the time of prediction, exclude it and all that is derived from it"
+        if could_be_key and name != spec.split.key:
+            advice = f"if it tells whom a row is about, make it split.key; else, {advice}"
+        yield warning("target_leak", f"{quoted(name)} alone gives away {listed(spec.targets)}; {advice}.", name)
     for target, actual in zip(spec.targets, amounts, strict=False):
         if names := _summands(addends, actual):
-            yield warning("target_leak", f"{quoted(target)} is a weighted sum of {listed(names)}; {advice}", names[0])
+            message = (
+                f"{quoted(target)} is a weighted sum of {listed(names, 20)}; exclude every one of them that is not "
+                "known at the time of prediction, as any that stays still leaks, and this warning would not say so."
+            )
+            yield warning("target_leak", message, names[0])
 
 
 def _tells_target(feature: Values, actual: Array) -> bool:

@@ -9,12 +9,15 @@ from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.metrics.curves import predicted_vs_actual, roc
 from fitd.metrics.intervals import calibrate
 from fitd.metrics.scores import best_f1_threshold
-from fitd.model.evaluation import score
+from fitd.model.evaluation import confidence_intervals, score
 from fitd.sampling.rows import Labelled
+from fitd.sampling.splits import Holdout
+from fitd.specs.base import Notice
 from fitd.specs.history import Curves
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import METRIC_NAMES, FoldScores, Metrics, Scores
 from fitd_workers.trainers.base import Fit
+from fitd_workers.training import diagnostics
 from fitd_workers.training.data import EncodedData
 from fitd_workers.training.examples import Examples
 from fitd_workers.training.monitor import Monitor
@@ -28,6 +31,7 @@ class Report:
     metrics: Metrics
     curves: Curves
     calibration: Array
+    warnings: list[Notice]
 
 
 def answers(fit: Fit, examples: Examples, monitor: Monitor) -> Array:
@@ -42,47 +46,58 @@ def with_best_threshold(spec: JobSpec, fit: Fit, data: EncodedData, monitor: Mon
         return target
     validation = data.parts["validation"]
     probability = target.decode(answers(fit, validation, monitor))[:, target.positive]
-    best = best_f1_threshold(validation.labelled.actual == target.positive, probability)
+    best = best_f1_threshold(
+        validation.labelled.actual == target.positive, probability, validation.labelled.sample_weight
+    )
     return target.model_copy(update={"threshold": best})
 
 
 @np.errstate(all="ignore")
-def report(spec: JobSpec, fit: Fit, data: EncodedData, monitor: Monitor) -> Report:
+def report(spec: JobSpec, fit: Fit, data: EncodedData, holdout: Holdout, monitor: Monitor) -> Report:
     target, loss = with_best_threshold(spec, fit, data, monitor), spec.hyperparameters.loss
     labelled = {name: examples.labelled for name, examples in data.parts.items()}
     answered = {name: answers(fit, examples, monitor) for name, examples in data.parts.items()}
     scores: dict[str, Scores] = {name: score(target, loss, answered[name], labelled[name]) for name in answered}
+    for name, rows in holdout.parts.filled().items():
+        if name != "train" and (
+            found := confidence_intervals(target, answered[name], labelled[name], holdout.groups(rows))
+        ):
+            scores[name].ci = found
     *_, shown = answered
     guesses = np.broadcast_to(_constant_guess(target, labelled["train"]), answered[shown].shape)
     metrics = Metrics.model_validate({**scores, "baseline": score(target, loss, guesses, labelled[shown])})
 
+    warnings = list(diagnostics.about_result(metrics))
     actual, decoded, errors = labelled[shown].actual, target.decode(answered[shown]), [answered[shown][:0]]
     if isinstance(target, ClassTarget):
-        curves = Curves(part=shown, classes=target.labels, roc=roc(actual, decoded, target.labels, target.positive))
+        points = roc(actual, decoded, target.labels, target.positive, labelled[shown].sample_weight)
+        curves = Curves(part=shown, classes=target.labels, roc=points)
+        warnings += diagnostics.about_unpredicted_classes(target, metrics, answered, labelled)
     else:
         curves = Curves(part=shown, predicted_vs_actual=predicted_vs_actual(actual, decoded, target.names))
         for name in [shown] if len(actual) >= _ENOUGH_TEST_ROWS else answered:
             if name != "train":
                 errors.append(answered[name] - target.encode(labelled[name].actual, np.float64))
-    return Report(target, metrics, curves, calibrate(np.concatenate(errors)))
+    return Report(target, metrics, curves, calibrate(np.concatenate(errors)), warnings)
 
 
 def _constant_guess(target: Target, train: Labelled) -> Array:
     """The training rows' mean or class shares, in the predictor's units."""
     if isinstance(target, RegressionTarget):
-        return target.encode(train.actual.mean(axis=0, keepdims=True), np.float64)
-    shares: Array = np.bincount(train.actual, minlength=len(target.labels)) / len(train)
+        return target.encode(np.average(train.actual, 0, train.sample_weight, keepdims=True), np.float64)
+    totals = np.bincount(train.actual, train.sample_weight, len(target.labels))
+    shares: Array = totals / totals.sum()
     return shares[[1 - target.reference]] if target.head == "sigmoid" else shares
 
 
 def over_folds(folds: list[Scores], task: str) -> dict[str, FoldScores]:
-    summary = {}
+    by_metric = {}
     for metric in METRIC_NAMES[task]:
         figures = [getattr(fold, metric) for fold in folds]
         known = [figure for figure in figures if figure is not None]
-        summary[metric] = FoldScores(
+        by_metric[metric] = FoldScores(
             mean=float(np.mean(known)) if known else None,
             std=float(np.std(known, ddof=1)) if len(known) > 1 else None,
             folds=figures,
         )
-    return summary
+    return by_metric

@@ -16,14 +16,21 @@ export const Empty = ({ title, children }) => html`
   </div>
 `;
 
-export function Notices({ notices, kind = "warning" }) {
-  if (!notices?.length) return null;
-  return html`
+const noticeList = (notices, kind) =>
+  notices.length > 0 &&
+  html`
     <ul class="message ${kind}" aria-label=${`${kind}s`}>
       ${notices.map((notice) => html`<li title=${notice.code}>${sentence(notice.message)}</li>`)}
     </ul>
   `;
+
+/** Routine notices stand apart from warnings, as notes. */
+export function Notices({ notices, kind = "warning" }) {
+  const having = (routine) => (notices ?? []).filter((notice) => Boolean(notice.routine) === routine);
+  return html`${noticeList(having(false), kind)}${noticeList(having(true), "note")}`;
 }
+
+export const Summary = ({ text }) => text && html`<p class="lead">${text}</p>`;
 
 /** `children` is a function of the data that `useLoaded` gave. */
 export function Loaded({ state: { data, error }, busy, children }) {

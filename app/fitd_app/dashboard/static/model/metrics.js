@@ -9,10 +9,11 @@ const PARTS = { train: "Train", validation: "Validation", test: "Test", baseline
 
 export function ScoreTiles({ metrics }) {
   const part = judgedPart(metrics);
+  const interval = (metric) => metrics[part].ci?.[metric]?.map((end) => score(metric, end)).join(" to ");
   const tiles = leadingMetrics(metrics).map((metric) => [
     `${METRICS[metric]}, ${part}`,
     score(metric, metrics[part][metric]),
-    `baseline ${score(metric, metrics.baseline?.[metric])}`,
+    `baseline ${score(metric, metrics.baseline?.[metric])}${interval(metric) ? ` · 95%: ${interval(metric)}` : ""}`,
   ]);
   return html`<${Tiles} tiles=${tiles} />`;
 }

@@ -1,4 +1,4 @@
-import { Notices } from "../components/messages.js";
+import { Notices, Summary } from "../components/messages.js";
 import { html } from "../lib/html.js";
 import { Coefficients } from "./coefficients.js";
 import { Confusion } from "./confusion.js";
@@ -15,6 +15,7 @@ export function Results({ model, job, mayRead }) {
     ? "This model's job was deleted, and its plot and warnings with it."
     : "An imported model has no job here, so no plot or warnings.";
   return html`
+    <${Summary} text=${model.summary} />
     <${Notices} notices=${job?.warnings} />
     <${ScoreTiles} metrics=${metrics} />
     <div class="halves">

@@ -1,7 +1,7 @@
 import { ActionButton, DeleteButton, DownloadButton } from "../components/buttons.js";
 import { Ago, DatasetLink, IdLink, JobStatus, Promotion, Tags } from "../components/labels.js";
 import { COLOURS, LossChart } from "../components/loss-chart.js";
-import { Busy, Empty, Notices, Problem } from "../components/messages.js";
+import { Busy, Empty, Notices, Problem, Summary } from "../components/messages.js";
 import { Card, LoadedPage, Page, Tiles } from "../components/page.js";
 import { SpecCard } from "../components/spec-card.js";
 import { post, v1 } from "../lib/api.js";
@@ -100,6 +100,7 @@ function Job({ run, reload }) {
       actions=${html`<${Actions} job=${job} reload=${reload} />`}
     >
       <${Problem} error=${job.error} />
+      <${Summary} text=${job.summary} />
       <${Notices} notices=${job.warnings} />
       <${Promotion} promotion=${job.promotion} />
       ${live && html`<${Progress} ...${run} />`}
