@@ -35,6 +35,8 @@ class Reading(Schema):
     """The `strptime` format that was given for the dates."""
     serial_dates: bool = Field(default=False, exclude_if=operator.not_)
     """A number is a date as spreadsheets count it, in days."""
+    local_time: bool = Field(default=False, exclude_if=operator.not_)
+    """A time is taken as its clock showed it, whatever its zone. Otherwise one with a zone is converted to UTC."""
     missing: list[str] | None = Field(default=None, exclude_if=_is_unset)
     """Spellings of a missing value, where they are not the usual ones."""
     width: int | None = Field(default=None, exclude_if=_is_unset)

@@ -117,13 +117,19 @@ def test_the_shortcuts_for_numbers_agree_with_the_parser(cells, reading):
 @given(
     st.lists(st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1)), min_size=1, max_size=5),
     st.sampled_from(
-        ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S-03:30", "%d/%m/%Y %H:%M", "%b %d, %Y %I:%M %p"]
+        [
+            *("%Y-%m-%d", "%d/%m/%Y %H:%M", "%d/%m/%Y %H:%M +0530", "%b %d, %Y %I:%M %p"),
+            *(f"%Y-%m-%dT%H:%M:%S{zone}" for zone in ("", "Z", "-03:30", "+0100", "+09")),
+        ]
     ),
     st.sampled_from(["", "NA", "2023-02-30", "30/02/2023 10:00", "01/02/2023 25:00", "01/13/2023 10:00", "01/02/2023"]),
+    st.booleans(),
 )
-def test_the_shortcuts_for_dates_agree_with_the_parser(moments, style, odd):
+def test_the_shortcuts_for_dates_agree_with_the_parser(moments, style, odd, local_time):
     cells = [moment.strftime(style) for moment in moments] * 100 + [odd]
-    assert_agree(cells, ColumnSchema(name="v", type="datetime", reading=Reading(date_order="dmy")))
+    assert_agree(
+        cells, ColumnSchema(name="v", type="datetime", reading=Reading(date_order="dmy", local_time=local_time))
+    )
 
 
 @given(st.lists(st.floats(allow_infinity=False) | st.decimals(-(10**7), 10**7, places=3).map(float), min_size=1))

@@ -98,6 +98,7 @@ def infer_schema(
         reading.unit = reading.unit if like else _unit(seen)
     elif kind == "datetime":
         reading.date_format = options.date_format or (None if seen.date_orders else reading.date_format)
+        reading.local_time |= not like
         reading.serial_dates |= not like and seen.kinds["number"] > seen.kinds["datetime"]
         reading.date_order = _resolve_date_order(name, seen, file, options.date_format, earlier)
     elif kind in CODED_TYPES and not like:

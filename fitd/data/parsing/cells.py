@@ -17,7 +17,7 @@ from fitd.data.parsing import vectorized
 from fitd.data.parsing.json_values import NUMBER_TYPES, json_text, numeric_array
 from fitd.data.parsing.numbers import EXACT_INTEGERS, plain
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, recoded
-from fitd.data.parsing.vectorized import NumberFormats, Strings, bytes_of, read_numbers
+from fitd.data.parsing.vectorized import NumberFormats, Strings, bytes_of, dates_and_times, read_numbers
 from fitd.data.parsing.words import Unreadable, tidy
 from fitd.specs.base import Label
 from fitd.specs.dataset import DecimalMark, Reading
@@ -78,7 +78,7 @@ class Cells:
         return vectorized.plain_floats(self.text)
 
     @cached_property
-    def iso_timestamps(self) -> Array | None:
+    def iso_timestamps(self) -> tuple[Array, bool] | None:
         return vectorized.iso_timestamps(self.text)
 
     @cached_property
@@ -220,9 +220,11 @@ def _cast_vectorized(cells: Cells, reader: CellReader) -> Array:
     if kind == "number" and cells.numbers is not None:
         values = cells.numbers if values is None else np.where(np.isnan(cells.numbers), values, cells.numbers)
     if kind == "datetime" and cells.text is not None and not reading.date_format and not reading.missing:
-        values = cells.iso_timestamps
-        if values is None and cells.dates_and_times:
-            dates, times = cells.dates_and_times
+        if cells.iso_timestamps:
+            values, is_utc = cells.iso_timestamps
+            values = values + vectorized.zone_offsets(cells.text) if is_utc and reading.local_time else values
+        elif parts := cells.dates_and_times if reading.local_time else dates_and_times(cells.text, in_utc=True):
+            dates, times = parts
             values = np.asarray(cast(Cells(dates), reader)[0]) + times
     return np.full(len(cells), np.nan) if values is None else values
 

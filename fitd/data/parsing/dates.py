@@ -1,4 +1,4 @@
-"""The grammar of dates and times. A timestamp is seconds since 1970, in UTC where the cell names a zone."""
+"""The grammar of dates and times. A timestamp is seconds since 1970 by the clock in the cell, whatever its zone."""
 
 import re
 from contextlib import suppress
@@ -31,10 +31,12 @@ _MONTHS = {"mrz": 3, "mrt": 3} | {
 }
 _MONTH = r"(?P<m>[a-zäçéû]{3,9})"
 
+_OFFSET = r"(?P<zone_sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?"
+_FINAL_OFFSET = re.compile(_OFFSET + "$", re.ASCII)
 _TIME = (
     r"(?:(?:T|:|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))?"
     r" ?(?:(?P<am_pm>[ap])\.?m\.?)?"
-    r" ?(?:Z|UTC|GMT)?(?:(?P<zone_sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?)?"
+    rf" ?(?:Z|UTC|GMT)?(?:{_OFFSET})?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
 _UNAMBIGUOUS = [
@@ -53,13 +55,13 @@ _ANY_ORDER = re.compile(
 )
 
 
-def timestamps(text: str, date_format: str | None = None) -> dict[DateOrder | None, float]:
+def timestamps(text: str, date_format: str | None = None, *, in_utc: bool = False) -> dict[DateOrder | None, float]:
     """A tidy cell's timestamp under each date order that fits, keyed by None if it needs no order. Empty if no date."""
     if date_format:
         with suppress(ValueError, OverflowError, re.error):
             parsed = datetime.strptime(text, date_format)
             if not text.isdigit() or len(text) == len(parsed.strftime(date_format)):  # 202411 is no %Y%m%d
-                return {None: (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()}
+                return {None: (parsed if parsed.tzinfo and in_utc else parsed.replace(tzinfo=UTC)).timestamp()}
     candidates: dict[DateOrder | None, tuple[str, str, str]] = {}
     if found := _ANY_ORDER.fullmatch(text):
         a, separator, b, c = found.group("a", "sep", "b", "c")
@@ -77,7 +79,7 @@ def timestamps(text: str, date_format: str | None = None) -> dict[DateOrder | No
     for order, (year, month, day) in candidates.items():
         with suppress(ValueError):
             assert found
-            timestamp = _midnight(year, month, day) + _time_of_day(found)
+            timestamp = _midnight(year, month, day) + _time_of_day(found, in_utc)
             if MIN_TIMESTAMP <= timestamp <= MAX_TIMESTAMP:
                 readings[order] = timestamp
     return readings
@@ -89,7 +91,7 @@ def _midnight(year: str, month: str, day: str) -> float:
     return (days - _EPOCH.toordinal()) * 86400.0
 
 
-def _time_of_day(found: re.Match[str]) -> float:
+def _time_of_day(found: re.Match[str], in_utc: bool) -> float:
     if "hour" not in found.re.groupindex or found["hour"] is None:
         return 0.0
     hour, minute, second = int(found["hour"]), int(found["minute"]), float((found["second"] or "0").replace(",", "."))
@@ -97,15 +99,25 @@ def _time_of_day(found: re.Match[str]) -> float:
         raise ValueError
     if found["am_pm"]:
         hour = hour % 12 + 12 * (found["am_pm"].lower() == "p")
-    zone = int(found["zone_hours"] or 0) * 60 + int(found["zone_minutes"] or 0)
-    return (hour * 60 + minute + (zone if found["zone_sign"] == "-" else -zone)) * 60 + second
+    return (hour * 60 + minute) * 60 - (_offset(found) if in_utc else 0) + second
+
+
+def _offset(found: re.Match[str]) -> int:
+    minutes = int(found["zone_hours"] or 0) * 60 + int(found["zone_minutes"] or 0)
+    return minutes * (-60 if found["zone_sign"] == "-" else 60)
+
+
+def zone_offset(time: str) -> int:
+    """By how many seconds the zone that ends this time of day is ahead of UTC."""
+    found = _FINAL_OFFSET.search(time)
+    return _offset(found) if found else 0
 
 
 def read_date(text: str, reading: Reading) -> float:
     if not reading.date_format and _ISO.fullmatch(text):
         with suppress(ValueError):
             return (datetime.fromisoformat(text.removesuffix("Z")) - _EPOCH).total_seconds()
-    readings = timestamps(text, reading.date_format)
+    readings = timestamps(text, reading.date_format, in_utc=not reading.local_time)
     if not readings and reading.serial_dates and _SERIAL.fullmatch(text):
         return round((float(text.replace(",", ".")) - _SERIAL_EPOCH) * 86400, 3)
     if not readings:

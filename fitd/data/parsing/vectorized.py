@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitd.columns import Array
-from fitd.data.parsing.dates import MAX_TIMESTAMP, MIN_TIMESTAMP, timestamps
+from fitd.data.parsing.dates import MAX_TIMESTAMP, MIN_TIMESTAMP, timestamps, zone_offset
 from fitd.data.parsing.numbers import Numeral, numeral
 from fitd.data.parsing.words import Unreadable, tidy
 from fitd.specs.dataset import Reading
@@ -137,28 +137,37 @@ def _alphabet_for(found: Numeral | None, number_format: str, reading: Reading) -
     return None
 
 
-def iso_timestamps(text: Strings) -> Array | None:
-    """Seconds since 1970, if every cell is a date or time in ISO 8601."""
+def iso_timestamps(text: Strings) -> tuple[Array, bool] | None:
+    """Seconds since 1970 if every cell is a date or time in ISO 8601, and whether they were converted to UTC."""
     if len(text) < _FEWEST_DATES or not all(None in timestamps(cell) for cell in sample_cells(text, 3)):
         return None
     for zone in (None, "UTC"):
         if (found := _try_cast(text, pa.timestamp("us", zone))) is not None:
             ticks = found.cast(pa.int64()).cast(pa.float64(), safe=False)
             seconds: Array = ticks.to_numpy(zero_copy_only=False) / 1e6
-            return None if ((seconds < MIN_TIMESTAMP) | (seconds > MAX_TIMESTAMP)).any() else seconds
+            return None if ((seconds < MIN_TIMESTAMP) | (seconds > MAX_TIMESTAMP)).any() else (seconds, bool(zone))
     return None
 
 
-def dates_and_times(text: Strings) -> tuple[Strings, Array] | None:
+def zone_offsets(text: Strings) -> Array:
+    """`zone_offset` of each cell, for ISO 8601 times that all have a zone."""
+    offsets, data = bytes_of(text)
+    if not ((data.take(offsets[1:] - 1) != ord("Z")) & (offsets[1:] > offsets[:-1])).any():
+        return np.zeros(len(text))
+    codes, endings = distinct(pc.binary_slice(text.view(pa.binary()), -len("+01:00"), 2**31 - 1))
+    return np.array([*(zone_offset(ending.decode()) for ending in endings.to_pylist()), 0])[codes]
+
+
+def dates_and_times(text: Strings, *, in_utc: bool = False) -> tuple[Strings, Array] | None:
     """Each cell's date text and seconds since midnight: these repeat, where timestamps do not. NaN if it lacks one."""
     if len(text) < _FEWEST_DATES or not any(":" in cell and timestamps(cell) for cell in sample_cells(text, 3)):
         return None
     dates, times = pc.extract_regex(text, r"^(?P<date>[^:]{7,}\d) (?P<time>\d\d?:.{2,30})$").flatten()
     codes, levels = distinct(times)
-    seconds = np.array([*map(_time_of_day, levels.to_pylist()), math.nan])[codes]
+    seconds = np.array([*(_time_of_day(time, in_utc) for time in levels.to_pylist()), math.nan])[codes]
     return pc.if_else(np.isnan(seconds), None, dates), seconds
 
 
 @lru_cache(maxsize=100_000)
-def _time_of_day(time: str) -> float:
-    return timestamps(f"1970-01-01 {time}").get(None, math.nan)
+def _time_of_day(time: str, in_utc: bool) -> float:
+    return timestamps(f"1970-01-01 {time}", in_utc=in_utc).get(None, math.nan)
