@@ -15,7 +15,7 @@ from fitd.client.resources import describe_end, require_success
 from fitd.client.terminal import UNPRINTABLE, format_number
 from fitd.errors import NotFound
 from fitd.specs.job import Job, Promotion
-from fitd.specs.metrics import LOWER_IS_BETTER, METRIC_NAMES, Metrics
+from fitd.specs.metrics import METRIC_NAMES, Metrics, shortfall
 from fitd.specs.sweep import Sweep
 
 _PARTS = ("train", "validation", "test", "baseline")
@@ -71,7 +71,7 @@ def _echo_metrics(metrics: Metrics, task: str) -> None:
     parts = {name: scores for name in _PARTS if (scores := getattr(metrics, name))}
     folds = metrics.cross_validation or {}
     rows = [["rows", *(f"{scores.rows:,}" for scores in parts.values()), *([""] if folds else [])]]
-    for name in METRIC_NAMES[task][1:]:
+    for name in filter(metrics.train.model_fields_set.__contains__, METRIC_NAMES[task][1:]):
         rows.append([name, *(format_number(getattr(scores, name)) for scores in parts.values())])
         if folds:
             rows[-1].append(
@@ -82,7 +82,7 @@ def _echo_metrics(metrics: Metrics, task: str) -> None:
 
 def _echo_trials(sweep: Sweep) -> None:
     scored = [trial for trial in sweep.trials if trial.value is not None]
-    scored.sort(key=lambda trial: trial.value or 0, reverse=sweep.metric not in LOWER_IS_BETTER)
+    scored.sort(key=lambda trial: shortfall(sweep.metric, trial.value or 0))
     ranked = scored[:_SHOWN_TRIALS]
     paths = list(sweep.spec["space"])
     rows = [

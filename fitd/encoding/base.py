@@ -164,7 +164,7 @@ class Encoding(Schema, ABC):
 @dataclass(frozen=True, slots=True)
 class Rows:
     x: Array  # [rows, inputs], C order; float32 for gradient training, float64 for an exact fit
-    # By head. values: [rows, outputs]. sigmoid: [rows, 1] of 0 and 1. Both in x's dtype. softmax: int32 [rows].
+    # By head. values, exp: [rows, outputs]. sigmoid: [rows, 1] of 0 and 1. Both in x's dtype. softmax: int32 [rows].
     y: Array
     # [rows] in x's dtype, positive, with a mean of 1 over the whole part. A batch's loss is mean(weight * loss).
     weight: Array | None = None

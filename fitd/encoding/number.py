@@ -164,10 +164,15 @@ class Number(Scalar):
         return schema.type in ("number", "boolean") and super().check(schema)
 
     def scalars_onnx(self, graph: Graph, schema: ColumnSchema) -> OnnxValue:
-        column = super().scalars_onnx(graph, schema)
-        for code in CellReader(schema).missing_numbers if schema.type == "number" else ():
-            column = column.apply("Equal", float(code)).choose(np.nan, column)
-        return column
+        return number_onnx(graph, schema)
+
+
+def number_onnx(graph: Graph, schema: ColumnSchema) -> OnnxValue:
+    """The graph's input for this column, with NaN for the numbers that stand for a missing value."""
+    column = graph.input(schema.name, np.float64)
+    for code in CellReader(schema).missing_numbers if schema.type == "number" else ():
+        column = column.apply("Equal", float(code)).choose(np.nan, column)
+    return column
 
 
 def fit_scalar(values: Array, options: FitOptions, *, fill_with_mean: bool = False) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """How the target becomes what a predictor learns, and back. Stored in every model."""
 
+import math
 from typing import Annotated, Literal
 
 import numpy as np
@@ -29,15 +30,19 @@ class RegressionTarget(Schema):
 
     def outputs(self) -> list[Input]:
         figures = zip(self.names, self.centre, self.scale, strict=True)
+        if self.head == "exp":  # The outputs are logarithms, so the scale shifts them.
+            return [Input(name, name, None, math.log(scale)) for name, _, scale in figures]
         return [Input(name, name, None, centre, scale) for name, centre, scale in figures]
 
     def encode(self, actual: Array, dtype: type[np.floating]) -> Array:
         encoded: Array = (transformed(actual, self.transform) - self.centre) / self.scale
         return encoded.astype(dtype, copy=False)
 
-    def decode(self, answer: Array) -> Array:
+    def decode(self, answer: Array, exposure: Array | None = None) -> Array:
         values: Array = answer * self.scale + self.centre
-        return values if self.transform == "none" else np.exp(values) if self.transform == "log" else np.expm1(values)
+        if self.transform != "none":
+            values = np.exp(values) if self.transform == "log" else np.expm1(values)
+        return values if exposure is None else values * exposure
 
 
 class ClassTarget(Schema):

@@ -48,7 +48,9 @@ def _layers(network: Network, head: Head) -> Iterator[dict[str, Any]]:
         yield _layer("Dense", f"dense_{depth}", units=len(layer.bias), activation=activation)
         if layer.activation == "leaky_relu":  # Keras's activation of that name has another slope.
             yield _layer("LeakyReLU", f"leaky_relu_{depth}", negative_slope=LEAKY_SLOPE)
-    if head != "values":
+    if head == "exp":
+        yield _layer("Activation", "predictions", activation="exponential")
+    elif head != "values":
         yield _layer("Activation", "probabilities", activation=head)
 
 

@@ -3,6 +3,7 @@
 import json
 from importlib.metadata import version
 
+from fitd.encoding.number import number_onnx
 from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.encoding.target import ClassTarget, RegressionTarget
 from fitd.errors import InvalidInput
@@ -21,13 +22,17 @@ def dump(model: TrainedModel) -> bytes:
     members = [_head(z, target.head) for z in model.predictor.to_onnx(model.encoder.to_onnx(graph, model.schemas))]
     answer = sum(members[1:], members[0]) / float(len(members))
     outputs = _classes(answer, target) if isinstance(target, ClassTarget) else _values(answer, target)
+    if (exposure := model.description.exposure) is not None:
+        outputs["predictions"] *= number_onnx(graph, exposure).reshape(1)
     for name, (dtype, shape) in output_tensors(model).items():
         graph.output(name, outputs[name].reshape(*shape), dtype, shape)
     return graph.serialized(version("fitd"), {"fitd": json.dumps(about_outputs(model))})
 
 
 def _head(z: OnnxValue, head: Head) -> OnnxValue:
-    return z if head == "values" else z.apply("Sigmoid") if head == "sigmoid" else z.apply("Softmax", axis=1)
+    if head == "softmax":
+        return z.apply("Softmax", axis=1)
+    return z if head == "values" else z.apply(head.capitalize())
 
 
 def _values(answer: OnnxValue, target: RegressionTarget) -> dict[str, OnnxValue]:

@@ -8,12 +8,12 @@ import numpy as np
 from fitd.columns import Array
 from fitd.encoding.base import Input
 from fitd.encoding.target import RegressionTarget
-from fitd.errors import InvalidInput
+from fitd.errors import InvalidInput, quoted
 from fitd.exports.outputs import about_outputs
 from fitd.families.dense.network import Layer, Network, forward
 from fitd.model.trained import TrainedModel
 
-TOLERANCE = 1e-3  # of a logit, or of the target's spread
+TOLERANCE = 1e-3  # of a logit or a logarithm, or of the target's spread
 _FAR_TOLERANCE = 1e-5  # of an output's distance from the typical one
 _PROBE_ROWS = 128
 
@@ -60,6 +60,8 @@ def _obstacle(model: TrainedModel, networks: list[Network]) -> str | None:
         return f"averages {len(networks)} of them" if networks else "is not made of dense layers"
     if description.clip is not None:
         return "clips its inputs"
+    if description.exposure is not None:
+        return f"multiplies its output by {quoted(description.exposure.name)}"
     if isinstance(description.target, RegressionTarget) and description.target.transform != "none":
         return "learnt the logarithm of its target"
     return next(filter(None, (one.nonlinearity for one in description.encodings)), None)
@@ -94,7 +96,7 @@ def _check_accuracy(model: TrainedModel, precise: Network, rounded: Network) -> 
     target = model.description.target
     wanted, got = forward(precise, x), forward(rounded, x.astype(np.float32))
     typical, unit = np.median(wanted, axis=0), np.ones(1)
-    if isinstance(target, RegressionTarget):
+    if isinstance(target, RegressionTarget) and target.head == "values":
         spread = np.ptp(wanted, axis=0)
         seen = np.where(spread > 0, spread, np.abs(typical))
         unit = np.where(np.equal(target.scale, 1), seen, target.scale)  # An unscaled target's spread is not stored.

@@ -101,7 +101,9 @@ class Family(ABC):
     def cost(self, spec: JobSpec, dataset: Dataset) -> Cost: ...
 
     def head(self, spec: JobSpec) -> Head:
-        return "values" if spec.task == "regression" else "softmax"
+        if spec.task != "regression":
+            return "softmax"
+        return "values" if spec.hyperparameters.variance_power is None else "exp"
 
     def dtype(self, spec: JobSpec) -> type[np.floating]:
         """Of the encoded rows that its trainer takes."""

@@ -26,7 +26,7 @@ class Linear(Dense):
         self.task = "regression" if head == "values" else "classification"
 
     def head(self, spec: JobSpec) -> Head:
-        return self._head
+        return super().head(spec) if self.task == "regression" else self._head
 
     def resolve_layers(self, spec: JobSpec) -> ModelSpec:
         model = spec.model
@@ -42,7 +42,7 @@ class Linear(Dense):
             "model.ensemble": model.ensemble > 1,
             "model.output_activation": model.output_activation != "identity",
             "preprocessing.guided": spec.preprocessing.guided,
-            "hyperparameters.loss": spec.hyperparameters.loss != default_loss(spec),
+            "hyperparameters.loss": spec.hyperparameters.loss != default_loss(spec) and self.head(spec) != "exp",
             "engine": spec.engine != "auto",
             "device": spec.device == "cuda",
             **{f"hyperparameters.{name}": True for name in sorted(spec.hyperparameters.given & GRADIENT_OPTIONS)},
@@ -63,9 +63,9 @@ class Linear(Dense):
             return super().cost(spec, dataset)
         (inputs, outputs), rows = self.widths(spec, dataset), labelled_rows(spec, dataset)
         coefficients = parameter_count([inputs, outputs])
-        if spec.task == "regression" and inputs <= MOST_LEAST_SQUARES_INPUTS:
+        if self.head(spec) == "values" and inputs <= MOST_LEAST_SQUARES_INPUTS:
             solver = 80 * inputs**2
-        elif spec.task != "regression" and coefficients <= MOST_NEWTON_COEFFICIENTS:
+        elif self.head(spec) != "values" and coefficients <= MOST_NEWTON_COEFFICIENTS:
             solver = 130 * coefficients**2
         else:
             solver = 800 * coefficients + 360 * 2**20 + 30 * inputs**2 * (inputs <= MOST_LEAST_SQUARES_INPUTS)

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from fitd.columns import Array
-from fitd.metrics.loss import negative_log
+from fitd.metrics.loss import deviance, negative_log, pinball
 from fitd.specs.base import Label
+from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.metrics import ClassScores, Scores
+
+_OF_AMOUNTS = {"total_ratio", "deviance", "pinball"}
 
 
 class Ranking:
@@ -33,9 +36,18 @@ class Ranking:
         return share
 
 
-def regression_scores(actual: Array, predicted: Array, names: list[str], weight: Array | None = None) -> Scores:
+def regression_scores(
+    actual: Array,
+    predicted: Array,
+    names: list[str],
+    weight: Array | None = None,
+    settings: Hyperparameters | None = None,
+) -> Scores:
     """Both arrays are [rows, targets]. With several targets the figures are the means of each one's."""
     each = [_target_scores(actual[:, at], predicted[:, at], weight) for at in range(len(names))]
+    if len(actual):
+        for at, scores in enumerate(each):
+            _add_own_scores(scores, actual[:, at], predicted[:, at], weight, settings)
     if len(each) == 1:
         return each[0]
     return Scores(
@@ -43,6 +55,7 @@ def regression_scores(actual: Array, predicted: Array, names: list[str], weight:
         rmse=_mean([one.rmse for one in each]),
         mae=_mean([one.mae for one in each]),
         r2=_mean([one.r2 for one in each if one.r2 is not None]),
+        **{name: _mean(getattr(one, name) for one in each) for name in each[0].model_fields_set & _OF_AMOUNTS},
         targets=dict(zip(names, each, strict=True)),
     )
 
@@ -152,6 +165,21 @@ def _target_scores(actual: Array, predicted: Array, weight: Array | None) -> Sco
         spread = _root_mean_square(deviation, weight) if actual.min() < actual.max() else 0.0
         r2 = _finite(1 - np.square(rmse / spread)) if spread else None
         return Scores(rows=len(actual), rmse=_finite(rmse), mae=_finite(np.average(error, weights=weight)), r2=r2)
+
+
+def _add_own_scores(
+    scores: Scores, actual: Array, predicted: Array, weight: Array | None, settings: Hyperparameters | None
+) -> None:
+    def mean(values: Array) -> float:
+        return float(values.sum() / len(values) if weight is None else values @ weight / weight.sum())
+
+    # A total of both signs can be anywhere near 0, and a ratio to it says nothing.
+    total = mean(actual) if actual.min() >= 0 else 0
+    scores.total_ratio = _finite(mean(predicted) / total) if total else None
+    if settings is not None and (power := settings.variance_power) is not None:
+        scores.deviance = _finite(mean(deviance(actual, predicted, power)))
+    elif settings is not None and settings.loss == "quantile":
+        scores.pinball = _finite(mean(pinball(actual, predicted, settings.quantile)))
 
 
 def _root_mean_square(sizes: Array, weight: Array | None) -> float:

@@ -18,7 +18,7 @@ from safetensors import SafetensorError, numpy
 from fitd.encoding.scaling import all_finite, all_positive
 from fitd.encoding.target import ClassTarget
 from fitd.errors import FitdError, InvalidInput
-from fitd.families.registry import load_predictor
+from fitd.families.registry import family_of, load_predictor
 from fitd.model.trained import FORMAT, Description, TrainedModel
 
 # zipfile raises EOFError for a cut member and RuntimeError for an encrypted one; the rest come of parts that disagree.
@@ -107,10 +107,14 @@ def _agreements(model: TrainedModel) -> Iterator[bool]:
     yield description.clip is None or all_positive(description.clip)
 
     groups = [(name, list(group)) for name, group in groupby(description.encodings, lambda one: one.name)]
-    yield [name for name, _ in groups] == [schema.name for schema in model.schemas]
+    yield [name for name, _ in groups] == [schema.name for schema in description.features]
     yield len({name for name, _ in groups if name}) == len(groups)
-    for schema, (_, encodings) in zip(model.schemas, groups, strict=True):
+    for schema, (_, encodings) in zip(description.features, groups, strict=True):
         yield all(one.check(schema) and (one.derived or len(encodings) == 1) for one in encodings)
+
+    if (exposure := description.exposure) is not None:
+        yield target.head == "exp" and all(one.type == "number" for one in model.schemas if one.name == exposure.name)
+    yield (exposure and exposure.name) == model.spec.exposure
 
     yield [one.name for one in model.description.targets] == names
     if isinstance(target, ClassTarget):
@@ -120,7 +124,12 @@ def _agreements(model: TrainedModel) -> Iterator[bool]:
         if target.positive is None or target.threshold is None:
             yield target.head == "softmax" and target.positive is None and target.threshold is None
         else:
-            yield target.head != "values" and count == 2 and target.positive in (0, 1) and 0 <= target.threshold <= 1
+            yield (
+                target.head in ("sigmoid", "softmax")
+                and count == 2
+                and target.positive in (0, 1)
+                and 0 <= target.threshold <= 1
+            )
     else:
-        yield target.names == names and target.head == "values"
+        yield target.names == names and target.head == family_of(model.spec).head(model.spec)
         yield all_finite(*target.centre) and all_positive(*target.scale)

@@ -1,5 +1,6 @@
 """Score a model on labelled rows."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +16,32 @@ from fitd.metrics.scores import class_scores, regression_scores
 from fitd.model.trained import TrainedModel
 from fitd.sampling.rows import FeatureReader, Labelled, read_labelled
 from fitd.specs.dataset import Profile
-from fitd.specs.hyperparameters import Loss
+from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.metrics import Scores
 
 
 @np.errstate(all="ignore")
-def evaluate(model: TrainedModel, dataset: Profile, table: Path, positions: Array | None = None) -> Scores:
-    """On the dataset's rows that have a target, or on those of them at `positions`."""
-    reader, target = FeatureReader(table, dataset, model.schemas), model.description.target
+def evaluate(
+    model: TrainedModel,
+    dataset: Profile,
+    table: Path,
+    positions: Array | None = None,
+    settings: Hyperparameters | None = None,
+) -> Scores:
+    """On the dataset's rows that have a target, or on those of them at `positions`. `settings` name another loss."""
+    reader, target = FeatureReader(table, dataset, model.description.features), model.description.target
     labelled = labelled_for(model, reader)
     if positions is not None:
         labelled = labelled[np.isin(labelled.positions, positions)]
     if any(column.name == model.spec.sample_weight for column in dataset.columns):
         labelled = _weighted(labelled, reader, model.spec.sample_weight or "")
+    settings = settings or model.spec.hyperparameters
+    if (exposure := model.description.exposure) is not None:
+        column = numbers(reader.table.read([exposure])[exposure.name])
+        if not len(labelled := labelled.with_exposure(column, settings.variance_power or 2)):
+            raise InvalidInput(f"No row has a {quoted(exposure.name)} above 0.", code="no_rows")
+    if labelled.weight is not None:
+        labelled = replace(labelled, weight=labelled.weight / labelled.weight.mean())
     answers = np.concatenate([model.answer(one) for one in reader.chunks(labelled.positions, model.chunk_rows)])
     if isinstance(target, ClassTarget) and (unknown := labelled.levels[len(target.levels) :]):
         # A class that the model never met counts as predicted wrongly.
@@ -37,7 +51,7 @@ def evaluate(model: TrainedModel, dataset: Profile, table: Path, positions: Arra
         return class_scores(
             labelled.actual, target.decide(decoded), probabilities, labels, None, labelled.sample_weight
         )
-    return score(target, model.spec.hyperparameters.loss, answers, labelled)
+    return score(target, settings, answers, labelled)
 
 
 def _weighted(labelled: Labelled, reader: FeatureReader, name: str) -> Labelled:
@@ -45,7 +59,7 @@ def _weighted(labelled: Labelled, reader: FeatureReader, name: str) -> Labelled:
     weight = np.full(len(labelled), np.nan) if isinstance(column, Coded) else column[labelled.positions]
     if weight.ndim > 1 or not (weight.min() >= 0 and weight.max() > 0):
         raise InvalidInput(f"{quoted(name)} weighs the rows, so it must hold a number from 0 up in each, not all 0.")
-    return labelled.with_weights(numbers(column) / weight[weight > 0].mean())[weight > 0]
+    return labelled.with_weights(numbers(column))[weight > 0]
 
 
 def labelled_for(model: TrainedModel, reader: FeatureReader) -> Labelled:
@@ -54,14 +68,19 @@ def labelled_for(model: TrainedModel, reader: FeatureReader) -> Labelled:
     return read_labelled(reader, model.description.targets, model.spec.task, known)
 
 
+def decode(target: Target, answers: Array, labelled: Labelled) -> Array:
+    """For these rows: each class's probability, or the predictions."""
+    return target.decode(answers) if isinstance(target, ClassTarget) else target.decode(answers, labelled.exposure)
+
+
 @np.errstate(all="ignore")
-def score(target: Target, loss: Loss, answers: Array, labelled: Labelled) -> Scores:
-    actual, decoded, weight = labelled.actual, target.decode(answers), labelled.sample_weight
+def score(target: Target, settings: Hyperparameters, answers: Array, labelled: Labelled) -> Scores:
+    actual, decoded, weight = labelled.actual, decode(target, answers, labelled), labelled.sample_weight
     if isinstance(target, ClassTarget):
         scores = class_scores(actual, target.decide(decoded), decoded, target.labels, target.positive, weight)
     else:
-        scores = regression_scores(actual, decoded, target.names, weight)
-    value = mean_loss(loss, target.head, answers, target.encode(actual, np.float64), labelled.weight)
+        scores = regression_scores(actual, decoded, target.names, weight, settings)
+    value = mean_loss(settings, target.head, answers, target.encode(labelled.per_exposure, np.float64), labelled.weight)
     scores.loss = value if np.isfinite(value) else None
     return scores
 
@@ -69,7 +88,7 @@ def score(target: Target, loss: Loss, answers: Array, labelled: Labelled) -> Sco
 @np.errstate(all="ignore")
 def confidence_intervals(target: Target, answers: Array, labelled: Labelled, groups: Array | None) -> dict[str, Bounds]:
     """Rows with one value in `groups` are not independent."""
-    actual, decoded, weight = labelled.actual, target.decode(answers), labelled.sample_weight
+    actual, decoded, weight = labelled.actual, decode(target, answers, labelled), labelled.sample_weight
     if isinstance(target, ClassTarget):
         return confidence.for_classes(actual, target.decide(decoded), decoded, target.positive, weight, groups)
     return confidence.for_regression(actual, decoded, weight, groups)

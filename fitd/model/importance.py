@@ -7,14 +7,16 @@ import numpy as np
 
 from fitd.encoding.target import RegressionTarget
 from fitd.families.base import Outputs
-from fitd.metrics.loss import combine, mean_loss
+from fitd.metrics.loss import combine, mean_loss, pinball
 from fitd.model.evaluation import labelled_for
 from fitd.model.trained import TrainedModel
 from fitd.sampling.rows import FeatureReader, Labelled, usable_rows
 from fitd.sampling.splits import Holdout
 from fitd.specs.dataset import Profile
+from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.model import FeatureImportance, Importance
 
+_LOG_LOSS = Hyperparameters(loss="cross_entropy")
 _SHUFFLES = 5
 _MOST_ROWS, _LEAST_ROWS = 5_000, 200
 _MOST_MULTIPLICATIONS = 2 * 10**11  # Wide tables and large ensembles get fewer rows, to keep within seconds.
@@ -24,7 +26,7 @@ _MOST_MULTIPLICATIONS = 2 * 10**11  # Wide tables and large ensembles get fewer 
 def importance(model: TrainedModel, dataset: Profile, table: Path) -> Importance:
     """`dataset` is the one that the model was trained on."""
     random = np.random.default_rng(model.spec.seed)
-    reader = FeatureReader(table, dataset, model.schemas)
+    reader = FeatureReader(table, dataset, model.description.features)
     labelled, _ = usable_rows(labelled_for(model, reader), reader, model.spec)
     parts = Holdout(model.spec, reader, labelled).parts
     held_out = np.union1d(parts.validation, parts.test)
@@ -43,7 +45,7 @@ def importance(model: TrainedModel, dataset: Profile, table: Path) -> Importance
         features.append(FeatureImportance(name=name, importance=mean, std=std))
     return Importance(
         features=sorted(features, key=lambda feature: -(feature.importance or 0)),
-        metric="rmse" if model.spec.task == "regression" else "log_loss",
+        metric=model.spec.main_metric,
         rows=len(sample),
         held_out=rows is held_out and not model.spec.refit,
     )
@@ -57,6 +59,8 @@ def _affordable_rows(model: TrainedModel) -> int:
 def _error(model: TrainedModel, outputs: Outputs, sample: Labelled) -> float:
     target = model.description.target
     answers = combine(outputs, target.head)
+    if (settings := model.spec.hyperparameters).loss == "quantile":
+        return float(pinball(sample.actual, target.decode(answers), settings.quantile).mean())
     if isinstance(target, RegressionTarget):
-        return float(np.sqrt(np.mean((target.decode(answers) - sample.actual) ** 2, axis=0)).mean())
-    return mean_loss("cross_entropy", target.head, answers, target.encode(sample.actual, np.float64), None)
+        return float(np.sqrt(np.mean((target.decode(answers, sample.exposure) - sample.actual) ** 2, axis=0)).mean())
+    return mean_loss(_LOG_LOSS, target.head, answers, target.encode(sample.actual, np.float64), None)

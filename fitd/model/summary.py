@@ -39,13 +39,23 @@ def _rows(spec: JobSpec, metrics: Metrics, count: int) -> str:
 
 
 def _errors(spec: JobSpec, scores: Scores, baseline: Scores) -> list[str]:
+    if spec.hyperparameters.loss == "quantile":
+        aim = f"It predicts the value that {_percent(spec.hyperparameters.quantile)} of such rows should stay below"
+        if scores.pinball is None or baseline.pinball is None:
+            return [f"{aim}."]
+        mine, constant = _amount(scores.pinball), _amount(baseline.pinball)
+        return [f"{aim}; its pinball loss is {mine}, and one value for all rows has {constant}."]
     if scores.targets:  # Each has its own units.
         if scores.r2 is None:
             return ["Its targets do not vary in those rows."]
         return [f"It explains {_percent(max(scores.r2, 0))} of the variation in {listed(spec.targets, 3)}, on average."]
     if scores.mae is None or baseline.mae is None:
         return ["Its errors are too large to state."]
-    return [f"Typically off by {_amount(scores.mae)}; always guessing the average is off by {_amount(baseline.mae)}."]
+    guess = "the average" if spec.exposure is None else f"the average for each unit of {quoted(spec.exposure)}"
+    gain = 0.0 if scores.deviance is None or not baseline.deviance else 1 - scores.deviance / baseline.deviance
+    if gain > 0 and scores.mae >= baseline.mae:  # Among mostly zeros, a good model need not be typically nearer.
+        return [f"Its deviance is {_percent(gain)} lower than that of always guessing {guess}."]
+    return [f"Typically off by {_amount(scores.mae)}; always guessing {guess} is off by {_amount(baseline.mae)}."]
 
 
 def _classes(spec: JobSpec, scores: Scores, baseline: Scores) -> list[str]:

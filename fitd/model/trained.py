@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from fitd.columns import Array, Columns, row_count, take
+from fitd.columns import Array, Columns, numbers, row_count, take
 from fitd.data.parsing.flat_rows import FlatRows
 from fitd.data.parsing.requests import RowParser
 from fitd.data.parsing.values import as_value
@@ -40,6 +40,7 @@ class Description(Schema):
     clip: float | None
     targets: list[ColumnSchema]
     target: Target
+    exposure: ColumnSchema | None = None  # the column that multiplies the predictions
     metrics: Metrics | None = None
     summary: str | None = None
     seen_until: float | None = None  # with `split.order_by`: the latest moment that it trained or validated on
@@ -74,9 +75,15 @@ class TrainedModel:
     calibration: Array  # see fitd.metrics.intervals; in the predictor's scaled units
     coefficients_json: bytes | None = None  # parsed on demand, as a model of pixels has thousands
 
-    @property
+    @cached_property
     def schemas(self) -> list[ColumnSchema]:
-        return self.description.features
+        """The columns that a prediction needs: the features, then any exposure that is not among them."""
+        features, exposure = self.description.features, self.description.exposure
+        return (
+            features
+            if exposure is None or any(one.name == exposure.name for one in features)
+            else [*features, exposure]
+        )
 
     @cached_property
     def spec(self) -> JobSpec:
@@ -141,7 +148,7 @@ class TrainedModel:
             answers = np.concatenate([self.answer(one, unusual, apart=apart) for one in chunks])
         warnings = self._warnings(unusual) if unusual.unseen or unusual.out_of_range else []
         if isinstance(target, RegressionTarget):
-            return self._regression(target, answers, interval, warnings)
+            return self._regression(target, answers, self._exposure(columns), interval, warnings)
         probabilities = target.decode(answers)
         labels: list[Label | None] = self._labels.take(target.decide(probabilities, threshold)).tolist()
         for row in np.isnan(answers[:, 0]).nonzero()[0].tolist():
@@ -153,15 +160,32 @@ class TrainedModel:
         x = self.encoder.encode(columns, self.predictor.dtype, unusual)
         return combine(self.predictor.outputs(x, apart=apart), self.description.target.head)
 
+    def _exposure(self, columns: Columns) -> Array | None:
+        if (schema := self.description.exposure) is None:
+            return None
+        exposure = numbers(columns[schema.name])
+        if not (exposure >= 0).all():
+            found = "an empty one" if np.isnan(exposure).any() else f"{exposure.min():g}"
+            message = (
+                f"{quoted(schema.name)} multiplies the prediction, so each row needs a number from 0 up, not {found}."
+            )
+            raise InvalidInput(message)
+        return exposure[:, None]
+
     def _regression(
-        self, target: RegressionTarget, answers: Array, interval: float | None, warnings: list[Notice]
+        self,
+        target: RegressionTarget,
+        answers: Array,
+        exposure: Array | None,
+        interval: float | None,
+        warnings: list[Notice],
     ) -> Prediction:
         shape = (len(answers),) if isinstance(self.spec.target, str) else answers.shape
-        predictions = target.decode(answers).reshape(shape)
+        predictions = target.decode(answers, exposure).reshape(shape)
         if interval is None:
             return Prediction(predictions, warnings)
         margin = half_width(self.calibration, interval)
-        lower, upper = (target.decode(answers + side).reshape(shape) for side in (-margin, margin))
+        lower, upper = (target.decode(answers + side, exposure).reshape(shape) for side in (-margin, margin))
         return Prediction(predictions, warnings, lower=lower, upper=upper)
 
     def _warnings(self, unusual: UnusualInputs) -> list[Notice]:
@@ -183,18 +207,24 @@ class TrainedModel:
     def info(self) -> ModelInfo:
         spec, target = self.spec, self.description.target
         classes = target if isinstance(target, ClassTarget) else None
-        features = list(zip(self.schemas, self.encoder.features.values(), strict=True))
+        features, example = [], {}
+        for schema in self.schemas:
+            how = self.encoder.features.get(schema.name)  # None for an exposure, whose example is one unit
+            features.append(
+                Feature(name=schema.name, type=how.feature_type(schema) if how else schema.type, shape=schema.shape)
+            )
+            example[schema.name] = how.example(schema) if how else as_value(schema, 1.0)
         return ModelInfo(
             type=spec.model.type,
             task="classification" if classes else "regression",
             target=spec.target,
-            features=[Feature(name=one.name, type=how.feature_type(one), shape=one.shape) for one, how in features],
+            features=features,
             classes=classes.labels if classes else None,
             positive_class=classes.labels[classes.positive] if classes and classes.positive is not None else None,
             threshold=classes.threshold if classes else None,
             summary=self.description.summary,
             metrics=self.description.metrics or Metrics(train=Scores(rows=0)),
-            example={"rows": [{one.name: how.example(one) for one, how in features}]},
+            example={"rows": [example]},
         )
 
     def weights(self) -> Weights:

@@ -67,7 +67,9 @@ def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
 
 
 def _could_be_exact(spec: JobSpec) -> bool:
-    asked = spec.model.given - {"type", "bias"} or spec.hyperparameters.given & {"solver", "loss"}
+    options = spec.hyperparameters
+    needs_gradient = "loss" in options.given and options.variance_power is None
+    asked = spec.model.given - {"type", "bias"} or "solver" in options.given or needs_gradient
     return not (asked or spec.preprocessing.guided or spec.engine != "auto" or spec.device == "cuda")
 
 

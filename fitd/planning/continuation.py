@@ -3,6 +3,7 @@
 from fitd.families.registry import family_of
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
+from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.job import JobSpec
 from fitd.specs.refusals import inherited, refusal, refuse_given
 from fitd.specs.split import Split
@@ -18,11 +19,23 @@ def inherit(spec: JobSpec, parent: JobSpec, dataset: Dataset) -> JobSpec:
     preprocessing = inherited(
         spec.preprocessing, parent.preprocessing, "preprocessing.", *type(spec.preprocessing).model_fields
     )
-    spec = inherited(spec, parent, "", "target", "features", "types", "task", "positive_class")
+    spec = inherited(spec, parent, "", "target", "features", "types", "task", "positive_class", "exposure")
+    spec = spec.changed(hyperparameters=_same_link(spec.hyperparameters, parent.hyperparameters))
     if parent.positive_class is not None:
         spec = spec.filled(threshold=parent.threshold)
     split = spec.split if spec.split.given else _same_split(parent.split, dataset)
     return spec.changed(model=model, preprocessing=preprocessing, split=split).filled(seed=parent.seed)
+
+
+def _same_link(options: Hyperparameters, parent: Hyperparameters) -> Hyperparameters:
+    """A loss that says what the outputs mean carries over, unless another with the same link is named."""
+    if "loss" not in options.given and (parent.variance_power or parent.loss == "quantile"):
+        options = options.changed(loss=parent.loss)
+    if options.loss == parent.loss:
+        return options.filled(**{name: getattr(parent, name) for name in parent.given & {"tweedie_power", "quantile"}})
+    if (options.variance_power is None) != (parent.variance_power is None):
+        raise refusal("hyperparameters.loss", f"the continued model learnt {parent.loss}, which has another link.")
+    return options
 
 
 def _same_split(split: Split, dataset: Dataset) -> Split:

@@ -29,7 +29,7 @@ def resolve_features(spec: JobSpec, dataset: Dataset) -> tuple[JobSpec, list[Not
 
     warnings: list[Notice] = []
     if spec.features is None:
-        skipped = {*excluded, *barred, spec.sample_weight}
+        skipped = {*excluded, *barred, spec.sample_weight, spec.exposure}
         features, warnings = _useful([column for column in dataset.columns if column.name not in skipped], spec)
     else:
         features = [one for one in columns_named(dataset, "features", spec.features) if one.name not in excluded]

@@ -12,6 +12,7 @@ from fitd.families.sizes import columns_of
 from fitd.planning.auto import resolve_auto
 from fitd.planning.continuation import about_seen_rows, inherit
 from fitd.planning.features import resolve_features
+from fitd.planning.loss import resolve_loss
 from fitd.planning.split import resolve_promotion, resolve_split
 from fitd.planning.target import resolve_target
 from fitd.specs.base import Notice
@@ -28,7 +29,7 @@ def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> t
         spec = inherit(spec, parent, dataset)
     spec, about_target = resolve_target(spec.filled("seed"), dataset)
     spec, about_features = resolve_features(spec, dataset)
-    spec = resolve_auto(spec, dataset)
+    spec = resolve_loss(resolve_auto(spec, dataset), dataset)
     spec, about_model = family_of(spec).resolve(spec, dataset)
     spec = _resolve_preprocessing(spec, dataset)
     spec = resolve_split(spec, dataset)
@@ -39,7 +40,7 @@ def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> t
     warnings = [*about_target, *about_features, *_about_class_weight(spec), *about_model]
     if parent is not None:
         warnings += about_seen_rows(spec, parent)
-    used = {None, *spec.targets, *(spec.features or [])}
+    used = {None, spec.exposure, *spec.targets, *(spec.features or [])}
     warnings += [note for note in dataset.notes if note.code in get_args(DataLoss) and note.column in used]
     return spec, warnings
 

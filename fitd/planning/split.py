@@ -5,7 +5,6 @@ from fitd.families.registry import family_of
 from fitd.families.sizes import held_out_by_column
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
-from fitd.specs.metrics import METRIC_NAMES
 from fitd.specs.refusals import column_named, refusal, refuse_given
 from fitd.specs.split import DEFAULT_SHARE, Split, part_named
 
@@ -90,7 +89,7 @@ def _by_column(split: Split, dataset: Dataset, needs_validation: bool) -> Split:
 def resolve_promotion(spec: JobSpec, dataset: Dataset) -> JobSpec:
     if spec.promote_if is None:
         return spec
-    metric, known = spec.promote_if.metric, METRIC_NAMES[spec.task or "regression"][1:]
+    metric, known = spec.promote_if.metric, spec.metric_names[1:]
     if metric not in known:
         raise refusal(
             "promote_if.metric", f"{quoted(metric)} does not compare such models; {suggestion(metric, known)}"

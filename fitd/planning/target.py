@@ -10,7 +10,7 @@ from fitd.specs.warnings import warning
 
 MAX_CLASSES = 2_000
 _TASK_OF_LOSS: dict[str, Task] = {
-    **dict.fromkeys(["mae", "huber"], "regression"),
+    **dict.fromkeys(["mae", "huber", "poisson", "gamma", "tweedie", "quantile"], "regression"),
     **dict.fromkeys(["cross_entropy", "nll"], "classification"),
 }
 
@@ -34,6 +34,7 @@ def _stated_task(spec: JobSpec) -> Task | None:
         f"task {spec.task}": spec.task,
         f"model.type {spec.model.type}": family.task if family else None,
         f"hyperparameters.loss {loss}": _TASK_OF_LOSS.get(loss),
+        "exposure": None if spec.exposure is None else "regression",
         "a list of targets": "regression" if isinstance(spec.target, list) else None,
     }
     claimants = {task: source for source, task in claims.items() if task}

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from fitd.columns import Array, Columns, Values, coded, missing_rows, numbers, row_count, take
 from fitd.data.table import Table
-from fitd.errors import InvalidInput, listed
+from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Label, Notice
 from fitd.specs.dataset import ColumnSchema, Profile
 from fitd.specs.job import JobSpec, Task
@@ -59,13 +60,27 @@ class Labelled:
     levels: list[Label] = field(default_factory=list)
     weight: Array | None = None  # in the loss, which class weights enter too
     sample_weight: Array | None = None  # in the metrics
+    exposure: Array | None = None  # [rows, 1], positive
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, rows: Array) -> "Labelled":
-        weight, sample_weight = (None if one is None else one[rows] for one in (self.weight, self.sample_weight))
-        return Labelled(self.positions[rows], self.actual[rows], self.levels, weight, sample_weight)
+        optional = (None if one is None else one[rows] for one in (self.weight, self.sample_weight, self.exposure))
+        return Labelled(self.positions[rows], self.actual[rows], self.levels, *optional)
+
+    @cached_property
+    def per_exposure(self) -> Array:
+        """The actual values that a predictor learns."""
+        return self.actual if self.exposure is None else self.actual / self.exposure
+
+    def with_exposure(self, column: Array, power: float) -> "Labelled":
+        """Those rows that have one. A Tweedie deviance of `actual` against exposure × rate is that of `per_exposure`
+        against the rate, times exposure^(2 - power), so trainers need nothing but weights."""
+        rows = self[column[self.positions] > 0]
+        exposure = column[rows.positions]
+        weight = exposure ** (2 - power) * (1 if rows.weight is None else rows.weight)
+        return replace(rows, weight=weight, exposure=exposure[:, None])
 
     def with_weights(self, column: Array) -> "Labelled":
         """`column` has a weight for every row of the dataset."""
@@ -106,6 +121,9 @@ def usable_rows(labelled: Labelled, reader: FeatureReader, spec: JobSpec) -> tup
     if spec.sample_weight is not None:
         weight = numbers(reader.column(spec.sample_weight))
         labelled, dropped["a weight of 0"] = labelled.with_weights(weight), weight == 0
+    exposure = None if spec.exposure is None else numbers(reader.column(spec.exposure))
+    if exposure is not None:
+        dropped[f"no {quoted(spec.exposure)}, or one of 0"] = ~(exposure > 0)
     if spec.preprocessing.missing == "drop":
         dropped["a missing feature"] = incomplete_rows(reader)
     for reason, mask in dropped.items():
@@ -114,6 +132,8 @@ def usable_rows(labelled: Labelled, reader: FeatureReader, spec: JobSpec) -> tup
         if leaving.any():
             warnings.append(warning("rows_dropped", f"Left out {leaving.sum():,} rows that have {reason}."))
             labelled = labelled[~leaving]
+    if exposure is not None:
+        labelled = labelled.with_exposure(exposure, spec.hyperparameters.variance_power or 1)
     return labelled, warnings
 
 

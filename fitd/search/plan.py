@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from fitd.errors import InvalidInput
@@ -14,7 +14,7 @@ from fitd.search.trial_spec import BaseSpec, Document, TrialSpec
 from fitd.specs.base import Schema
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
-from fitd.specs.metrics import LOWER_IS_BETTER
+from fitd.specs.metrics import shortfall
 from fitd.specs.sweep import Search
 
 if TYPE_CHECKING:
@@ -87,4 +87,4 @@ class Proposer:
     def _tpe(self) -> "Tpe":
         from fitd.search.tpe import Tpe  # Only a worker that comes this far loads Optuna.
 
-        return Tpe(self.plan.space, self.plan.metric in LOWER_IS_BETTER)
+        return Tpe(self.plan.space, partial(shortfall, self.plan.metric))

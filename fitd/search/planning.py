@@ -14,7 +14,6 @@ from fitd.search.trial_spec import BaseSpec, TrialSpec
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
-from fitd.specs.metrics import METRIC_NAMES
 from fitd.specs.refusals import refusal
 from fitd.specs.split import DEFAULT_SHARE, Split
 from fitd.specs.sweep import DEFAULT_TRIALS, MAX_TRIALS, Dimension, Search, SweepSpec
@@ -25,7 +24,7 @@ _ROWS = "all trials must have the same rows in the same parts"
 _MEANING = "the trials' figures would not mean the same"
 _NO_MODEL = "it does not change what is fitted"
 _FIXED = {
-    **dict.fromkeys(["dataset", "split", "seed", "sample_weight"], _ROWS),
+    **dict.fromkeys(["dataset", "split", "seed", "sample_weight", "exposure"], _ROWS),
     **dict.fromkeys(["target", "task", "positive_class"], _MEANING),
     **dict.fromkeys(["alias", "promote_if", "fail_on", "priority", "tags", "device", "refit"], _NO_MODEL),
 }
@@ -101,11 +100,11 @@ def _shared_split(given: Split, first: JobSpec, dataset: Dataset) -> Split:
 
 
 def _metric(given: str | None, first: JobSpec) -> str:
-    known = METRIC_NAMES[first.task or "regression"]
+    known = first.metric_names
     if given is None:
-        return "rmse" if first.task == "regression" else "log_loss"
+        return first.main_metric
     if given not in known:
-        raise refusal("metric", f"a {first.task} has no metric {quoted(given)}; {suggestion(given, known)}")
+        raise refusal("metric", f"this {first.task} has no metric {quoted(given)}; {suggestion(given, known)}")
     return given
 
 
@@ -203,11 +202,18 @@ def _check_comparable(first: JobSpec, other: JobSpec, metric: str, path: str) ->
         raise refusal(path, f"some trials would be regressions and some not, and {_MEANING}; set task in the base.")
     if metric == "loss" and _loss_meaning(first) != _loss_meaning(other):
         raise refusal(path, "it changes what the loss measures, so choose a metric other than loss.")
+    if metric in ("deviance", "pinball") and _loss(first) != _loss(other):
+        raise refusal(path, f"it changes what {metric} measures, so choose another metric.")
+
+
+def _loss(spec: JobSpec) -> tuple[object, ...]:
+    options = spec.hyperparameters
+    return options.loss, options.tweedie_power, options.quantile
 
 
 def _loss_meaning(spec: JobSpec) -> tuple[object, ...]:
     options, preprocessing = spec.hyperparameters, spec.preprocessing
-    return options.loss, options.class_weight, preprocessing.scale_target, preprocessing.target_transform
+    return _loss(spec), options.class_weight, preprocessing.scale_target, preprocessing.target_transform
 
 
 def _rows(spec: JobSpec) -> set[str] | None:

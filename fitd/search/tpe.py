@@ -1,6 +1,6 @@
 """Optuna's TPE sampler, in memory, told what the database says was tried."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import inf
 
 import optuna
@@ -24,9 +24,9 @@ class _Sampler(TPESampler):
 class Tpe:
     """One sweep's study. It is only a cache of `tried`, as adding every past trial for each suggestion is slow."""
 
-    def __init__(self, space: Space, lower_is_better: bool) -> None:
+    def __init__(self, space: Space, shortfall: Callable[[float], float]) -> None:
         self._distributions = {path: _distribution(one) for path, one in space.items()}
-        self._sign = 1 if lower_is_better else -1
+        self._shortfall = shortfall  # of a trial's value: lower is better
         self._study = optuna.create_study(study_name="sweep")
         self._size = 0  # of the study, which also holds the trials that `suggest` asked for
         self._seen = 0
@@ -53,7 +53,7 @@ class Tpe:
             if status in ("pruned", "cancelled"):
                 self._study.tell(number, state=TrialState.PRUNED if status == "pruned" else TrialState.FAIL)
             else:  # Optuna ignores a failed trial, and would go on trying rates that diverge.
-                self._study.tell(number, inf if value is None else self._sign * value)
+                self._study.tell(number, inf if value is None else self._shortfall(value))
 
 
 def _distribution(dimension: Dimension) -> BaseDistribution:

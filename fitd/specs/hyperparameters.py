@@ -69,7 +69,7 @@ Schedule = Annotated[Constant | Step | Exponential | Cosine | OneCycle | Plateau
 
 
 Optimizer = Literal["sgd", "adam", "adamw", "adagrad", "rmsprop"]
-Loss = Literal["mse", "mae", "huber", "cross_entropy", "nll"]
+Loss = Literal["mse", "mae", "huber", "cross_entropy", "nll", "poisson", "gamma", "tweedie", "quantile"]
 MAX_EPOCHS = 1_000_000
 
 
@@ -84,7 +84,12 @@ class Hyperparameters(Options):
     solver: Literal["exact", "gradient"] = "gradient"
     """Default: `exact` for the three regressions, unless a gradient option is given."""
     loss: Loss = "mse"
-    """A mean over the batch. Default `mse` for regression and `cross_entropy` (alias `nll`) for classes."""
+    """A mean over the batch. Default `mse` for regression and `cross_entropy` (alias `nll`) for classes.
+    `poisson`, `gamma` and `tweedie` are deviances under a log link; `auto` may choose one."""
+    tweedie_power: float = Field(1.5, gt=1, lt=2)
+    """For `tweedie`: the variance grows as the mean to this power, from 1 (`poisson`) to 2 (`gamma`). Default 1.5."""
+    quantile: float = Field(0.5, gt=0, lt=1)
+    """For the `quantile` loss: the share of actual values that should lie below the prediction. Default 0.5."""
     l1: float = Field(0.0, ge=0, le=1e30)
     """Adds `l1·Σ|w|` to the loss, over the weights on the scaled inputs. Default 0."""
     l2: float = Field(0.0, ge=0, le=1e30)
@@ -123,3 +128,8 @@ class Hyperparameters(Options):
     """`bfloat16` multiplies in half precision, on the torch engine. Default `float32`."""
     trace_steps: int = Field(0, ge=0, le=10_000)
     """Record the loss, gradients and parameters of this many first updates, 2,000,000 numbers at most."""
+
+    @property
+    def variance_power(self) -> float | None:
+        """Of the losses with a log link, which are all Tweedie deviances; None for the others."""
+        return {"poisson": 1.0, "gamma": 2.0, "tweedie": self.tweedie_power}.get(self.loss)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fitd.specs.base import Label, Name, Notice, Options, Schema
 from fitd.specs.hyperparameters import Hyperparameters
-from fitd.specs.metrics import Metrics
+from fitd.specs.metrics import METRIC_NAMES, Metrics
 from fitd.specs.network import ContinuedInit, ModelSpec
 from fitd.specs.split import Split
 
@@ -60,6 +60,9 @@ class JobSpec(Options):
     """Number columns to treat as categories in this job."""
     sample_weight: str | None = None
     """A number column that weighs each row."""
+    exposure: str | None = None
+    """A number column, such as years insured, that multiplies the predicted mean. It needs a loss with a log link,
+    `poisson` by default, and predictions need it too."""
     task: Task | None = None
     """Default: what the model type or loss implies, else what the target looks like."""
     positive_class: Label | None = None
@@ -103,6 +106,17 @@ class JobSpec(Options):
     def parent(self) -> str | None:
         """The model that the job continues."""
         return self.model.init.model if isinstance(self.model.init, ContinuedInit) else None
+
+    @property
+    def metric_names(self) -> list[str]:
+        """Of a resolved spec, with `loss` first."""
+        options = self.hyperparameters
+        absent = {"deviance": options.variance_power is None, "pinball": options.loss != "quantile"}
+        return [name for name in METRIC_NAMES[self.task or "regression"] if not absent.get(name)]
+
+    @property
+    def main_metric(self) -> str:
+        return next(name for name in ("pinball", "rmse", "log_loss") if name in self.metric_names)
 
     @property
     def planned_epochs(self) -> int | None:

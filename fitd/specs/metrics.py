@@ -6,14 +6,19 @@ from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from fitd.specs.base import Label, Schema
 
-LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae", "log_loss"})
+_LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae", "log_loss", "deviance", "pinball"})
 METRIC_NAMES = {
-    "regression": ("loss", "rmse", "mae", "r2"),
+    "regression": ("loss", "rmse", "mae", "r2", "total_ratio", "deviance", "pinball"),
     "classification": (
         *("loss", "accuracy", "balanced_accuracy", "precision", "recall", "f1"),
         *("roc_auc", "average_precision", "log_loss"),
     ),
 }
+
+
+def shortfall(metric: str, value: float) -> float:
+    """The value on a scale where lower is better."""
+    return abs(value - 1) if metric == "total_ratio" else value if metric in _LOWER_IS_BETTER else -value
 
 
 class PartialSchema(Schema):
@@ -50,6 +55,12 @@ class Scores(PartialSchema):
     """Mean absolute error, in the target's units."""
     r2: float | None = None
     """The share of the variance that is explained."""
+    total_ratio: float | None = None
+    """The predictions' total over the actual total; nearer to 1 is better. Null if the target has values below 0."""
+    deviance: float | None = None
+    """With a `poisson`, `gamma` or `tweedie` loss: its mean, for the target in its own units."""
+    pinball: float | None = None
+    """With the `quantile` loss: its mean, in the target's units."""
     targets: dict[str, "Scores"] | None = None
     """With several targets: each one's figures. The figures beside this are their means."""
     accuracy: float | None = None

@@ -113,7 +113,7 @@ class Coefficient(Schema):
     std_error: float | None = None
     """Null unless the fit is exact and unpenalised and the estimate is identified, as are the four below."""
     statistic: float | None = None
-    """t for least squares, z for classes."""
+    """t for least squares, else z."""
     p_value: float | None = None
     """Two-sided."""
     ci_low: float | None = None
@@ -146,7 +146,7 @@ class Importance(Schema):
     features: list[FeatureImportance]
     """The most important first."""
     metric: str
-    """`rmse` or `log_loss`."""
+    """`rmse`, `log_loss`, or `pinball` for a quantile."""
     rows: int
     """How many rows were shuffled."""
     held_out: bool

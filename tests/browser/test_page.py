@@ -4,7 +4,7 @@ from itertools import combinations_with_replacement
 
 from playwright.sync_api import expect
 
-from fitd.specs.metrics import LOWER_IS_BETTER, METRIC_NAMES
+from fitd.specs.metrics import METRIC_NAMES, shortfall
 from tests.browser.chromium import press, tile, visit
 from tests.browser.samples import flats, network
 
@@ -27,9 +27,9 @@ def test_the_forms_choices_and_the_metrics_are_those_of_the_api(page, fitd):
         field = schemas[shape]["properties"][name]
         assert set(field.get("anyOf", [field])[0]["enum"]) - {"auto", "nll"} == set(choices) - {"auto"}
     shown = page.evaluate(
-        "import('/dashboard/lib/scores.js').then(m => Object.keys(m.METRICS).map(one => [one, m.lowerIsBetter(one)]))"
+        "import('/dashboard/lib/scores.js').then(m => Object.keys(m.METRICS).map(one => [one, m.shortfall(one, 3)]))"
     )
-    assert dict(shown) == {name: name in LOWER_IS_BETTER for names in METRIC_NAMES.values() for name in names}
+    assert dict(shown) == {name: shortfall(name, 3) for names in METRIC_NAMES.values() for name in names}
 
 
 def test_the_keyboard_alone_goes_from_a_file_to_a_prediction(page, fitd):

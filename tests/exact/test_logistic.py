@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 
 from fitd.encoding.base import Input
 from fitd.families.dense.network import Layer
+from fitd_workers.trainers.exact.glm import MANY_ROWS
 from fitd_workers.trainers.exact.likelihood import Likelihood
-from fitd_workers.trainers.exact.logistic import MANY_ROWS
 from fitd_workers.trainers.linear import coefficient_table
 from tests.exact.fitting import assert_table_equals, classes_from, fitted
 

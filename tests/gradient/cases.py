@@ -35,12 +35,14 @@ OPTIMIZERS = {
 DISTANCES = {"mse": nn.MSELoss, "mae": nn.L1Loss, "huber": nn.HuberLoss}
 
 
-def random_rows(count, inputs, head, outputs, *, weighted=False, density=1.0, seed=0):
+def random_rows(count, inputs, head, outputs, *, weighted=False, density=1.0, zeros=0.0, seed=0):
     random = np.random.default_rng(seed)
     x = random.standard_normal((count, inputs), np.float32) * (random.random((count, inputs)) < density)
     signal = x @ np.random.default_rng(1).standard_normal((inputs, outputs)) / inputs**0.5
     signal += random.normal(0, 0.5, signal.shape)
     y = signal.argmax(axis=1).astype(np.int32) if head == "softmax" else signal > 0 if head == "sigmoid" else signal
+    if head == "exp":
+        y = np.exp(signal / 2) * (random.random(signal.shape) >= zeros)
     weight = random.uniform(0.2, 1.8, count).astype(np.float32) if weighted else None
     return Rows(x, y if head == "softmax" else y.astype(np.float32), weight)
 
@@ -148,6 +150,11 @@ class Reference:
 
     def _row_losses(self, z, y):
         head, loss = self.case.head, self.settings.loss
+        if loss == "quantile":
+            return ((y - z) * (self.settings.quantile - (y < z).double())).mean(dim=1)
+        if head == "exp":  # Twice the log likelihood that is lost against a mean of y itself.
+            power = self.settings.variance_power
+            return 2 * (log_likelihood(y, y.clamp(min=1e-300), power) - log_likelihood(y, z.exp(), power)).mean(dim=1)
         if loss not in DISTANCES:
             if head == "softmax":
                 return nn.CrossEntropyLoss(reduction="none")(z, y.long())
@@ -155,6 +162,12 @@ class Reference:
         if head == "softmax":
             z, y = z.softmax(dim=1), nn.functional.one_hot(y.long(), z.shape[1]).double()
         return DISTANCES[loss](reduction="none")(z.sigmoid() if head == "sigmoid" else z, y).mean(dim=1)
+
+
+def log_likelihood(y, mean, power):
+    """Tweedie's, but for the terms without the mean."""
+    natural = mean.log() if power == 1 else mean ** (1 - power) / (1 - power)
+    return y * natural - (mean.log() if power == 2 else mean ** (2 - power) / (2 - power))
 
 
 def answer(networks, head, x):

@@ -85,6 +85,22 @@ def test_torch_engine_steps_match_torch(one):
     assert_steps_match_torch(one.with_spec(engine="torch"))
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("outputs", "batch", "layers"), [(1, 1, []), (3, 20, [{"units": 9, "dropout": 0.3}])])
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie", "quantile"])
+def test_each_loss_for_amounts_matches_torch(engine, loss, outputs, batch, layers):
+    head, data = "values" if loss == "quantile" else "exp", {"weighted": True, "zeros": 0.3 * (loss != "gamma")}
+    options = {
+        "loss": loss,
+        "tweedie_power": 1.3,
+        "quantile": 0.8,
+        "batch_size": batch,
+        "max_steps": 4,
+        "trace_steps": 4,
+    }
+    assert_steps_match_torch(case(engine, head, outputs, model={"layers": layers}, data=data, **options))
+
+
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 @pytest.mark.parametrize(
     ("head", "inputs", "bias"), [("values", 1, True), ("values", 40, False), ("sigmoid", 20, True)]

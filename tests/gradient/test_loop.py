@@ -9,6 +9,7 @@ from torch.optim import lr_scheduler
 
 from fitd.errors import JobFailure
 from fitd.metrics.loss import mean_loss
+from fitd.specs.hyperparameters import Hyperparameters
 from fitd_workers.trainers.gradient.dense import initial_parameters
 from tests.gradient.cases import Reference, answer, case, flattened
 from tests.unwatched import Unwatched
@@ -67,7 +68,9 @@ def test_early_stopping_restores_the_best_epoch(engine, average):
     losses, held_out = [point.validation_loss for point in history], one.validation
     assert (fit.stopped_by, fit.best_epoch) == ("early_stopping", np.argmin(losses) + 1)
     assert len(losses) == fit.best_epoch + 4
-    served = mean_loss("nll", "sigmoid", answer(fit.networks, "sigmoid", held_out.x), held_out.y, held_out.weight)
+    served = mean_loss(
+        Hyperparameters(loss="nll"), "sigmoid", answer(fit.networks, "sigmoid", held_out.x), held_out.y, held_out.weight
+    )
     assert served == pytest.approx(min(losses), rel=1e-5)
 
 

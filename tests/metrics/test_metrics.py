@@ -8,6 +8,7 @@ from sklearn import metrics as reference
 from fitd.metrics import curves
 from fitd.metrics.loss import mean_loss
 from fitd.metrics.scores import best_f1_threshold, class_scores, regression_scores
+from fitd.specs.hyperparameters import Hyperparameters
 
 seeds = st.integers(0, 10**6)
 
@@ -80,15 +81,21 @@ def test_mean_loss_weighs_rows_and_averages_outputs():
     weight = rng.dirichlet(np.ones(33)) * 33
     y, answer = rng.normal(size=(2, 33, 2))
     for loss, each in {"mse": (y - answer) ** 2, "mae": abs(y - answer), "huber": huber(1, y - answer)}.items():
-        assert mean_loss(loss, "values", answer, y, weight) == pytest.approx(np.average(each.mean(1), weights=weight))
+        assert mean_loss(Hyperparameters(loss=loss), "values", answer, y, weight) == pytest.approx(
+            np.average(each.mean(1), weights=weight)
+        )
     actual, _, probabilities = guesses(0, 30, 3)
     expected = reference.log_loss(actual, probabilities, sample_weight=weight)
-    assert mean_loss("cross_entropy", "softmax", probabilities, actual, weight) == pytest.approx(expected)
+    assert mean_loss(Hyperparameters(loss="cross_entropy"), "softmax", probabilities, actual, weight) == pytest.approx(
+        expected
+    )
     squared = reference.mean_squared_error(np.eye(3)[actual], probabilities)
-    assert mean_loss("mse", "softmax", probabilities, actual, None) == pytest.approx(squared)
+    assert mean_loss(Hyperparameters(loss="mse"), "softmax", probabilities, actual, None) == pytest.approx(squared)
     first = (actual == 0)[:, None].astype(float)
     expected = reference.log_loss(first, probabilities[:, 0])
-    assert mean_loss("nll", "sigmoid", probabilities[:, :1], first, None) == pytest.approx(expected)
+    assert mean_loss(Hyperparameters(loss="nll"), "sigmoid", probabilities[:, :1], first, None) == pytest.approx(
+        expected
+    )
 
 
 def test_curves_stay_small_and_keep_what_matters():

@@ -42,12 +42,12 @@ def test_tpe_closes_in_on_the_best_and_shuns_failures(sign):
         distance = abs(math.log10(point["x"]) + 3)
         return PastTrial(point, "failed", None) if point["x"] > 0.1 else PastTrial(point, "succeeded", sign * distance)
 
-    tpe, tried = Tpe(space, lower_is_better=sign == 1), [outcome(draw(space, number)) for number in range(10)]
+    tpe, tried = Tpe(space, lambda value: sign * value), [outcome(draw(space, number)) for number in range(10)]
     for number in range(30):
         (point,) = tpe.suggest(tried, number)
         tried.append(PastTrial(point, None, None))
         if number % 5 == 0:  # Another worker, which was not there from the start, suggests the same.
-            assert list(Tpe(space, sign == 1).suggest(tried, 7)) == list(tpe.suggest(tried, 7))
+            assert list(Tpe(space, lambda value: sign * value).suggest(tried, 7)) == list(tpe.suggest(tried, 7))
         tried[-1] = outcome(point)
     # At random, the median distance is 2 and 11 of 30 fail.
     assert median(abs(math.log10(one.point["x"]) + 3) for one in tried[20:]) < 1

@@ -9,7 +9,8 @@ from fitd.specs.hyperparameters import MAX_EPOCHS, EarlyStopping, Hyperparameter
 from fitd.specs.job import JobSpec
 from fitd.specs.refusals import Inapplicable, refusal, refuse_given
 
-GRADIENT_OPTIONS = Hyperparameters.model_fields.keys() - {"solver", "loss", "l1", "l2", "class_weight"}
+LOSS_OPTIONS = ("loss", "tweedie_power", "quantile")
+GRADIENT_OPTIONS = Hyperparameters.model_fields.keys() - {"solver", *LOSS_OPTIONS, "l1", "l2", "class_weight"}
 _DEFAULT_STEPS = 5_000  # On few rows, 100 epochs are too few updates for Adam's default rate.
 _LEAST_VALIDATION_ROWS = 20  # Fewer are too noisy to stop on unasked.
 

@@ -4,12 +4,13 @@ Locks are taken in one order: a sweep's lock on adding trials, then jobs' rows, 
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, bindparam, select, update
 
 from fitd.specs.base import Notice
-from fitd.specs.metrics import LOWER_IS_BETTER, Metrics
+from fitd.specs.metrics import Metrics, shortfall
 from fitd.store import blobs
 from fitd.store.database import wakeups
 from fitd.store.database.dialects import NOW
@@ -50,8 +51,8 @@ def _record_trial(connection: Connection, sweep_id: str, job_id: str, status: st
     status = "pruned" if result.get("stopped_by") == "pruned" else status
     ending = {"ending": job_id, "status": status, "value": value, "model": fields.get("model")}
     number = connection.execute(_RECORD, {**ending, **result.get("trial", {})}).scalar_one()
-    best, sign = sweep.best, 1 if sweep.metric in LOWER_IS_BETTER else -1
-    if value is not None and (best is None or (sign * value, number) < (sign * sweep.best_value, best)):
+    best, short = sweep.best, partial(shortfall, sweep.metric)
+    if value is not None and (best is None or (short(value), number) < (short(sweep.best_value), best)):
         best = number
         connection.execute(_CHANGE, {"sweep": sweep_id, "best": best, "best_value": value})
     if sweep.status == "running" and sweep.ended == sweep.planned:

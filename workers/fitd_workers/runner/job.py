@@ -158,11 +158,9 @@ class _Fits:
             encoded = self._encode(parts)
             fit, test = self._fit(encoded), encoded.parts["test"]
             target = scoring.with_best_threshold(spec, fit, encoded, self.progress)
-            folds.append(
-                score(target, spec.hyperparameters.loss, scoring.answers(fit, test, self.progress), test.labelled)
-            )
+            folds.append(score(target, spec.hyperparameters, scoring.answers(fit, test, self.progress), test.labelled))
             del encoded, fit, test  # The next fold's rows need the room.
-        return metrics.model_copy(update={"cross_validation": scoring.over_folds(folds, spec.task or "regression")})
+        return metrics.model_copy(update={"cross_validation": scoring.over_folds(folds, spec.metric_names)})
 
     def refit(self, model: TrainedModel, scored: ScoredFit) -> tuple[TrainedModel, list[Notice]]:
         """On all rows. It keeps the scored model's metrics, threshold and errors, as it has no rows to find its own."""
@@ -214,6 +212,7 @@ class _Fits:
             clip=encoded.encoder.clip,
             targets=self.data.targets,
             target=target,
+            exposure=self.data.exposure,
             metrics=metrics,
             seen_until=None if times is None else float(np.delete(times, parts.test).max()),
         )

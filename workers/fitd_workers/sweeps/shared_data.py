@@ -58,9 +58,10 @@ class DataCache:
 
 def _data_key(spec: JobSpec) -> str:
     """All of a spec that reading and encoding may depend on."""
-    model, weights, dtype = spec.model, spec.hyperparameters.class_weight, family_of(spec).dtype(spec)
+    model, dtype = spec.model, family_of(spec).dtype(spec)
+    of_loss = spec.hyperparameters.class_weight, spec.hyperparameters.variance_power
     rest = spec.model_dump_json(exclude={"model", "hyperparameters", "engine", "max_seconds"})
-    return repr((rest, model.type, model.bias, spec.parent, dtype, weights, spec.validation_needs))
+    return repr((rest, model.type, model.bias, spec.parent, dtype, of_loss, spec.validation_needs))
 
 
 def _encoded_bytes(encoded: EncodedData) -> int:

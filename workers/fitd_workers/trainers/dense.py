@@ -105,7 +105,7 @@ def _best_shares(parts: list[Predictor], members: int, task: FitTask, monitor: M
     """For a regression they add up to 1. For classes their sum is free, which calibrates the probabilities."""
     from scipy.optimize import minimize  # slow to import
 
-    data, loss, head = task.data, task.spec.hyperparameters.loss, task.data.target.head
+    data, settings, head = task.data, task.spec.hyperparameters, task.data.target.head
     most = _MOST_CELLS // max(data.encoder.width, len(data.target.outputs()) * members)
     rows = data.parts["validation"].sample(most, task.spec.seed).whole(monitor)
     networks, *ridge = (np.array(part.outputs(rows.x), np.float64) for part in parts)
@@ -113,11 +113,11 @@ def _best_shares(parts: list[Predictor], members: int, task: FitTask, monitor: M
     def cost(point: Array) -> float:
         total, share = point
         outputs = (total - share) * networks + share * (ridge[0] if ridge else 0.0)
-        error = mean_loss(loss, head, combine(outputs, head), rows.y, rows.weight)
-        nats = len(rows) * (error if loss == "cross_entropy" else math.log(error + 1e-300) / 2)
+        error = mean_loss(settings, head, combine(outputs, head), rows.y, rows.weight)
+        nats = len(rows) * (error if settings.loss == "cross_entropy" else math.log(error + 1e-300) / 2)
         return float(nats + _TOTAL_PRIOR * (total - 1) ** 2 + _LINEAR_PRIOR * (share - _USUAL_LINEAR_SHARE) ** 2)
 
-    bounds = [(1.0, 1.0) if head == "values" else (0.3, 3.0), (0.0, 1.0 if ridge else 0.0)]
+    bounds = [(1.0, 1.0) if task.spec.task == "regression" else (0.3, 3.0), (0.0, 1.0 if ridge else 0.0)]
     total, share = minimize(cost, [1.0, min(_USUAL_LINEAR_SHARE, bounds[1][1])], bounds=bounds).x.tolist()
     return [total, 0.0] if share < _NEGLIGIBLE_SHARE else [total - share, share]
 
@@ -132,11 +132,14 @@ def _ridge(data: EncodedData, spec: JobSpec, monitor: Monitor) -> DenseNetworks:
     blocks = [replace(block, x=block.x[:, used]) for block in sample.blocks(monitor)]
     rows = sum(map(len, blocks))
     # Least squares is shrunk noticeably only where there are few rows an input; classes get scikit-learn's C = 1.
-    l2 = (200 * (len(used) / rows) ** 2 if head == "values" else 1) / rows
+    l2 = (200 * (len(used) / rows) ** 2 if spec.task == "regression" else 1) / rows
     ridge = spec.without("max_seconds").changed(hyperparameters=spec.hyperparameters.changed(l1=0.0, l2=l2))
     (layer,) = fit_exact(
         ridge, head, lambda: iter(blocks), [inputs[index] for index in used], outputs, monitor, least_gain=_LEAST_GAIN
     ).network
-    weight = np.zeros((outputs, len(inputs)))
+    weight, bias = np.zeros((outputs, len(inputs))), layer.bias
     weight[:, used] = layer.weight
-    return DenseNetworks([[Layer(weight, layer.bias, "identity")]])
+    if spec.hyperparameters.loss == "quantile" and spec.model.bias:  # The line is moved from the mean to the quantile.
+        residuals = np.concatenate([block.y - block.x @ layer.weight.T for block in blocks])
+        bias = np.quantile(residuals, spec.hyperparameters.quantile, axis=0)
+    return DenseNetworks([[Layer(weight, bias, "identity")]])

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from fitd.columns import Array, missing_rows
 from fitd.encoding.base import Input
-from fitd.encoding.target import ClassTarget
+from fitd.encoding.target import ClassTarget, RegressionTarget
 from fitd.errors import listed
 from fitd.families.dense.network import DenseNetworks, Network
 from fitd.families.linear import is_exact
@@ -51,8 +51,18 @@ def _solve(task: FitTask, monitor: Monitor) -> tuple[Fit, Uncertainty | None]:
         rows = listed((examples.labelled.positions[exact.dominant_rows] + 1).tolist())
         message = f"The fit hangs on very few rows, which may hold a typo; counted from 1 below the header: {rows}."
         warnings.append(warning("dominant_row", message))
-    predictor = DenseNetworks([exact.network])
-    return Fit(predictor, task.spec.model, "exact", exact.stopped_by, seconds, warnings=warnings), exact.inference
+    predictor, inference = DenseNetworks([exact.network]), exact.inference
+    if inference is not None and task.spec.hyperparameters.loss == "poisson":
+        inference = replace(inference, std_errors=inference.std_errors / np.sqrt(_counts_per_unit(task)))
+    return Fit(predictor, task.spec.model, "exact", exact.stopped_by, seconds, warnings=warnings), inference
+
+
+def _counts_per_unit(task: FitTask) -> Array:
+    """[targets, 1]: how many events a target of 1 stood for in the fit, whose targets and weights were rescaled."""
+    rows, target = task.data.parts["train"].labelled, task.data.target
+    assert isinstance(target, RegressionTarget)
+    weight = 1.0 if rows.sample_weight is None else rows.sample_weight[:, None]
+    return np.outer(target.scale, np.mean(weight * (1.0 if rows.exposure is None else rows.exposure)))
 
 
 def _coefficients(task: FitTask, networks: list[Network], inference: Uncertainty | None) -> Coefficients:
@@ -108,8 +118,8 @@ def coefficient_table(
                 "name": name,
                 "feature": feature,
                 "level": level,
-                "class": None if head == "values" else output.level,
-                "target": output.name if head == "values" and len(outputs) > 1 else None,
+                "class": output.level,
+                "target": output.name if head in ("values", "exp") and len(outputs) > 1 else None,
                 **{key: value if math.isfinite(value) else None for key, value in zip(_FIGURES, row, strict=False)},
             }
         )

@@ -78,9 +78,10 @@ class TrainingData:
             self.targets = [*columns_of(dataset, spec.targets)]
             labelled = read_labelled(self.reader, self.targets, spec.task)
         else:
-            self.reader = FeatureReader(assignment.table, dataset, self.parent.schemas)
+            self.reader = FeatureReader(assignment.table, dataset, self.parent.description.features)
             self.targets = self.parent.description.targets
             labelled = labelled_for(self.parent, self.reader)
+        self.exposure = None if spec.exposure is None else columns_of(dataset, [spec.exposure])[0]
         self.labelled, self._about_rows = usable_rows(labelled, self.reader, spec)
         self.holdout = Holdout(spec, self.reader, self.labelled)
 
@@ -132,6 +133,17 @@ class TrainingData:
 
     def _fit_target(self, train: Labelled) -> Target:
         spec, transform = self._spec, self._spec.preprocessing.target_transform
+        if self._family.head(spec) == "exp":
+            means = np.average(train.per_exposure, 0, train.weight)
+            if not means.all():
+                raise JobFailure(
+                    f"{listed(spec.targets)} is 0 in all the training rows; change the split.", code="no_rows"
+                )
+            # Dividing by the mean shifts the logarithm, which a model without an intercept must not do.
+            scale = means if spec.preprocessing.scale_target and spec.model.bias else np.ones_like(means)
+            return RegressionTarget(
+                head="exp", names=spec.targets, transform=transform, centre=[0] * len(means), scale=scale.tolist()
+            )
         if spec.task == "regression":
             method = "standard" if spec.preprocessing.scale_target else "none"
             centre, scale = centre_and_scale(transformed(train.actual, transform), method, spec.model.bias)

@@ -45,7 +45,8 @@ def about_data(
 
 def about_result(metrics: Metrics) -> Iterator[Notice]:
     scores, baseline = metrics.test or metrics.validation, metrics.baseline
-    metric = "log_loss" if metrics.train.log_loss is not None else "rmse"
+    reported = metrics.train.model_fields_set
+    metric = next(name for name in ("log_loss", "deviance", "pinball", "rmse") if name in reported)
     mine, constant = getattr(scores, metric, None), getattr(baseline, metric, None)
     if mine is not None and constant and mine >= constant:
         message = f"On held-out rows the model's {metric} is {mine:.4g}, and a constant guess scores {constant:.4g}."

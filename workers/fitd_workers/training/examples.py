@@ -117,7 +117,7 @@ class Examples:
 
     def _rows(self, x: Array, rows: slice) -> Rows:
         weight = self.labelled.weight
-        y = self._target.encode(self.labelled.actual[rows], self._dtype)
+        y = self._target.encode(self.labelled.per_exposure[rows], self._dtype)
         return Rows(x, y, None if weight is None else weight[rows].astype(self._dtype))
 
 

@@ -56,7 +56,7 @@ def guided(
 ) -> tuple[Encoder, InputScaling]:
     encodings = list(encoder.encodings)
     sample = train.sample(min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // len(encodings))), spec.seed)
-    targets = _targets(target, sample)
+    targets = _targets(target, sample, spec.hyperparameters.variance_power)
     columns = {one.name: values[sample.positions] for one, values in reader.features(arrays=False)}
     features: dict[int, Array] = {}  # by position among the encodings
     for index, one in enumerate(encodings):
@@ -82,9 +82,11 @@ def guided(
     return encoder, InputScaling(shift.astype(np.float32), gain.astype(np.float32))
 
 
-def _targets(target: Target, sample: Labelled) -> list[Array]:
+def _targets(target: Target, sample: Labelled, power: float | None) -> list[Array]:
     if isinstance(target, RegressionTarget):
-        values = target.encode(sample.actual, np.float64)
+        values = target.encode(sample.per_exposure, np.float64)
+        if power is not None:  # This evens out the variance, or the trees would see only the largest values.
+            values = np.log(values) if power == 2 else values ** (1 - power / 2)
         return [column / (column.std() or 1) for column in values.T[:_MOST_OUTPUTS]]
     commonest = np.argsort(-np.bincount(sample.actual), kind="stable")
     told_apart = commonest[: _MOST_OUTPUTS if len(target.labels) > 2 else 1]

@@ -8,7 +8,7 @@ from fitd.model.trained import TrainedModel
 from fitd.sampling.splits import Holdout
 from fitd.specs.base import Notice
 from fitd.specs.job import Promotion
-from fitd.specs.metrics import LOWER_IS_BETTER
+from fitd.specs.metrics import shortfall
 from fitd.specs.split import Split
 from fitd.specs.warnings import warning
 from fitd_workers.training.data import Assignment, TrainingData
@@ -21,7 +21,8 @@ def compare(model: TrainedModel, data: TrainingData, assignment: Assignment) -> 
     def figure(contender: TrainedModel, rows: Array) -> float | None:
         if not len(rows):
             return None
-        scores = evaluate(contender, assignment.dataset, assignment.table, data.labelled.positions[rows])
+        positions, settings = data.labelled.positions[rows], assignment.spec.hyperparameters
+        scores = evaluate(contender, assignment.dataset, assignment.table, positions, settings)
         value: float | None = getattr(scores, rule.metric)
         return value
 
@@ -42,7 +43,7 @@ def compare(model: TrainedModel, data: TrainingData, assignment: Assignment) -> 
     if mine is None or theirs is None:
         warnings.append(warning("not_comparable", f"The alias stays, as its model cannot be compared: {reason}."))
         return Promotion(metric=rule.metric, candidate=mine, incumbent=theirs, moved=False), warnings
-    gain = theirs - mine if rule.metric in LOWER_IS_BETTER else mine - theirs
+    gain = shortfall(rule.metric, theirs) - shortfall(rule.metric, mine)
     return Promotion(metric=rule.metric, candidate=mine, incumbent=theirs, moved=gain > rule.min_delta), warnings
 
 

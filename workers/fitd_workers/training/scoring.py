@@ -9,13 +9,14 @@ from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.metrics.curves import predicted_vs_actual, roc
 from fitd.metrics.intervals import calibrate
 from fitd.metrics.scores import best_f1_threshold
-from fitd.model.evaluation import confidence_intervals, score
+from fitd.model.evaluation import confidence_intervals, decode, score
 from fitd.sampling.rows import Labelled
 from fitd.sampling.splits import Holdout
 from fitd.specs.base import Notice
 from fitd.specs.history import Curves
+from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.job import JobSpec
-from fitd.specs.metrics import METRIC_NAMES, FoldScores, Metrics, Scores
+from fitd.specs.metrics import FoldScores, Metrics, Scores
 from fitd_workers.trainers.base import Fit
 from fitd_workers.training import diagnostics
 from fitd_workers.training.data import EncodedData
@@ -54,21 +55,25 @@ def with_best_threshold(spec: JobSpec, fit: Fit, data: EncodedData, monitor: Mon
 
 @np.errstate(all="ignore")
 def report(spec: JobSpec, fit: Fit, data: EncodedData, holdout: Holdout, monitor: Monitor) -> Report:
-    target, loss = with_best_threshold(spec, fit, data, monitor), spec.hyperparameters.loss
+    target, settings = with_best_threshold(spec, fit, data, monitor), spec.hyperparameters
     labelled = {name: examples.labelled for name, examples in data.parts.items()}
     answered = {name: answers(fit, examples, monitor) for name, examples in data.parts.items()}
-    scores: dict[str, Scores] = {name: score(target, loss, answered[name], labelled[name]) for name in answered}
+    scores: dict[str, Scores] = {name: score(target, settings, answered[name], labelled[name]) for name in answered}
     for name, rows in holdout.parts.filled().items():
         if name != "train" and (
             found := confidence_intervals(target, answered[name], labelled[name], holdout.groups(rows))
         ):
             scores[name].ci = found
     *_, shown = answered
-    guesses = np.broadcast_to(_constant_guess(target, labelled["train"]), answered[shown].shape)
-    metrics = Metrics.model_validate({**scores, "baseline": score(target, loss, guesses, labelled[shown])})
+    guesses = np.broadcast_to(_constant_guess(target, settings, labelled["train"]), answered[shown].shape)
+    metrics = Metrics.model_validate({**scores, "baseline": score(target, settings, guesses, labelled[shown])})
 
     warnings = list(diagnostics.about_result(metrics))
-    actual, decoded, errors = labelled[shown].actual, target.decode(answered[shown]), [answered[shown][:0]]
+    actual, decoded, errors = (
+        labelled[shown].actual,
+        decode(target, answered[shown], labelled[shown]),
+        [answered[shown][:0]],
+    )
     if isinstance(target, ClassTarget):
         points = roc(actual, decoded, target.labels, target.positive, labelled[shown].sample_weight)
         curves = Curves(part=shown, classes=target.labels, roc=points)
@@ -81,18 +86,24 @@ def report(spec: JobSpec, fit: Fit, data: EncodedData, holdout: Holdout, monitor
     return Report(target, metrics, curves, calibrate(np.concatenate(errors)), warnings)
 
 
-def _constant_guess(target: Target, train: Labelled) -> Array:
-    """The training rows' mean or class shares, in the predictor's units."""
+def _constant_guess(target: Target, settings: Hyperparameters, train: Labelled) -> Array:
+    """The training rows' mean, quantile, rate or class shares, in the predictor's units."""
     if isinstance(target, RegressionTarget):
-        return target.encode(np.average(train.actual, 0, train.sample_weight, keepdims=True), np.float64)
+        if settings.loss == "quantile":
+            guess = np.quantile(train.actual, settings.quantile, 0, method="inverted_cdf", weights=train.sample_weight)
+        else:
+            guess = np.average(train.actual, 0, train.sample_weight)
+        if train.exposure is not None:
+            guess = guess / np.average(train.exposure, 0, train.sample_weight)
+        return target.encode(guess[None], np.float64)
     totals = np.bincount(train.actual, train.sample_weight, len(target.labels))
     shares: Array = totals / totals.sum()
     return shares[[1 - target.reference]] if target.head == "sigmoid" else shares
 
 
-def over_folds(folds: list[Scores], task: str) -> dict[str, FoldScores]:
+def over_folds(folds: list[Scores], names: list[str]) -> dict[str, FoldScores]:
     by_metric = {}
-    for metric in METRIC_NAMES[task]:
+    for metric in names:
         figures = [getattr(fold, metric) for fold in folds]
         known = [figure for figure in figures if figure is not None]
         by_metric[metric] = FoldScores(

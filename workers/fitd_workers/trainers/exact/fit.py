@@ -11,8 +11,8 @@ from fitd.errors import JobFailure
 from fitd.families.linear import MOST_LEAST_SQUARES_INPUTS, MOST_NEWTON_COEFFICIENTS
 from fitd.metrics.loss import Head
 from fitd.specs.job import JobSpec
+from fitd_workers.trainers.exact.glm import fit_newton
 from fitd_workers.trainers.exact.least_squares import fit_least_squares
-from fitd_workers.trainers.exact.logistic import fit_logistic
 from fitd_workers.trainers.exact.passes import Passes
 from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 from fitd_workers.training.monitor import Monitor
@@ -34,12 +34,13 @@ def fit_exact(
 ) -> ExactFit:
     """`blocks()` gives the float64 rows anew for each pass. `reference` is softmax's reference class."""
     deadline = time.monotonic() + (spec.max_seconds or math.inf)
-    l1, l2 = spec.hyperparameters.l1, spec.hyperparameters.l2
+    l1, l2, power = spec.hyperparameters.l1, spec.hyperparameters.l2, spec.hyperparameters.variance_power
     # The threads share out chunks. BLAS's own would make the last bits depend on their number.
     with one_blas_thread(), np.errstate(all="ignore"):
         passes = Passes(blocks, len(inputs), outputs, monitor, deadline)
+        problem = LinearProblem(passes, head, inputs, outputs, reference, spec.model.bias, l1, l2, least_gain, power)
         try:
-            fit = _solve(LinearProblem(passes, head, inputs, outputs, reference, spec.model.bias, l1, l2, least_gain))
+            fit = _solve(problem)
             if np.isfinite(fit.coefficients).all():
                 return fit
         except FloatingPointError:
@@ -58,7 +59,7 @@ def _solve(problem: LinearProblem) -> ExactFit:
         and size <= MOST_NEWTON_COEFFICIENTS
         and (size <= 200 or _rows(problem) * size**2 <= MAX_NEWTON_WORK)
     ):
-        return fit_logistic(problem)
+        return fit_newton(problem)
     from fitd_workers.trainers.exact.wide import fit_wide  # scipy.optimize is slow to import
 
     return fit_wide(problem, _rows(problem))

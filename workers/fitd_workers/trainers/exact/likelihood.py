@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from fitd.columns import Array
 from fitd.encoding.base import Rows
-from fitd.metrics.loss import Head
+from fitd.metrics.loss import deviance
 from fitd_workers.trainers.exact.passes import affine, affine_gradient, gram, root_weighted, some_rows, weights
 from fitd_workers.trainers.exact.problem import LinearProblem
 
@@ -15,12 +16,17 @@ _MIN_PROBABILITY = 1e-6
 _CERTAIN = 100.0  # log odds, beyond which a row adds nothing to any sum
 
 
-def loss_and_slopes(head: Head, z: Array, rows: Rows) -> tuple[float, Array, Array]:
+def loss_and_slopes(problem: LinearProblem, z: Array, rows: Rows) -> tuple[float, Array, Array]:
     """For outputs z: the weighted sum of the losses, each row's unweighted slope in z, and the prediction.
 
-    A sigmoid's prediction is the smaller of its two probabilities.
+    A sigmoid's prediction is the smaller of its two probabilities. Under a log link it is the curvature in z instead.
     """
-    if head == "values":
+    head, power = problem.head, problem.power
+    if power is not None:
+        mean, share = np.exp(np.maximum(z, -_CERTAIN)), 2 / z.shape[1]
+        each, factor = deviance(rows.y, mean, power).mean(axis=1), share * mean ** (1 - power)
+        slopes, prediction = factor * (mean - rows.y), factor * ((2 - power) * mean + (power - 1) * rows.y)
+    elif head == "values":
         prediction, error = z, z - rows.y
         each, slopes = np.square(error).mean(axis=1), error * (2 / z.shape[1])
     elif head == "sigmoid":
@@ -46,7 +52,7 @@ def loss_and_slopes(head: Head, z: Array, rows: Rows) -> tuple[float, Array, Arr
 
 @dataclass(frozen=True, slots=True)
 class Likelihood:
-    """A classifier's loss as a function of a point: for each free output in turn, its coordinates in `basis`."""
+    """The loss as a function of a point: for each free output in turn, its coordinates in `basis`."""
 
     problem: LinearProblem
     basis: Array  # [1 + inputs, rank]
@@ -89,7 +95,7 @@ class Likelihood:
             if head == "sigmoid" and z.max() > _CERTAIN:  # Where classes are nearly separable, most rows are certain.
                 others = np.flatnonzero(~(z * (2 * chunk.y - 1) > _CERTAIN))
                 x, z, chunk = x[others], z[others], some_rows(chunk, others)
-            loss, slopes, prediction = loss_and_slopes(head, z, chunk)
+            loss, slopes, prediction = loss_and_slopes(self.problem, z, chunk)
             if square == "clipped":
                 prediction[prediction < _MIN_PROBABILITY] = 0
                 prediction /= prediction.sum(axis=1, keepdims=True) if head == "softmax" else 1
@@ -103,6 +109,8 @@ class Likelihood:
             if square == "scores":
                 scores = _crossed(slopes, _with_ones(x))
                 return loss, gradient, scores.T @ scores
+            if head == "exp":
+                return loss, gradient, block_diag(*(gram(x, one * weights(chunk)) for one in prediction.T))
             if head == "sigmoid":
                 return loss, gradient, gram(x, (prediction * (1 - prediction))[:, 0] * weights(chunk))
             return loss, gradient, _softmax_hessian(root_weighted(_with_ones(x), chunk), prediction)

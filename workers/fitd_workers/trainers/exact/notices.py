@@ -70,6 +70,15 @@ def separation(inputs: Sequence[Input], involved: Array, effects: Array, *, comp
     return warning("separation", message, culprits[0].feature)
 
 
+def always_zero(inputs: Sequence[Input], unbounded: Array) -> Notice:
+    culprits = _chosen(unbounded, inputs)
+    message = (
+        f"The target is 0 in all the rows that {_names(culprits) or 'the intercept'} set apart, so those coefficients "
+        "have no best finite value and no p-values; merge rare categories, or set hyperparameters.l2."
+    )
+    return warning("separation", message, culprits[0].feature if culprits else None)
+
+
 def too_wide(coefficients: int, rows: int) -> Notice:
     message = (
         f"A fit of {coefficients:,} coefficients to {rows:,} rows is too large for standard errors, p-values and the "

@@ -27,6 +27,11 @@ class LinearProblem:
     l1: float
     l2: float
     least_gain: float  # A wide fit ends once some steps gain less than this share of the loss at the start.
+    power: float | None  # with the exp head: of the mean, in the variance
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.head in ("sigmoid", "softmax")
 
     @property
     def penalised(self) -> bool:

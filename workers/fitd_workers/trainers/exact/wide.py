@@ -42,7 +42,7 @@ class InputStats:
     def with_whitener(self, problem: LinearProblem, rows: int, l2: Array) -> "InputStats":
         (sums,) = problem.passes.total(lambda chunk: (gram(chunk.x - self.means, chunk.weight),), len(l2))
         squares = sums[1:, 1:] / rows
-        typical_curvature = 2 if problem.head == "values" else 0.02
+        typical_curvature = 0.02 if problem.is_classifier else 2
         squares.flat[:: len(l2) + 1] += 1e-6 * self.variances + l2 / typical_curvature
         lengths = np.sqrt(squares.diagonal())
         lengths[lengths == 0] = 1
@@ -54,7 +54,7 @@ class InputStats:
 
 def fit_wide(problem: LinearProblem, rows: int) -> ExactFit:
     stats, warnings = InputStats.of(problem, rows), []
-    if problem.penalised or problem.head == "values":
+    if problem.penalised or not problem.is_classifier:
         fit = _minimise(problem, rows, stats, np.full(len(problem.inputs), problem.l2))
     else:
         # Among so many inputs some nearly always separate the classes, and without a prior there would be no minimum.
@@ -80,7 +80,7 @@ def _minimise(problem: LinearProblem, rows: int, stats: InputStats, l2: Array) -
 
     def objective(coefficients: Array) -> tuple[float, Array]:
         def work(chunk: Rows) -> tuple[float, Array]:
-            loss, slopes, _ = loss_and_slopes(problem.head, affine(chunk.x, coefficients), chunk)
+            loss, slopes, _ = loss_and_slopes(problem, affine(chunk.x, coefficients), chunk)
             return loss, affine_gradient(chunk.x, slopes * weights(chunk)[:, None])
 
         loss, gradient = total(work)
@@ -90,7 +90,7 @@ def _minimise(problem: LinearProblem, rows: int, stats: InputStats, l2: Array) -
         return loss / rows + float(np.vdot(shrinkage, coefficients[1:])) / 2, gradient
 
     coefficients = np.zeros((1 + len(l2), problem.outputs))
-    if problem.penalised or problem.head == "values":
+    if problem.penalised or not problem.is_classifier:
         least_gain = problem.least_gain * objective(coefficients)[0]
     else:
         least_gain = _MIN_LIKELIHOOD_GAIN * min(coefficients.size / rows, 0.1)
@@ -122,8 +122,11 @@ class Preconditioner:
         """Scaled by the Hessian's diagonal there."""
 
         def moments(chunk: Rows) -> tuple[Array, Array]:
-            p = loss_and_slopes(problem.head, affine(chunk.x, coefficients), chunk)[2]
-            curvature = np.full_like(p, 2 / problem.outputs) if problem.head == "values" else p * (1 - p)
+            p = loss_and_slopes(problem, affine(chunk.x, coefficients), chunk)[2]
+            if problem.head == "values":
+                curvature = np.full_like(p, 2 / problem.outputs)
+            else:
+                curvature = p * (1 - p) if problem.is_classifier else p
             curvature *= weights(chunk)[:, None] / rows
             return affine_gradient(chunk.x, curvature), affine_gradient(chunk.x * chunk.x, curvature)
 

@@ -191,7 +191,7 @@ class EpochLoop:
         for block in self._blocks(len(rows)):
             answer = combine(self.engine.validation_outputs(block, self.workload.averaged), head)
             weight = None if rows.weight is None else rows.weight[block]
-            total += len(answer) * mean_loss(self.settings.loss, head, answer, rows.y[block], weight)
+            total += len(answer) * mean_loss(self.settings, head, answer, rows.y[block], weight)
         self.stop_rules.check_finite(total, "the validation loss")
         return total / len(rows)
 

@@ -14,10 +14,17 @@ export const METRICS = {
   rmse: "RMSE",
   mae: "MAE",
   r2: "R²",
+  total_ratio: "Predicted ÷ actual total",
+  deviance: "Deviance",
+  pinball: "Pinball loss",
   loss: "Loss (scaled)",
 };
 
-export const lowerIsBetter = (metric) => ["loss", "rmse", "mae", "log_loss"].includes(metric);
+const lowerIsBetter = (metric) => ["loss", "rmse", "mae", "log_loss", "deviance", "pinball"].includes(metric);
+
+/** The value on a scale where lower is better. */
+export const shortfall = (metric, value) =>
+  metric === "total_ratio" ? Math.abs(value - 1) : lowerIsBetter(metric) ? value : -value;
 
 export function score(metric, value) {
   if (metric.endsWith("accuracy")) return percent(value);
@@ -27,5 +34,7 @@ export function score(metric, value) {
 /** The rows that judge a model best, which are also those of its baseline. */
 export const judgedPart = (metrics) => ["test", "validation", "train"].find((part) => metrics[part]);
 
-export const leadingMetrics = (metrics) =>
-  "accuracy" in metrics.train ? ["accuracy", "f1", "roc_auc", "log_loss"] : ["rmse", "mae", "r2"];
+export function leadingMetrics({ train }) {
+  if ("accuracy" in train) return ["accuracy", "f1", "roc_auc", "log_loss"];
+  return "pinball" in train ? ["pinball", "mae"] : ["rmse", "mae", "r2"];
+}

@@ -9,14 +9,14 @@ import { NONE, number } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { BUSY_MS, useLoaded } from "../lib/loading.js";
 import { link } from "../lib/router.js";
-import { lowerIsBetter, METRICS, score } from "../lib/scores.js";
+import { METRICS, score, shortfall } from "../lib/scores.js";
 import { isUnfinished, targetText } from "../lib/specs.js";
 
 const OVERLAID = 5;
 
 function ranked({ trials, metric }) {
-  const sign = lowerIsBetter(metric) ? 1 : -1;
-  const scored = trials.filter(({ value }) => value !== null).sort((one, other) => sign * (one.value - other.value));
+  const betterFirst = (one, other) => shortfall(metric, one.value) - shortfall(metric, other.value);
+  const scored = trials.filter(({ value }) => value !== null).sort(betterFirst);
   return [...scored, ...trials.filter(({ value }) => value === null)];
 }
 

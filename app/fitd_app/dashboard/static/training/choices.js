@@ -5,7 +5,7 @@ export const CHOICES = {
   "HiddenLayer.activation": ["relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity"],
   "Hyperparameters.solver": ["exact", "gradient"],
   "Hyperparameters.optimizer": ["sgd", "adam", "adamw", "adagrad", "rmsprop"],
-  "Hyperparameters.loss": ["mse", "mae", "huber", "cross_entropy"],
+  "Hyperparameters.loss": ["mse", "mae", "huber", "poisson", "gamma", "tweedie", "quantile", "cross_entropy"],
   "JobSpec.task": ["regression", "classification"],
   "JobSpec.device": ["auto", "cpu", "cuda"],
 };

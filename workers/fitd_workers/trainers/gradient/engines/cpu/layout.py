@@ -73,6 +73,7 @@ class KernelLayout:
         fields = {
             **{name: 0 if array is None else address_of(array) for name, array in (self._tables | data).items()},
             **{name: getattr(settings, name) for name in ("momentum", "nesterov", "weight_decay", "l1", "l2")},
+            **{name: getattr(settings, name) for name in ("tweedie_power", "quantile")},
             **self._buffers,
             "depth": len(self._layers),
             "piece_count": len(self._pieces),
@@ -165,7 +166,7 @@ class KernelLayout:
     def _other_buffers(self) -> Fields:
         allocate, rows, bottom = self._workspace.allocate, self._rows, self._layers[0]
         inputs, sparse = bottom["padded_inputs"], bottom["sparse"]
-        targets = self._layers[-1]["outputs"] if self._workload.head == "values" else 1
+        targets = 1 if self._workload.head == "softmax" else self._layers[-1]["outputs"]
         row_list, input_list = _stride(inputs + LINE), _stride(rows)
         scratch_uses = [
             records.BLOCK_ROWS * PANEL,  # a block's gradient

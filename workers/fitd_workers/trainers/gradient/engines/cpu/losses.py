@@ -7,8 +7,12 @@ from fitd_workers.trainers.gradient.engines.cpu.compiling import compiled, inlin
 from fitd_workers.trainers.gradient.engines.cpu.memory import load, store, store_some, transpose
 from fitd_workers.trainers.gradient.engines.cpu.records import (
     CROSS_ENTROPY,
+    EXP,
+    GAMMA,
     MAE,
     MSE,
+    POISSON,
+    QUANTILE,
     SIGMOID,
     SOFTMAX,
     VALUES,
@@ -46,12 +50,32 @@ def compute_loss(plan: Any, space: int, first: int, last: int, scratch: int, bat
 
 @inlined
 def output_loss(plan: Any, kind: int, z: Vector, y: Vector) -> tuple[Vector, Vector]:
-    """The loss of one output of the values or sigmoid head, and its slope by z."""
+    """The loss of one output of any head but softmax, and its slope by z."""
+    if plan.head == EXP:
+        return _deviance(plan.loss, plan.tweedie_power, z, y)
     value, slope = activation(kind if plan.head == VALUES else SIGMOID, z)
     if plan.loss == CROSS_ENTROPY:
         return where(z < 0, 0, z) - z * y + log(1 + exp(-abs(z))), value - y
+    if plan.loss == QUANTILE:
+        by_value = sign(value - y) * where(value > y, 1 - plan.quantile, plan.quantile)
+        return (value - y) * by_value, by_value * slope
     loss, by_value = _distance(plan.loss, value - y)
     return loss, by_value * slope
+
+
+@inlined
+def _deviance(kind: int, power: float, z: Vector, y: Vector) -> tuple[Vector, Vector]:
+    """For a mean of exp(z)."""
+    log_y = log(where(y > 0, y, 1))
+    if kind == POISSON:
+        excess = exp(z) - y
+        return (y * (log_y - z) + excess) * 2, excess * 2
+    if kind == GAMMA:
+        excess = 1 - y * exp(-z)
+        return (z - log_y - excess) * 2, excess * 2
+    of_mean, crossed = exp(z * (2 - power)), y * exp(z * (1 - power))
+    of_y = where(y > 0, exp(log_y * (2 - power)), 0)
+    return (of_y - crossed) * (2 / (1 - power)) + (of_mean - of_y) * (2 / (2 - power)), (of_mean - crossed) * 2
 
 
 @inlined

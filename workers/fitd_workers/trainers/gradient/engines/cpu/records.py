@@ -17,8 +17,10 @@ ACTIVATIONS, HEADS, LOSSES, OPTIMIZERS = map(get_args, (Activation, Head, Loss, 
 RELU, LEAKY_RELU, SIGMOID, TANH, GELU, IDENTITY = map(
     ACTIVATIONS.index, ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "identity")
 )
-VALUES, SOFTMAX = map(HEADS.index, ("values", "softmax"))
-MSE, MAE, CROSS_ENTROPY = map(LOSSES.index, ("mse", "mae", "cross_entropy"))
+VALUES, SOFTMAX, EXP = map(HEADS.index, ("values", "softmax", "exp"))
+MSE, MAE, CROSS_ENTROPY, POISSON, GAMMA, QUANTILE = map(
+    LOSSES.index, ("mse", "mae", "cross_entropy", "poisson", "gamma", "quantile")
+)
 SGD, ADAM, ADAMW, ADAGRAD, RMSPROP = map(OPTIMIZERS.index, ("sgd", "adam", "adamw", "adagrad", "rmsprop"))
 
 BLOCK_ROWS = 24  # rows of a piece whose gradient is computed and applied at once, while it is in the nearest cache
@@ -65,6 +67,6 @@ PLAN = _record(
     "barrier zeros ones scratch row_weights row_losses",
     "targets target_stride",  # [targets, rows]
     "row_lists row_list_stride input_lists input_list_stride",  # where a sparse layer's inputs are not zero
-    floats="momentum weight_decay l1 l2 clip_norm centre factor",
+    floats="momentum weight_decay l1 l2 clip_norm centre factor tweedie_power quantile",
 )
 layer_at, piece_at, plan_at = table(LAYER), table(PIECE), table(PLAN)

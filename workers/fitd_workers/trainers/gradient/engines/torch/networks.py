@@ -103,4 +103,19 @@ class Networks(nn.Module):
             if cross_entropy:
                 return functional.binary_cross_entropy_with_logits(z, y, reduction="none").mean(dim=2)
             z = z.sigmoid()
-        return ELEMENTWISE_LOSSES[self.workload.settings.loss](z, y, reduction="none").mean(dim=2)
+        settings = self.workload.settings
+        if (power := settings.variance_power) is not None:
+            return _deviance(z, y, power).mean(dim=2)
+        if settings.loss == "quantile":
+            return ((y - z).relu() * settings.quantile + (z - y).relu() * (1 - settings.quantile)).mean(dim=2)
+        return ELEMENTWISE_LOSSES[settings.loss](z, y, reduction="none").mean(dim=2)
+
+
+def _deviance(z: Tensor, y: Tensor, power: float) -> Tensor:
+    """For a mean of exp(z)."""
+    if power == 1:
+        return 2 * (torch.xlogy(y, y) - y * z + z.exp() - y)
+    if power == 2:
+        return 2 * (z - y.log() + y * (-z).exp() - 1)
+    of_mean, crossed, of_y = (z * (2 - power)).exp(), y * (z * (1 - power)).exp(), y ** (2 - power)
+    return 2 * ((of_y - crossed) / (1 - power) + (of_mean - of_y) / (2 - power))

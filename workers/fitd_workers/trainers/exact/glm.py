@@ -1,4 +1,4 @@
-"""Logistic and softmax regression by Newton's method."""
+"""Generalised linear models by Newton's method: logistic, softmax, and those with a log link."""
 
 from dataclasses import replace
 from functools import reduce
@@ -13,7 +13,7 @@ from fitd_workers.trainers.exact.design import Design, Uncertainty, aliased, fac
 from fitd_workers.trainers.exact.influence import ExtremeRows, dominant_rows
 from fitd_workers.trainers.exact.likelihood import Likelihood
 from fitd_workers.trainers.exact.newton import minimise, solve_positive
-from fitd_workers.trainers.exact.passes import some_rows
+from fitd_workers.trainers.exact.passes import affine, gram, some_rows, weights
 from fitd_workers.trainers.exact.problem import ExactFit, LinearProblem
 from fitd_workers.trainers.exact.separation import resolve_separation
 
@@ -26,15 +26,50 @@ _FLAT_CURVATURE = 1e-7
 _MIN_RECESSION_SHARE = 1e-4  # of a coefficient's direction, for it to count as unbounded too
 
 
-def fit_logistic(problem: LinearProblem) -> ExactFit:
+def fit_newton(problem: LinearProblem) -> ExactFit:
     design = factorise(problem.passes, problem.inputs, bias=problem.bias, targets=0)
     by_chunk = problem.passes.map(lambda chunk: ExtremeRows.of(chunk, design, np.empty((len(chunk), 0))))
     extremes = reduce(ExtremeRows.joined, by_chunk)
-    fit = _penalised(problem, design) if problem.penalised else _unpenalised(problem, design, extremes)
+    if problem.penalised:
+        fit = _penalised(problem, design)
+    else:
+        fit = _classifier(problem, design, extremes) if problem.is_classifier else _log_linear(problem, design)
     return replace(fit, dominant_rows=dominant_rows(extremes, np.empty(0)))
 
 
-def _unpenalised(problem: LinearProblem, design: Design, extremes: ExtremeRows) -> ExactFit:
+def _log_linear(problem: LinearProblem, design: Design) -> ExactFit:
+    """Standard errors come from the expected information and Pearson's dispersion. For Poisson's loss the dispersion
+    is taken as 1 in the units of the rows, which the caller must convert."""
+    likelihood, power = Likelihood(problem, design.basis, design.inflation.max() > _ILL_CONDITIONED), problem.power
+    assert power is not None
+    found = minimise(likelihood, np.zeros(likelihood.size), problem.passes.out_of_time, min_curvature=1e-14)
+    coefficients, unidentified = likelihood.coefficients(found.point), aliased(design, problem.inputs)
+    fit = problem.result(coefficients, converged=found.state != "unfinished")
+    warnings = notices.collinearity(design, unidentified, problem.inputs) + fit.warnings
+    std_errors = np.full((problem.outputs, len(unidentified)), np.nan)
+
+    def sums(chunk: Rows) -> tuple[Array, Array]:
+        mean, q = np.exp(np.maximum(affine(chunk.x, coefficients), -100)), affine(chunk.x, design.basis)
+        information = [gram(q, one * weights(chunk))[1:, 1:] for one in (mean ** (2 - power)).T]
+        return np.array(information), weights(chunk) @ (np.square(chunk.y - mean) / mean**power)
+
+    if found.state != "unfinished":
+        own_basis, unbounded = in_own_units(design.basis, problem.inputs), np.zeros(std_errors.shape, bool)
+        for at, (information, pearson) in enumerate(zip(*problem.passes.total(sums, design.rank), strict=True)):
+            # Where the target is 0 throughout, as in a rare category, the best mean is 0 and its logarithm infinite.
+            curvatures, directions = np.linalg.eigh(information)
+            flat, moved = curvatures < (_FLAT_CURVATURE if found.state == "flat" else 1e-300), own_basis @ directions
+            reach = np.linalg.norm(moved[:, flat], axis=1)
+            unbounded[at] = reach > _MIN_RECESSION_SHARE * np.linalg.norm(own_basis, axis=1)
+            dispersion = 1 if power == 1 else pearson / (design.rows - design.rank or np.nan)
+            std_errors[at] = np.sqrt(dispersion * np.square(moved[:, ~flat]) @ (1 / curvatures[~flat]))
+        std_errors[unbounded | unidentified] = np.nan
+        if unbounded.any():
+            warnings.append(notices.always_zero(problem.inputs, unbounded.max(axis=0)))
+    return replace(fit, warnings=warnings, inference=Uncertainty(std_errors, ~design.kept, None))
+
+
+def _classifier(problem: LinearProblem, design: Design, extremes: ExtremeRows) -> ExactFit:
     likelihood = Likelihood(problem, design.basis, design.inflation.max() > _ILL_CONDITIONED)
     # In this basis a step changes no row's log odds by more than its length times √leverage. Taking the last step
     # leaves an error of about the square of that.
