@@ -1,9 +1,9 @@
 """An upload to a stored table, its profile, and the notes on how it was read."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -11,9 +11,10 @@ from pydantic import ValidationError
 from fitd.data import limits
 from fitd.data.inference.converter import Converter, InvalidCellReport
 from fitd.data.inference.profile import profile_column
-from fitd.data.inference.schema import are_tolerable, infer_type, with_spellings
+from fitd.data.inference.schema import DATE_NAME, are_tolerable, has_lettered_codes, infer_type, with_spellings
 from fitd.data.parsing.dates import ORDER_NAMES
 from fitd.data.parsing.json_values import load_json
+from fitd.data.parsing.numbers import plain
 from fitd.data.parsing.values import CODED_TYPES, CellReader
 from fitd.data.readers import open_reader
 from fitd.data.readers.base import TableReader
@@ -25,7 +26,6 @@ from fitd.specs.dataset import Column, ColumnSchema, DatasetOptions, DatasetRequ
 
 _THREADED_ROWS = 100_000  # A shorter column's time goes to Python code, which holds the GIL.
 _MOST_NOTES = 50  # columns that get a note of their own for invalid cells
-_DATE_NAME = re.compile("date|datum|day|time|fecha|data|дата|日期|_at$|_on$", re.IGNORECASE)
 
 
 def ingest(
@@ -33,7 +33,7 @@ def ingest(
     filename: str,
     destination: Path,
     options: DatasetOptions,
-    like: Sequence[ColumnSchema] | None = None,
+    like: Sequence[Column] | None = None,
     *,
     on_growth: Callable[[int], None] = lambda _: None,
 ) -> Profile:
@@ -68,17 +68,17 @@ def _store(
     opening: AbstractContextManager[TableReader],
     destination: Path,
     options: DatasetOptions,
-    like: Sequence[ColumnSchema],
+    like: Sequence[Column],
     on_growth: Callable[[int], None],
 ) -> Profile:
     try:
         with opening as reader:
-            converter = Converter(reader, options, like)
+            converter = Converter(reader, options, [_before_profile(column) for column in like])
             converter.feed(lambda batches: save_table(destination, (columns for _, columns in batches), on_growth))
             notes = reader.notes()
         _check_given_types(converter, options, like)
         fixed = {*options.types, *reader.types, *(one.name for one in like)}
-        columns = _profile(converter, reader, destination, fixed)
+        columns = _profile(converter, reader, destination, fixed, like)
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
@@ -89,18 +89,26 @@ def _store(
     return Profile(rows=converter.rows, columns=[column for _, column in columns], notes=notes)
 
 
-def _profile(converter: Converter, reader: TableReader, table: Path, fixed: set[str]) -> list[tuple[str, Column]]:
+def _before_profile(column: Column) -> Column:
+    """Cells are stored with their codes for no data and their spellings, which the profile then names."""
+    return column.model_copy(update={"reading": column.reading.model_copy(update={"no_data": None, "variants": None})})
+
+
+def _profile(
+    converter: Converter, reader: TableReader, table: Path, fixed: set[str], like: Sequence[Column]
+) -> list[tuple[str, Column]]:
     """Each column with its name in the file. A column with neither a name nor a value is left out."""
     schemas = [with_spellings(schema, converter.evidence[name]) for name, schema in converter.plan.schemas.items()]
+    earlier, width = {column.name: column for column in like}, len(schemas)
 
     def describe(positions: range) -> list[Column]:
         with open_table(table) as file:
             return [
-                profile_column(file, schemas[at], position=at, width=len(schemas), is_fixed=schemas[at].name in fixed)
-                for at in positions
+                profile_column(file, one, earlier.get(one.name), position=at, width=width, is_fixed=one.name in fixed)
+                for at, one in zip(positions, schemas[positions.start :], strict=False)
             ]
 
-    halves = range(len(schemas) // 2), range(len(schemas) // 2, len(schemas))
+    halves = range(width // 2), range(width // 2, width)
     with ThreadPoolExecutor(2) as pool:
         each = pool.map if converter.rows >= _THREADED_ROWS else map
         described = [column for half in each(describe, halves) for column in half]
@@ -125,7 +133,9 @@ def _check_given_types(converter: Converter, options: DatasetOptions, like: Sequ
         filled = seen.kinds.total()
         fits = report.count < filled
         if schema.name in inherited:
-            is_own_type = infer_type(seen) == schema.type and report.count <= seen.kinds["word"] + seen.kinds["error"]
+            is_own_type = (
+                infer_type(name, seen) == schema.type and report.count <= seen.kinds["word"] + seen.kinds["error"]
+            )
             fits = are_tolerable(report.count, filled) or is_own_type
         if not fits and (schema.name in inherited or name in options.types):
             place, cell = report.examples[0]
@@ -146,6 +156,7 @@ def _column_notes(converter: Converter, columns: Sequence[tuple[str, Column]]) -
         Notice(code=code, message=message.replace("{}", listed(names), 1), column=names[0] if len(names) == 1 else None)
         for (code, message), names in by_message.items()
     ]
+    notes += [_no_data_note(column) for _, column in columns if column.reading.no_data and column.missing]
     reports = list(converter.invalid_cells.items())
     notes += [_invalid_note(converter.plan.schemas[name].name, report) for name, report in reports[:_MOST_NOTES]]
     if others := [name for name, _ in reports[_MOST_NOTES:]]:
@@ -164,26 +175,47 @@ def _notes_on(converter: Converter, name: str, column: Column) -> Iterator[tuple
         if reading.thousands:
             marks = "points" if reading.decimal == "," else "commas"
             yield "thousands", f"Read {marks} in {{}} as thousands separators."
+        if reading.notation == "duration":
+            short = {"h:mm": ", and 12:30 as hours and minutes", "m:ss": ", and 12:30 as minutes and seconds", None: ""}
+            yield "durations", f"Read the durations or times of day in {{}} as seconds{short[reading.short_clock]}."
+        if reading.notation == "magnitude":
+            yield "magnitudes", "Multiplied out the numbers in {}, so that 1.5K is 1500 and 2M is 2000000."
         if reading.unit:
             yield "unit", f"Read the numbers in {{}} as written, without {quoted(reading.unit)}."
-        if _DATE_NAME.search(name) and 20_000 < float(column.min or 0) <= float(column.max or 0) < 60_000:
+        if DATE_NAME.search(name) and 20_000 < float(column.min or 0) <= float(column.max or 0) < 60_000:
             yield "serial_dates", "The numbers in {} may be spreadsheet dates; `types` can make them a datetime."
+    elif reading.date_digits:
+        yield "compact_dates", "Read the digits in {} as dates, the year first; `types` overrides it."
     elif column.type == "datetime" and reading.date_order and seen.date_orders:
         yield "date_order", f"Read the dates in {{}} as {ORDER_NAMES[reading.date_order]}."
     elif column.type in CODED_TYPES and seen.kinds["number"]:
         if seen.has_codes:
             why = "leading zeros or more digits than a number holds"
             yield "codes", f"Kept {{}} as codes, for {why}; `types` overrides it."
+        elif has_lettered_codes(seen):
+            yield "codes", "Kept {} as codes, since some hold a letter; `types` overrides it."
         elif (seen.words or seen.units) and seen.kinds["number"] > seen.kinds["word"]:
             yield "mixed_values", "Too many cells in {} are not numbers to read it as numbers; `types` overrides it."
-    reader = CellReader(column)
-    missing = sorted(
-        one for one in seen.missing_spellings if column.type not in CODED_TYPES or reader.level(one) is None
-    )
+    if reading.variants:
+        pairs = ", ".join(f"{quoted(one)} as {quoted(shown)}" for one, shown in islice(reading.variants.items(), 3))
+        yield "spellings", f"In {{}}, took the spellings of a word for one value, such as {pairs}."
+    missing = sorted(seen.missing_spellings)
+    if missing and column.type in CODED_TYPES:
+        reader = CellReader(column)
+        missing = [one for one in missing if reader.level(one) is None]
     if missing:
         yield "missing_values", f"In {{}}, read {listed(missing)} as missing."
     if "NA" in seen.missing_spellings and "NA" not in missing:
         yield "na_kept", "Read 'NA' in {} as a value, not as a missing one; `missing_values` overrides it."
+
+
+def _no_data_note(column: Column) -> Notice:
+    codes = listed(map(plain, column.reading.no_data or ()))
+    message = (
+        f"In column {quoted(column.name)}, took {codes} for no data, as it lies far from all other values; "
+        "if it is real, upload with `missing_values` set, if only to []."
+    )
+    return Notice(code="no_data_code", message=message, column=column.name)
 
 
 def _invalid_note(name: str, report: InvalidCellReport) -> Notice:

@@ -11,7 +11,7 @@ its levels. Values are little-endian, and levels are a JSON list that follows th
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,8 +21,9 @@ import orjson
 
 from fitd.columns import Array, Coded, Columns, Values
 from fitd.data import limits
+from fitd.data.parsing.dates import as_digits
 from fitd.data.parsing.names import match_names, missing_columns_error
-from fitd.data.parsing.values import CODED_TYPES, CellReader, as_label, as_value, as_written, recoded
+from fitd.data.parsing.values import CODED_TYPES, CellReader, as_label, as_value, as_written, cleaned, recoded, without
 from fitd.data.parsing.words import Unreadable
 from fitd.errors import FitdError, InvalidInput, quoted
 from fitd.specs.base import Label
@@ -47,16 +48,14 @@ class Table:
         pairs = self._match(schemas)
         with open_table(self._path) as file:
             groups = range(len(file.group_rows))
-            return {schema.name: self._converted(file.read(stored, groups), stored, schema) for stored, schema in pairs}
+            return {schema.name: self._read(file, groups, stored, schema) for stored, schema in pairs}
 
     def batches(self, schemas: Sequence[ColumnSchema]) -> Iterator[Columns]:
         """All rows in order, a few megabytes at a time."""
         pairs = self._match(schemas)
         with open_table(self._path) as file:
             for group in range(len(file.group_rows)):
-                yield {
-                    schema.name: self._converted(file.read(stored, [group]), stored, schema) for stored, schema in pairs
-                }
+                yield {schema.name: self._read(file, [group], stored, schema) for stored, schema in pairs}
 
     def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
         end = min(offset + limit, self._rows)
@@ -69,7 +68,10 @@ class Table:
                 start = stop - size
                 if max(start, offset) < min(stop, end):
                     window = slice(max(offset - start, 0), end - start)
-                    cells = [_as_json(stored, file.read(stored, [group])[window]) for stored in self._columns.values()]
+                    cells = [
+                        _as_json(stored, self._read(file, [group], stored, stored)[window])
+                        for stored in self._columns.values()
+                    ]
                     rows += [dict(zip(self._columns, row, strict=True)) for row in zip(*cells, strict=True)]
         return rows
 
@@ -80,15 +82,29 @@ class Table:
             raise missing_columns_error("The dataset", lacking, self._columns.keys() - matched.values())
         return [(self._columns[matched[schema.name]], schema) for schema in schemas]
 
-    def _converted(self, values: Values, stored: Column, schema: ColumnSchema) -> Values:
+    def _read(self, file: "TableFile", groups: Sequence[int], stored: Column, schema: ColumnSchema) -> Values:
+        wants_utc = stored.reading.has_zones and schema.type == "datetime" and not schema.reading.local_time
+        values = file.read(utc_twin(stored) if wants_utc else stored, groups)
         if (stored.type, stored.shape, stored.reading) == (schema.type, schema.shape, schema.reading):
-            return values
+            return cleaned(values, stored.reading)
+        # Words reach a model as they were spelled, since it may tell apart what this dataset does not.
+        values = values if isinstance(values, Coded) else cleaned(values, stored.reading)
+        return cleaned(self._converted(values, stored, schema), schema.reading)
+
+    def _converted(self, values: Values, stored: Column, schema: ColumnSchema) -> Values:
         reader = CellReader(schema)
         if stored.missing == self._rows:
             return _from_cells(reader, np.zeros(len(values), np.intp), [None])
         if isinstance(values, Coded):
             return _from_cells(reader, values.codes, values.levels)
         unit, wanted_unit = stored.reading.unit, schema.reading.unit
+        notation, digits = stored.reading.notation, stored.reading.date_digits
+        if unit and schema.reading.notation and not notation:  # a column that is all in `min` or in `K`
+            with suppress(Unreadable):
+                values, unit = values * reader.number(f"1 {unit}"), wanted_unit
+        is_lost = not stored.reading.spellings if schema.type in CODED_TYPES else wanted_unit not in (None, unit)
+        if notation and is_lost and notation != schema.reading.notation:
+            raise _mismatch(schema, f"its cells were read as {notation}s; upload it `like` the model's dataset")
         if unit and wanted_unit and unit != wanted_unit:
             raise _mismatch(schema, f"its numbers are in {quoted(unit)}, not in {quoted(wanted_unit)}")
         if {stored.reading.white, schema.reading.white} == {1, 255}:
@@ -99,14 +115,22 @@ class Table:
             except Unreadable as why:
                 raise _mismatch(schema, f"each value {why}") from None
         if stored.type == schema.type or (stored.type, schema.type) == ("boolean", "number"):
-            return np.where(np.isin(values, reader.missing_numbers), np.nan, values)
-        if stored.type == "array" or (stored.type == "datetime" and schema.type not in CODED_TYPES):
+            return without(values, reader.missing_numbers)
+        if stored.type == "array" or (stored.type == "datetime" and schema.type not in CODED_TYPES and not digits):
             raise _mismatch(schema, f"its type is {stored.type}")
         distinct, codes = np.unique(values, return_inverse=True)
         labels = [None if math.isnan(value) else as_value(stored, value) for value in distinct.tolist()]
-        if schema.type in CODED_TYPES:
+        if digits:
+            labels = [None if math.isnan(value) else as_digits(value, digits) for value in distinct.tolist()]
+        elif schema.type in CODED_TYPES:
             labels = [label if label is None else as_written(stored, label) for label in labels]
         return _from_cells(reader, codes, labels)
+
+
+def utc_twin(schema: ColumnSchema) -> ColumnSchema:
+    """Times that name zones are also stored in UTC, for models that learned them so. No column's name holds a NUL."""
+    reading = schema.reading.model_copy(update={"local_time": False})
+    return ColumnSchema(name=f"{schema.name}\0utc", type="datetime", reading=reading)
 
 
 def _from_cells(reader: CellReader, codes: Any, cells: Sequence[object]) -> Values:

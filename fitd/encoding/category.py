@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from fitd.columns import Array, Coded, Columns, Values, coded
+from fitd.data.parsing.spellings import Vocabulary
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, as_value, as_written
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable
 from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
@@ -34,18 +35,24 @@ class _Lookup:
         if encoding.reference:
             self.positions[encoding.levels[0]] = _REFERENCE
         self.other = first + len(encoding.levels) if encoding.pooled else _UNKNOWN
+        self.vocabulary = Vocabulary(encoding.levels) if encoding.any_spelling else None
         self.missing = self.span.stop - 1 if encoding.missing else _UNKNOWN
 
     def locate(self, column: Coded, unusual: UnusualInputs | None) -> Array:
         found = [self.positions.get(level, self.other) for level in column.levels]
+        if self.vocabulary and self.other in found:
+            found = [self.positions.get(self._known(level), self.other) for level in column.levels]
         if unusual is not None and self.other in found:
-            present = (column.levels[code] for code in np.unique(column.codes) if code >= 0)
-            if unseen := [level for level in present if level not in self.positions]:
+            present = (code for code in np.unique(column.codes).tolist() if code >= 0)
+            if unseen := [column.levels[code] for code in present if found[code] == self.other]:
                 noted = unusual.unseen.setdefault(self.name, {})
                 noted.update(dict.fromkeys(unseen[: UnusualInputs.MOST_UNSEEN - len(noted)]))
         found.append(self.missing)  # where code -1 lands
         located: Array = np.array(found).take(column.codes)
         return located
+
+    def _known(self, level: Label) -> Label:
+        return level if level in self.positions or not self.vocabulary else self.vocabulary.find(level)
 
     def by_text(self, schema: ColumnSchema) -> dict[str, int]:
         """An ONNX graph can look text up but not parse it, so the likely spellings are parsed beforehand."""
@@ -53,11 +60,16 @@ class _Lookup:
         positions: dict[Label | None, int] = {None: self.missing}
         positions.update(self.positions.items())
         texts = [text for level in self.positions for text in _spellings(schema, level)]
-        for text in dict.fromkeys(["", *MISSING_CATEGORIES, *(schema.reading.missing or ()), *texts]):
+        texts += [
+            *(schema.reading.missing or ()),
+            *map(as_text, reader.missing_numbers),
+            *(schema.reading.variants or ()),
+        ]
+        for text in dict.fromkeys(["", *MISSING_CATEGORIES, *texts]):
             for padded in (text, f" {text}", f"{text} "):
                 with suppress(Unreadable, KeyError):
                     if schema.type in CODED_TYPES:
-                        known[padded] = positions[reader.level(padded)]
+                        known[padded] = positions[(level := reader.level(padded)) and self._known(level)]
                     else:
                         known[padded] = positions[None if math.isnan(number := reader.number(padded)) else number]
         known.setdefault("None", self.missing)  # what ONNX Runtime makes of Python's None
@@ -66,7 +78,8 @@ class _Lookup:
 
 def _spellings(schema: ColumnSchema, level: Label) -> list[str]:
     if isinstance(level, str):
-        return [level, unicodedata.normalize("NFD", level), level.lstrip("0") or "0"]
+        cases = [level, level.lower(), level.upper(), level.title(), level.capitalize()]
+        return [*cases, *(f"{one}." for one in cases), unicodedata.normalize("NFD", level), level.lstrip("0") or "0"]
     value = as_value(schema, level)
     return [as_text(value), str(value), str(level), str(float(level)), as_written(schema, value)]
 
@@ -109,6 +122,7 @@ class Category(Encoding):
     pooled: bool  # The training rows held rarer levels too; unseen ones join them.
     missing: bool
     shares: list[float]  # the mean of each input over the training rows
+    any_spelling: bool = False  # A level is also found by another spelling, such as `YES.` for `Yes`.
 
     @classmethod
     def takes(cls, schema: ColumnSchema, spec: JobSpec) -> bool:
@@ -135,6 +149,7 @@ class Category(Encoding):
             reference=reference,
             pooled=pooled > 0,
             missing=missing > 0,
+            any_spelling=not Vocabulary(level for level, _ in common).has_variants,
             shares=[count / len(values) for count in input_counts],
         )
         return [encoding]

@@ -1,5 +1,6 @@
 """The target, the task, and the options that depend on the task."""
 
+from fitd.data.parsing.spellings import word_key
 from fitd.errors import listed, quoted
 from fitd.families.registry import FAMILIES
 from fitd.specs.base import Label, Notice
@@ -102,7 +103,7 @@ def _positive_class(wanted: Label | None, target: Column) -> Label:
 
     def plainly(label: Label) -> str:
         """`1` for a file's `1.0`, and `true` for its `TRUE`."""
-        return usual.get(str(label), str(label)).casefold()
+        return word_key(usual.get(str(label), str(label))).casefold()
 
     classes = [one.value for one in target.values or [] if len(str(one.value)) < LISTED_TEXT]
     if len(classes) != 2:

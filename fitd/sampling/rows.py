@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from fitd.columns import Array, Columns, Values, coded, missing_rows, numbers, row_count, take
+from fitd.data.parsing.spellings import Vocabulary
+from fitd.data.parsing.values import recoded
 from fitd.data.table import Table
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Label, Notice
@@ -104,6 +106,10 @@ def read_labelled(
     if task == "regression":
         return Labelled(positions, np.column_stack([numbers(values)[positions] for values in columns.values()]))
     classes = coded(columns[targets[0].name][positions])
+    if strangers := known and set(classes.levels).difference(known):
+        vocabulary = Vocabulary(known)
+        spelled = [vocabulary.find(level) if level in strangers else level for level in classes.levels]
+        classes = classes if spelled == list(classes.levels) else recoded(classes.codes, [*map(str, spelled)])
     present = {classes.levels[code] for code in np.flatnonzero(np.bincount(classes.codes)).tolist()}
     levels = [*known, *sorted(present.difference(known))]
     indexes = {level: index for index, level in enumerate(levels)}

@@ -11,6 +11,8 @@ from fitd.specs.base import Label, Name, Notice, Request, Schema
 ColumnType = Literal["number", "boolean", "category", "datetime", "text", "array"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Notation = Literal["duration", "magnitude"]
+ShortClock = Literal["h:mm", "m:ss"]
 Side = Annotated[int, Field(ge=1, le=1024)]
 LISTED_VALUES = 20
 LISTED_TEXT = 500  # characters of a listed value
@@ -29,16 +31,28 @@ class Reading(Schema):
     """The other mark separates thousands."""
     unit: str | None = Field(default=None, exclude_if=_is_unset)
     """The currency, percent sign or unit beside the numbers. A number with another one is refused."""
+    notation: Notation | None = Field(default=None, exclude_if=_is_unset)
+    """The numbers are durations such as `1:30:00` or `1h 30m`, held as seconds, or have multipliers, as in `8.7M`."""
+    short_clock: ShortClock | None = Field(default=None, exclude_if=_is_unset)
+    """What a duration of two figures, such as `12:30`, counts."""
     date_order: DateOrder | None = Field(default=None, exclude_if=_is_unset)
     """The order of day, month and year in a date such as `01/02/2024`."""
     date_format: str | None = Field(default=None, exclude_if=_is_unset)
     """The `strptime` format that was given for the dates."""
     serial_dates: bool = Field(default=False, exclude_if=operator.not_)
     """A number is a date as spreadsheets count it, in days."""
+    date_digits: int | None = Field(default=None, exclude_if=_is_unset)
+    """The dates were written as this many digits and nothing else, such as `20240131`."""
+    has_zones: bool = Field(default=False, exclude_if=operator.not_)
+    """The times named zones other than UTC."""
     local_time: bool = Field(default=False, exclude_if=operator.not_)
     """A time is taken as its clock showed it, whatever its zone. Otherwise one with a zone is converted to UTC."""
     missing: list[str] | None = Field(default=None, exclude_if=_is_unset)
     """Spellings of a missing value, where they are not the usual ones."""
+    no_data: list[float] | None = Field(default=None, exclude_if=_is_unset)
+    """Numbers such as -9999 that were found to stand for a missing value."""
+    variants: dict[str, str] | None = Field(default=None, exclude_if=_is_unset)
+    """From other spellings of a word, such as `yes.`, to the one that stands for them all."""
     width: int | None = Field(default=None, exclude_if=_is_unset)
     """Codes have this many digits, so a shorter one has lost its leading zeros."""
     quoted: bool | None = Field(default=None, exclude_if=_is_unset)
@@ -111,7 +125,8 @@ class DatasetOptions(Request):
     date_format: str | None = Field(None, max_length=100, pattern="%")
     """A `strptime` format, such as `%d/%m/%Y`."""
     missing_values: list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = Field(None, max_length=100)
-    """What stands for a missing value, such as `-999`. In categories and text these replace the usual spellings."""
+    """What stands for a missing value, such as `-999`. In categories and text these replace the usual spellings, and
+    among numbers the codes that fitd would find."""
     types: dict[str, ColumnType] = Field(default_factory=dict)
     """The types of some columns, such as `{"zip": "category"}`."""
     image_size: Side | tuple[Side, Side] | None = None

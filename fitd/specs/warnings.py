@@ -5,7 +5,7 @@ from typing import Literal
 from fitd.specs.base import Notice
 
 # Notes of a dataset that a job repeats, since they mean that values were lost or misread on the way in.
-DataLoss = Literal["stray_values", "mixed_values", "short_rows", "damaged_pictures"]
+DataLoss = Literal["stray_values", "no_data_code", "mixed_values", "short_rows", "damaged_pictures"]
 WarningCode = Literal[
     DataLoss,
     "task_guessed",
@@ -46,6 +46,7 @@ DANGERS: dict[str, str] = {
     "dominant_row": "the fit hangs on very few rows, which may hold a typo",
     "mixed_values": "{column} mixes numbers and words, and was read as categories",
     "stray_values": "some values of {column} could not be read, and were taken as missing",
+    "no_data_code": "a far-off value in {column} was taken for a code that means no data",
     "short_rows": "some rows of the file had too few cells",
     "damaged_pictures": "some pictures could not be read",
     "few_held_out_rows": "too few rows were held out for steady figures",

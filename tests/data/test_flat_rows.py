@@ -39,9 +39,9 @@ def outcome(read, *arguments):
 def test_of_two_faults_the_same_is_named():
     schemas, row = SCHEMAS[::-1], {one.name: "seven" for one in SCHEMAS}
     flat = FlatRows(schemas)
-    with pytest.raises(InvalidInput, match="größe"):
+    with pytest.raises(InvalidInput, match="depth"):
         RowParser(schemas).parse([row])
-    with pytest.raises(InvalidInput, match="größe"):
+    with pytest.raises(InvalidInput, match="depth"):
         flat.columns(flat.decode(json.dumps({"rows": [row]}).encode()))
 
 

@@ -16,6 +16,7 @@ from fitd.data.parsing.cells import cast, empty
 from fitd.data.parsing.names import match_names, missing_columns_error
 from fitd.data.parsing.values import CellReader, bad_cell
 from fitd.data.readers.base import Batch, TableReader
+from fitd.data.table import utc_twin
 from fitd.errors import InvalidInput, quoted, suggestion
 from fitd.specs.dataset import ColumnSchema, ColumnType, DatasetOptions, DecimalMark
 
@@ -103,7 +104,7 @@ class Converter:
         if not self.evidence:
             raise InvalidInput("The file has no columns.", code="no_rows")
         like = self._match_like()
-        types = {name: infer_type(seen) for name, seen in self.evidence.items()}
+        types = {name: infer_type(name, seen) for name, seen in self.evidence.items()}
         types |= self._reader.types
         types |= self._given_types(like)
         types |= {name: schema.type for name, schema in like.items()}
@@ -148,6 +149,8 @@ class Converter:
         for name, schema in self.plan.schemas.items():
             cells = batch.columns[name] if name in batch.columns else empty(batch.rows)
             columns[schema.name], invalid = cast(cells, CellReader(schema))
+            if schema.reading.has_zones and not self._scoring:
+                columns[utc_twin(schema).name], _ = cast(cells, CellReader(utc_twin(schema)))
             if invalid.rows:
                 if self._scoring:
                     raise bad_cell(batch.place(invalid.rows[0]), name, cells.at(invalid.rows[0]), invalid.why)

@@ -8,8 +8,9 @@ from functools import lru_cache
 import numpy as np
 
 from fitd.columns import Array
-from fitd.data.parsing.cells import Cells
-from fitd.data.parsing.dates import timestamps
+from fitd.data.inference.notation import NotationEvidence, could_be_quantity
+from fitd.data.parsing.cells import Cells, cell_text
+from fitd.data.parsing.dates import compact_timestamp, timestamps, zone_offset
 from fitd.data.parsing.numbers import EXACT_DIGITS, Numeral, numeral
 from fitd.data.parsing.vectorized import Strings, bytes_of, distinct, is_digit, level_counts, sample_cells
 from fitd.data.parsing.words import BOOLEANS, is_missing, tidy
@@ -41,6 +42,11 @@ class Evidence:
         self.has_codes = self.has_leading_zeros = self.has_fractions = False
         self.date_orders = Counter[frozenset[DateOrder]]()  # dates, by the orders that fit them
         self.ambiguous_date: str | None = None
+        self.has_zones = False
+        self.compact_dates = 0  # numbers such as 20240131 that could be dates
+        self.date_digits: int | None = None  # of one of those
+        self.notation: NotationEvidence | None = None  # once cells such as `2h` or `5K` are more than strays
+        self._quantities = 0  # such cells among `words`, each counted once
 
     def add(self, cells: Cells) -> None:
         if cells.quoted is not None:
@@ -56,8 +62,30 @@ class Evidence:
             self.has_fractions = self.has_fractions or bool((numbers != np.rint(numbers)).any())
             if self.distinct_cells is not None:
                 self._remember(np.unique(numbers)[: _MOST_DISTINCT + 1].tolist())
+            some = numbers[:: len(numbers) // 4 + 1].tolist()
+            if max(some, default=0) > 1e7:
+                self._add_compact_dates(cells, map(cell_text, some))
         if cells.text is not None and cells.text.null_count < len(cells):
             self._add_text(cells, cells.text)
+            if self.units or 4 * self._quantities > len(self.words):
+                self._add_notation(cells, cells.text)
+            if self.kinds["datetime"] and not self.has_zones:
+                self.has_zones = any(":" in cell and zone_offset(tidy(cell)) for cell in sample_cells(cells.text, 30))
+
+    def _add_compact_dates(self, cells: Cells, some: Iterable[str]) -> None:
+        """`some` of the cells tell whether it is worth parsing them all."""
+        examples = (cell.strip().removesuffix(".0") for cell in some)
+        if date := next((one for one in examples if one.isdigit() and compact_timestamp(one) is not None), None):
+            self.date_digits = len(date)
+            self.compact_dates += int(np.count_nonzero(~np.isnan(cells.compact_timestamps)))
+
+    def _add_notation(self, cells: Cells, text: Strings) -> None:
+        if 4 * self._quantities > len(self.words) or any(could_be_quantity(f"1 {unit}") for unit in self.units):
+            self.notation = self.notation or NotationEvidence()
+            for found, count, row in self.notation.add(cells):
+                if found.is_ambiguous:
+                    self.ambiguous_examples.setdefault(found.marks, text[row].as_py())
+                self._add_marks(found, count)
 
     def _add_text(self, cells: Cells, text: Strings) -> None:
         """`_add_each` can take any cells. The other branches are fast paths for many distinct cells of one kind."""
@@ -77,6 +105,9 @@ class Evidence:
             self._add_number_formats(cells, text)
         else:
             self._add_words(cells)
+        if self.kinds["number"] and cells.numbers is None:
+            some = [cell for cell in first[:6] if cell and cell[-1].isdigit()] or cells.distinct[1][:6].to_pylist()
+            self._add_compact_dates(cells, [cell for cell in some if "." not in cell[:8] and len(cell) >= 8])
 
     def _add_floats(self, text: Strings, floats: Array, first: list[str | None]) -> bool:
         """For plain numbers. Returns False, and counts none, if their text may show more, such as leading zeros."""
@@ -149,6 +180,7 @@ class Evidence:
             else:
                 self.kinds["boolean" if text.lower() in BOOLEANS else "word"] += count
                 if len(self.words) < _MOST_WORDS or text in self.words:
+                    self._quantities += not text.isalpha() and text not in self.words and could_be_quantity(text)
                     self.words[text[:100]] += count
 
     def _is_compact_date(self, text: str) -> bool:
@@ -159,16 +191,20 @@ class Evidence:
         self.kinds["number"] += count
         if found.unit:
             self.units[found.unit if found.unit in self.units or len(self.units) < _MOST_DISTINCT else "…"] += count
+        self._add_marks(found, count)
+        digits = next(iter(found.digits.values()))
+        if not (found.marks or found.negative or found.unit):
+            self.widths.add(len(digits))
+        self.has_codes |= found.is_code
+        self.has_leading_zeros |= found.is_code and digits[0] == "0"
+
+    def _add_marks(self, found: Numeral, count: int) -> None:
         mark, digits = next(iter(found.digits.items()))
         if found.is_ambiguous:
             self.ambiguous[found.marks] += count
         elif found.marks:
             self.decimals[mark] += count
             self.thousands_marks.update(found.marks.replace(mark, ""))
-        elif not found.negative and not found.unit:
-            self.widths.add(len(digits))
-        self.has_codes |= found.is_code
-        self.has_leading_zeros |= found.is_code and digits[0] == "0"
         self.has_fractions |= not found.is_ambiguous and "." in digits
 
     def _remember(self, cells: Iterable[str | float]) -> None:

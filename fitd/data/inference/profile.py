@@ -10,9 +10,11 @@ from typing import Literal, cast
 import numpy as np
 
 from fitd.columns import Array, Coded, Values, median
+from fitd.data.inference.no_data import no_data_codes
 from fitd.data.parsing.dates import iso
-from fitd.data.parsing.names import default_name
-from fitd.data.parsing.values import CODED_TYPES, as_label
+from fitd.data.parsing.names import default_name, is_id_name, words_of
+from fitd.data.parsing.spellings import variants_of
+from fitd.data.parsing.values import CODED_TYPES, as_label, cleaned
 from fitd.data.parsing.vectorized import level_counts
 from fitd.data.table import TableFile
 from fitd.specs.base import Label
@@ -23,7 +25,6 @@ _SHORT_ROWS = 300  # Up to here, a Counter is faster than the NumPy calls of a `
 _MEDIAN_ROWS = 12_000_000  # Beyond this, the median is that of evenly spaced rows.
 _SKETCH_SIZE = 1 << 14  # Beyond so many distinct values, their number is an estimate and their counts are lower bounds.
 Role = Literal["identifier", "counter"]
-_ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "pk", "identifier"}
 _NUMBERING_WORDS = {"row", "rownames", "rownum", "rowid", "index", "idx", "no", "nr", "num", "number", "serial", "sno"}
 _COUNTER_NAME = re.compile(r"unnamed: ?0|[#№]|n°|counter|order|record|obs|case|seq|sequence|line", re.IGNORECASE)
 _MEASURE_WORD = re.compile(
@@ -62,27 +63,64 @@ def _hashed(keys: Array) -> Array:
     return hashes
 
 
-def profile_column(file: TableFile, schema: ColumnSchema, *, position: int, width: int, is_fixed: bool) -> Column:
-    """`is_fixed`: the type was given, so categories do not become text however many they are."""
-    rows, chunks = sum(file.group_rows), _chunks(file, schema)
-    if schema.type in CODED_TYPES:
-        return _describe_levels(schema, chunks, rows, is_fixed)
+def profile_column(
+    file: TableFile, schema: ColumnSchema, earlier: Column | None, *, position: int, width: int, is_fixed: bool
+) -> Column:
+    """Also completes the column's reading with what only its values show: codes for no data, and spellings of a word.
+
+    `earlier` is the column that it is like. `is_fixed`: the type was given, so categories do not become text.
+    """
+    rows = sum(file.group_rows)
     if schema.type == "array":
-        return _describe_arrays(schema, chunks)
-    column, counts_up = _describe_numbers(schema, chunks, rows)
+        return _describe_arrays(schema, _chunks(file, schema))
+    if schema.type in CODED_TYPES:
+        column, counts = _describe_levels(schema, _chunks(file, schema), rows, is_fixed)
+        if column.type == "category" and (variants := _variants(counts, earlier)):
+            schema = _with_reading(schema, variants=variants)
+            column, _ = _describe_levels(schema, _chunks(file, schema), rows, is_fixed=True)
+        return column
+    column, counts_up, sample = _describe_numbers(schema, _chunks(file, schema), rows)
+    if column.type == "number" and len(sample) and (codes := _no_data(column, sample, earlier)):
+        schema = _with_reading(schema, no_data=codes)
+        column, counts_up, _ = _describe_numbers(schema, _chunks(file, schema), rows)
     column.role = _number_role(column, rows, counts_up=counts_up, position=position, width=width)
     return column
+
+
+def _with_reading(schema: ColumnSchema, **changes: object) -> ColumnSchema:
+    return schema.model_copy(update={"reading": schema.reading.model_copy(update=changes)})
+
+
+def _variants(counts: Counter[Label], earlier: Column | None) -> dict[str, str]:
+    shown = (
+        [one.value for one in earlier.values or ()] + [*(earlier.reading.variants or {}).values()] if earlier else []
+    )
+    return variants_of(cast("Counter[str]", counts), shown)
+
+
+def _no_data(column: Column, sample: Array, earlier: Column | None) -> list[float]:
+    """The earlier column's codes hold too, and what was a value there is one here."""
+    known = (earlier and earlier.reading.no_data) or []
+    if column.reading.missing is not None:  # The user has said what is missing.
+        return known
+    if known:
+        sample = sample[~np.isin(sample, known)]
+    low, high = (sample.min(initial=0), sample.max(initial=0)) if known else (column.min, column.max)
+    found = no_data_codes(sample, float(low or 0), float(high or 0))
+    if earlier and earlier.min is not None:
+        found = [code for code in found if not float(earlier.min) <= code <= float(earlier.max or 0)]
+    return sorted(known + found)
 
 
 def _chunks(file: TableFile, schema: ColumnSchema) -> Iterator[Values]:
     most = 1 if schema.type in CODED_TYPES else _CHUNK_CELLS // math.prod(schema.shape or ())
     step = max(1, most // max(file.group_rows))
     groups = range(len(file.group_rows))
-    return (file.read(schema, groups[start : start + step]) for start in groups[::step])
+    return (cleaned(file.read(schema, groups[start : start + step]), schema.reading) for start in groups[::step])
 
 
-def _describe_numbers(schema: ColumnSchema, chunks: Iterator[Values], rows: int) -> tuple[Column, bool]:
-    """Also returns whether each row's number is one more than that of the row above."""
+def _describe_numbers(schema: ColumnSchema, chunks: Iterator[Values], rows: int) -> tuple[Column, bool, Array]:
+    """Also returns whether each row's number is one more than that of the row above, and the numbers, in no order."""
     column = Column(**dict(schema), missing=0)
     sketch, counts, sample, partial_means = DistinctCount(), Counter[Label](), list[Array](), []
     low, high, whole, counts_up = math.inf, -math.inf, True, True
@@ -109,20 +147,23 @@ def _describe_numbers(schema: ColumnSchema, chunks: Iterator[Values], rows: int)
     present = rows - column.missing
     column.distinct = len(counts) if rows <= _SHORT_ROWS else sketch.count(present)
     if not present:
-        return column, False
+        return column, False, np.empty(0)
     if column.type == "datetime":
         column.min, column.max = iso(low), iso(high)
-        return column, False
+        return column, False, np.empty(0)
     column.mean = min(max(sum(partial_means) * (rows / present), low), high)
     if column.distinct <= LISTED_VALUES and (whole or column.distinct < max(present, 3)):
         column.values = _most_common(column, Counter(dict(sorted(counts.items()))))
+    numbers = sample[0] if len(sample) == 1 else np.concatenate(sample)
     if column.type == "number":
         column.min, column.max, column.whole = low, high, bool(whole)
-        column.median = median(sample[0] if len(sample) == 1 else np.concatenate(sample))
-    return column, bool(counts_up) and present == rows
+        column.median = median(numbers)
+    return column, bool(counts_up) and present == rows, numbers
 
 
-def _describe_levels(schema: ColumnSchema, chunks: Iterator[Values], rows: int, is_fixed: bool) -> Column:
+def _describe_levels(
+    schema: ColumnSchema, chunks: Iterator[Values], rows: int, is_fixed: bool
+) -> tuple[Column, Counter[Label]]:
     column = Column(**dict(schema), missing=0)
     sketch, counts, is_exact = DistinctCount(), Counter[Label](), True
     for values in chunks:
@@ -146,7 +187,7 @@ def _describe_levels(schema: ColumnSchema, chunks: Iterator[Values], rows: int, 
         column.values = None
     else:
         column.role = None
-    return column
+    return column, counts
 
 
 def _most_common(column: Column, counts: Counter[Label]) -> list[ValueCount]:
@@ -175,31 +216,21 @@ def _describe_arrays(schema: ColumnSchema, chunks: Iterator[Values]) -> Column:
     return column
 
 
-def _words(name: str) -> list[str]:
-    """`PassengerId` and `passenger_id` alike."""
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-
-
-def _is_id_name(name: str) -> bool:
-    words = _words(name)
-    return bool(words) and (words[0] in _ID_WORDS or words[-1] in _ID_WORDS)
-
-
 def _number_role(column: Column, rows: int, *, counts_up: bool, position: int, width: int) -> Role | None:
     """`position` is the column's among the table's `width` columns."""
     if column.type != "number" or not column.whole or rows < 3:
         return None
     if counts_up and _is_counter(column, rows, position, width):
         return "counter"
-    return "identifier" if _is_id_name(column.name) and _is_near_unique(column, rows - column.missing) else None
+    return "identifier" if is_id_name(column.name) and _is_near_unique(column, rows - column.missing) else None
 
 
 def _is_counter(column: Column, rows: int, position: int, width: int) -> bool:
     """For a column that rises by 1 in each row. A year or a dose may do so too, so in doubt it is no counter."""
-    name, words = column.name, _words(column.name)
+    name, words = column.name, words_of(column.name)
     if any(map(_MEASURE_WORD.fullmatch, words)):
         return False
-    if _is_id_name(name) or (words and words[-1] in _NUMBERING_WORDS):
+    if is_id_name(name) or (words and words[-1] in _NUMBERING_WORDS):
         return True
     if column.min not in (0, 1):
         return False
@@ -215,7 +246,7 @@ def text_role(column: Column, present: int, examples: Sequence[str]) -> tuple[bo
     """Whether strings are free text rather than categories, and the role of a text that identifies its row."""
     distinct = column.distinct or 0
     words = sum(example.count(" ") + 1 for example in examples) / max(len(examples), 1)
-    is_named = _is_id_name(column.name)
+    is_named = is_id_name(column.name)
     if _is_near_unique(column, present) and present >= (3 if is_named else 20):
         return True, "identifier" if is_named or words < 1.5 else None
     return (distinct > 100 and distinct > 0.6 * present) or (distinct > 100 and words >= 12), None

@@ -11,14 +11,27 @@ from typing import Self
 
 from fitd.data.inference.evidence import Evidence
 from fitd.data.parsing.dates import ORDER_NAMES, order_of
+from fitd.data.parsing.names import is_id_name
 from fitd.data.parsing.numbers import is_currency
+from fitd.data.parsing.quantities import POWERS
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, as_value
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable, tidy
 from fitd.errors import InvalidInput, quoted
-from fitd.specs.dataset import LISTED_VALUES, ColumnSchema, ColumnType, DatasetOptions, DateOrder, DecimalMark, Reading
+from fitd.specs.dataset import (
+    LISTED_VALUES,
+    ColumnSchema,
+    ColumnType,
+    DatasetOptions,
+    DateOrder,
+    DecimalMark,
+    Notation,
+    Reading,
+)
 
 _INVALID_SHARE = 0.05
-_MULTIPLIERS = {"k", "m", "b", "mn", "bn", "mio", "mrd", "thousand", "million", "billion", "lakh", "cr", "crore"}
+# Digits with capitals, as in 2A and C536, or a house number such as 12b. The O and I of 4O are mistyped digits.
+_CODE = re.compile(r"(?=.*[0-9])(?=.*[A-HJ-NP-Z])[A-Z0-9]+|[0-9]+[a-c]")
+DATE_NAME = re.compile("date|datum|day|time|fecha|data|дата|日期|_at$|_on$", re.IGNORECASE)
 _COUNT = re.compile("0|[1-9][0-9]{0,14}")
 _REGIONS = {"EMEA", "APAC", "LATAM", "APJ", "EU"}
 _OTHER_MARK: dict[str, DecimalMark] = {".": ",", ",": "."}
@@ -39,7 +52,7 @@ class FileConventions:
         return cls(delimiter, marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None)
 
 
-def infer_type(seen: Evidence) -> ColumnType:
+def infer_type(name: str, seen: Evidence) -> ColumnType:
     kinds = seen.kinds
     filled = kinds.total() - kinds["error"]
     if kinds["array"]:
@@ -48,17 +61,65 @@ def infer_type(seen: Evidence) -> ColumnType:
         return "number" if seen.missing_spellings <= set(() if seen.quoted else MISSING_CATEGORIES) else "category"
     if kinds["boolean"] and filled - kinds["boolean"] <= filled / 100:
         return "boolean"
-    if kinds["datetime"] and are_tolerable(filled - kinds["datetime"], filled):
+    dates = kinds["datetime"] + (seen.compact_dates if _has_compact_dates(name, seen) else 0)
+    if dates and are_tolerable(filled - dates, filled):
         return "datetime"
-    return "number" if _are_numbers(seen, filled) else "category"
+    return "number" if _notation(seen) or _are_numbers(seen, filled) else "category"
+
+
+def _has_compact_dates(name: str, seen: Evidence) -> bool:
+    """One number in 27 from 20000000 to 20999999 is a date by chance, so it takes several, or a date's name."""
+    if not seen.compact_dates or seen.units or seen.ambiguous or seen.thousands_marks:
+        return False
+    are_several = seen.distinct_cells is None or len(seen.distinct_cells) > 2
+    are_most = seen.compact_dates >= 0.8 * seen.kinds["number"]
+    return are_most and (bool(DATE_NAME.search(name)) or (are_several and not is_id_name(name)))
+
+
+def _notation(seen: Evidence) -> Notation | None:
+    found, kinds = seen.notation, seen.kinds
+    if found is None:
+        return None
+    filled = kinds.total() - kinds["error"]
+    has_fractions = seen.has_fractions or any("." in word or "," in word for word in seen.words)
+    zeros = kinds["number"] - seen.units.total() if seen.widths == {1} else 0  # A bare 0 needs no unit.
+    are_most = found.durations.total() > zeros and are_tolerable(filled - found.durations.total() - zeros, filled)
+    if are_most and found.has_durations(seen.units, has_fractions=has_fractions):
+        return "duration"
+    other_units = sum(count for unit, count in seen.units.items() if not _is_money_or_multiplier(unit))
+    invalid = filled - kinds["number"] - found.multiplied_words + other_units
+    if not found.multipliers or not are_tolerable(invalid, filled) or (seen.has_codes and not has_fractions):
+        return None
+    are_measures = has_fractions or seen.distinct_cells is None or max(seen.widths, default=0) > 2
+    return "magnitude" if found.has_magnitudes(seen.units, kinds["number"], are_measures=are_measures) else None
+
+
+def _is_money_or_multiplier(unit: str) -> bool:
+    return bool(is_currency(unit)) or unit.lower().rstrip(".") in POWERS
+
+
+def has_lettered_codes(seen: Evidence) -> bool:
+    """Whether words such as 2A are codes like the numbers around them, rather than slips in a column of amounts."""
+    if not seen.widths or seen.units or seen.ambiguous:
+        return False
+    shortest, longest = min(seen.widths), max(seen.widths)
+    codes = [n for word, n in seen.words.items() if shortest <= len(word) <= longest + 1 and _CODE.fullmatch(word)]
+    if 2 * sum(codes) <= seen.words.total():
+        return False
+    are_common = sum(codes) >= max(3, seen.kinds["number"] / 100)
+    if seen.has_fractions:  # diagnoses such as V57 and 250.83
+        return are_common and len(codes) >= 5
+    if sum(codes) == 1:
+        return shortest == longest == len(next(iter(seen.words))) and seen.distinct_cells is not None
+    return are_common or longest - shortest <= 1
 
 
 def _are_numbers(seen: Evidence, filled: int) -> bool:
     unit, numbers = _unit(seen), seen.kinds["number"]
-    if not numbers or (seen.has_codes and not seen.has_fractions):
+    if not numbers or (seen.has_codes and not seen.has_fractions) or has_lettered_codes(seen):
         return False
-    if unit and unit.lower().rstrip(".s") in _MULTIPLIERS and seen.units[unit] < numbers:
-        return False  # "1.2 M" beside 850000
+    if unit and unit.lower().rstrip(".") in POWERS and seen.units[unit] < numbers:
+        return False  # "1.2 m" beside 850
     other_units = [count for other, count in seen.units.items() if other != unit]
     invalid = filled - numbers + sum(other_units)
     if seen.distinct_cells is None or len(seen.distinct_cells) > LISTED_VALUES + 3:
@@ -72,6 +133,11 @@ def _unit(seen: Evidence) -> str | None:
     """The most common unit, if half the numbers have it: bare ones may be in another. A currency always counts."""
     unit = max(seen.units, key=seen.units.__getitem__, default=None)
     return unit if unit and (is_currency(unit) or seen.units[unit] >= seen.kinds["number"] / 2) else None
+
+
+def _currency(seen: Evidence) -> str | None:
+    assert seen.notation
+    return next((unit for unit, _ in (seen.units + seen.notation.currencies).most_common() if is_currency(unit)), None)
 
 
 def are_tolerable(invalid: int, filled: int) -> bool:
@@ -95,11 +161,19 @@ def infer_schema(
         reading.missing = [*(reading.missing or ()), *map(tidy, options.missing_values)]
     if kind == "number":
         reading.decimal, reading.thousands = _resolve_decimal(name, seen, file, options.decimal, earlier)
-        reading.unit = reading.unit if like else _unit(seen)
+        if not like:
+            reading.notation = _notation(seen)
+            reading.unit = _currency(seen) if reading.notation else _unit(seen)
+            if reading.notation == "duration" and seen.notation:
+                reading.short_clock = seen.notation.short_clock()
     elif kind == "datetime":
         reading.date_format = options.date_format or (None if seen.date_orders else reading.date_format)
         reading.local_time |= not like
-        reading.serial_dates |= not like and seen.kinds["number"] > seen.kinds["datetime"]
+        reading.has_zones = reading.local_time and seen.has_zones
+        reading.date_digits = seen.date_digits if 2 * seen.compact_dates > seen.kinds.total() else None
+        reading.serial_dates |= (
+            not like and seen.kinds["number"] - seen.compact_dates > seen.kinds["datetime"] + seen.compact_dates
+        )
         reading.date_order = _resolve_date_order(name, seen, file, options.date_format, earlier)
     elif kind in CODED_TYPES and not like:
         if reading.missing is None:

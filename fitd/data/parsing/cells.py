@@ -16,7 +16,7 @@ from fitd.columns import Array, Coded, Values
 from fitd.data.parsing import vectorized
 from fitd.data.parsing.json_values import NUMBER_TYPES, json_text, numeric_array
 from fitd.data.parsing.numbers import EXACT_INTEGERS, plain
-from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, recoded
+from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, recoded, without
 from fitd.data.parsing.vectorized import NumberFormats, Strings, bytes_of, dates_and_times, read_numbers
 from fitd.data.parsing.words import Unreadable, tidy
 from fitd.specs.base import Label
@@ -84,6 +84,19 @@ class Cells:
     @cached_property
     def dates_and_times(self) -> tuple[Strings, Array] | None:
         return vectorized.dates_and_times(self.text)
+
+    @cached_property
+    def clocks(self) -> vectorized.Clocks:
+        return vectorized.clocks(*self.distinct)
+
+    @cached_property
+    def compact_timestamps(self) -> Array:
+        numbers = self.numbers
+        if self.text is not None:
+            read = read_numbers(self.text, self.number_formats, Reading()) if self.floats is None else self.floats
+            numbers = read if numbers is None else np.where(np.isnan(numbers), read, numbers)
+        assert numbers is not None
+        return vectorized.compact_timestamps(numbers)
 
     @cached_property
     def distinct(self) -> tuple[Array, Strings]:
@@ -185,9 +198,7 @@ def cast(cells: Cells, reader: CellReader) -> tuple[Values, InvalidCells]:
         values = values.copy()
         values[rows] = np.array([*numbers, math.nan])[codes]
         invalid = InvalidCells(rows[invalid.rows].tolist(), invalid.why)
-    if reader.missing_numbers:
-        values = np.where(np.isin(values, reader.missing_numbers), np.nan, values)
-    return values, invalid
+    return without(values, reader.missing_numbers), invalid
 
 
 def _read_each(read: Callable[[object], Any], cells: Cells, missing: object) -> tuple[Array, list[Any], InvalidCells]:
@@ -213,13 +224,19 @@ def _cast_vectorized(cells: Cells, reader: CellReader) -> Array:
     """What the vectorized parsers can read. A cell that they cannot is NaN or infinite here."""
     kind, reading = reader.schema.type, reader.schema.reading
     values = None
-    if kind == "number" and cells.text is not None:
+    if reading.notation == "duration" and cells.text is not None and not reading.missing:
+        clocks = cells.clocks
+        factor = {"h:mm": 60, "m:ss": 1, None: np.nan}[reading.short_clock]
+        values = np.where(clocks.is_short, clocks.seconds * factor, clocks.seconds)[clocks.codes]
+    elif kind == "number" and cells.text is not None:
         values = cells.floats if reading.decimal == "." else None
         if values is None:
             values = read_numbers(cells.text, cells.number_formats, reading)
     if kind == "number" and cells.numbers is not None:
         values = cells.numbers if values is None else np.where(np.isnan(cells.numbers), values, cells.numbers)
-    if kind == "datetime" and cells.text is not None and not reading.date_format and not reading.missing:
+    if reading.date_digits and cells.arrays is None and not reading.date_format and not reading.missing:
+        values = cells.compact_timestamps
+    elif kind == "datetime" and cells.text is not None and not reading.date_format and not reading.missing:
         if cells.iso_timestamps:
             values, is_utc = cells.iso_timestamps
             values = values + vectorized.zone_offsets(cells.text) if is_utc and reading.local_time else values

@@ -11,6 +11,8 @@ ORDER_NAMES: dict[DateOrder, str] = {"dmy": "day-first", "mdy": "month-first", "
 MIN_TIMESTAMP, MAX_TIMESTAMP = -62_135_596_800, 253_402_300_799  # the years 1 to 9999
 _EPOCH = datetime(1970, 1, 1)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.000)?)?Z?)?", re.ASCII)  # has a fast path
+DATE_DIGITS = (8, 12, 14)  # 20240131, and with minutes or seconds
+_COMPACT = re.compile(r"((?:1[89]|2[01]|99)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(\d\d)?Z?)?(?:\.0)?", re.ASCII)
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?", re.ASCII)  # a spreadsheet's count of days, from 1927 to 2173
 _SERIAL_EPOCH = 25_569  # 1970 as spreadsheets count days
 _MONTH_NAMES = (
@@ -62,6 +64,8 @@ def timestamps(text: str, date_format: str | None = None, *, in_utc: bool = Fals
             parsed = datetime.strptime(text, date_format)
             if not text.isdigit() or len(text) == len(parsed.strftime(date_format)):  # 202411 is no %Y%m%d
                 return {None: (parsed if parsed.tzinfo and in_utc else parsed.replace(tzinfo=UTC)).timestamp()}
+    if text[8:9] == "T" and (compact := compact_timestamp(text)) is not None:
+        return {None: compact}
     candidates: dict[DateOrder | None, tuple[str, str, str]] = {}
     if found := _ANY_ORDER.fullmatch(text):
         a, separator, b, c = found.group("a", "sep", "b", "c")
@@ -108,7 +112,7 @@ def _offset(found: re.Match[str]) -> int:
 
 
 def zone_offset(time: str) -> int:
-    """By how many seconds the zone that ends this time of day is ahead of UTC."""
+    """By how many seconds the zone at the end of this time of day is ahead of UTC."""
     found = _FINAL_OFFSET.search(time)
     return _offset(found) if found else 0
 
@@ -120,6 +124,8 @@ def read_date(text: str, reading: Reading) -> float:
     readings = timestamps(text, reading.date_format, in_utc=not reading.local_time)
     if not readings and reading.serial_dates and _SERIAL.fullmatch(text):
         return round((float(text.replace(",", ".")) - _SERIAL_EPOCH) * 86400, 3)
+    if not readings and (compact := compact_timestamp(text)) is not None:
+        return compact
     if not readings:
         raise Unreadable("is not a date, such as 2024-01-31")
     if reading.date_order and None not in readings:
@@ -131,6 +137,19 @@ def read_date(text: str, reading: Reading) -> float:
     if len(set(readings.values())) > 1:
         raise Unreadable("could be day-first or month-first; write it as 2024-01-31")
     return next(iter(readings.values()))
+
+
+def compact_timestamp(text: str) -> float | None:
+    """Of `20240131` or `202401311230`. Such a cell is a number too, so only its column tells that it is a date."""
+    with suppress(ValueError):
+        if found := _COMPACT.fullmatch(text):
+            year, month, day, hour, minute, second = map(int, found.groups("0"))
+            return (datetime(year, month, day, hour, minute, second) - _EPOCH).total_seconds()
+    return None
+
+
+def as_digits(timestamp: float, digits: int) -> str:
+    return f"{_EPOCH + timedelta(seconds=timestamp):%Y%m%d%H%M%S}"[:digits]
 
 
 def order_of(date_format: str) -> DateOrder | None:

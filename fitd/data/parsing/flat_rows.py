@@ -47,7 +47,7 @@ class FlatRows:
     def columns(self, rows: list[msgspec.Struct]) -> Columns:
         pack, columns = struct.Struct(f"{len(rows)}d").pack, Columns()
         for reader, cells in zip(self._readers, zip(*map(msgspec.structs.astuple, rows), strict=True), strict=True):
-            if reader.takes_floats:
+            if reader.takes_floats and not (reader.missing_numbers and set(cells) & set(reader.missing_numbers)):
                 try:
                     columns[reader.schema.name] = np.frombuffer(pack(*cells))
                     continue

@@ -1,5 +1,6 @@
 """Column names: making them usable, and finding a model's columns among a file's."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
@@ -8,6 +9,8 @@ from typing import Any
 from fitd.data.parsing.words import tidy
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Notice
+
+_ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "pk", "identifier"}
 
 
 def default_name(position: int) -> str:
@@ -74,3 +77,13 @@ def flattened(row: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             raise InvalidInput(f"Two keys of one row both name the column {quoted(min(twice))}; rename one.")
         cells |= found
     return cells
+
+
+def words_of(name: str) -> list[str]:
+    """`PassengerId` and `passenger_id` alike."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def is_id_name(name: str) -> bool:
+    words = words_of(name)
+    return bool(words) and (words[0] in _ID_WORDS or words[-1] in _ID_WORDS)

@@ -11,26 +11,26 @@ from fitd.specs.dataset import DecimalMark, Reading
 EXACT_INTEGERS = 2**53  # float64 holds every whole number below this
 EXACT_DIGITS = 15
 
-_ASCII = str.maketrans("０１２３４５６７８９．，－＋％−–’", "0123456789.,-+%--'")
-_CURRENCY = (
+_ASCII = str.maketrans("０１２３４５６７８９．，－＋％−–—’", "0123456789.,-+%---'")
+CURRENCY = (
     r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₽₩₺₴₪₫฿₦₱￥円元원]|Rs\.?|Rp|zł|Kč|kr\.?|руб\.?"
     r"|USD|EUR|GBP|CHF|JPY|CNY|INR|RUB|BRL|CAD|AUD|SEK|NOK|DKK|PLN"
 )
 # Letters that touch a number mostly make a code (`3A`), so only well-known units may do so.
 _UNIT = (
-    rf" ?(?:{_CURRENCY}|[%‰]|°[CF]?|[kmc]m[²³]?|km/h|[km]g|ml|ms|lbs?|kWh?|[kMG]Hz|[KMGT]B)"
+    rf"\s*(?:{CURRENCY})| ?(?:[%‰]|°[CF]?|[kmc]m[²³]?|km/h|[km]g|ml|ms|lbs?|kWh?|[kMG]Hz|[KMGT]B)"
     r"| [^\W\d_](?:[^\W\d_]|[/²³.]|(?<=m)[23]){0,11}"
 )
 _NUMBER = re.compile(
-    rf"(?P<open>\()?(?P<sign>[+-] ?)?(?:(?P<before>{_CURRENCY}|%) ?)?(?P<inner>[+-]|\()?"
+    rf"(?P<open>\()?(?P<sign>[+-]\s*)?(?:(?P<before>{CURRENCY}|%)\s*)?(?P<inner>[+-]|\()?"
     r"(?P<figure>[0-9][0-9.,' ]{0,400}(?<! )|[.,][0-9]+)(?P<exponent>[eE][+-]?[0-9]+)?"
     # A dash in the place of the cents, as in 12,- and Rs. 500/-, is no minus.
     rf"(?:(?<=[.,])--?|/-|(?P<minus>-))?(?P<after>{_UNIT})?(?P<close>\))?"
 )
 _PLAIN = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?")
-_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- +({_CURRENCY})")
+_ACCOUNTING_ZERO = re.compile(rf"({CURRENCY})\s*-|-\s*({CURRENCY})")
 _DEBITS = {"Dr": "Cr", "DR": "CR", "Dr.": "Cr."}  # On a statement, a debit is a negative credit.
-is_currency = re.compile(_CURRENCY).fullmatch
+is_currency = re.compile(CURRENCY).fullmatch
 
 
 def _figure_regex(decimal: str, group: str) -> re.Pattern[str]:

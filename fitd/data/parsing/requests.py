@@ -4,7 +4,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, compress, count, starmap
+from itertools import chain, compress, count, starmap, zip_longest
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ import numpy as np
 from fitd.columns import Array, Coded, Columns, Values
 from fitd.data.parsing.json_values import NUMBER_TYPES, numeric_array
 from fitd.data.parsing.names import flattened, missing_columns_error
-from fitd.data.parsing.values import CODED_TYPES, CellReader, bad_cell, recoded
+from fitd.data.parsing.values import CODED_TYPES, CellReader, bad_cell, recoded, without
 from fitd.data.parsing.words import Unreadable
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.dataset import ColumnSchema
@@ -36,6 +36,8 @@ class RowParser:
         self._pack_numbers = struct.Struct(f"{len(numbers)}d").pack
         self._takes_bare_arrays = len(schemas) == 1 and schemas[0].type == "array"
         self._pick_numbers = _picker(self._numbers)
+        codes = [self._readers[name].missing_numbers for name in self._numbers]
+        self._codes = [np.array(row) for row in zip_longest(*codes, fillvalue=np.nan)]  # each [numbers]
 
     def parse(self, rows: list[Any]) -> Columns:
         try:
@@ -59,6 +61,8 @@ class RowParser:
         return self._as_columns(values) if is_plain and not np.count_nonzero(np.isinf(values)) else None
 
     def _as_columns(self, numbers: Array) -> Columns:
+        for codes in self._codes:
+            numbers = np.where(numbers == codes, np.nan, numbers)
         return dict(zip(self._numbers, numbers.T.astype(np.float64, copy=False), strict=False))
 
     def _parse(self, rows: list[Any]) -> Columns:
@@ -129,7 +133,7 @@ def read_cells(reader: CellReader, cells: Sequence[Any]) -> Values:
         arrays = _read_distinct(reader, reader.array, cells)
         return np.array(arrays[1]).reshape(-1, *reader.schema.shape or ())[arrays[0]]
     if reader.takes_floats and (numbers := _as_numbers(cells)) is not None:
-        return numbers
+        return without(numbers, reader.missing_numbers)
     if kind == "boolean" and set(map(type, cells)) == {bool}:
         return np.array(cells, np.float64)
     codes, values = _read_distinct(reader, reader.number, cells)
@@ -183,7 +187,7 @@ def _from_sequence(reader: CellReader, cells: Array | Sequence[Any]) -> Values:
             with suppress(Unreadable):
                 return reader.arrays(cells)
         if reader.takes_floats and cells.ndim == 1 and cells.dtype.kind in "fiu" and not np.isinf(cells).any():
-            return cells.astype(np.float64)
+            return without(cells.astype(np.float64), reader.missing_numbers)
         cells = (np.datetime_as_string(cells, "us") if cells.dtype.kind == "M" else cells).tolist()
     if bytes in set(map(type, cells)):
         try:

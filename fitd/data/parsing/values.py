@@ -8,14 +8,15 @@ from datetime import date
 import numpy as np
 from pydantic_core import from_json
 
-from fitd.columns import Array, Coded
+from fitd.columns import Array, Coded, Values
 from fitd.data.parsing.dates import iso, read_date
 from fitd.data.parsing.json_values import json_text, numeric_array
-from fitd.data.parsing.numbers import EXACT_INTEGERS, finite, plain, read_number
+from fitd.data.parsing.numbers import EXACT_INTEGERS, finite, plain
+from fitd.data.parsing.quantities import READERS
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable, is_missing, read_boolean, tidy
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Label
-from fitd.specs.dataset import ColumnSchema
+from fitd.specs.dataset import ColumnSchema, Reading
 
 CODED_TYPES = ("category", "text")
 
@@ -28,11 +29,12 @@ class CellReader:
         self._reading = reading = schema.reading
         usual = MISSING_CATEGORIES if schema.type in CODED_TYPES else ()
         self.missing = frozenset(("", *(usual if reading.missing is None else reading.missing)))
-        self.missing_numbers: list[float] = []  # so that "-999" also covers -999.0
+        self._read_number = READERS[reading.notation]
+        self.missing_numbers = list(reading.no_data or ())  # and those of `missing`, so that "-999" covers -999.0
         for spelling in reading.missing or ():
             with suppress(Unreadable):
-                self.missing_numbers.append(read_number(spelling, reading))
-        self.takes_floats = schema.type == "number" and not self.missing_numbers  # A finite float needs no parsing.
+                self.missing_numbers.append(self._read_number(spelling, reading))
+        self.takes_floats = schema.type == "number"  # A finite float needs no parsing, unless it is in that list.
 
     def number(self, cell: object) -> float:
         """For number, boolean and datetime columns. NaN is missing."""
@@ -47,7 +49,7 @@ class CellReader:
                 return read_boolean(text)
             if kind == "datetime":
                 return read_date(text, self._reading)
-            cell = read_number(text, self._reading)
+            cell = self._read_number(text, self._reading)
         if cell is None or cell != cell or cell in self.missing_numbers:
             return math.nan
         if not isinstance(cell, int | float):
@@ -106,6 +108,22 @@ def recoded(codes: Array, levels: Sequence[str | None]) -> Coded:
     index: dict[str, int] = {}
     renumbered = [-1 if level is None else index.setdefault(level, len(index)) for level in levels]
     return Coded(np.array([*renumbered, -1], np.int32)[codes], list(index))
+
+
+def without(values: Array, codes: Sequence[float]) -> Array:
+    """With NaN in place of these codes for a missing value."""
+    for code in codes:
+        values = np.where(values == code, np.nan, values)
+    return values
+
+
+def cleaned(values: Values, reading: Reading) -> Values:
+    """Applies to stored values what only the whole column showed: its codes for no data, and its words' spellings."""
+    if not isinstance(values, Coded):
+        return without(values, reading.no_data or ())
+    if not reading.variants:
+        return values
+    return recoded(values.codes, [reading.variants.get(level, level) for level in map(str, values.levels)])
 
 
 def bad_cell(place: str, column: str, cell: object, why: object, loc: Sequence[str | int] = ()) -> InvalidInput:

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitd.columns import Array
-from fitd.data.parsing.dates import MAX_TIMESTAMP, MIN_TIMESTAMP, timestamps, zone_offset
+from fitd.data.parsing.dates import MAX_TIMESTAMP, MIN_TIMESTAMP, compact_timestamp, timestamps, zone_offset
 from fitd.data.parsing.numbers import Numeral, numeral
+from fitd.data.parsing.quantities import CLOCK
 from fitd.data.parsing.words import Unreadable, tidy
 from fitd.specs.dataset import Reading
 
@@ -135,6 +136,51 @@ def _alphabet_for(found: Numeral | None, number_format: str, reading: Reading) -
         if stripped in (digits, "-" + digits, "+" + digits):
             return alphabet
     return None
+
+
+class Clocks(NamedTuple):
+    """A column's cells that are written like `01:23:45`. All but `codes` have one entry for each distinct cell."""
+
+    codes: Array  # [rows]; the last entry is that of an empty cell
+    seconds: Array  # NaN for any other cell
+    first: Array  # the figure before the first colon
+    is_short: Array  # `12:30`, whose `seconds` take it for minutes and seconds
+
+
+def clocks(codes: Array, levels: Strings) -> Clocks:
+    padded = pa.concat_arrays([pc.utf8_trim_whitespace(levels), pa.array([""])])
+    found = pc.extract_regex(padded, f"^{CLOCK}$")
+    parts = dict(zip(found.type.names, found.flatten(), strict=True))
+
+    def has(name: str) -> Array:
+        return np.diff(bytes_of(parts[name])[0]) > 0
+
+    def figure(name: str) -> Array:
+        values: Array = from_bytes(*bytes_of(parts[name]), has(name)).cast(pa.float64()).to_numpy(False)
+        return values if name == "first" else np.nan_to_num(values)
+
+    hours = first = figure("first")
+    if (has_half := has("half")).any():
+        is_late = pc.equal(pc.ascii_lower(parts["half"]), "p").fill_null(False).to_numpy(False)
+        hours = np.where(has_half, np.where(first > 12, np.nan, first % 12 + 12 * is_late), first)
+    has_hours = has("third") | has_half | has("days")
+    seconds = (hours * 60 + figure("second")) * np.where(has_hours, 60, 1) + figure("third")
+    seconds += figure("fraction") / 10.0 ** np.diff(bytes_of(parts["fraction"])[0])
+    seconds = figure("days") * 86_400 + np.where(has("minus"), -seconds, seconds)
+    return Clocks(codes, seconds, first, ~has_hours & ~has("fraction") & ~np.isnan(first))
+
+
+def compact_timestamps(numbers: Array) -> Array:
+    """`compact_timestamp` of each number, or NaN."""
+    with np.errstate(invalid="ignore"):
+        digits = np.where(numbers < 1e8, numbers * 1e6, np.where(numbers < 1e12, numbers * 100, numbers))
+        fits = (numbers == np.rint(numbers)) & (digits >= 1e13) & (digits < 1e14)
+    days, clock = np.divmod(np.where(fits, digits, 0).astype(np.int64), 10**6)
+    found = pa.array(days).dictionary_encode()
+    midnights = np.array([compact_timestamp(str(day)) for day in found.dictionary.to_pylist()], float)
+    hour, minute, second = clock // 10**4, clock // 100 % 100, clock % 100
+    is_time = (hour < 24) & (minute < 60) & (second < 60)
+    return np.where(is_time, midnights[found.indices.to_numpy()] + (hour * 60 + minute) * 60 + second, np.nan)
 
 
 def iso_timestamps(text: Strings) -> tuple[Array, bool] | None:
