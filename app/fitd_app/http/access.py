@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address
+from time import monotonic
 from typing import Annotated, Literal
 
 from fastapi import Depends, Request
@@ -14,6 +15,7 @@ from starlette.types import Scope
 from fitd.errors import Forbidden, Unauthorized
 from fitd.specs.token import Role, Token
 from fitd.store.resources.ownership import FROM_SETTINGS, LOCAL, Caller
+from fitd_app.http.lookups import LIFETIME
 from fitd_app.state import AppState
 
 RANKS: dict[Role, int] = {"predict": 0, "train": 1, "admin": 2}
@@ -26,6 +28,7 @@ MAKE_A_TOKEN = "run `fitd token create --role admin` on the server and send that
 
 async def authorize(scope: Scope, headers: Mapping[bytes, bytes], needed: Role | Literal["anyone"]) -> None:
     """Refuse the request, or note in `scope` who made it."""
+    scope["authorized_at"] = monotonic()
     if needed == "anyone":
         return
     state: AppState = scope["state"]["app"]
@@ -44,6 +47,12 @@ async def authorize(scope: Scope, headers: Mapping[bytes, bytes], needed: Role |
         raise Unauthorized("The token is unknown or was deleted; `fitd token create` makes a new one.")
     else:
         raise Unauthorized("This needs a token, sent as `Authorization: Bearer`; `fitd token create` makes one.")
+
+
+async def authorize_again(scope: Scope) -> None:
+    """For a request that has waited, on its body or on a job: its token may have been revoked meanwhile."""
+    if monotonic() - scope["authorized_at"] > LIFETIME:
+        await authorize(scope, scope["headers_by_name"], scope["policy"].role)
 
 
 def _require_local(scope: Scope, headers: Mapping[bytes, bytes]) -> None:

@@ -14,6 +14,7 @@ from starlette.responses import Response, StreamingResponse
 from fitd.data.limits import MIB, check_bytes
 from fitd.errors import InvalidInput, UnsupportedFile, quoted, suggestion
 from fitd.specs.dataset import DatasetOptions
+from fitd_app.http.access import authorize_again
 from fitd_app.http.validation import parse_storable_json, validated
 
 MAX_FIELD_BYTES = 4 * MIB  # `options` may give the types of 20,000 columns.
@@ -59,10 +60,11 @@ def is_multipart(request: Request) -> bool:
 class BodyReader:
     """A request's body as it arrives. One that declares too great a length is refused unread."""
 
-    __slots__ = ("_limit", "_receive", "_received", "ended")
+    __slots__ = ("_limit", "_receive", "_received", "_scope", "ended")
 
     def __init__(self, request: Request, limit: int) -> None:
         self._receive, self._limit, self._received, self.ended = request.receive, limit, 0, False
+        self._scope = request.scope
         check_bytes("The request", int(header(request, b"content-length") or 0), limit)
 
     async def read(self, least: int = MIB) -> bytes:
@@ -76,6 +78,7 @@ class BodyReader:
             self._received += len(message["body"])
             self.ended = not message.get("more_body")
             check_bytes("The request", self._received, self._limit)
+        await authorize_again(self._scope)
         return b"".join(chunks)
 
     async def read_all(self) -> bytes:

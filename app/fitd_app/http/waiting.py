@@ -9,10 +9,11 @@ from typing import TypeVar
 from fastapi import Request
 from fastapi.sse import format_sse_event
 
-from fitd.errors import NotFound, Unavailable
+from fitd.errors import NotFound, Unauthorized, Unavailable
 from fitd.specs.job import Job
 from fitd.specs.sweep import Sweep
 from fitd.store.resources import jobs, sweeps
+from fitd_app.http.access import authorize_again
 from fitd_app.http.lookups import wait_for_cache_expiry
 from fitd_app.state import AppState, state_of
 from fitd_app.tasks import records
@@ -62,6 +63,7 @@ async def _wait_for_end(
     with state.watcher.watch(id_) as changed:
         while True:
             try:
+                await authorize_again(request.scope)
                 known = await read(state, id_)
             except Unavailable:
                 if known is None:
@@ -72,11 +74,12 @@ async def _wait_for_end(
             await changed(left)
 
 
-async def job_events(state: AppState, job_id: str, after: int) -> AsyncIterator[bytes]:
-    """Ends with the job. If the server stops or the database is away, it just ends, and the client resumes."""
-    status, last_sent = None, monotonic()
-    with state.watcher.watch(job_id) as changed, suppress(NotFound, Unavailable):
+async def job_events(request: Request, job_id: str, after: int) -> AsyncIterator[bytes]:
+    """Ends with the job or its token. If the server stops or the database is away, it ends, and the client resumes."""
+    state, status, last_sent = state_of(request), None, monotonic()
+    with state.watcher.watch(job_id) as changed, suppress(NotFound, Unauthorized, Unavailable):
         while not state.stopping:
+            await authorize_again(request.scope)
             # The job is read first, so all the epochs of one that has ended go out before its last status.
             job = await _read_job(state, job_id)
             backlog = job.progress.epoch - after > records.MANY_EPOCHS

@@ -121,13 +121,14 @@ async def get_trace(job_id: JobId, state: StateDep) -> Response:
 @router.get("/{job_id}/events", response_class=StreamingResponse, responses={200: {"content": EVENTS}})
 async def follow_job(
     job_id: JobId,
+    request: Request,
     state: StateDep,
     last_event_id: Annotated[int, Header(ge=0, description="Resume after this epoch.")] = 0,
 ) -> Response:
     """Follow a job as server-sent events: `status` holds the job and `epoch` a history point. It ends with the job."""
     await state.read(jobs.get, job_id)  # Once the stream has begun, it is too late for a 404.
     unbuffered = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-    return StreamingResponse(waiting.job_events(state, job_id, last_event_id), 200, unbuffered, "text/event-stream")
+    return StreamingResponse(waiting.job_events(request, job_id, last_event_id), 200, unbuffered, "text/event-stream")
 
 
 @router.get("/{job_id}/plots/{plot}.svg", response_class=Response, responses=openapi.also_as(SVG))
