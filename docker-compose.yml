@@ -7,6 +7,9 @@ x-fitd: &fitd
   environment:
     FITD_DATABASE_URL: postgresql://fitd:${POSTGRES_PASSWORD:-fitd}@postgres:5432/fitd
     FITD_ADMIN_TOKEN: ${FITD_ADMIN_TOKEN:-}
+    FITD_MAX_JOB_SECONDS: ${FITD_MAX_JOB_SECONDS:-}
+  volumes:
+    - cache:/data # One copy of each dataset and of the compiled kernel, for all containers.
   depends_on:
     postgres:
       condition: service_healthy
@@ -45,4 +48,5 @@ services:
       retries: 30
 
 volumes:
+  cache:
   database:

@@ -71,6 +71,12 @@ def test_compose_publishes_only_the_api_on_loopback_and_asks_for_no_gpu():
     assert not any("deploy" in service for service in SERVICES.values())
 
 
+def test_compose_names_every_volume_that_the_image_declares():
+    (folder,) = re.findall(r"^VOLUME (.+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    assert SERVICES["api"]["volumes"] == SERVICES["worker"]["volumes"] == [f"cache:{folder}"]
+    assert "cache" in yaml.safe_load((ROOT / "docker-compose.yml").read_text())["volumes"]
+
+
 def test_the_compose_files_own_commands_and_variables_run_the_main_job(tmp_path, postgres):
     database = {name: with_defaults(value) for name, value in SERVICES["postgres"]["environment"].items()}
     container_url = "postgresql://{POSTGRES_USER}:{POSTGRES_PASSWORD}@postgres:5432/{POSTGRES_USER}".format(**database)
