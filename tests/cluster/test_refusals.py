@@ -19,7 +19,7 @@ POSTGRES = "postgresql://fitd@/never_reached?host=/nowhere"
         (["--ray", "ray://127.0.0.1:10001"], {}, "run this on one of its nodes"),
         (["--ray", "auto"], {"FITD_DATABASE_URL": ""}, "needs Postgres"),
         (["--ray", "auto", "--device", "cuda:1"], {}, "Ray picks GPUs"),
-        (["--ray", "auto"], {}, "pip install 'fitd[ray]'"),
+        (["--ray", "auto"], {}, "pip install '.[ray]'"),
         (["--gpus", "0.5"], {}, "need --ray"),
     ],
 )

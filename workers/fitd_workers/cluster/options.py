@@ -43,4 +43,6 @@ class RayOptions:
                 "set FITD_DATABASE_URL to a URL that every node can reach."
             )
         if not find_spec("ray"):
-            raise InvalidInput("--ray needs Ray, here and on every node; run `pip install 'fitd[ray]'`.")
+            raise InvalidInput(
+                "--ray needs Ray, here and on every node; in fitd's source folder, run `pip install '.[ray]'`."
+            )
