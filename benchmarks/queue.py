@@ -18,6 +18,7 @@ from tests.postgres import Postgres, programs
 
 FEW, MANY = 100, 100_000
 PAGE = 10  # Every list fills a page at both sizes, so only the finding differs.
+TOKENS = 5
 RARE = 12  # The oldest jobs are the only ones with the rare status, dataset and tag.
 LISTS = {
     "list": {},
@@ -70,6 +71,7 @@ def _fill(db: Database, size: int) -> None:
                 "id": f"job_{seq:020x}",
                 "status": "failed" if rare else "succeeded" if seq <= size // 2 else "queued",
                 "dataset": dataset,
+                "owner": f"token {seq % TOKENS}",
                 "needs_gpu": size // 2 < seq <= size * 3 // 4,
                 "spec": {"dataset": dataset, "target": "y", "tags": tags},
             }

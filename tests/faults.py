@@ -1,5 +1,6 @@
 """The fault run: `python -m tests.faults`. Clients post jobs while workers, servers and Postgres are killed and paused.
 
+The clients have three tokens and turns are short, so jobs also keep giving way to each other.
 Afterwards no job may be lost, stuck or finished twice, and each must equal an unbroken run, point for point.
 """
 
@@ -18,12 +19,18 @@ import httpx
 import psutil
 
 from tests.postgres import Postgres
-from tests.service import UNFINISHED, Service, eventually
+from tests.service import UNFINISHED, Service, eventually, reply
 from tests.workers import samples
 
 LEASE_SECONDS = 2
 SEEDS = 3
+TOKENS = 3  # more than there are workers, so that one of them always has none
+ADMIN = "the-fault-runs-admin"
 STUCK_SECONDS = 180  # without any job ending
+
+
+def bearer(secret):
+    return {"Authorization": f"Bearer {secret}"}
 
 
 class FaultRun:
@@ -37,10 +44,15 @@ class FaultRun:
 
     def run(self, job_seconds):
         first = self.servers[0]
+        for server in self.servers:
+            server.http.headers.update(bearer(ADMIN))
+        made = [reply(first.http.post("/v1/tokens", json={"role": "train"}), 201) for _ in range(TOKENS)]
+        self.tokens = [bearer(token["secret"]) for token in made]
         self.dataset = first.upload(samples.table())
         self.epochs = samples.epochs_lasting(first, self.dataset, job_seconds)
         unbroken = [first.train(self.dataset, "y", **samples.spec(self.epochs, seed)) for seed in range(SEEDS)]
-        with httpx.Client(timeout=5, trust_env=False) as self.http, ThreadPoolExecutor(self.clients) as pool:
+        self.http = httpx.Client(timeout=5, trust_env=False, headers=bearer(ADMIN))
+        with self.http, ThreadPoolExecutor(self.clients) as pool:
             try:
                 self.futures = [pool.submit(self.post_and_wait, number) for number in range(self.jobs)]
                 self.deal_faults()
@@ -58,7 +70,8 @@ class FaultRun:
                 return
         spec = {"dataset": self.dataset["id"], "target": "y", "tags": {"number": str(number)}}
         spec |= samples.spec(self.epochs, number % SEEDS)
-        job = self.insist("POST", "/v1/jobs", json=spec, headers={"Idempotency-Key": str(number)})
+        headers = {"Idempotency-Key": str(number), **self.tokens[number % TOKENS]}
+        job = self.insist("POST", "/v1/jobs", json=spec, headers=headers)
         while job["status"] in UNFINISHED:
             job = self.insist("GET", f"/v1/jobs/{job['id']}?wait=3")
         self.ended[number] = job
@@ -166,10 +179,14 @@ class FaultRun:
         assert [point[0] for point in unbroken[0][0]] == list(range(1, self.epochs + 1))
         for server in self.servers:
             assert "Traceback" not in server.log.read_text(), f"see {server.log}"
+        logs = "".join(server.log.read_text() for server in self.servers)
+        assert "starts over" not in logs, "a checkpoint could not be read"
         return {
             "jobs": dict(Counter(job["status"] for job in stored)),
             "attempts": dict(sorted(Counter(job["attempt"] for job in stored).items())),
             "faults": dict(self.dealt),
+            "gave way": logs.count("gives way to"),
+            "lost a worker": logs.count("lost its worker"),
         }
 
 
@@ -179,6 +196,8 @@ def fault_run(folder, postgres, *, jobs, clients, faults, workers=1, job_seconds
         "FITD_DATA_DIR": str(folder / "data"),
         "FITD_LEASE_SECONDS": str(LEASE_SECONDS),
         "FITD_CHECKPOINT_SECONDS": "0.05",
+        "FITD_TURN_SECONDS": str(job_seconds / 2),
+        "FITD_ADMIN_TOKEN": ADMIN,
     } | ({"FITD_DATABASE_URL": postgres.new_database()} if postgres else {})
     with ExitStack() as stack:
         servers = [stack.enter_context(Service(folder / name, "--workers", str(workers), **variables)) for name in "ab"]

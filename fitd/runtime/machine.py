@@ -1,6 +1,8 @@
 """The cores and memory that this process may use, within its container's limits."""
 
+import hashlib
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,12 +11,23 @@ import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")  # Linux draws it at boot, and all its containers see the same.
+
+
+def affinity() -> list[int]:
+    """The numbers of the cores that this process may run on. A container's quota may give it only a part of them."""
+    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
+def core_group() -> str:
+    """The same for processes that run on the same cores of one machine, whatever their containers' host names."""
+    kernel = _BOOT_ID.read_text() if os.access(_BOOT_ID, os.R_OK) else socket.gethostname()
+    return hashlib.sha256(f"{kernel} {affinity()}".encode()).hexdigest()[:12]
 
 
 def cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
-    return max(1, min([allowed, *(quota // period for quota, period in quotas)]))
+    return max(1, min([len(affinity()), *(quota // period for quota, period in quotas)]))
 
 
 def memory_bytes() -> int:

@@ -16,6 +16,8 @@ class Settings(BaseSettings):
     admin_token: SecretStr | None = None
     lease_seconds: float = Field(15, ge=0.1, le=86_400)
     checkpoint_seconds: float = Field(10, gt=0, le=1e9)
+    turn_seconds: float = Field(30, gt=0, le=1e9)
+    max_job_seconds: float | None = Field(None, gt=0, le=1e9)
     cache_size: ByteSize = ByteSize(10 * 10**9)
 
 

@@ -1,7 +1,7 @@
 """Jobs: what is asked for, what became of it, and the workers that run them."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -92,11 +92,15 @@ class JobSpec(Options):
     fail_on: list[str] | None = None
     """Warning codes that fail the job."""
     priority: int = Field(0, ge=-1_000_000, le=1_000_000)
-    """Higher goes first. Default 0."""
+    """Higher goes first among its token's jobs; above 0, an admin's also passes other tokens'. Default 0."""
     max_seconds: float | None = Field(None, gt=0, le=1e9)
     """Stop training after this long, and keep the model so far."""
     tags: dict[TagText, TagText] | None = Field(None, max_length=50)
     """Your own labels, to filter lists by."""
+
+    def within_seconds(self, most: float | None) -> Self:
+        """With `max_seconds` no higher than an operator's cap, if there is one."""
+        return self if most is None else self.changed(max_seconds=min(most, self.max_seconds or most))
 
     @property
     def targets(self) -> list[str]:
@@ -206,6 +210,8 @@ class Worker(Schema):
     """The machine or container that it runs on."""
     pid: int
     """Its process id there."""
+    core_group: str | None = None
+    """The same for workers that run on the same cores, even in different containers."""
     device: str
     """`cpu`, or a GPU such as `cuda:0`."""
     memory_bytes: int

@@ -95,7 +95,7 @@ jobs = _listed(
     Column("attempt", Integer, nullable=False, default=0),
     Column("crashes", Integer, nullable=False, default=0),
     Column("worker", Text),
-    Column("lease_until", Double),
+    Column("lease_until", Double),  # while queued: until when another job's worker is making room for it
     Column("device", Text),
     Column("epoch", BigInteger, nullable=False, default=0),
     Column("checkpoint_epoch", BigInteger, nullable=False, default=0),
@@ -106,12 +106,14 @@ jobs = _listed(
     Column("warnings", Json, nullable=False),
     Column("result", Json),  # the fields of a Job that only its end fills in
     Column("spec", Json, nullable=False),
+    Column("owner", Text, nullable=False, server_default=""),  # `created_by`, or empty: whose share of the workers
+    Column("next_turn_at", Double),  # its owner's place in line; see `fitd.store.queue.fairness`
     Index("jobs_by_status", "status", "seq"),
     Index("jobs_by_dataset", "dataset", "seq"),
     _partial("jobs_by_parent", "parent", where="parent IS NOT NULL"),
     _partial("jobs_by_sweep", "sweep", "status", where="sweep IS NOT NULL"),
-    _partial("jobs_for_gpus", "status", "rank", "seq", where="status = 'queued'"),
-    _partial("jobs_for_cpus", "status", "needs_gpu", "rank", "seq", where="status = 'queued'"),
+    _partial("jobs_in_line", "status", "needs_gpu", "owner", "rank", "seq", where="status = 'queued'"),
+    _partial("jobs_by_turn", "owner", "next_turn_at", where="next_turn_at IS NOT NULL"),
 )
 
 sweeps = _listed(
@@ -223,4 +225,5 @@ workers = Table(
     Column("device", Text, nullable=False),
     Column("memory_bytes", BigInteger, nullable=False),
     Column("expires_at", Double, nullable=False),
+    Column("core_group", Text),
 )

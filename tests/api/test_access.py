@@ -1,5 +1,8 @@
 import asyncio
+import json
 import socket
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +12,7 @@ from fitd_app.application import create_api
 from fitd_app.http.access import authorize
 from fitd_app.http.routing import policy_of
 from tests.api.samples import ROW, WAITS_FOR_A_GPU, houses
-from tests.service import Service, problem, reply
+from tests.service import Service, eventually, problem, reply
 
 PUBLIC = ("/health", "/ready", "/docs", "/openapi.json", "/static-offline-docs/swagger-ui.css")
 
@@ -116,6 +119,53 @@ def test_tokens_roles_and_ownership(tmp_path, database_env, fitd):
         listed = http.get("/v1/tokens", headers=admin).content
     kept = listed + b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert not [token["name"] for token in made if token["secret"].encode() in kept]
+
+
+def test_requests_that_are_under_way_end_with_their_token(tmp_path, database_env):
+    with Service(tmp_path, "--workers", "0", **database_env) as service, ExitStack() as stack:
+        http, secrets = service.http, {}
+        for name in ("stays", "leaver"):
+            secrets[name] = reply(http.post("/v1/tokens", json={"role": "admin", "name": name}), 201)["secret"]
+            http.headers.update(bearer(secrets["stays"]))
+        base = {"dataset": service.upload(houses())["id"], "target": "price", **WAITS_FOR_A_GPU}
+        job = reply(http.post("/v1/jobs", json=base), 202)
+        sweep = reply(
+            http.post("/v1/sweeps", json={"base": base, "space": {"hyperparameters.l2": {"choice": [0, 1]}}}), 202
+        )
+
+        def begin(method, path, body=b"", name="leaver", withheld=0):
+            connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", service.port, timeout=30)))
+            headers = bearer(secrets[name]) | {"Content-Length": str(len(body))}
+            connection.request(method, path, body[: len(body) - withheld], headers)
+            return connection
+
+        new_admin = json.dumps({"role": "admin", "name": "back"}).encode()
+        slow = begin("POST", "/v1/tokens", new_admin, withheld=1)
+        waits = [begin("GET", f"/v1/{path}?wait=100") for path in (f"jobs/{job['id']}", f"sweeps/{sweep['id']}")]
+        waits.append(begin("POST", "/v1/jobs?wait=100", json.dumps(base).encode()))
+        ended, kept = (
+            begin("GET", f"/v1/jobs/{job['id']}/events", name=name).getresponse() for name in ("leaver", "stays")
+        )
+        eventually(lambda: len(service.get("/v1/jobs")["items"]) == 3)
+        assert http.delete("/v1/tokens/leaver").status_code == 204
+        slow.send(new_admin[-1:])
+        assert [one.getresponse().status for one in (slow, *waits)] == [401] * 4
+        reply(http.post(f"/v1/jobs/{job['id']}/cancel"))
+        assert (b"cancelled" in ended.read(), b"cancelled" in kept.read()) == (False, True)
+        assert [token["name"] for token in service.get("/v1/tokens")["items"]] == ["stays"]
+
+
+def test_the_operators_cap_shows_in_every_spec(tmp_path):
+    with Service(tmp_path, "--workers", "0", FITD_MAX_JOB_SECONDS="60") as service:
+        dataset = service.upload(houses())
+        posted = [service.submit(dataset, "price", **limit) for limit in ({}, {"max_seconds": 61}, {"max_seconds": 5})]
+        base = {"dataset": dataset["id"], "target": "price", **WAITS_FOR_A_GPU}
+        sweep = reply(
+            service.http.post("/v1/sweeps", json={"base": base, "space": {"hyperparameters.l2": {"choice": [0, 1]}}}),
+            202,
+        )
+        posted.append(service.get(f"/v1/jobs/{sweep['trials'][0]['job']}"))
+        assert [job["spec"]["max_seconds"] for job in posted] == [60, 60, 5, 60]
 
 
 def test_a_token_from_the_settings_closes_the_service(tmp_path):

@@ -30,12 +30,8 @@ def recorded(version, database):
     return json.loads((version / "expected.json").read_text())[database]
 
 
-def test_there_are_fixtures():
-    assert VERSIONS[0].name == "1"
-
-
-@each_version
-def test_a_database_opens_whole(version, database_env, tmp_path):
+def restore(version, database_env):
+    """Returns the URL, on Postgres."""
     if url := database_env.get("FITD_DATABASE_URL"):
         dump = gzip.decompress((version / "postgres.sql.gz").read_bytes())
         subprocess.run([programs() / "psql", "--quiet", "--set=ON_ERROR_STOP=1", url], input=dump, check=True)
@@ -43,6 +39,16 @@ def test_a_database_opens_whole(version, database_env, tmp_path):
         data = Path(database_env["FITD_DATA_DIR"])
         data.mkdir()
         (data / "fitd.db").write_bytes(gzip.decompress((version / "fitd.db.gz").read_bytes()))
+    return url
+
+
+def test_there_are_fixtures():
+    assert VERSIONS[0].name == "1"
+
+
+@each_version
+def test_a_database_opens_whole(version, database_env, tmp_path):
+    url = restore(version, database_env)
     with Service(tmp_path, "--workers", "1", **database_env) as service:
         for method, path, body, expected in recorded(version, "postgres" if url else "sqlite"):
             assert_holds(reply(service.http.request(method, path, json=body)), expected)

@@ -4,10 +4,11 @@ from fitd.specs.dataset import Profile
 from fitd.specs.history import Epoch
 from fitd.specs.job import JobSpec
 from fitd.specs.model import ModelInfo
+from fitd.specs.token import TokenRequest
 from fitd.store import blobs, queue
 from fitd.store.blobs import collector
 from fitd.store.queue import results
-from fitd.store.resources import datasets, jobs, models
+from fitd.store.resources import datasets, jobs, models, tokens
 from fitd.store.resources.ownership import LOCAL, Caller
 
 ADA, BO = Caller("ada", admin=False), Caller("bo", admin=False)
@@ -32,6 +33,11 @@ def read(db, function, *arguments, **options):
 def write(db, function, *arguments, **options):
     with db.write() as connection:
         return function(connection, *arguments, **options)
+
+
+def token(db, name, role="train"):
+    write(db, tokens.create, TokenRequest(role=role, name=name))
+    return Caller(name, admin=role == "admin")
 
 
 def dataset(db, content=b"table", caller=LOCAL, **options):

@@ -8,17 +8,18 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import inspect
+from sqlalchemy import inspect, text
 
 from fitd.errors import Conflict
 from fitd.store import tables
 from fitd.store.database import Database
 from fitd.store.database.migrate import migrate
-from fitd.store.resources import jobs
+from fitd.store.resources import jobs, models
 from fitd_migrations import REVISIONS
+from tests.formats.test_stored_formats import VERSIONS, restore
 from tests.postgres import settings_from
 from tests.service import environment
-from tests.store.samples import job, read
+from tests.store.samples import claim, job, read, succeed, token
 
 START = """
 import sys
@@ -64,6 +65,31 @@ def test_processes_that_start_together_all_migrate_and_a_later_one_skips_alembic
     assert start_together(1, database_env) == ["False"]
     with closing(Database(settings_from(database_env))) as db:
         assert read(db, jobs.get, job(db).id).status == "queued"
+
+
+def test_jobs_that_wait_across_the_first_migration_share_the_workers(database_env):
+    restore(VERSIONS[0], database_env)
+    with closing(Database(settings_from(database_env))) as db:
+        token(db, "ada")
+        with db.write() as connection:
+            assert connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == "0001"
+            ids = connection.exec_driver_sql("SELECT id FROM jobs ORDER BY seq").scalars().all()
+            unfinished = (
+                "UPDATE jobs SET status = :status, created_by = :by, sweep = NULL, created_at = 1e10 WHERE id = :id"
+            )
+            changes = zip(ids, ["running", "queued", "queued", "queued"], ["ada", "ada", None, "bo"], strict=True)
+            connection.execute(
+                text(unfinished), [{"id": one, "status": status, "by": by} for one, status, by in changes]
+            )
+            connection.exec_driver_sql("UPDATE models SET job = NULL")
+            connection.exec_driver_sql("UPDATE aliases SET created_by = 'ada'")
+            connection.exec_driver_sql("DELETE FROM blobs WHERE owner IN (SELECT id FROM jobs)")
+        migrate(db)
+        with db.read() as connection:
+            assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        taken = [claim(db, f"w{number}") for number in range(3)]
+        assert [held.job for held in taken] == [ids[2], ids[3], ids[1]]
+        assert succeed(db, taken[2]) == read(db, models.resolve, "quick")
 
 
 def test_a_newer_database_is_refused(db):

@@ -7,9 +7,9 @@ from fitd.specs.base import Notice
 from fitd.specs.job import JobSpec, Promotion, Worker
 from fitd.store import blobs, queue
 from fitd.store.queue import ClaimLost, results
-from fitd.store.resources import aliases, history, jobs, models, workers
+from fitd.store.resources import aliases, history, jobs, models, tokens, workers
 from fitd.store.resources.ownership import LOCAL
-from tests.store.samples import ADA, BO, claim, dataset, job, model, points, progress, read, succeed, write
+from tests.store.samples import BO, claim, dataset, job, model, points, progress, read, succeed, token, write
 
 
 def test_jobs_go_by_priority_then_age_and_cuda_jobs_only_to_gpus(db):
@@ -113,21 +113,45 @@ def test_promotion_moves_the_alias_only_from_the_model_that_was_compared(db, bet
 
 
 def test_a_job_does_not_move_an_alias_that_another_token_made_meanwhile(db):
-    made, theirs = job(db, caller=ADA, alias="live"), model(db, BO)
+    made, theirs = job(db, caller=token(db, "ada"), alias="live"), model(db, BO)
     write(db, aliases.move, "live", theirs, BO)
     succeed(db, claim(db))
     assert read(db, models.resolve, "live") == theirs
     assert [one.code for one in read(db, jobs.get, made.id).warnings] == ["alias_not_moved"]
 
 
+@pytest.mark.parametrize("role", ["train", "admin"])
+@pytest.mark.parametrize("name_is_reused", [False, True])
+def test_a_revoked_tokens_job_keeps_its_model_and_moves_no_alias(db, role, name_is_reused):
+    stays, leaver, before = token(db, "stays", "admin"), token(db, "leaver", role), model(db)
+    write(db, aliases.move, "live", before, leaver)
+    made = [job(db, caller=leaver, alias=alias) for alias in ("live", "new")]
+    write(db, tokens.delete, "leaver")
+    if name_is_reused:
+        token(db, "leaver", role)
+    for one in made:
+        trained, ended = succeed(db, claim(db)), read(db, jobs.get, one.id)
+        assert (ended.model, "revoked" in ended.warnings[0].message) == (trained, True)
+    assert (read(db, models.resolve, "live"), read(db, aliases.find, "new")) == (before, None)
+    job(db, caller=leaver if name_is_reused else stays, alias="live")
+    assert succeed(db, claim(db)) == read(db, models.resolve, "live")
+
+
 def test_live_workers_show_their_jobs_and_decide_what_is_admitted(db):
-    small = Worker(id="w", host="h", pid=1, device="cpu", memory_bytes=10**9)
+    small = Worker(id="w", host="h", pid=1, core_group="c", device="cpu", memory_bytes=10**9)
     dead = Worker(id="dead", host="h", pid=2, device="cuda:0", memory_bytes=10**12)
     write(db, workers.report, [small], [], 60)
     write(db, workers.report, [dead], [], -1)
     made, _ = job(db), claim(db)
     assert [(one.id, one.job) for one in read(db, workers.live)] == [("w", made.id)]
-    assert (read(db, workers.busy_on, "h", []), read(db, workers.busy_on, "h", ["w"])) == (1, 0)
+    for host, cores, besides, busy in [
+        ("h", "c", [], (1, 1)),
+        ("h", "c", ["w"], (0, 0)),
+        ("other", "c", [], (0, 1)),
+        ("other", "d", [], (0, 0)),
+    ]:
+        asking = small.model_copy(update={"host": host, "core_group": cores})
+        assert read(db, workers.busy_beside, asking, besides) == busy
     with pytest.raises(InvalidInput, match=r"2\.0 GB .* 1\.0 GB"):
         read(db, workers.admit, JobSpec(dataset="d", target="y"), 2 * 10**9)
     assert read(db, workers.admit, JobSpec(dataset="d", target="y", device="cuda"), 1) == [workers.NO_GPU_WORKER]

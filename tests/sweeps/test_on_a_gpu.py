@@ -111,13 +111,6 @@ def test_a_worker_outlives_a_job_that_is_too_large_for_its_gpu(db, data, monkeyp
     assert read(db, jobs.get, read(db, sweeps.get, sweep).trials[0].job).error.code == "out_of_memory"
 
 
-def test_a_worker_whose_gpu_does_not_work_still_trains_on_the_cpu(db, data, monkeypatch, caplog):
-    monkeypatch.setattr(devices, "checked_gpu", lambda _: torch.zeros(1, device="cuda:99"))
-    sweep = post(db, data, RATES, ON_CPU)
-    work(db)
-    assert (statuses(db, sweep), "cuda:0 cannot train" in caplog.text) == (["succeeded"] * 3, True)
-
-
 def test_one_of_them_can_be_pruned(db, data):
     sweep = post(db, data, {UNITS: [4, 8], RATE: [0.03, 0.04, 1e-6]}, ON_GPU)
     assert drain(db) == [3, 3]

@@ -82,7 +82,7 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
 
 def _look_up(context: TaskContext, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
     """The spec with a continued model's id for its ref, its dataset, and that model's spec. `under` locates it."""
-    parent = None
+    spec, parent = spec.within_seconds(context.db.settings.max_job_seconds), None
     if spec.parent is not None:
         with _not_found_as_invalid(*under, "model", "init", "model"):
             with context.db.read() as connection:

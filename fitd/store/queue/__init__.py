@@ -10,10 +10,12 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, false, func, l
 from fitd.specs.base import Notice
 from fitd.store.database import wakeups
 from fitd.store.database.dialects import NOW
+from fitd.store.queue import fairness
 from fitd.store.resources import completion, history
-from fitd.store.tables import jobs, sweeps, trials, workers
+from fitd.store.tables import jobs, sweeps, trials
 
 MOST_CRASHES = 3
+_FOR_GOOD_SECONDS = 1e9
 
 
 @dataclass(frozen=True)
@@ -29,35 +31,29 @@ class ClaimLost(Exception):
     """The job was cancelled or given to another worker, so nothing more may be written for it."""
 
 
-# Literals, so that the planner sees that the partial indexes apply.
-_QUEUED = select(jobs.c.seq).where(jobs.c.status == literal_column("'queued'"))
-_FIRST = _QUEUED.order_by(jobs.c.rank, jobs.c.seq).limit(literal_column("1"))
-# A Ray executor lists itself as plain "cuda", for GPUs that it may or may not get.
-_GPU_WORKER_EXISTS = (
-    select(workers.c.id).where(workers.c.expires_at > NOW, workers.c.device.startswith("cuda:")).exists()
-)
-# A job waits for a GPU worker for at most the time that the GPU would save.
-_WAITS_FOR_A_GPU = (jobs.c.gpu_saving > 0) & (jobs.c.created_at + jobs.c.gpu_saving > NOW) & _GPU_WORKER_EXISTS
-# This and the _TAKE statements are keyed by whether the worker has a GPU.
-_NEXT = {True: _FIRST, False: _FIRST.where(jobs.c.needs_gpu == false(), ~_WAITS_FOR_A_GPU)}
 _START = (
     update(jobs)
     .values(
         status="running",
         attempt=jobs.c.attempt + 1,
         lease_until=NOW + bindparam("lease"),
+        next_turn_at=NOW,
         started_at=func.coalesce(jobs.c.started_at, NOW),
     )
     .returning(jobs.c.id, jobs.c.attempt, jobs.c.sweep)
 )
-_NOT_AVOIDED = jobs.c.dataset.not_in(bindparam("avoided", expanding=True))
-_TAKE, _TAKE_OTHER = (
-    {
-        has_gpu: _START.where(jobs.c.seq == first.where(*also).with_for_update(skip_locked=True).scalar_subquery())
-        for has_gpu, first in _NEXT.items()
-    }
-    for also in ((), (_NOT_AVOIDED,))
-)
+_ANY = {has_gpu: fairness.runnable(has_gpu, avoids=False) for has_gpu in (False, True)}
+_TAKE = {
+    (has_gpu, avoids): _START.where(
+        jobs.c.seq
+        == fairness.runnable(has_gpu, avoids)
+        .where(jobs.c.owner == bindparam("line"))
+        .with_for_update(skip_locked=True)
+        .scalar_subquery()
+    )
+    for has_gpu in (False, True)
+    for avoids in (False, True)
+}
 _TAKE_ONE = _START.where(jobs.c.id == bindparam("job"), jobs.c.status == "queued")
 _RUNNING = jobs.c.status == "running"
 # Every write for a job matches its attempt too, so a worker that has lost the job changes nothing.
@@ -67,11 +63,12 @@ _ATTEMPTS = select(jobs.c.id, jobs.c.attempt).where(jobs.c.id.in_(bindparam("ids
 _CLAIMED = select(jobs).where(FENCE)
 _LOCKED = _CLAIMED.with_for_update()
 _WAITING = (
-    select(jobs.c.needs_gpu | _WAITS_FOR_A_GPU)
-    .where(jobs.c.status == literal_column("'queued'"), jobs.c.needs_gpu == bindparam("gpu"))
-    .order_by(jobs.c.rank, jobs.c.seq)
+    select(jobs.c.needs_gpu | fairness.WAITS_FOR_A_GPU)
+    .where(fairness.QUEUED)
+    .order_by(jobs.c.owner, jobs.c.rank, jobs.c.seq)
     .limit(bindparam("most"))
 )
+_REQUEUE = update(jobs).where(jobs.c.seq == bindparam("leaving")).values(next_turn_at=completion.NEXT_TURN_AT)
 _LATEST = (trials.c.sweep == sweeps.c.id) & (trials.c.number == sweeps.c.made) & (jobs.c.id == trials.c.job)
 _UNMADE = select(
     func.coalesce(select(jobs.c.needs_gpu).where(_LATEST).scalar_subquery(), false()), sweeps.c.planned - sweeps.c.made
@@ -79,7 +76,7 @@ _UNMADE = select(
 
 
 def has_work(connection: Connection, device: str) -> bool:
-    return connection.scalar(_NEXT[device != "cpu"]) is not None
+    return any(connection.scalar(_ANY[device != "cpu"], {"gpu": gpu}) for gpu in fairness.kinds(device))
 
 
 def claim(
@@ -91,18 +88,27 @@ def claim(
     *,
     avoided: Sequence[str] = (),
 ) -> Claim | None:
-    """That job, or else the oldest of the highest priority that this device can run and need not leave to a GPU.
+    """That job, or else the next in turn that this device can run and need not leave to a GPU.
 
     Jobs on the `avoided` datasets come after all others.
     """
     taken = {"worker": worker, "device": device, "lease": lease_seconds}
-    statement, which = (_TAKE_ONE, {"job": job}) if job else (_TAKE[device != "cpu"], {})
-    other = avoided and connection.execute(_TAKE_OTHER[device != "cpu"], {**taken, "avoided": avoided}).first()
-    row = other or connection.execute(statement, {**taken, **which}).first()
+    if job:
+        row = connection.execute(_TAKE_ONE, {**taken, "job": job}).first()
+    else:
+        row = (avoided and _take_next(connection, device, avoided, taken)) or _take_next(connection, device, (), taken)
     if row is None:
         return None
     wakeups.send(connection, "fitd_changed", row.id)
     return Claim(row.id, row.attempt, row.sweep)
+
+
+def _take_next(connection: Connection, device: str, avoided: Sequence[str], taken: dict[str, Any]) -> Row[Any] | None:
+    for front in fairness.in_turn(connection, device, avoided):  # Another worker may be taking a line's last job.
+        line = {"line": front.owner, "gpu": front.needs_gpu} | ({"avoided": avoided} if avoided else {})
+        if row := connection.execute(_TAKE[device != "cpu", bool(avoided)], taken | line).first():
+            return row
+    return None
 
 
 def fence(claim: Claim) -> dict[str, object]:
@@ -139,6 +145,12 @@ def hand_back(connection: Connection, claim: Claim) -> None:
     _requeue(connection, claimed_row(connection, claim, lock=True), crash=None)
 
 
+def give_way(connection: Connection, claim: Claim) -> None:
+    """Requeue a job whose turn is over. It will resume on the same kind of device, as the other rounds differently."""
+    row = claimed_row(connection, claim, lock=True)
+    _requeue(connection, row, crash=None, gpu_saving=0.0 if row.device == "cpu" else _FOR_GOOD_SECONDS)
+
+
 def release(connection: Connection, worker: str, crash: str | None) -> list[str]:
     """Requeue a worker's jobs and return their ids. `crash` says how it died, if it crashed."""
     return _requeue_all(connection, jobs.c.worker == worker, crash)
@@ -158,7 +170,7 @@ def _requeue_all(connection: Connection, condition: ColumnElement[bool], crash: 
     return [row.id for row in rows]
 
 
-def _requeue(connection: Connection, row: Row[Any], crash: str | None) -> None:
+def _requeue(connection: Connection, row: Row[Any], crash: str | None, **also: object) -> None:
     crashes = row.crashes + (crash is not None)
     if crashes >= MOST_CRASHES:
         message = f"The job lost its worker {crashes} times; the last one {crash}."
@@ -167,7 +179,7 @@ def _requeue(connection: Connection, row: Row[Any], crash: str | None) -> None:
         return
     waiting = dict.fromkeys(("worker", "device", "lease_until", "eta_seconds"))
     changes = {**waiting, "status": "queued", "crashes": crashes, "epoch": row.checkpoint_epoch}
-    connection.execute(update(jobs).where(jobs.c.seq == row.seq), changes)
+    connection.execute(_REQUEUE, {"leaving": row.seq, **changes, **also})
     history.cut(connection, row.id, after=row.checkpoint_epoch)  # The next attempt runs those epochs again.
     wakeups.send(connection, "fitd_queued", row.id)
     wakeups.send(connection, "fitd_changed", row.id)

@@ -3,7 +3,7 @@
 So a sweep runs on every free worker, yet never holds more than one place in the queue.
 """
 
-from sqlalchemy import Connection, bindparam, exists, literal_column, select, update
+from sqlalchemy import Connection, bindparam, exists, func, literal_column, select, update
 
 from fitd.errors import NotFound
 from fitd.search.plan import SweepPlan
@@ -23,6 +23,7 @@ _UNFINISHED = (
     .where(_RUNNING)
     .order_by(sweeps.c.seq)
 )
+_OF_OTHERS = _UNFINISHED.where(func.coalesce(sweeps.c.created_by, "") != bindparam("owner"))
 _PRUNES = select(sweeps.c.prunes).where(sweeps.c.id == bindparam("sweep"))
 _OF_SWEEP = trials.c.sweep == bindparam("sweep")
 _TRIED = select(trials.c.point, trials.c.status, trials.c.value).where(_OF_SWEEP).order_by(trials.c.number)
@@ -32,6 +33,11 @@ _CURVES = select(trials.c.curve).where(_OF_SWEEP, trials.c.curve.is_not(None))
 def unfinished(connection: Connection) -> dict[str, int | None]:
     """Each unfinished sweep, with the number of the trial that is to be made now, if one is."""
     return {sweep: made + 1 if due else None for sweep, made, due in connection.execute(_UNFINISHED)}
+
+
+def due_for_others(connection: Connection, owner: str) -> dict[str, int]:
+    """Other tokens' sweeps that have no trial in the queue, with the number of the one to make."""
+    return {sweep: made + 1 for sweep, made, due in connection.execute(_OF_OTHERS, {"owner": owner}) if due}
 
 
 def plan(connection: Connection, sweep_id: str) -> SweepPlan:

@@ -11,7 +11,7 @@ from fitd.specs.alias import SHOWN_MOVES, Alias, Move, Reason
 from fitd.specs.base import Page
 from fitd.store import refs
 from fitd.store.database.dialects import NOW, advisory_lock
-from fitd.store.resources import listing, models
+from fitd.store.resources import listing, models, tokens
 from fitd.store.resources.ownership import Caller
 from fitd.store.tables import aliases, moves
 
@@ -112,6 +112,8 @@ def promote(
     If the model was `compared` with the alias's model, `incumbent`, the alias must still point there.
     """
     alias, caller, name = lock(connection, row.alias), Caller(row.created_by, row.by_admin), quoted(row.alias)
+    if tokens.is_revoked(connection, row, hold=True):
+        return f"The alias {name} was not moved, as the token that posted this {noun} has been revoked."
     if alias and not caller.owns(alias.created_by):
         return f"The alias {name} was not moved, as another token has created it since this {noun} was accepted."
     if compared and (alias.model if alias else None) != incumbent:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, bindparam, select, update
+from sqlalchemy import Connection, Row, bindparam, case, select, update
 
 from fitd.specs.base import Notice
 from fitd.specs.metrics import Metrics, shortfall
@@ -17,8 +17,19 @@ from fitd.store.database.dialects import NOW
 from fitd.store.resources import aliases
 from fitd.store.tables import jobs, sweeps, trials
 
+# A token whose job leaves its worker goes to the back of the line for as long as it had the worker, up to this long.
+_LONGEST_SETBACK_SECONDS = 30.0
+_HELD_SECONDS = NOW - jobs.c.next_turn_at  # While a job runs, that column holds the time of its claim.
+NEXT_TURN_AT = case(
+    (jobs.c.status != "running", jobs.c.next_turn_at),
+    (_HELD_SECONDS < _LONGEST_SETBACK_SECONDS, NOW + _HELD_SECONDS),
+    else_=NOW + _LONGEST_SETBACK_SECONDS,
+)
 _END = (
-    update(jobs).where(jobs.c.id == bindparam("job")).values(finished_at=NOW, lease_until=None).returning(jobs.c.sweep)
+    update(jobs)
+    .where(jobs.c.id == bindparam("job"))
+    .values(finished_at=NOW, lease_until=None, next_turn_at=NEXT_TURN_AT)
+    .returning(jobs.c.sweep)
 )
 SWEEP_STATE = [column for column in sweeps.c if column is not sweeps.c.plan]  # The plan can be large.
 _BY_ID = sweeps.c.id == bindparam("sweep")

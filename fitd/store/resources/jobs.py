@@ -35,6 +35,7 @@ def create(
     job_id, document = refs.new_id("job"), {name: value for name, value in spec.document().items() if name != "alias"}
     new = {
         "id": job_id,
+        "owner": caller.name or "",
         "rank": -spec.priority,
         "needs_gpu": spec.device == "cuda",
         "gpu_saving": gpu_saving,

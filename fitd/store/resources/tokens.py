@@ -12,12 +12,15 @@ from fitd.specs.token import NewToken, Token, TokenRequest
 from fitd.store import refs
 from fitd.store.database.dialects import NOW, advisory_lock
 from fitd.store.resources import listing
-from fitd.store.resources.ownership import FROM_SETTINGS
+from fitd.store.resources.ownership import FROM_SETTINGS, LOCAL
 from fitd.store.tables import tokens
 
 _FIND = select(tokens).where(tokens.c.hash == bindparam("hash"))
 _ANY = select(tokens.c.seq).limit(1)
 _LIVE = select(tokens).where(tokens.c.hash.is_not(None))
+# A name passes to a new token once its last holder is deleted, so the holder must also be older than the work.
+_POSTER = _ANY.where(tokens.c.name == bindparam("name"), tokens.c.created_at <= bindparam("posted_at"))
+_POSTER_HELD = _POSTER.with_for_update(read=True)
 
 
 def create(connection: Connection, request: TokenRequest, created_by: str | None = None) -> NewToken:
@@ -35,6 +38,14 @@ def create(connection: Connection, request: TokenRequest, created_by: str | None
 def find(connection: Connection, secret: str) -> Token | None:
     row = connection.execute(_FIND, {"hash": _hash(secret)}).first()
     return None if row is None else _from_row(row)
+
+
+def is_revoked(connection: Connection, posted: Row[Any], *, hold: bool = False) -> bool:
+    """Whether the token that posted this job or sweep has been deleted. With `hold`, deleting waits for our commit."""
+    if posted.created_by in (LOCAL.name, FROM_SETTINGS.name):  # They have no row.
+        return False
+    poster = {"name": posted.created_by, "posted_at": posted.created_at}
+    return connection.scalar(_POSTER_HELD if hold else _POSTER, poster) is None
 
 
 def ever_made(connection: Connection) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, delete, select
 
 from fitd.errors import InvalidInput
 from fitd.runtime import machine
@@ -35,10 +35,12 @@ def live(connection: Connection) -> list[Worker]:
     return [Worker.model_validate(row._asdict()) for row in rows]
 
 
-def busy_on(connection: Connection, host: str, besides: Collection[str]) -> int:
-    """How many other workers are running a job on this host."""
-    others = (workers.c.host == host, workers.c.id.not_in(besides), workers.c.expires_at > NOW)
-    return connection.execute(select(func.count()).select_from(workers).join(jobs, _RUNS).where(*others)).scalar_one()
+def busy_beside(connection: Connection, worker: Worker, besides: Collection[str]) -> tuple[int, int]:
+    """How many other workers are running a job on this one's host, and how many on its cores."""
+    near = (workers.c.host == worker.host) | (workers.c.core_group == worker.core_group)
+    others = _ALIVE.where(near, workers.c.id.not_in(besides), select(jobs.c.seq).where(_RUNS).exists())
+    busy = connection.execute(others).all()
+    return sum(one.host == worker.host for one in busy), sum(one.core_group == worker.core_group for one in busy)
 
 
 def admit(connection: Connection, spec: JobSpec, needed_bytes: int) -> list[Notice]:

@@ -48,6 +48,7 @@ def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | NodeDiskFailed | 
     from fitd_workers.runner import worker
     from fitd_workers.runner.attempt import DISK_REST_SECONDS
     from fitd_workers.runner.recorder import Controls
+    from fitd_workers.runner.turn import Turn
     from fitd_workers.sweeps.sweeper import Sweeper
     from fitd_workers.trainers.gradient.loop import warm_up
 
@@ -58,13 +59,16 @@ def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | NodeDiskFailed | 
     with _stop_requests() as stop, closing(Database(settings)) as db:
         db.ping()  # Or a node that cannot reach the database would just seem to find no work.
         cache.clean(db)
-        sweeper, controls = Sweeper(), Controls(threads=lambda: config.cpus, stopping=stop.is_set)
+        sweeper, successor = Sweeper(), None
         leave_at, disk_works = monotonic() + _TASK_SECONDS, True
-        while not stop.is_set() and monotonic() < leave_at:
-            if not (claim := worker.next_claim(db, sweeper, config.worker, config.device)):
+        while not stop.is_set() and (successor or monotonic() < leave_at):
+            if not (claim := worker.next_claim(db, sweeper, config.worker, config.device, successor)):
                 return
             yield claim
+            turn = Turn(db, sweeper, config.device)
+            controls = Controls(lambda: config.cpus, stop.is_set, turn_is_over=turn.is_over)
             disk_worked, disk_works = disk_works, worker.run_claim(db, sweeper, claim, config.device, controls)
+            successor = turn.successor
             yield None
             if not disk_works:
                 yield NodeDiskFailed()

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -101,7 +102,7 @@ class Attempt:
         except (cache.Unwritable, StorageFull) as error:
             raise DiskFault from error
         return Assignment(
-            spec,
+            spec.within_seconds(self.db.settings.max_job_seconds),
             dataset,
             table,
             device=device,
@@ -122,6 +123,8 @@ class Attempt:
         with self.db.write() as connection:
             results.start_over(connection, self.claim)
         self.resumed_epoch = 0
+        # Its next checkpoint may be as unreadable, and it would then start over after every turn.
+        self.controls = replace(self.controls, turn_is_over=None)
 
     def result(self, outcome: Outcome) -> dict[str, Any]:
         fields = {name: getattr(outcome, name) for name in ("metrics", "engine", "stopped_by", "train_seconds")}

@@ -22,7 +22,7 @@ from fitd.specs.history import Epoch, Trace, TraceStep
 from fitd.specs.metrics import Metrics
 from fitd.store.queue import ClaimLost
 from fitd_workers.runner.attempt import Attempt, DiskFault, is_disk_fault
-from fitd_workers.runner.recorder import ShuttingDown
+from fitd_workers.runner.recorder import GaveWay, ShuttingDown
 from fitd_workers.trainers.base import Fit, FitTask, Trainer, Tuned
 from fitd_workers.training import diagnostics, promotion, scoring
 from fitd_workers.training.data import Assignment, EncodedData, Outcome, TrainingData
@@ -49,6 +49,8 @@ def run(attempt: Attempt) -> bool:
             return False
         except Exception as error:
             attempt.fail(error)
+    except GaveWay:
+        log.info("%s gives way to another token's job", job)
     except ClaimLost:
         log.info("%s was cancelled or taken over", job)
     except ShuttingDown:

@@ -32,10 +32,15 @@ class Controls:
     threads: Callable[[], int] = machine.cores
     stopping: Callable[[], bool] = lambda: False
     jobs: int = 1  # that it runs at once
+    turn_is_over: Callable[[Claim], bool] | None = None
 
 
 class ShuttingDown(Exception):
     """The worker is shutting down, and the job goes back to the queue."""
+
+
+class GaveWay(ClaimLost):
+    """The job is back in the queue with a checkpoint, so that another token's can have the worker."""
 
 
 class Recorder:
@@ -51,7 +56,7 @@ class Recorder:
         self._renewed_at = now
         self._report_at = now + self._report_seconds
         self._checkpoint_at = now + db.settings.checkpoint_seconds
-        self._stop_at = inf
+        self._stop_at, self._stays_until = inf, -inf
 
     def epoch(self, point: Epoch) -> None:
         self.unstored.append(point)
@@ -69,6 +74,9 @@ class Recorder:
         try:
             if self._controls.stopping():
                 self._stop(now, snapshot)
+            elif snapshot and self._must_give_way(now):
+                self._store(snapshot(), gives_way=True)
+                raise GaveWay
             elif snapshot and now >= self._checkpoint_at:
                 self._store(snapshot())
                 pause = max(self._db.settings.checkpoint_seconds, _TRAINING_PER_CHECKPOINT * (monotonic() - now))
@@ -80,6 +88,11 @@ class Recorder:
             log.warning("%s cannot store its progress: %s", self._claim.job, outage.detail)
             self._report_at = monotonic() + _RETRY_SECONDS
             self._checkpoint_at = max(self._checkpoint_at, self._report_at + self._db.settings.checkpoint_seconds)
+            self._stays_until = self._report_at + self._db.settings.checkpoint_seconds
+
+    def _must_give_way(self, now: float) -> bool:
+        turn_is_over = self._controls.turn_is_over
+        return turn_is_over is not None and now >= self._stays_until and turn_is_over(self._claim)
 
     def _stop(self, now: float, snapshot: Callable[[], bytes] | None) -> None:
         self._stop_at = min(self._stop_at, now + _WAIT_FOR_SNAPSHOT_SECONDS)
@@ -99,7 +112,7 @@ class Recorder:
                 raise ClaimLost
         self._report_at = monotonic() + self._report_seconds
 
-    def _store(self, checkpoint: bytes | None) -> None:
+    def _store(self, checkpoint: bytes | None, *, gives_way: bool = False) -> None:
         if self.unstored and self._epochs is not None:
             self._eta_seconds = max(self._epochs - self._epoch, 0) * fmean(point.seconds for point in self.unstored)
         staging = nullcontext() if checkpoint is None else blobs.staged(self._db, checkpoint)
@@ -113,6 +126,8 @@ class Recorder:
                 lease_seconds=self._db.settings.lease_seconds,
                 checkpoint=blob,
             )
+            if gives_way:
+                queue.give_way(connection, self._claim)
         self.unstored = []
         self._renewed_at = monotonic()
         self._report_at = self._renewed_at + self._report_seconds

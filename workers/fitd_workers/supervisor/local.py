@@ -26,7 +26,8 @@ THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 def local_worker(worker_id: str, pid: int, device: str) -> Worker:
-    return Worker(id=worker_id, host=socket.gethostname(), pid=pid, device=device, memory_bytes=machine.memory_bytes())
+    host, cores, memory = socket.gethostname(), machine.core_group(), machine.memory_bytes()
+    return Worker(id=worker_id, host=host, pid=pid, core_group=cores, device=device, memory_bytes=memory)
 
 
 class WorkerProcess:
@@ -98,7 +99,7 @@ class WorkerProcess:
 
     def crash(self) -> str | None:
         code = self.process.returncode
-        if self._killed or code in (0, -signal.SIGTERM):
+        if self._killed or code in (0, -signal.SIGTERM, devices.UNUSABLE_GPU_STATUS):
             return None
         if code == -signal.SIGKILL:
             held = f"{self._resident_bytes / 1e9:.1f} GB of {self.worker.memory_bytes / 1e9:.1f} GB"
@@ -113,7 +114,8 @@ class LocalSupervisor(BaseSupervisor[WorkerProcess]):
     def __init__(self, settings: Settings, workers: int | None = None, device: str = "auto") -> None:
         self.devices = devices.plan(workers, device)
         super().__init__(settings)
-        self._shared_claims = SharedClaims.create(len(self.devices))
+        self._without_gpus = devices.plan(workers, "cpu")
+        self._shared_claims = SharedClaims.create(max(len(self.devices), len(self._without_gpus)))
         self._empty_slots = dict.fromkeys(range(len(self.devices)), 0.0)  # with the time when each may be filled
         self._blocked_since: float | None = None
 
@@ -123,6 +125,8 @@ class LocalSupervisor(BaseSupervisor[WorkerProcess]):
     def _tick(self) -> None:
         for child in self._remove_dead():
             self._empty_slots[child.slot] = child.started_at + RESTART_SECONDS if child.process.returncode > 0 else 0.0
+            if child.process.returncode == devices.UNUSABLE_GPU_STATUS:
+                self._fall_back_to_cpu(child.slot)
         for slot in [slot for slot, when in self._empty_slots.items() if when <= monotonic()]:
             self._children.append(WorkerProcess(self._db.settings, self.devices[slot], self._shared_claims, slot))
             del self._empty_slots[slot]
@@ -131,8 +135,15 @@ class LocalSupervisor(BaseSupervisor[WorkerProcess]):
             return
         if self._heartbeat.is_due():
             self._heartbeat.beat(self._children)
-        self._shared_claims.set_busy_elsewhere(self._busy_elsewhere())
+        self._shared_claims.set_busy_elsewhere(*self._busy_elsewhere())
         self._check_claims()
+
+    def _fall_back_to_cpu(self, slot: int) -> None:
+        """Once no GPU is left, there are as many workers as on a machine that has none."""
+        self.devices[slot], self._empty_slots[slot] = "cpu", 0.0
+        while set(self.devices) == {"cpu"} and len(self.devices) < len(self._without_gpus):
+            self._empty_slots[len(self.devices)] = 0.0
+            self.devices.append("cpu")
 
     def _a_paused_child_blocks_writing(self) -> bool:
         """A process that is paused while it holds SQLite's write lock gives that up only when it is killed."""
@@ -147,9 +158,9 @@ class LocalSupervisor(BaseSupervisor[WorkerProcess]):
                 child.kill()
         return True
 
-    def _busy_elsewhere(self) -> int:
+    def _busy_elsewhere(self) -> tuple[int, int]:
         if not any(child.claim for child in self._children):
-            return 0
+            return 0, 0
         ours = [child.worker.id for child in self._children]
         with self._db.read() as connection:
-            return workers.busy_on(connection, socket.gethostname(), besides=ours)
+            return workers.busy_beside(connection, self._children[0].worker, besides=ours)

@@ -9,7 +9,7 @@ from typing import Self
 from fitd.store.queue import Claim
 
 # A worker's slot holds one byte that is 1 while it is busy, then its job's id and attempt.
-# One more slot comes first. Its first byte counts the busy workers of other supervisors on this machine.
+# One more slot comes first. Its first two bytes count other supervisors' busy workers on this host and on these cores.
 _CLAIM = struct.Struct("32sI")
 _SLOT_BYTES = 64
 
@@ -43,10 +43,11 @@ class SharedClaims:
         job, attempt = _CLAIM.unpack_from(self._memory, start + 1)
         return Claim(job.rstrip(b"\0").decode(), attempt) if self._memory[start] else None
 
-    def set_busy_elsewhere(self, workers: int) -> None:
-        """How many workers of other supervisors are running a job on this machine."""
-        self._memory[0] = min(workers, 255)
+    def set_busy_elsewhere(self, on_host: int, on_cores: int) -> None:
+        """How many workers of other supervisors are running a job. A container is a host of its own."""
+        self._memory[:2] = bytes((min(on_host, 255), min(on_cores, 255)))
 
-    def busy(self) -> int:
-        """How many workers are running a job on this machine."""
-        return sum(self._memory[::_SLOT_BYTES])
+    def threads(self, host_cores: int, shared_cores: int) -> int:
+        """A job's even share of what its host may use, and of the cores that it shares with other containers."""
+        ours = max(1, sum(self._memory[_SLOT_BYTES::_SLOT_BYTES]))
+        return max(1, min(host_cores // (ours + self._memory[0]), shared_cores // (ours + self._memory[1])))

@@ -33,6 +33,10 @@ class Sweeper:
         self.data.keep_only(unfinished)
         return [self._propose(connection, sweep, number) for sweep, number in unfinished.items() if number]
 
+    def due_for_others(self, connection: Connection, owner: str) -> list[Write]:
+        """As `due_trials`, for a worker that is busy with a job of `owner`."""
+        return [self._propose(connection, *due) for due in sweep_queue.due_for_others(connection, owner).items()]
+
     def batchable(self, connection: Connection, sweep: str, spec: JobSpec) -> list[Proposal]:
         """The sweep's next trials, as far as they can train on a GPU together with this one."""
         if not (first := sweep_queue.unfinished(connection).get(sweep)):

@@ -27,6 +27,8 @@ def claim_others(db: Database, sweeper: Sweeper, worker: str, device: str, claim
     """Make and claim the trials that can train with this job. A later attempt trains alone, as it may be to blame."""
     if device == "cpu" or claim.sweep is None or claim.attempt > 1:
         return []
+    if db.settings.max_job_seconds:  # It gives every trial a `max_seconds`, and such trials train alone.
+        return []
     try:
         with db.read() as connection:
             row = queue.claimed_row(connection, claim)

@@ -70,15 +70,18 @@ class Checkpointer:
         stored = {name: part.tobytes() for name, part in numpy.load(checkpoint).items()} if checkpoint else {}
         self._monitor, self._trainer_state = monitor, stored.get("descent", b"")
         self.done = FitsDone.model_validate_json(stored.get("record", b"{}"))
+        self._has_fitted = False
         self.scored_model = stored.get("model", b"")  # in a job that has more fits to do
 
     def take_trainer_state(self) -> bytes | None:
         """Only the first fit after a restart resumes."""
         state, self._trainer_state = self._trainer_state, b""
+        self._has_fitted = True
         return state or None
 
     def between_fits(self) -> None:
-        self.poll(lambda: self._trainer_state)
+        """Before an attempt's first fit there is nothing new to store, so the job cannot give way there."""
+        self.poll((lambda: b"") if self._has_fitted else None)
 
     def epoch(self, point: Epoch) -> None:
         if self.done.scored is None:  # The epochs of folds and of a refit are no history.
