@@ -53,6 +53,13 @@ def missing_rows(values: Values) -> NDArray[np.bool_]:
     return np.asarray(np.isnan(values).any(axis=tuple(range(1, values.ndim))))
 
 
+def peaks(arrays: Array) -> Array:
+    """float64 [rows]: the largest absolute element of each array, gaps aside."""
+    flat = arrays.reshape(len(arrays), -1)
+    found: Array = np.fmax(np.fmax.reduce(flat, axis=1), -np.fmin.reduce(flat, axis=1).astype(np.float64))
+    return found
+
+
 def median(values: Array) -> float:
     """Reorders the values. `np.median` partitions at several positions, which is several times slower than at one."""
     middle = len(values) // 2

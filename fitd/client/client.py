@@ -16,7 +16,7 @@ from fitd.errors import InvalidInput
 from fitd.specs.dataset import Dataset
 from fitd.specs.history import Epoch, Trace, TraceStep
 from fitd.specs.job import Job
-from fitd.specs.metrics import Scores
+from fitd.specs.metrics import Evaluated
 from fitd.specs.model import Coefficient, FeatureImportance, Model, Weights
 from fitd.specs.sweep import Search, Sweep
 
@@ -162,10 +162,11 @@ class Client:
             raise InvalidInput(f"`{next(iter(options))}` is no option for data that is not in a file.")
         return (predictor.on_rows if is_rows(data) else predictor.on_table)(model_ref(model), data)
 
-    def evaluate(self, model: ModelRef, dataset: str | Dataset) -> Scores:
-        """A model's metrics on a whole dataset."""
+    def evaluate(self, model: ModelRef, dataset: str | Dataset) -> Evaluated:
+        """A model's metrics on a whole dataset, and its warnings about those rows."""
         route = path("models", model_ref(model), "evaluate")
-        return Scores.model_validate_json(self._connection.send("POST", route, {"dataset": ref_of(dataset)}).content)
+        reply = self._connection.send("POST", route, {"dataset": ref_of(dataset)})
+        return Evaluated.model_validate_json(reply.content)
 
     def coefficients(self, model: ModelRef) -> Frame:
         """A regression's coefficients in the data's own units, with standard errors where the fit gives them."""

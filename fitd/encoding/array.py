@@ -27,9 +27,12 @@ class _ArrayWriter:
             raw = numbers(columns[one.name]).reshape(len(x), one.width)
             if raw.dtype.kind == "f" and (missing := np.isnan(raw)).any():
                 raw = np.where(missing, fill, raw)
-            low, high = scaling.usual_range(one.low, one.high)
-            if unusual is not None and (far := (raw < low) | (raw > high)).any():
-                unusual.out_of_range.setdefault(one.name, float(raw[far][0]))
+                if unusual is not None:
+                    unusual.missing.add(one.name)
+            if unusual is not None and len(raw):
+                low, high = scaling.usual_range(one.low, one.high)
+                if raw.min() < low or raw.max() > high:
+                    unusual.out_of_range.setdefault(one.name, float(raw[(raw < low) | (raw > high)][0]))
             scaled = raw - centre
             scaled /= scale
             x[:, start : start + one.width] = scaling.soft_clip(scaled, self.clip)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from fitd.columns import Array, Columns, Values
+from fitd.columns import Array, Columns, Values, numbers, peaks
 from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import Column, ColumnSchema, ColumnType
@@ -48,14 +48,35 @@ class FitOptions:
     reference_level: bool = False  # A category's first level is all zeros, so that coefficients are identified.
 
 
+class RowSample:
+    """Evenly spaced rows of a request, in order, and the same ones however the request is cut into batches."""
+
+    MOST_ROWS, MOST_CELLS = 4096, 2**20
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names, self._seen, self._step = names, 0, 1
+        self.values = np.empty((len(names), 0))  # [columns, rows]; of an array, its peak
+
+    def add(self, columns: Columns) -> None:
+        first, self._seen = self._seen, self._seen + len(columns[self._names[0]])
+        while self._seen > self._step * min(self.MOST_ROWS, self.MOST_CELLS // len(self._names)):
+            self._step, self.values = 2 * self._step, self.values[:, ::2]
+        taken = [numbers(columns[name])[-first % self._step :: self._step] for name in self._names]
+        if len(taken[0]):
+            self.values = np.hstack([self.values, [one if one.ndim == 1 else peaks(one) for one in taken]])
+
+
 class UnusualInputs:
-    """The values in a request that are unlike any in the training rows, by column."""
+    """What a request holds that is unlike the training rows, by column. One instance can follow many batches."""
 
     MOST_UNSEEN = 6  # noted for each column
 
     def __init__(self) -> None:
         self.unseen: dict[str, dict[Label, None]] = {}  # ordered sets of categories
         self.out_of_range: dict[str, float] = {}  # the first such number
+        self.missing: set[str] = set()  # all that have a gap, whether or not training had one
+        self.shifted: dict[str, tuple[float, float]] = {}  # the median magnitude here, and in training
+        self.sample: RowSample | None = None  # of the columns whose units can change
 
 
 class Writer(Protocol):
@@ -78,6 +99,7 @@ class Encoding(Schema, ABC):
     options: ClassVar[tuple[str, ...]] = ()  # those of `preprocessing` that only some kinds use
     fixed_width: ClassVar[bool] = True  # False if the training rows decide how many inputs the bare values get
     derived: ClassVar[bool] = False  # It is one of several that are computed from the same column.
+    EXAMPLE_ROWS: ClassVar[int] = 5  # A value that fewer rows had could be somebody's, and is never shown.
     imputes: ClassVar[bool] = True  # It replaces a missing value by a typical one.
 
     name: str  # the column's

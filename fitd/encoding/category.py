@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from fitd.columns import Array, Coded, Columns, Values, coded
+from fitd.columns import Array, Coded, Columns, Values, coded, missing_rows
 from fitd.data.parsing.spellings import Vocabulary
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, as_value, as_written
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable
@@ -93,8 +93,11 @@ class _CategoryWriter:
         known = positions >= 0  # [columns, rows]
         x[known.nonzero()[1], positions[known]] = 1
         if (unknown := positions == _UNKNOWN).any():
-            for lookup, rows in zip(self.lookups, unknown, strict=True):
-                x[rows, lookup.span] = lookup.shares
+            for index in np.flatnonzero(unknown.any(axis=1)).tolist():
+                lookup = self.lookups[index]
+                x[unknown[index], lookup.span] = lookup.shares
+                if unusual is not None and missing_rows(columns[lookup.name]).any():
+                    unusual.missing.add(lookup.name)
 
     def to_onnx(self, graph: Graph, schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
         for one in self.lookups:
@@ -117,7 +120,7 @@ class Category(Encoding):
 
     kind: Literal["category"] = "category"
     levels: list[Label]  # sorted
-    commonest: Label | None
+    commonest: Label | None  # None if even that one is rare
     reference: bool  # The first level is all zeros.
     pooled: bool  # The training rows held rarer levels too; unseen ones join them.
     missing: bool
@@ -145,7 +148,7 @@ class Category(Encoding):
         encoding = cls(
             name=column.name,
             levels=[level for level, _ in common],
-            commonest=ranked[0][1] if ranked else None,
+            commonest=ranked[0][1] if ranked and -ranked[0][0] >= cls.EXAMPLE_ROWS else None,
             reference=reference,
             pooled=pooled > 0,
             missing=missing > 0,

@@ -1,7 +1,7 @@
 """Numbers and booleans."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from fitd.specs.job import JobSpec, Preprocessing
 class _NumberWriter:
     def __init__(self, placed: Sequence[tuple[int, "Scalar"]], clip: float | None) -> None:
         self.encodings, self.clip = [one for _, one in placed], clip
+        self.names = [one.name for one in self.encodings]
         self.sources = [(one.name, one.scalars if one.derived else None) for one in self.encodings]
         figures = [(one.fill, one.centre, one.scale, *one.usual_range) for one in self.encodings]
         self.fill, self.centre, self.scale, self.low, self.high = np.array(figures).T.copy()
@@ -40,9 +41,11 @@ class _NumberWriter:
         if np.count_nonzero(missing):
             raw = np.where(missing, self.fill, raw)
             x[:, self.flag_index] = missing[:, self.flag_sources]
+            if unusual is not None:
+                unusual.missing.update(compress(self.names, (missing[0] if len(x) == 1 else missing.any(0)).tolist()))
         if unusual is not None and np.count_nonzero(far := (raw < self.low) | (raw > self.high)):
             for index in np.flatnonzero(far.any(axis=0)):
-                name = self.sources[index][0]
+                name = self.names[index]
                 unusual.out_of_range.setdefault(name, float(numbers(columns[name])[far[:, index].argmax()]))
         scaled = raw - self.centre
         scaled /= self.scale

@@ -116,6 +116,11 @@ def _agreements(model: TrainedModel) -> Iterator[bool]:
         yield target.head == "exp" and all(one.type == "number" for one in model.schemas if one.name == exposure.name)
     yield (exposure and exposure.name) == model.spec.exposure
 
+    for schema in description.features:
+        trained = description.trained_on.get(schema.name)
+        yield not (trained and trained.magnitudes) or schema.type in ("number", "array")
+    yield description.trained_on.keys() <= {schema.name for schema in description.features}
+
     yield [one.name for one in model.description.targets] == names
     if isinstance(target, ClassTarget):
         count = len(target.labels)

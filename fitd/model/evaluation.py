@@ -7,6 +7,7 @@ import numpy as np
 
 from fitd.columns import Array, Coded, numbers
 from fitd.data.parsing.values import as_label
+from fitd.encoding.base import UnusualInputs
 from fitd.encoding.target import ClassTarget, Target
 from fitd.errors import InvalidInput, quoted
 from fitd.metrics import confidence
@@ -27,8 +28,12 @@ def evaluate(
     table: Path,
     positions: Array | None = None,
     settings: Hyperparameters | None = None,
+    unusual: UnusualInputs | None = None,
 ) -> Scores:
-    """On the dataset's rows that have a target, or on those of them at `positions`. `settings` name another loss."""
+    """On the dataset's rows that have a target, or on those of them at `positions`.
+
+    `settings` name another loss, and `unusual` gathers what the rows would be warned of.
+    """
     reader, target = FeatureReader(table, dataset, model.description.features), model.description.target
     labelled = labelled_for(model, reader)
     if positions is not None:
@@ -42,7 +47,12 @@ def evaluate(
             raise InvalidInput(f"No row has a {quoted(exposure.name)} above 0.", code="no_rows")
     if labelled.weight is not None:
         labelled = replace(labelled, weight=labelled.weight / labelled.weight.mean())
-    answers = np.concatenate([model.answer(one) for one in reader.chunks(labelled.positions, model.chunk_rows)])
+    parts = []
+    for columns in reader.chunks(labelled.positions, model.chunk_rows):
+        parts.append(model.answer(columns, unusual))
+        if unusual is not None:
+            model.shift_check.in_batch(columns, unusual)
+    answers = np.concatenate(parts)
     if isinstance(target, ClassTarget) and (unknown := labelled.levels[len(target.levels) :]):
         # A class that the model never met counts as predicted wrongly.
         labels = target.labels + [as_label(model.description.targets[0], level) for level in unknown]

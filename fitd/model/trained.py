@@ -20,6 +20,7 @@ from fitd.families.base import Predictor
 from fitd.families.dense.network import Layer
 from fitd.metrics.intervals import half_width
 from fitd.metrics.loss import combine
+from fitd.model.shift import FEWEST_ROWS, ShiftCheck, TrainedColumn
 from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
@@ -43,6 +44,7 @@ class Description(Schema):
     exposure: ColumnSchema | None = None  # the column that multiplies the predictions
     metrics: Metrics | None = None
     summary: str | None = None
+    trained_on: dict[str, TrainedColumn] = Field(default_factory=dict)  # by feature; empty in format 1
     seen_until: float | None = None  # with `split.order_by`: the latest moment that it trained or validated on
 
 
@@ -106,6 +108,17 @@ class TrainedModel:
         return chunk_rows(self.predictor.widest)
 
     @cached_property
+    def shift_check(self) -> ShiftCheck:
+        return ShiftCheck(self.schemas, self.description.trained_on)
+
+    @cached_property
+    def _complete(self) -> set[str]:
+        """The features that never had a gap, but for one of rare values alone, which the example leaves empty."""
+        trained = self.description.trained_on
+        gapless = (one for one in self.schemas if one.name in trained and not trained[one.name].missing)
+        return {one.name for one in gapless if one.shape or self._example(one) is not None}
+
+    @cached_property
     def _labels(self) -> Array:
         target = self.description.target
         return np.array(target.labels if isinstance(target, ClassTarget) else [], object)
@@ -113,7 +126,7 @@ class TrainedModel:
     @property
     def nbytes(self) -> int:
         """Roughly, for a cache."""
-        described = 2_000 * len(self.schemas) + 200 * self.encoder.width + len(self.coefficients_json or b"")
+        described = 3_000 * len(self.schemas) + 200 * self.encoder.width + len(self.coefficients_json or b"")
         return self.predictor.nbytes + described + self.calibration.nbytes
 
     def predict_rows(
@@ -135,7 +148,7 @@ class TrainedModel:
 
         With `apart`, each row gets the very numbers that it would get alone, which is slower for many rows.
         """
-        target, unusual = self.description.target, unusual or UnusualInputs()
+        target, is_whole, unusual = self.description.target, unusual is None, unusual or UnusualInputs()
         if threshold is not None and not (isinstance(target, ClassTarget) and target.positive is not None):
             raise InvalidInput("threshold applies to a model of two classes, which this is not.", loc=["threshold"])
         if interval is not None and isinstance(target, ClassTarget):
@@ -146,7 +159,11 @@ class TrainedModel:
         else:
             chunks = (take(columns, slice(start, start + step)) for start in range(0, rows, step))
             answers = np.concatenate([self.answer(one, unusual, apart=apart) for one in chunks])
-        warnings = self._warnings(unusual) if unusual.unseen or unusual.out_of_range else []
+        if apart or (is_whole and rows < FEWEST_ROWS):
+            self.shift_check.in_each_row(columns, unusual)
+        else:
+            self.shift_check.in_batch(columns, unusual)
+        warnings = self.warnings(unusual)
         if isinstance(target, RegressionTarget):
             return self._regression(target, answers, self._exposure(columns), interval, warnings)
         probabilities = target.decode(answers)
@@ -188,8 +205,10 @@ class TrainedModel:
         lower, upper = (target.decode(answers + side, exposure).reshape(shape) for side in (-margin, margin))
         return Prediction(predictions, warnings, lower=lower, upper=upper)
 
-    def _warnings(self, unusual: UnusualInputs) -> list[Notice]:
-        warnings = []
+    def warnings(self, unusual: UnusualInputs) -> list[Notice]:
+        warnings: list[Notice] = []
+        if not (unusual.unseen or unusual.out_of_range or unusual.shifted or unusual.missing & self._complete):
+            return warnings
         for schema in self.schemas:
             name = schema.name
             if unseen := unusual.unseen.get(name):
@@ -202,7 +221,23 @@ class TrainedModel:
                 value = quoted(as_value(schema, unusual.out_of_range[name]))
                 message = f"{quoted(name)} has {value}, far outside what the model was trained on."
                 warnings.append(Notice(code="out_of_range", message=message, column=name))
+            if name in unusual.missing and name in self._complete:
+                message = f"{quoted(name)} has a missing value, and never had one in training."
+                warnings.append(Notice(code="unexpected_missing", message=message, column=name))
+            if name in unusual.shifted:
+                here, trained = (f"{float(f'{size:.3g}'):g}" for size in unusual.shifted[name])
+                verb = "reaches" if schema.shape else "is"
+                message = f"{quoted(name)} {verb} about {here} here and about {trained} in training; check its unit."
+                warnings.append(Notice(code="shifted_input", message=message, column=name))
         return warnings
+
+    def _example(self, schema: ColumnSchema) -> Any:
+        trained = self.description.trained_on.get(schema.name)
+        if trained and trained.missing > 0.5:
+            return None
+        if trained and trained.typical is not None:
+            return as_value(schema, trained.typical)
+        return self.encoder.features[schema.name].example(schema)
 
     def info(self) -> ModelInfo:
         spec, target = self.spec, self.description.target
@@ -213,7 +248,7 @@ class TrainedModel:
             features.append(
                 Feature(name=schema.name, type=how.feature_type(schema) if how else schema.type, shape=schema.shape)
             )
-            example[schema.name] = how.example(schema) if how else as_value(schema, 1.0)
+            example[schema.name] = self._example(schema) if how else as_value(schema, 1.0)
         return ModelInfo(
             type=spec.model.type,
             task="classification" if classes else "regression",

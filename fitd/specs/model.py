@@ -73,7 +73,7 @@ class Predictions(PartialSchema):
     upper: list[float | list[float | None] | None] | None = None
     """With `interval`: its upper ends."""
     warnings: list[Notice]
-    """Unseen categories, and numbers far outside the training range."""
+    """Input that is unlike the training rows: unseen categories, far numbers, new gaps and other units."""
 
 
 class TrainedLayer(Schema):

@@ -7,7 +7,7 @@ from fastapi import Body, Path, Query, Request, Response
 from fitd import exports
 from fitd.data.limits import MIB, UPLOAD_BYTES
 from fitd.specs.base import Page
-from fitd.specs.metrics import Scores
+from fitd.specs.metrics import Evaluated
 from fitd.specs.model import Coefficients, Evaluation, Importance, Model, Weights
 from fitd.store.resources import models
 from fitd_app.http import openapi
@@ -80,7 +80,7 @@ async def get_importance(ref: ModelRef, state: StateDep) -> Importance:
 @router.post("/{ref}/evaluate")
 async def evaluate_model(
     ref: ModelRef, on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": "houses"}))], state: StateDep
-) -> Scores:
+) -> Evaluated:
     """Score a model on every row of a dataset that has a target."""
     return await state.pool.run(evaluation.evaluate, ref, on.dataset)
 

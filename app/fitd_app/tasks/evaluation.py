@@ -2,11 +2,12 @@
 
 from typing import Literal
 
+from fitd.encoding.base import UnusualInputs
 from fitd.errors import Conflict, InvalidInput, NotFound
 from fitd.model import evaluation
 from fitd.model import importance as permutation
 from fitd.specs.history import Curves
-from fitd.specs.metrics import Scores
+from fitd.specs.metrics import Evaluated, Scores
 from fitd.specs.model import Importance
 from fitd.store import cache
 from fitd.store.resources import datasets, history, jobs, models
@@ -14,10 +15,12 @@ from fitd_app.plots import charts
 from fitd_app.tasks import TaskContext
 
 
-def evaluate(context: TaskContext, model_ref: str, dataset_ref: str) -> Scores:
+def evaluate(context: TaskContext, model_ref: str, dataset_ref: str) -> Evaluated:
     with context.db.read() as connection:
         model_id, dataset = models.resolve(connection, model_ref), datasets.get(connection, dataset_ref)
-    return evaluation.evaluate(context.models.load(model_id).model, dataset, cache.table(context.db, dataset.id))
+    model, unusual = context.models.load(model_id).model, UnusualInputs()
+    scores = evaluation.evaluate(model, dataset, cache.table(context.db, dataset.id), unusual=unusual)
+    return Evaluated(**scores.model_dump(), warnings=model.warnings(unusual))
 
 
 def importance(context: TaskContext, model_id: str) -> Importance:

@@ -216,6 +216,7 @@ class _Fits:
             target=target,
             exposure=self.data.exposure,
             metrics=metrics,
+            trained_on=self.data.describe(encoded.encoder),
             seen_until=None if times is None else float(np.delete(times, parts.test).max()),
         )
         coefficients = fit.coefficients.model_dump_json().encode() if fit.coefficients else None

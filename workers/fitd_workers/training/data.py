@@ -18,6 +18,7 @@ from fitd.families.registry import family_of
 from fitd.families.sizes import columns_of
 from fitd.model import archive
 from fitd.model.evaluation import labelled_for
+from fitd.model.shift import TrainedColumn, describe
 from fitd.sampling.rows import FeatureReader, Labelled, read_labelled, usable_rows
 from fitd.sampling.splits import Holdout, Parts
 from fitd.specs.base import Notice
@@ -72,6 +73,7 @@ class TrainingData:
         spec, dataset = assignment.spec, assignment.dataset
         self._spec, self._family = spec, family_of(spec)
         self.parent = None if assignment.parent is None else archive.load(assignment.parent)
+        self._described: dict[str, TrainedColumn] = {}
         self.targets: list[ColumnSchema]
         if self.parent is None:
             self.reader = FeatureReader(assignment.table, dataset, columns_of(dataset, spec.features))
@@ -111,6 +113,11 @@ class TrainingData:
         parts = {name: examples.labelled for name, examples in encoded.parts.items()}
         about_data = diagnostics.about_data(self._spec, self.reader, encoded.encoder, encoded.target, parts)
         return [*self._about_rows, *about_data]
+
+    def describe(self, encoder: Encoder) -> dict[str, TrainedColumn]:
+        """Held-out rows count too: this steers warnings alone, and a model should find its own dataset ordinary."""
+        self._described = self._described or describe(self.reader, self.labelled, encoder.features)
+        return self._described
 
     def _fit_encodings(self, rows: Array) -> list[Encoding]:
         spec, reader, references = self._spec, self.reader, self._family.reference_levels
