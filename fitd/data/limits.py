@@ -9,6 +9,7 @@ UPLOAD_BYTES = 4 * GIB
 UNPACKED_BYTES = 8 * GIB  # of a gzip, zip, npz or Parquet file, and of all the pictures in a zip
 WORKBOOK_BYTES = 1 * GIB  # unpacked
 WORKBOOK_TEXT_BYTES = 128 * MIB  # its parts other than sheets, which are held in memory
+MERGED_CELLS = 1_000_000  # ranges of them, in a sheet
 JSON_BYTES = 128 * MIB  # one document; JSON Lines are streamed
 ROW_BYTES = 16 * MIB
 FORTRAN_BYTES = 512 * MIB  # an array that is stored by column, and so is held whole

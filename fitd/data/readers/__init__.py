@@ -69,7 +69,7 @@ def _choose_reader(
         if "xl/workbook.xml" in names:
             from fitd.data.readers.workbook import SheetReader  # openpyxl takes a while to import
 
-            return SheetReader(path, archive, options, like, stack)
+            return SheetReader(archive, options, like, scoring, stack)
         if names and all(name.endswith(".npy") for name in names):
             return NumpyReader({name.removesuffix(".npy"): partial(archive.open, name) for name in names})
         return ImageZipReader(archive, options, like, scoring=scoring)

@@ -46,6 +46,11 @@ class TableReader(ABC):
     split_column: str | None = None
     white: float | None = None  # the value of a white pixel, if the arrays are pictures
 
+    @property
+    def typed_columns(self) -> Collection[str] | None:
+        """Those in which the format's dates, booleans or percentages became text. None if the format is all text."""
+        return None
+
     @abstractmethod
     def batches(self) -> Iterator[Batch]:
         """Each call starts again at the first row."""
