@@ -124,9 +124,10 @@ def edits(node, trail=()):
 def test_an_inconsistent_description_is_refused_or_makes_a_sound_model(fitd, jobs, kind):
     whole, rows, refused = export(fitd, jobs[kind], "fitd"), asked_rows()[:3], 0
     original = archive.load(whole).description.model_dump(mode="json", exclude={"metrics", "spec"})
-    places = {}  # The encodings of dates repeat one another.
+    places = {}  # The encodings of dates repeat one another, and so do the columns of `trained_on`.
     for trail, value in edits(original):
         owner = original[trail[0]][trail[1]].get("name") if len(trail) > 2 and trail[0] == "encodings" else trail[1:2]
+        owner = None if trail[0] == "trained_on" else owner
         places.setdefault(
             (trail[0], owner, trail[2:], repr(value) if not isinstance(value, list) else len(value)), (trail, value)
         )
