@@ -15,6 +15,7 @@ from uvicorn.supervisors import Multiprocess
 
 from fitd.errors import Unavailable
 from fitd.runtime.settings import Settings
+from fitd_app.http import connections
 
 GRACE_SECONDS = 3  # for requests in flight when the server is told to stop
 KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep theirs, so that we never close one that they reuse
@@ -56,11 +57,13 @@ def serve(
             on_stop()
             super().terminate_all()
 
+    connections.raise_file_limit()
     config = uvicorn.Config(
         "fitd_app.application:create_app",
         factory=True,
         workers=processes,
         lifespan="on",
+        http=connections.Connection,
         ws="none",
         log_config=None,
         access_log=False,

@@ -6,12 +6,15 @@ import tempfile
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Concatenate, TypeAlias
 
 from fastapi import Depends, Request
 from sqlalchemy import Connection
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
 
 from fitd.runtime.settings import Settings
 from fitd.specs.token import Token
@@ -26,13 +29,17 @@ from fitd_app.tasks.pool import Pool
 
 LARGE_PROFILE_BYTES = 200_000  # about 20 ms of work
 THREADS = 40
+LEAST_FREE_BYTES = 16 << 20  # A disk with less counts as full.
+
+request_receive: ContextVar[Receive] = ContextVar("request_receive")
+"""The ASGI `receive` of the request that is being answered."""
 
 Query: TypeAlias = Callable[Concatenate[Connection, Args], Result]
 
 
 class AppState:
     def __init__(self, settings: Settings, context: TaskContext, pool: Pool, watcher: Watcher, scratch: Path) -> None:
-        self.context, self.db, self.pool, self.watcher = context, context.db, pool, watcher
+        self.context, self.db, self._pool, self.watcher = context, context.db, pool, watcher
         self.admin_secret = settings.admin_token.get_secret_value().strip().encode() if settings.admin_token else None
         self.stopping = False
         self.model_id = CachedLookup(self._model_id)
@@ -53,12 +60,28 @@ class AppState:
         """One transaction."""
         return await self.in_thread(_in_transaction, self.db.write, lambda c: change(c, *args, **kwargs))
 
+    async def in_pool(self, task: Task[Args, Result], *args: Args.args, **kwargs: Args.kwargs) -> Result:
+        """Call it once the request's body has been read. If the client leaves, a task that is still queued is dropped.
+
+        One that has begun is finished, unless it can stop: a retry then finds what it stored.
+        """
+        work = self._pool.submit(task, *args, **kwargs)
+        result, left = asyncio.wrap_future(work), asyncio.ensure_future(_client_left())
+        try:
+            await asyncio.wait([result, left], return_when=asyncio.FIRST_COMPLETED)
+            if not result.done() and (work.cancel() or hasattr(task, "stoppable")):
+                raise ClientDisconnect
+            return await result
+        finally:
+            left.cancel()
+            result.cancel()
+
     async def run_task(
         self, in_pool: bool, task: Task[Args, Result], *args: Args.args, **kwargs: Args.kwargs
     ) -> Result:
         """A short task runs in a thread, which spares it the trip to another process."""
         if in_pool:
-            return await self.pool.run(task, *args, **kwargs)
+            return await self.in_pool(task, *args, **kwargs)
         return await self.in_thread(partial(task, self.context, *args, **kwargs))
 
     async def is_wide(self, dataset_ref: str) -> bool:
@@ -74,12 +97,16 @@ class AppState:
             self._loading[model_id].add_done_callback(lambda _: self._loading.pop(model_id))
         return await asyncio.shield(self._loading[model_id])
 
+    def scratch_is_full(self) -> bool:
+        return self._scratch.exists() and shutil.disk_usage(self._scratch).free < LEAST_FREE_BYTES
+
     @asynccontextmanager
-    async def workspace(self) -> AsyncIterator[Path]:
-        """A folder for one request's files."""
+    async def workspace(self, root: Path | None = None) -> AsyncIterator[Path]:
+        """A folder for one request's files, by default in the scratch folder."""
         with outages.translated():
-            self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)  # It is safe to delete, so someone may have.
-            folder = Path(tempfile.mkdtemp(dir=self._scratch))
+            root = root or self._scratch
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)  # It is safe to delete, so someone may have.
+            folder = Path(tempfile.mkdtemp(prefix="fitd-", dir=root))
             try:
                 yield folder
             finally:
@@ -93,6 +120,11 @@ class AppState:
         """The token with this secret; if there is none, whether the service has ever had one."""
         with self.db.read() as connection:
             return (secret and tokens.find(connection, secret.decode("latin-1"))) or tokens.ever_made(connection)
+
+
+async def _client_left() -> None:
+    while (await request_receive.get()())["type"] != "http.disconnect":
+        pass
 
 
 def _in_transaction(

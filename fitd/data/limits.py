@@ -19,6 +19,8 @@ ARCHIVE_FILES = 500_000
 IMAGE_BYTES = 256 * MIB
 IMAGE_PIXELS = 80_000_000
 PAGE_CELLS = 5_000_000  # one page of a dataset's rows, array elements included
+PAGE_TEXT_BYTES = 64 * MIB  # the column names and text in it
+EVALUATED_VALUES = 100_000_000  # rows × classes or targets, which an evaluation holds in memory
 
 
 def check_bytes(what: str, size: int, limit: int) -> None:
@@ -41,3 +43,27 @@ def check_fill(cells: int, filled: int) -> None:
     """Empty cells cost a file nothing, and a table as much as any other."""
     if cells > 2_000_000 and filled * 1000 < cells:
         raise TooLarge("Fewer than 1 in 1,000 of the table's cells are filled, which is the limit for a large table.")
+
+
+def check_request_values(values: int, body_bytes: int) -> None:
+    """A JSON or tensor request is held whole. A value that it spells takes a byte at least, and a missing one none."""
+    if values > (most := 8_000_000 + body_bytes):
+        raise TooLarge(
+            f"The rows stand for {values:,} values, missing ones included, and the limit for a request of this size "
+            f"is {most:,}; send fewer rows at a time."
+        )
+
+
+def check_missing_arrays(missing: int, given: int) -> None:
+    """Both count array elements. A missing array costs a file a byte or two, and a table as much as any other."""
+    if missing > 16_000_000 + 100 * given:
+        raise TooLarge("Fewer than 1 in 100 of the arrays are given, which is the limit for a large table.")
+
+
+def check_answer_values(values: int, body_bytes: int) -> None:
+    """A row of two bytes can ask for thousands of probabilities."""
+    if values > (most := max(100_000_000, 4 * body_bytes)):
+        raise TooLarge(
+            f"The answer would hold more than {most:,} values, the limit for a request of this size; "
+            "send fewer rows at a time."
+        )

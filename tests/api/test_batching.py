@@ -13,7 +13,7 @@ from fitd.specs.model import DecisionOptions
 from fitd_app.prediction import batching, predict
 from fitd_app.prediction.batching import MAX_WORK, Batcher
 from fitd_app.prediction.cache import LoadedModel
-from fitd_app.prediction.predict import answer
+from fitd_app.prediction.predict import answer_inline
 from fitd_app.protocols.native import NativeProtocol
 from tests.api.samples import houses
 from tests.in_process import Local
@@ -41,7 +41,7 @@ def load(tmp_path_factory):
     local = Local.of(tmp_path_factory.mktemp("batching"), **FEATURES, **TARGETS)
 
     def load(target, work=1, **spec):
-        return LoadedModel(f"m_{target}", local.train(target, features=list(FEATURES), **spec).model, 1, work, 1)
+        return LoadedModel(f"m_{target}", local.train(target, features=list(FEATURES), **spec).model, 1, work, 1, 1, 99)
 
     return load
 
@@ -66,7 +66,7 @@ def body(*rows):
 def assert_as_if_alone(requests):
     def alone(loaded, protocol, content):
         try:
-            return answer("live", loaded, protocol, content)
+            return answer_inline("live", loaded, protocol, content)
         except InvalidInput as error:
             return str(error)
 
@@ -147,7 +147,7 @@ def test_requests_that_are_cancelled_take_nothing_from_the_others(load, leaving)
         assert all(task.cancel() for task in tasks[:leaving])
         return await asyncio.gather(*tasks[leaving:], batcher.answer("live", loaded, PLAIN, bodies[3]))
 
-    assert asyncio.run(at_once()) == [answer("live", loaded, PLAIN, one) for one in bodies[leaving:]]
+    assert asyncio.run(at_once()) == [answer_inline("live", loaded, PLAIN, one) for one in bodies[leaving:]]
 
 
 def test_concurrent_clients_each_get_their_own_answer(api, classifier):

@@ -94,20 +94,17 @@ def test_several_processes_serve_one_alias_count_together_and_die_with_the_serve
 
 
 def test_a_death_in_the_pool_fails_its_own_task_alone(tmp_path):
-    async def scenario(pool):
-        survivor = asyncio.ensure_future(pool.run(tasks.pid_once_exists, tmp_path / "go"))
-        with pytest.raises(Unavailable, match="killed"):
-            await pool.run(tasks.die)
-        with pytest.raises(InvalidInput, match="may be damaged"):
-            await pool.run(tasks.abort)
-        (tmp_path / "go").touch()
-        assert await survivor != os.getpid()
-        with pytest.raises(NotFound) as refusal:
-            await pool.run(tasks.refuse)
-        assert (refusal.value.detail, refusal.value.code, refusal.value.loc) == ("No.", "own_code", ("field",))
-
     with closing(Pool(Settings(data_dir=tmp_path, database_url=None))) as pool:
-        asyncio.run(scenario(pool))
+        survivor = pool.submit(tasks.pid_once_exists, tmp_path / "go")
+        with pytest.raises(Unavailable, match="killed"):
+            pool.submit(tasks.die).result()
+        with pytest.raises(InvalidInput, match="may be damaged"):
+            pool.submit(tasks.abort).result()
+        (tmp_path / "go").touch()
+        assert survivor.result() != os.getpid()
+        with pytest.raises(NotFound) as refusal:
+            pool.submit(tasks.refuse).result()
+        assert (refusal.value.detail, refusal.value.code, refusal.value.loc) == ("No.", "own_code", ("field",))
 
 
 def test_a_lookup_is_shared_until_it_settles_and_a_refusal_is_not_kept():

@@ -41,7 +41,7 @@ def score(folder):
     def score(model, content, format="json", options=None, keep=(), **decision):
         answer = folder / "answer"
         output = FileOutput(answer, format, keep, DecisionOptions(**decision))
-        context = SimpleNamespace(models=SimpleNamespace(load=lambda id_: LoadedModel(id_, model, 1, 1, 1)))
+        context = SimpleNamespace(models=SimpleNamespace(load=lambda id_: LoadedModel.of(id_, model)))
         if isinstance(content, list):
             answer_rows(context, "live", "m_1", saved(folder, json.dumps({"rows": content})), output)
         else:

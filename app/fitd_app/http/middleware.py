@@ -17,6 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 from fitd_app.http.monitoring import count_request
 from fitd_app.http.problems import error_response
 from fitd_app.http.routing import UNMATCHED, guard_routes, refuse_unmatched
+from fitd_app.state import request_receive
 
 CLIENT_LEFT = 499  # nginx's status for it; seen only in metrics and the log
 VALID_REQUEST_ID = re.compile(rb"[\w.:-]{1,100}")
@@ -40,6 +41,7 @@ class RequestMiddleware:
             return await self._api(scope, receive, send)
         began, status = perf_counter(), 0
         scope["app"], scope["policy"], scope["template"] = self._api, UNMATCHED, "unknown"  # until a route matches
+        request_receive.set(receive)
         headers = scope["headers_by_name"] = dict(scope["headers"])
         given = headers.get(b"x-request-id")
         request_id = given.decode() if given and VALID_REQUEST_ID.fullmatch(given) else next(self._ids)

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field, replace
 
 from fitd_app.prediction.cache import LoadedModel
-from fitd_app.prediction.predict import answer, predict
+from fitd_app.prediction.predict import answer_inline, predict
 from fitd_app.protocols.base import Reply, json_reply
 from fitd_app.protocols.native import NativeProtocol
 
@@ -22,8 +22,8 @@ class Batcher:
     def __init__(self) -> None:
         self._open: dict[tuple[str, str, NativeProtocol], _Batch] = {}
 
-    async def answer(self, ref: str, loaded: LoadedModel, protocol: NativeProtocol, body: bytes) -> Reply:
-        """The same bytes, or the same error, as the request would get alone."""
+    async def answer(self, ref: str, loaded: LoadedModel, protocol: NativeProtocol, body: bytes) -> Reply | None:
+        """What `answer_inline` would give, or raise, for the request alone."""
         key = ref, loaded.id, protocol
         batch = self._open.get(key)
         if batch is None or len(batch.bodies) * loaded.work_per_row >= MAX_WORK:
@@ -34,7 +34,7 @@ class Batcher:
         if batch.replies is None:
             self._open.pop(key, None)
             batch.replies = _answer_single_rows(ref, loaded, protocol, batch.bodies)
-        return batch.replies[position] or answer(ref, loaded, protocol, body)
+        return batch.replies[position] or answer_inline(ref, loaded, protocol, body)
 
 
 def _answer_single_rows(

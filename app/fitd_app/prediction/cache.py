@@ -5,6 +5,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from math import prod
 
+from fitd.encoding.target import ClassTarget
 from fitd.model import archive
 from fitd.model.trained import TrainedModel
 from fitd.runtime import machine
@@ -13,6 +14,11 @@ from fitd.store.resources import models
 
 BYTES_BESIDE_WEIGHTS = 100_000  # a model's Python objects, so that tiny models are bounded too
 WORK_BESIDE_WEIGHTS = 150_000  # reading a row and writing its answer
+# Within all three bounds a prediction holds up the event loop for some tens of milliseconds at most.
+MAX_INLINE_WORK = 5 * 10**9  # rows × bytes of weights
+MAX_INLINE_CELLS = 2_000_000  # of a request, where a missing array has its full size
+MAX_INLINE_VALUES = 300_000  # of an answer
+BYTES_PER_VALUE = 20  # a number in JSON
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +28,19 @@ class LoadedModel:
     nbytes: int
     work_per_row: int  # in bytes of weights
     cells_per_row: int  # of a request
+    values_per_row: int  # of an answer
+    inline_rows: int  # the most that are predicted in the event loop
+
+    @classmethod
+    def of(cls, model_id: str, model: TrainedModel) -> "LoadedModel":
+        cells, target = max(1, sum(prod(schema.shape or ()) for schema in model.schemas)), model.description.target
+        nbytes, values = model.nbytes + BYTES_BESIDE_WEIGHTS, len(model.description.targets)
+        if isinstance(target, ClassTarget):
+            values = len(target.labels) + max(len(str(label)) for label in target.labels) // BYTES_PER_VALUE
+            nbytes += 4 * 8 * len(target.labels) ** 2  # the confusion matrices of its metrics
+        work = model.predictor.work_per_row * model.predictor.dtype().itemsize + WORK_BESIDE_WEIGHTS
+        inline_rows = min(MAX_INLINE_WORK // work, MAX_INLINE_CELLS // cells, MAX_INLINE_VALUES // values)
+        return cls(model_id, model, nbytes, work, cells, values, max(1, inline_rows))
 
 
 class ModelCache:
@@ -45,12 +64,7 @@ class ModelCache:
             return loaded
         with self._db.read() as connection:
             model = archive.load(models.archive(connection, model_id))
-        cells = sum(prod(schema.shape or ()) for schema in model.schemas)
-        nbytes, work = (
-            model.nbytes + BYTES_BESIDE_WEIGHTS,
-            model.predictor.work_per_row * model.predictor.dtype().itemsize + WORK_BESIDE_WEIGHTS,
-        )
-        loaded = LoadedModel(model_id, model, nbytes, work, max(cells, 1))
+        loaded = LoadedModel.of(model_id, model)
         with self._lock:
             if self._loaded.setdefault(model_id, loaded) is loaded:
                 self._bytes += loaded.nbytes

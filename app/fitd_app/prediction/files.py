@@ -1,12 +1,15 @@
 """Predictions from a file to a file, as tasks of the pool: in order, and in bounded memory."""
 
+import resource
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 from fitd.columns import Columns, row_count, take
+from fitd.data import limits
 from fitd.data.output import (
     Dialect,
     OutputBatch,
@@ -25,13 +28,14 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
-from fitd_app.prediction.predict import answer, predict
+from fitd_app.prediction.predict import predict
 from fitd_app.protocols.base import PredictionProtocol
 from fitd_app.protocols.files import table_columns, table_header, write_json
 from fitd_app.protocols.native import request_rows
-from fitd_app.tasks import TaskContext
+from fitd_app.tasks import TaskContext, stops_with_its_files
 
 _OUTPUT_CELLS = 1 << 19  # predicted and written at once
+_IN_MEMORY_BYTES = 16 * limits.MIB
 
 
 @dataclass(frozen=True)
@@ -40,27 +44,47 @@ class FileOutput:
     format: Literal["json"] | TableFormat = "json"
     keep: Sequence[str] = ()  # input columns to copy into a table; "*" is all
     options: DecisionOptions = field(default_factory=DecisionOptions)
+    in_memory: bool = False  # whether its folder is
+
+    @contextmanager
+    def size_limit(self) -> Iterator[None]:
+        """In memory, any file that this process writes fails as on a full disk once it is too large."""
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        if self.in_memory and not 0 <= before[0] < _IN_MEMORY_BYTES:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (_IN_MEMORY_BYTES, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
+@stops_with_its_files
 def answer_body(
-    context: TaskContext, ref: str, model_id: str, protocol: PredictionProtocol[Any], body: Path, output: Path
+    context: TaskContext, ref: str, model_id: str, protocol: PredictionProtocol[Any], body: Path, output: FileOutput
 ) -> dict[str, str]:
     """For a body that is too much work for the event loop. Returns the reply's headers."""
-    content, headers = answer(ref, context.models.load(model_id), protocol, body.read_bytes())
-    output.write_bytes(content)
-    return headers
+    loaded = context.models.load(model_id)
+    decoded = protocol.decode(loaded, body.read_bytes())
+    limits.check_request_values(decoded.rows * loaded.cells_per_row, decoded.body_bytes)
+    predictions = _predictions(ref, loaded, [(decoded.columns(), [])], decoded.options, decoded.body_bytes, output)
+    with output.size_limit(), output.path.open("wb") as file:
+        return protocol.write(file, loaded, decoded, (one for one, _ in predictions), output.path.parent)
 
 
+@stops_with_its_files
 def answer_rows(context: TaskContext, ref: str, model_id: str, body: Path, output: FileOutput) -> list[Notice]:
     """For JSON rows that want a table. Returns the warnings."""
-    loaded, rows = context.models.load(model_id), request_rows(body.read_bytes())
+    loaded, rows, size = context.models.load(model_id), request_rows(body.read_bytes()), body.stat().st_size
     cells = [flattened(row) if isinstance(row, dict) else {} for row in rows] if output.keep else []
     scalars = (name for row in cells for name, cell in row.items() if not isinstance(cell, list))
     kept = names_to_keep(output.keep if rows else (), list(dict.fromkeys(scalars)))
+    limits.check_request_values(len(rows) * (loaded.cells_per_row + len(kept)), size)
     kept_cells: OutputBatch = [[passthrough_value(row.get(name)) for row in cells] for name in kept]
-    return _write(ref, loaded, [(loaded.model.parser.parse(rows), kept_cells)], output, kept, Dialect(), list)
+    with output.size_limit():
+        return _write(ref, loaded, [(loaded.model.parser.parse(rows), kept_cells)], size, output, kept, Dialect(), list)
 
 
+@stops_with_its_files
 def answer_file(
     context: TaskContext,
     ref: str,
@@ -81,7 +105,10 @@ def answer_file(
         if getattr(options, option) is not None:
             raise InvalidInput(f"The option `{option}` does not apply: the model fixes it.", loc=["options", option])
     schemas, for_sheet = loaded.model.schemas, output.format == "xlsx"
-    with open_reader(source, filename, options, schemas, scratch=output.path.parent, scoring=True) as reader:
+    with (
+        output.size_limit(),
+        open_reader(source, filename, options, schemas, scratch=output.path.parent, scoring=True) as reader,
+    ):
         converter = Converter(reader, options, schemas, scoring=True)
 
         def left_out() -> list[Notice]:
@@ -95,42 +122,59 @@ def answer_file(
                 (columns, [passthrough_cells(batch, name, dialect.decimal, for_sheet=for_sheet) for name in kept])
                 for batch, columns in chain([first], batches)
             )
-            return _write(ref, loaded, with_kept_cells, output, kept, dialect, left_out)
+            return _write(ref, loaded, with_kept_cells, source.stat().st_size, output, kept, dialect, left_out)
 
         return converter.feed(write)
+
+
+def _predictions(
+    ref: str,
+    loaded: LoadedModel,
+    batches: Iterable[tuple[Columns, OutputBatch]],
+    options: DecisionOptions,
+    body_bytes: int,
+    output: FileOutput,
+) -> Iterator[tuple[Prediction, OutputBatch]]:
+    """A few megabytes at a time, each with its rows' kept cells. Its warnings cover the earlier ones too."""
+    step, unusual, values = max(1, _OUTPUT_CELLS // loaded.values_per_row), UnusualInputs(), 0
+    for columns, kept_cells in batches:
+        values += row_count(columns) * (loaded.values_per_row + len(kept_cells))
+        limits.check_answer_values(values, body_bytes)
+        for start in range(0, max(row_count(columns), 1), step):
+            output.path.stat()  # It is deleted when the client leaves, which ends the work.
+            rows = slice(start, start + step)
+            prediction = predict(ref, loaded, take(columns, rows), options, unusual=unusual)
+            yield prediction, [cells[rows] for cells in kept_cells]
 
 
 def _write(
     ref: str,
     loaded: LoadedModel,
     batches: Iterable[tuple[Columns, OutputBatch]],
+    body_bytes: int,
     output: FileOutput,
     kept: Sequence[str],
     dialect: Dialect,
     reader_notes: Callable[[], list[Notice]],
 ) -> list[Notice]:
     """Each batch holds the features and the cells of the `kept` columns. `reader_notes` is called after the last."""
-    summary, target, unusual = loaded.model.info(), loaded.model.description.targets[0], UnusualInputs()
-    step = max(1, _OUTPUT_CELLS // len(summary.classes or loaded.model.description.targets))
+    summary, target, path = loaded.model.info(), loaded.model.description.targets[0], output.path
     model_warnings: list[Notice] = []
 
     def predictions() -> Iterator[tuple[Prediction, OutputBatch]]:
-        for columns, kept_cells in batches:
-            for start in range(0, max(row_count(columns), 1), step):
-                rows = slice(start, start + step)
-                prediction = predict(ref, loaded, take(columns, rows), output.options, unusual=unusual)
-                model_warnings[:] = prediction.warnings  # They cover the earlier batches too.
-                yield prediction, [cells[rows] for cells in kept_cells]
+        for prediction, cells in _predictions(ref, loaded, batches, output.options, body_bytes, output):
+            model_warnings[:] = prediction.warnings
+            yield prediction, cells
 
     def warnings() -> list[Notice]:
         return [*reader_notes(), *model_warnings]
 
-    with output.path.open("wb") as file:
+    with path.open("wb") as file:
         if output.format == "json":
-            write_json(file, loaded.id, (prediction for prediction, _ in predictions()), warnings, output.path.parent)
+            write_json(file, loaded.id, (prediction for prediction, _ in predictions()), path.parent, warnings)
         else:
             header = table_header(summary, target, kept, with_interval=output.options.interval is not None)
             decimal = dialect.decimal if output.format == "csv" else None
             parts = ([*cells, *table_columns(prediction, target, decimal)] for prediction, cells in predictions())
-            write_table(file, output.format, header, parts, dialect, output.path.parent)
+            write_table(file, output.format, header, parts, dialect, path.parent)
     return warnings()

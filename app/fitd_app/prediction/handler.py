@@ -1,22 +1,23 @@
 """Decides where a request is answered: in a batch with others, in the event loop, or in the pool."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from fitd.data.limits import JSON_BYTES, MIB
-from fitd_app.http.bodies import BodyReader, file_response
+from fitd_app.http.bodies import BodyReader, file_response, header
 from fitd_app.prediction import batching, files
-from fitd_app.prediction.cache import LoadedModel
-from fitd_app.prediction.predict import answer
+from fitd_app.prediction.predict import answer_inline
 from fitd_app.protocols.base import PredictionProtocol
 from fitd_app.protocols.native import NativeProtocol
 from fitd_app.state import state_of
 
-# Within both bounds a prediction holds up the event loop for some tens of milliseconds at most.
-MAX_INLINE_BYTES = 2 * MIB
-MAX_INLINE_WORK = 2e10  # rows × bytes of weights
+MAX_INLINE_BYTES = 2 * MIB  # some milliseconds of parsing
+MEMORY = Path("/dev/shm")  # a folder in memory, on Linux
 
 
 async def respond(
@@ -26,15 +27,26 @@ async def respond(
     state, reader = state_of(request), BodyReader(request, JSON_BYTES)
     loaded = await state.model(ref)
     start = await reader.read(MAX_INLINE_BYTES)
-    if reader.ended and not compressed and _fits_inline(loaded, len(start)):
+    if reader.ended and not compressed:
         if isinstance(protocol, NativeProtocol) and len(start) <= batching.MAX_BODY_BYTES:
-            content, headers = await state.batcher.answer(ref, loaded, protocol, start)
+            reply = await state.batcher.answer(ref, loaded, protocol, start)
         else:
-            content, headers = answer(ref, loaded, protocol, start)
-        return _Reply(content, headers)
-    async with state.workspace() as folder:
-        body, output = await reader.save(folder, start), folder / "output"
-        return file_response(output, await state.pool.run(files.answer_body, ref, loaded.id, protocol, body, output))
+            reply = answer_inline(ref, loaded, protocol, start)
+        if reply:
+            return _Reply(*reply)
+    async with output_file(request) as output:
+        body = await reader.save(output.path.parent, start)
+        headers = await state.in_pool(files.answer_body, ref, loaded.id, protocol, body, output)
+        return file_response(output.path, headers)
+
+
+@asynccontextmanager
+async def output_file(request: Request) -> AsyncIterator[files.FileOutput]:
+    """Its folder takes the request's body too. A small request is answered even when the disk is full."""
+    state, declared = state_of(request), header(request, b"content-length")
+    in_memory = bool(declared) and int(declared) <= MAX_INLINE_BYTES and state.scratch_is_full() and MEMORY.is_dir()
+    async with state.workspace(MEMORY if in_memory else None) as folder:
+        yield files.FileOutput(folder / "output", in_memory=in_memory)
 
 
 class _Reply(Response):
@@ -45,8 +57,3 @@ class _Reply(Response):
         self.raw_headers = [(b"content-length", b"%d" % len(body))]
         for name, value in headers.items():
             self.raw_headers.append((name.encode(), value.encode()))
-
-
-def _fits_inline(loaded: LoadedModel, body_bytes: int) -> bool:
-    most_rows = body_bytes / (2 * loaded.cells_per_row)  # A cell takes at least a digit and a comma.
-    return most_rows * loaded.work_per_row <= MAX_INLINE_WORK

@@ -25,6 +25,9 @@ def predict(
     )
 
 
-def answer(ref: str, loaded: LoadedModel, protocol: PredictionProtocol[Any], body: bytes) -> Reply:
+def answer_inline(ref: str, loaded: LoadedModel, protocol: PredictionProtocol[Any], body: bytes) -> Reply | None:
+    """None if the rows are too much work for the event loop, which their bytes do not tell."""
     decoded = protocol.decode(loaded, body)
-    return protocol.encode(loaded, decoded, predict(ref, loaded, decoded.columns, decoded.options))
+    if decoded.rows > loaded.inline_rows:
+        return None
+    return protocol.encode(loaded, decoded, predict(ref, loaded, decoded.columns(), decoded.options))

@@ -1,8 +1,10 @@
 """What a protocol is, and the parts that several share."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import prod
-from typing import Protocol, TypeVar
+from pathlib import Path
+from typing import IO, Protocol, TypeVar
 
 import orjson
 
@@ -12,6 +14,7 @@ from fitd.model.trained import EVERY_ROW, Prediction
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
+from fitd_app.protocols.files import write_json
 
 Reply = tuple[bytes, dict[str, str]]  # its body and headers
 JSON_HEADERS = {"content-type": "application/json"}
@@ -21,7 +24,9 @@ JSON_HEADERS = {"content-type": "application/json"}
 class Decoded:
     """A request as the model takes it. A protocol may extend it with what its reply needs."""
 
-    columns: Columns
+    rows: int
+    columns: Callable[[], Columns]  # called once `rows` has been judged, as missing arrays can take gigabytes
+    body_bytes: int  # unpacked
     options: DecisionOptions
 
 
@@ -34,6 +39,26 @@ class PredictionProtocol(Protocol[AnyDecoded]):
     def decode(self, loaded: LoadedModel, body: bytes) -> AnyDecoded: ...
 
     def encode(self, loaded: LoadedModel, decoded: AnyDecoded, prediction: Prediction) -> Reply: ...
+
+    def write(
+        self, file: IO[bytes], loaded: LoadedModel, decoded: AnyDecoded, batches: Iterable[Prediction], scratch: Path
+    ) -> dict[str, str]:
+        """As `encode`, in bounded memory. The last batch has the warnings. Returns the reply's headers."""
+
+
+class JsonReplies:
+    """The half of a protocol whose reply is fitd's own."""
+
+    __slots__ = ()
+
+    def encode(self, loaded: LoadedModel, decoded: Decoded, prediction: Prediction) -> Reply:
+        return json_reply(loaded.id, prediction)
+
+    def write(
+        self, file: IO[bytes], loaded: LoadedModel, decoded: Decoded, batches: Iterable[Prediction], scratch: Path
+    ) -> dict[str, str]:
+        write_json(file, loaded.id, batches, scratch)
+        return JSON_HEADERS
 
 
 def json_reply(model_id: str, prediction: Prediction, rows: slice = EVERY_ROW) -> Reply:

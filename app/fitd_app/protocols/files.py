@@ -22,10 +22,10 @@ def write_json(
     file: IO[bytes],
     model_id: str,
     predictions: Iterable[Prediction],
-    warnings: Callable[[], list[Notice]],
     scratch: Path,
+    warnings: Callable[[], list[Notice]] | None = None,
 ) -> None:
-    """The reply that one prediction of all the rows would give. `warnings` is called after the last batch."""
+    """The reply that one prediction of all the rows would give. `warnings` replaces the last batch's, after it."""
     with ExitStack() as stack:
         spools: dict[str, IO[bytes]] = {}  # for each field that has an item for each row
         for prediction in predictions:
@@ -38,11 +38,17 @@ def write_json(
                 spools[name].write(orjson.dumps(reply.pop(name), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1])
         file.write(b'{"model":%s,' % orjson.dumps(reply.pop("model")))
         for name, spool in spools.items():
-            spool.seek(0)
             file.write(b'"%s":[' % name.encode())
-            shutil.copyfileobj(spool, file)
+            append(file, spool)
             file.write(b"],")
-    file.write(orjson.dumps(reply | {"warnings": [one.model_dump() for one in warnings()]})[1:])
+    if warnings:
+        reply["warnings"] = [one.model_dump() for one in warnings()]
+    file.write(orjson.dumps(reply)[1:])
+
+
+def append(file: IO[bytes], spool: IO[bytes]) -> None:
+    spool.seek(0)
+    shutil.copyfileobj(spool, file)
 
 
 def table_header(summary: ModelInfo, target: ColumnSchema, kept: Sequence[str], *, with_interval: bool) -> list[str]:

@@ -1,9 +1,14 @@
 """The Open Inference Protocol v2, with its binary tensor extension."""
 
 import zlib
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import orjson
@@ -20,11 +25,13 @@ from fitd.specs.inference import Datatype, InferenceParameters, InferenceRequest
 from fitd_app.http.validation import validated
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.protocols.base import JSON_HEADERS, Decoded, Reply, by_position
+from fitd_app.protocols.files import append
 from fitd_app.protocols.tensors import DATATYPES, as_bytes, read_tensors
 
 JSON_LENGTH = "inference-header-content-length"
 _INPUT_TYPES: dict[ColumnType, Datatype] = {"number": "FP64", "array": "FP64", "boolean": "BOOL"}
 _NO_PARAMETERS = InferenceParameters()
+_dumps = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def check_version(ref: str, version: str | None, model_id: str) -> None:
@@ -64,24 +71,70 @@ class InferenceProtocol:
 
     def decode(self, loaded: LoadedModel, body: bytes) -> _DecodedTensors:
         check_version(self.ref, self.version, loaded.id)
-        document, binary = self._split(body if self.content_encoding == "identity" else self._decompressed(body))
+        if self.content_encoding != "identity":
+            body = self._decompressed(body)
+        document, binary = self._split(body)
         request = validated(InferenceRequest, load_json(document))
-        columns = _columns(loaded.model, read_tensors(request.inputs, binary))
-        return _DecodedTensors(columns, request.parameters or _NO_PARAMETERS, request)
+        tensors = read_tensors(request.inputs, binary)
+        rows, options = max(map(len, tensors.values()), default=0), request.parameters or _NO_PARAMETERS
+        return _DecodedTensors(rows, partial(_columns, loaded.model, tensors), len(body), options, request)
 
     def encode(self, loaded: LoadedModel, decoded: _DecodedTensors, prediction: Prediction) -> Reply:
-        request = decoded.request
+        tensors, chunks = [], []
+        for name, values, is_binary in _requested(_outputs(prediction), decoded.request):
+            tensor: dict[str, Any] = {"name": name, "datatype": DATATYPES[values.dtype], "shape": values.shape}
+            if is_binary:
+                chunks.append(as_bytes(values))
+                tensor["parameters"] = {"binary_data_size": len(chunks[-1])}
+            else:
+                tensor["data"] = _as_json(values)
+            tensors.append(tensor)
+        header = _dumps(self._about(loaded, decoded, prediction) | {"outputs": tensors})
+        return (b"".join([header, *chunks]), _binary_headers(len(header))) if chunks else (header, JSON_HEADERS)
+
+    def write(
+        self,
+        file: IO[bytes],
+        loaded: LoadedModel,
+        decoded: _DecodedTensors,
+        batches: Iterable[Prediction],
+        scratch: Path,
+    ) -> dict[str, str]:
+        with ExitStack() as stack:
+            spools: dict[str, IO[bytes]] = defaultdict(lambda: stack.enter_context(TemporaryFile(dir=scratch)))
+            rows = 0
+            for prediction in batches:
+                outputs = _requested(_outputs(prediction), decoded.request)
+                for name, values, is_binary in outputs:
+                    spools[name].write(
+                        as_bytes(values) if is_binary else b"," * bool(rows) + _dumps(_as_json(values))[1:-1]
+                    )
+                rows += len(prediction.predictions)
+            file.write(_dumps(self._about(loaded, decoded, prediction))[:-1] + b',"outputs":[')
+            for at, (name, values, is_binary) in enumerate(outputs):
+                tensor = {"name": name, "datatype": DATATYPES[values.dtype], "shape": [rows, *values.shape[1:]]}
+                file.write(b"," * bool(at) + _dumps(tensor)[:-1])
+                if is_binary:
+                    file.write(b',"parameters":{"binary_data_size":%d}}' % spools[name].tell())
+                else:
+                    file.write(b',"data":[')
+                    append(file, spools.pop(name))
+                    file.write(b"]}")
+            file.write(b"]}")
+            headers = _binary_headers(file.tell()) if spools else JSON_HEADERS
+            for spool in spools.values():
+                append(file, spool)
+        return headers
+
+    def _about(self, loaded: LoadedModel, decoded: _DecodedTensors, prediction: Prediction) -> dict[str, Any]:
+        """All of the reply but its outputs."""
         reply: dict[str, Any] = {"model_name": self.ref, "model_version": loaded.id}
-        if request.id is not None:
-            reply["id"] = request.id
+        if decoded.request.id is not None:
+            reply["id"] = decoded.request.id
         for warning in prediction.warnings:
             messages = reply.setdefault("parameters", {})
             messages[warning.code] = f"{messages.get(warning.code, '')} {warning.message}".lstrip()
-        reply["outputs"], chunks = _encode_outputs(_outputs(prediction), request)
-        header = orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
-        if not chunks:
-            return header, JSON_HEADERS
-        return b"".join([header, *chunks]), {"content-type": "application/octet-stream", JSON_LENGTH: str(len(header))}
+        return reply
 
     def _decompressed(self, body: bytes) -> bytes:
         if self.content_encoding not in ("gzip", "deflate"):
@@ -132,24 +185,24 @@ def _outputs(prediction: Prediction) -> dict[str, Array]:
     return {"predictions": values, **{name: array for name, array in others.items() if array is not None}}
 
 
-def _encode_outputs(
-    outputs: Mapping[str, Array], request: InferenceRequest
-) -> tuple[list[dict[str, Any]], list[bytes]]:
-    """The tensors for the JSON, and the bytes that follow it."""
+def _requested(outputs: Mapping[str, Array], request: InferenceRequest) -> list[tuple[str, Array, bool]]:
+    """The outputs that are asked for, in order, each with whether it goes as bytes after the JSON."""
     requested = {one.name: one.parameters for one in request.outputs or ()} or dict.fromkeys(outputs)
     binary_by_default = (request.parameters or _NO_PARAMETERS).binary_data_output
-    tensors, chunks = [], []
+    chosen = []
     for name, options in requested.items():
         if name not in outputs:
             raise InvalidInput(f"The model has no output {quoted(name)}; {suggestion(name, outputs)}")
         if options and options.classification:
             raise InvalidInput("The classification extension is not served; ask for `predictions` without it.")
-        values = outputs[name]
-        tensor: dict[str, Any] = {"name": name, "datatype": DATATYPES[values.dtype], "shape": values.shape}
-        if binary_by_default if options is None or options.binary_data is None else options.binary_data:
-            chunks.append(as_bytes(values))
-            tensor["parameters"] = {"binary_data_size": len(chunks[-1])}
-        else:
-            tensor["data"] = values.tolist() if values.dtype == object else values.ravel()
-        tensors.append(tensor)
-    return tensors, chunks
+        is_binary = binary_by_default if options is None or options.binary_data is None else options.binary_data
+        chosen.append((name, outputs[name], is_binary))
+    return chosen
+
+
+def _as_json(values: Array) -> object:
+    return values.tolist() if values.dtype == object else values.ravel()
+
+
+def _binary_headers(json_length: int) -> dict[str, str]:
+    return {"content-type": "application/octet-stream", JSON_LENGTH: str(json_length)}

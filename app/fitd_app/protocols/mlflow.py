@@ -1,6 +1,7 @@
 """The JSON payloads of MLflow's scoring server."""
 
 from collections import Counter
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -9,23 +10,30 @@ import numpy as np
 from fitd.columns import Array, Columns
 from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted
-from fitd.model.trained import Prediction, TrainedModel
+from fitd.model.trained import TrainedModel
 from fitd.specs.mlflow import Invocation, InvocationParams, SplitFrame
 from fitd_app.http.validation import validated
 from fitd_app.prediction.cache import LoadedModel
-from fitd_app.protocols.base import Decoded, Reply, by_position, json_reply
+from fitd_app.protocols.base import Decoded, JsonReplies, by_position
 
 _NO_PARAMS = InvocationParams()
 
 
-class MlflowProtocol:
+class MlflowProtocol(JsonReplies):
+    """MLflow's clients read the `predictions` of fitd's own reply."""
+
     def decode(self, loaded: LoadedModel, body: bytes) -> Decoded:
         invocation = validated(Invocation, load_json(body))
-        return Decoded(_columns(loaded.model, invocation), invocation.params or _NO_PARAMS)
+        columns = partial(_columns, loaded.model, invocation)
+        return Decoded(_row_count(invocation), columns, len(body), invocation.params or _NO_PARAMS)
 
-    def encode(self, loaded: LoadedModel, decoded: Decoded, prediction: Prediction) -> Reply:
-        """The reply is fitd's own, whose `predictions` is what MLflow's clients read."""
-        return json_reply(loaded.id, prediction)
+
+def _row_count(invocation: Invocation) -> int:
+    if invocation.dataframe_split is not None:
+        return len(invocation.dataframe_split.data)
+    if isinstance(named := invocation.inputs, dict):
+        return max((len(cells) for cells in named.values() if isinstance(cells, list)), default=1)
+    return len(invocation.dataframe_records or invocation.instances or named or [])
 
 
 def _columns(model: TrainedModel, invocation: Invocation) -> Columns:

@@ -1,14 +1,14 @@
 """fitd's own JSON: `{"rows": [...]}` in, `{"predictions": [...]}` out."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from fitd.data.parsing.json_values import load_json
 from fitd.errors import InvalidInput, quoted, suggestion
-from fitd.model.trained import Prediction
 from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
-from fitd_app.protocols.base import Decoded, Reply, json_reply
+from fitd_app.protocols.base import Decoded, JsonReplies
 
 
 def request_rows(body: bytes) -> list[Any]:
@@ -24,13 +24,12 @@ def request_rows(body: bytes) -> list[Any]:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class NativeProtocol:
+class NativeProtocol(JsonReplies):
     options: DecisionOptions  # from the URL
 
     def decode(self, loaded: LoadedModel, body: bytes) -> Decoded:
         model = loaded.model
-        rows = model.flat_rows.decode(body)
-        return Decoded(model.flat_rows.columns(rows) if rows else model.parser.parse(request_rows(body)), self.options)
-
-    def encode(self, loaded: LoadedModel, decoded: Decoded, prediction: Prediction) -> Reply:
-        return json_reply(loaded.id, prediction)
+        if flat := model.flat_rows.decode(body):
+            return Decoded(len(flat), partial(model.flat_rows.columns, flat), len(body), self.options)
+        rows = request_rows(body)
+        return Decoded(len(rows), partial(model.parser.parse, rows), len(body), self.options)

@@ -49,7 +49,7 @@ async def create_dataset(
     async with state.workspace() as folder:
         if is_multipart(request):
             upload = await save_form(request, folder, UPLOAD_BYTES, ["name", "options"])
-            dataset_id = await state.pool.run(
+            dataset_id = await state.in_pool(
                 uploads.dataset_from_file,
                 new,
                 upload.path,
@@ -58,7 +58,7 @@ async def create_dataset(
                 upload.options(),
             )
         else:
-            dataset_id = await state.pool.run(
+            dataset_id = await state.in_pool(
                 uploads.dataset_from_json, new, await BodyReader(request, JSON_BYTES).save(folder)
             )
     return await _dataset_response(state, dataset_id, 201)
@@ -92,7 +92,7 @@ async def get_rows(
     limit: Annotated[int, Query(ge=1, le=100_000, description="The most rows to give.")] = 100,
 ) -> Response:
     """Read rows, typed as fitd read them."""
-    return Response(await state.pool.run(records.dataset_rows, ref, offset, limit), media_type=JSON)
+    return Response(await state.in_pool(records.dataset_rows, ref, offset, limit), media_type=JSON)
 
 
 @router.delete("/{ref}", status_code=204)

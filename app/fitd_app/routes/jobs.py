@@ -139,7 +139,7 @@ async def get_plot(
 ) -> Response:
     """Draw a job's results. `loss` can be drawn while it runs; the rest once it has succeeded."""
     no_scripts = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    return Response(await state.pool.run(evaluation.draw, job_id, plot), 200, no_scripts, SVG)
+    return Response(await state.in_pool(evaluation.draw, job_id, plot), 200, no_scripts, SVG)
 
 
 @router.post("/{job_id}/cancel")

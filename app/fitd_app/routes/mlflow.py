@@ -67,9 +67,9 @@ async def invoke_endpoint(request: Request) -> Response:
 async def _answer_file(request: Request, ref: str, filename: str) -> Response:
     state = state_of(request)
     model_id = await state.model_id(ref)
-    async with state.workspace() as folder:
-        body, output = await BodyReader(request, UPLOAD_BYTES).save(folder), files.FileOutput(folder / "output")
-        await state.pool.run(files.answer_file, ref, model_id, body, filename, DatasetOptions(), output)
+    async with handler.output_file(request) as output:
+        body = await BodyReader(request, UPLOAD_BYTES).save(output.path.parent)
+        await state.in_pool(files.answer_file, ref, model_id, body, filename, DatasetOptions(), output)
         return file_response(output.path, JSON_HEADERS)
 
 

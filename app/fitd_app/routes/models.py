@@ -74,7 +74,7 @@ async def get_coefficients(
 @router.get("/{ref}/importance")
 async def get_importance(ref: ModelRef, state: StateDep) -> Importance:
     """Rank the features by permutation on held-out rows. The first call computes it, and needs the dataset."""
-    return await state.pool.run(evaluation.importance, await state.model_id(ref))
+    return await state.in_pool(evaluation.importance, await state.model_id(ref))
 
 
 @router.post("/{ref}/evaluate")
@@ -82,7 +82,7 @@ async def evaluate_model(
     ref: ModelRef, on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": "houses"}))], state: StateDep
 ) -> Evaluated:
     """Score a model on every row of a dataset that has a target."""
-    return await state.pool.run(evaluation.evaluate, ref, on.dataset)
+    return await state.in_pool(evaluation.evaluate, ref, on.dataset)
 
 
 @router.get("/{ref}/export", response_class=Response, responses=openapi.also_as(ARCHIVE))
@@ -96,7 +96,7 @@ async def export_model(
     attachment = {"content-disposition": f'attachment; filename="{model_id}.{format}"'}
     if format == "fitd":
         return Response(await state.read(models.archive, model_id), 200, attachment, ARCHIVE)
-    return Response(await state.pool.run(records.export, model_id, format), 200, attachment, ARCHIVE)
+    return Response(await state.in_pool(records.export, model_id, format), 200, attachment, ARCHIVE)
 
 
 @router.post("", status_code=201, openapi_extra=openapi.own_body(openapi.form_content("An export of format `fitd`.")))
@@ -104,7 +104,7 @@ async def import_model(request: Request, state: StateDep, caller: CallerDep, key
     """Import a model that another fitd exported."""
     async with state.workspace() as folder:
         upload = await save_form(request, folder, UPLOAD_BYTES)
-        model_id = await state.pool.run(uploads.model_from_file, upload.path, caller, key)
+        model_id = await state.in_pool(uploads.model_from_file, upload.path, caller, key)
     return await state.read(models.get, model_id)
 
 

@@ -1,6 +1,7 @@
 """`/v1/models/{ref}/predict`."""
 
 import csv
+from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated
 
@@ -64,16 +65,16 @@ async def _answer_by_file(
         raise InvalidInput("`keep` applies to a table answer; add `format=csv` or `format=xlsx`.", loc=["keep"])
     state = state_of(request)
     model_id = await state.model_id(ref)
-    async with state.workspace() as folder:
-        output = files.FileOutput(folder / "output", table or "json", keep, options)
+    async with handler.output_file(request) as file:
+        folder, output = file.path.parent, replace(file, format=table or "json", keep=keep, options=options)
         if is_multipart(request):
             upload = await save_form(request, folder, UPLOAD_BYTES, ["options"])
-            warnings = await state.pool.run(
+            warnings = await state.in_pool(
                 files.answer_file, ref, model_id, upload.path, upload.filename, upload.options(), output
             )
         else:
             body = await BodyReader(request, JSON_BYTES).save(folder)
-            warnings = await state.pool.run(files.answer_rows, ref, model_id, body, output)
+            warnings = await state.in_pool(files.answer_rows, ref, model_id, body, output)
         headers = {**download(table, "predictions"), "fitd-model": model_id}
         if table and warnings:
             headers["fitd-warnings"] = ", ".join(dict.fromkeys(warning.code for warning in warnings))

@@ -20,3 +20,9 @@ class TaskContext:
 Args = ParamSpec("Args")
 Result = TypeVar("Result")
 Task: TypeAlias = Callable[Concatenate[TaskContext, Args], Result]
+
+
+def stops_with_its_files(task: Task[Args, Result]) -> Task[Args, Result]:
+    """Marks a task that stores nothing and fails once its files are gone, so its request need not wait for its end."""
+    vars(task)["stoppable"] = True
+    return task

@@ -1,6 +1,5 @@
 """A few spawned processes for work that would hold the GIL, or could crash, in the one that answers requests."""
 
-import asyncio
 import gc
 import multiprocessing
 import os
@@ -9,7 +8,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
@@ -111,11 +110,9 @@ class Pool:
         self._lock = threading.Lock()
         self._threads = ThreadPoolExecutor(SIZE, "pool")
 
-    async def run(self, task: Task[Args, Result], *args: Args.args, **kwargs: Args.kwargs) -> Result:
+    def submit(self, task: Task[Args, Result], *args: Args.args, **kwargs: Args.kwargs) -> Future[Result]:
         """Call `task(context, ...)` in a process. Large inputs and results should travel as files."""
-        message = task, args, kwargs
-        result: Result = await asyncio.get_running_loop().run_in_executor(self._threads, self._call, message)
-        return result
+        return self._threads.submit(self._call, (task, args, kwargs))
 
     def _call(self, message: object) -> Any:
         with self._lock:
