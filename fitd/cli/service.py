@@ -170,6 +170,9 @@ def backup(file: Path, overwrite: bool) -> None:
     from fitd.store.backup import write
     from fitd.store.database import Database
 
+    for number in (signal.SIGTERM, signal.SIGHUP):  # By default they end the process before it can clean up.
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     with closing(Database(Settings())) as db:
         try:
             write(db, file, overwrite=overwrite)

@@ -1,6 +1,7 @@
 """The stated limits on what is read. docs/data.md lists them."""
 
 from fitd.errors import TooLarge
+from fitd.specs.base import MAX_COLUMNS
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -13,7 +14,7 @@ MERGED_CELLS = 1_000_000  # ranges of them, in a sheet
 JSON_BYTES = 128 * MIB  # one document; JSON Lines are streamed
 ROW_BYTES = 16 * MIB
 FORTRAN_BYTES = 512 * MIB  # an array that is stored by column, and so is held whole
-COLUMNS = 32_768
+COLUMNS = MAX_COLUMNS
 CELLS = 4_000_000_000  # rows × columns, empty cells included
 ARCHIVE_FILES = 500_000
 IMAGE_BYTES = 256 * MIB
@@ -56,8 +57,8 @@ def check_request_values(values: int, body_bytes: int) -> None:
 
 def check_missing_arrays(missing: int, given: int) -> None:
     """Both count array elements. A missing array costs a file a byte or two, and a table as much as any other."""
-    if missing > 16_000_000 + 100 * given:
-        raise TooLarge("Fewer than 1 in 100 of the arrays are given, which is the limit for a large table.")
+    if missing > 50_000_000 + 100 * given:
+        raise TooLarge("Over 99 in 100 arrays are missing in a long run of rows; leave those rows out.")
 
 
 def check_answer_values(values: int, body_bytes: int) -> None:

@@ -8,11 +8,12 @@ import io
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -38,6 +39,7 @@ MEDIA_TYPES: dict[TableFormat, str] = {
 OutputBatch = Sequence[Sequence[Label | None] | Array]  # some rows of the table, column by column
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠].", re.DOTALL)
+_CELLS_IN_MEMORY = 100_000  # of a workbook
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT, _SHEET_INTEGERS = 1_048_576, 16_384, 32_767, 10**15
 
 
@@ -52,7 +54,9 @@ class Dialect:
 
 def table_bytes(format: TableFormat, header: Sequence[str], rows: Iterable[Sequence[Label | None]]) -> bytes:
     file = io.BytesIO()
-    write_table(file, format, header, [list(zip(*rows, strict=True))], Dialect())
+    columns = list(zip(*rows, strict=True))
+    scratch = Path(gettempdir()) if sum(map(len, columns)) > _CELLS_IN_MEMORY else None
+    write_table(file, format, header, [columns], Dialect(), scratch)
     return file.getvalue()
 
 
@@ -64,6 +68,7 @@ def write_table(
     dialect: Dialect,
     scratch: Path | None = None,
 ) -> None:
+    """Without a `scratch` folder a workbook is built in memory, and so needs no room on a disk."""
     names: OutputBatch = [[name] for name in header]
     everything = chain([names], (batch for batch in batches if batch and len(batch[0])))
     if format == "csv":
@@ -113,8 +118,10 @@ def _write_workbook(file: IO[bytes], batches: Iterable[OutputBatch], scratch: Pa
     import xlsxwriter  # only here, since the process that answers requests imports this module
 
     with (
-        TemporaryDirectory(dir=scratch) as folder,
-        xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as book,
+        TemporaryDirectory(dir=scratch) if scratch else nullcontext() as folder,
+        xlsxwriter.Workbook(
+            file, {"constant_memory": True, "in_memory": not folder, "tmpdir": folder, "use_zip64": True}
+        ) as book,
     ):
         sheet, row = book.add_worksheet(), 0
         sheet.freeze_panes(1, 0)

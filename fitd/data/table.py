@@ -63,15 +63,21 @@ class Table:
         if end - offset > most:
             raise InvalidInput(f"A page holds at most {most:,} rows of this dataset; lower `limit`.", loc=("limit",))
         rows: list[dict[str, Any]] = []
+        text_bytes = (end - offset) * len(orjson.dumps(list(self._columns)))  # Each row repeats the names.
         with open_table(self._path) as file:
             for group, (size, stop) in enumerate(zip(file.group_rows, accumulate(file.group_rows), strict=True)):
                 start = stop - size
                 if max(start, offset) < min(stop, end):
                     window = slice(max(offset - start, 0), end - start)
-                    cells = [
-                        _as_json(stored, self._read(file, [group], stored, stored)[window])
-                        for stored in self._columns.values()
-                    ]
+                    cells = []
+                    for stored in self._columns.values():
+                        values = self._read(file, [group], stored, stored)[window]
+                        text_bytes += _text_bytes(values)
+                        if text_bytes > limits.PAGE_TEXT_BYTES and end - offset > 1:
+                            most = limits.PAGE_TEXT_BYTES // limits.MIB
+                            message = f"A page holds at most {most} MiB of column names and text; lower `limit`."
+                            raise InvalidInput(message, loc=("limit",))
+                        cells.append(_as_json(stored, values))
                     rows += [dict(zip(self._columns, row, strict=True)) for row in zip(*cells, strict=True)]
         return rows
 
@@ -94,6 +100,7 @@ class Table:
     def _converted(self, values: Values, stored: Column, schema: ColumnSchema) -> Values:
         reader = CellReader(schema)
         if stored.missing == self._rows:
+            limits.check_missing_arrays(self._rows * math.prod(schema.shape or [0]), 0)
             return _from_cells(reader, np.zeros(len(values), np.intp), [None])
         if isinstance(values, Coded):
             return _from_cells(reader, values.codes, values.levels)
@@ -150,6 +157,15 @@ def _mismatch(schema: ColumnSchema, why: str) -> InvalidInput:
         f"The dataset's column {quoted(schema.name)} cannot be read as the model's {schema.type}: {why}.",
         code="type_mismatch",
     )
+
+
+def _text_bytes(values: Values) -> int:
+    """In JSON. The file holds a text once, however many rows have it."""
+    if not isinstance(values, Coded):
+        return 0
+    codes, counts = np.unique(values.codes[values.codes >= 0], return_counts=True)
+    uses = zip(codes.tolist(), counts.tolist(), strict=True)
+    return sum(len(orjson.dumps(values.levels[code])) * count for code, count in uses)
 
 
 def _as_json(schema: ColumnSchema, values: Values) -> list[Any]:

@@ -8,6 +8,7 @@ import io
 import json
 from collections.abc import Iterator
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
@@ -21,8 +22,19 @@ from fitd.errors import FitdError, InvalidInput
 from fitd.families.registry import family_of, load_predictor
 from fitd.model.trained import FORMAT, Description, TrainedModel
 
-# zipfile raises EOFError for a cut member and RuntimeError for an encrypted one; the rest come of parts that disagree.
-_DAMAGE = (BadZipFile, EOFError, RuntimeError, SafetensorError, ValueError, LookupError, TypeError, ArithmeticError)
+# zipfile raises EOFError for a cut member, OSError for an offset outside the file and RuntimeError for an encrypted
+# member; the rest come of parts that disagree.
+_DAMAGE = (
+    BadZipFile,
+    EOFError,
+    OSError,
+    RuntimeError,
+    SafetensorError,
+    ValueError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+)
 _MEMBERS = frozenset({"model.json", "predictor.json", "weights.safetensors", "coefficients.json"})
 
 
@@ -47,9 +59,9 @@ def dump(model: TrainedModel) -> bytes:
     return buffer.getvalue()
 
 
-def load(data: bytes) -> TrainedModel:
+def load(data: bytes | Path) -> TrainedModel:
     """A model that fitd stored. For a file from outside, use `load_foreign`."""
-    with ZipFile(io.BytesIO(data)) as archive:
+    with ZipFile(data if isinstance(data, Path) else io.BytesIO(data)) as archive:
         if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
             raise BadZipFile("it is compressed")
         text = archive.read("model.json")
@@ -79,7 +91,7 @@ def _from_format_1(stored: dict[str, Any]) -> tuple[Description, dict[str, Any]]
     return description, {"kind": "dense", "activations": stored["activations"]}
 
 
-def load_foreign(data: bytes) -> TrainedModel:
+def load_foreign(data: bytes | Path) -> TrainedModel:
     """An uploaded model, once it has shown that it can do all that a model is asked to."""
     try:
         model = load(data)

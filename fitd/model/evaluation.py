@@ -1,5 +1,6 @@
 """Score a model on labelled rows."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from fitd.columns import Array, Coded, numbers
 from fitd.data.parsing.values import as_label
 from fitd.encoding.base import UnusualInputs
 from fitd.encoding.target import ClassTarget, Target
-from fitd.errors import InvalidInput, quoted
+from fitd.errors import InvalidInput, TooLarge, quoted
 from fitd.metrics import confidence
 from fitd.metrics.confidence import Bounds
 from fitd.metrics.loss import mean_loss
@@ -20,6 +21,8 @@ from fitd.specs.dataset import Profile
 from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.metrics import Scores
 
+_MAX_CLASSES = 4_000
+
 
 @np.errstate(all="ignore")
 def evaluate(
@@ -29,6 +32,7 @@ def evaluate(
     positions: Array | None = None,
     settings: Hyperparameters | None = None,
     unusual: UnusualInputs | None = None,
+    most_values: float = math.inf,
 ) -> Scores:
     """On the dataset's rows that have a target, or on those of them at `positions`.
 
@@ -47,6 +51,7 @@ def evaluate(
             raise InvalidInput(f"No row has a {quoted(exposure.name)} above 0.", code="no_rows")
     if labelled.weight is not None:
         labelled = replace(labelled, weight=labelled.weight / labelled.weight.mean())
+    _check_size(labelled, len(model.description.targets), most_values)
     parts = []
     for columns in reader.chunks(labelled.positions, model.chunk_rows):
         parts.append(model.answer(columns, unusual))
@@ -62,6 +67,14 @@ def evaluate(
             labelled.actual, target.decide(decoded), probabilities, labels, None, labelled.sample_weight
         )
     return score(target, settings, answers, labelled)
+
+
+def _check_size(labelled: Labelled, targets: int, most_values: float) -> None:
+    """The answers are held in memory, and so is a confusion matrix that includes the classes the model never met."""
+    if (classes := len(labelled.levels)) > _MAX_CLASSES:
+        raise TooLarge(f"The model and the dataset have {classes:,} classes in all; the limit is {_MAX_CLASSES:,}.")
+    if len(labelled) * (width := classes or targets) > most_values:
+        raise TooLarge(f"An evaluation of this model takes at most {int(most_values // width):,} rows; use a sample.")
 
 
 def _weighted(labelled: Labelled, reader: FeatureReader, name: str) -> Labelled:

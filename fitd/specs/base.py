@@ -7,9 +7,15 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 
 from fitd.errors import quoted, suggestion
 
+MAX_COLUMNS = 32_768
 Label = StrictBool | StrictInt | StrictFloat | StrictStr
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^/\x00-\x1f]+$")]
 """A name that a user chooses and that later stands in a URL path."""
+Item = TypeVar("Item")
+Items = Annotated[list[Item], Field(fail_fast=True)]
+"""A list in a request. Validation stops at its first bad item, as an error for each would take gigabytes."""
+Mapped = Annotated[dict[str, Item], Field(fail_fast=True)]
+"""The same for an object with any keys."""
 
 
 class Schema(BaseModel):
@@ -77,9 +83,6 @@ class Notice(Schema):
     """The column that it concerns."""
     routine: bool = Field(default=False, exclude_if=operator.not_)
     """It tells of an ordinary choice, such as leaving out an id, and of no danger. These come last."""
-
-
-Item = TypeVar("Item")
 
 
 class Page(Schema, Generic[Item]):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from fitd.specs.base import Label, Name, Notice, Request, Schema
+from fitd.specs.base import MAX_COLUMNS, Items, Label, Mapped, Name, Notice, Request, Schema
 
 ColumnType = Literal["number", "boolean", "category", "datetime", "text", "array"]
 DecimalMark = Literal[".", ","]
@@ -124,10 +124,10 @@ class DatasetOptions(Request):
     """A workbook's sheet, by name or by position from 0. Default: the first visible one that holds a table."""
     date_format: str | None = Field(None, max_length=100, pattern="%")
     """A `strptime` format, such as `%d/%m/%Y`."""
-    missing_values: list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = Field(None, max_length=100)
+    missing_values: Items[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = Field(None, max_length=100)
     """What stands for a missing value, such as `-999`. In categories and text these replace the usual spellings, and
     among numbers the codes that fitd would find."""
-    types: dict[str, ColumnType] = Field(default_factory=dict)
+    types: Mapped[ColumnType] = Field(default_factory=dict, max_length=MAX_COLUMNS)
     """The types of some columns, such as `{"zip": "category"}`."""
     image_size: Side | tuple[Side, Side] | None = None
     """The side, or `[height, width]`, that pictures are resized to."""

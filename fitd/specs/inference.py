@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictInt
 
-from fitd.specs.base import Schema
+from fitd.specs.base import MAX_COLUMNS, Items, Schema
 from fitd.specs.model import DecisionOptions
 
 Datatype = Literal[
@@ -23,7 +23,7 @@ class Tensor(Schema):
     """A column's name or an output's. Any name will do for one tensor that holds all the features."""
     datatype: Datatype
     """Text and dates are `BYTES`."""
-    shape: list[Size] = Field(min_length=1, max_length=9)
+    shape: Items[Size] = Field(min_length=1, max_length=9)
     """The number of rows first."""
     data: Any = None
     """The values in row-major order, flat or nested. NaN or null is a missing number."""
@@ -53,9 +53,9 @@ class InferenceParameters(DecisionOptions):
 class InferenceRequest(Schema):
     id: str | None = None
     """Comes back in the answer."""
-    inputs: list[Tensor]
+    inputs: Items[Tensor] = Field(max_length=MAX_COLUMNS)
     """One for each column, or one of shape [rows, features] in the order of the model's metadata."""
-    outputs: list[RequestedOutput] | None = None
+    outputs: Items[RequestedOutput] | None = Field(None, max_length=100)
     """Default: all."""
     parameters: InferenceParameters | None = None
     """Options of the whole request."""
@@ -93,6 +93,30 @@ class ModelMetadata(Schema):
     inputs: list[TensorMetadata]
     """One for each feature."""
     outputs: list[TensorMetadata]
+    """`predictions` and, for classes, `probabilities`."""
+
+
+class TensorConfig(Schema):
+    name: str
+    """A column's name or an output's."""
+    data_type: str
+    """Triton's name for the datatype, such as `TYPE_FP64` or `TYPE_STRING`."""
+    dims: list[int]
+    """-1 stands for the number of rows."""
+
+
+class ModelConfig(Schema):
+    name: str
+    """As it was asked for."""
+    platform: str = "fitd"
+    """Always `fitd`."""
+    backend: str = "fitd"
+    """Always `fitd`."""
+    max_batch_size: int = 0
+    """Always 0, which tells Triton's clients that `dims` include the rows."""
+    input: list[TensorConfig]
+    """One for each feature."""
+    output: list[TensorConfig]
     """`predictions` and, for classes, `probabilities`."""
 
 

@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from fitd.specs.base import Label, Name, Notice, Options, Schema
+from fitd.specs.base import MAX_COLUMNS, Items, Label, Mapped, Name, Notice, Options, Schema
 from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.metrics import METRIC_NAMES, Metrics
 from fitd.specs.network import ContinuedInit, ModelSpec
@@ -40,8 +40,13 @@ StoppedBy = Literal["epochs", "max_steps", "early_stopping", "tolerance", "max_s
 TagText = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
 
+def _distinct(codes: list[str]) -> list[str]:
+    """Only known codes pass the later checks, so this bounds their number, and a stored spec with more still opens."""
+    return list(dict.fromkeys(codes))
+
+
 class PromoteIf(Options):
-    metric: str
+    metric: str = Field(max_length=200)
     """The metric on which the new model must beat the aliased one, on this job's test rows."""
     min_delta: float = Field(0.0, ge=0)
     """By how much. Default 0."""
@@ -50,13 +55,13 @@ class PromoteIf(Options):
 class JobSpec(Options):
     dataset: Name
     """A dataset's id or name."""
-    target: str | Annotated[list[str], Field(min_length=1)]
+    target: str | Annotated[Items[str], Field(min_length=1, max_length=MAX_COLUMNS)]
     """The column to predict, or a list of number columns."""
-    features: list[str] | None = Field(None, min_length=1)
+    features: Items[str] | None = Field(None, min_length=1, max_length=MAX_COLUMNS)
     """The inputs, in order. Default: all but identifiers, counters, free text and constant columns."""
-    exclude: list[str] | None = None
+    exclude: Items[str] | None = Field(None, max_length=MAX_COLUMNS)
     """Columns to leave out of the default features."""
-    types: dict[str, Literal["category"]] | None = None
+    types: Mapped[Literal["category"]] | None = Field(None, max_length=MAX_COLUMNS)
     """Number columns to treat as categories in this job."""
     sample_weight: str | None = None
     """A number column that weighs each row."""
@@ -89,13 +94,13 @@ class JobSpec(Options):
     """An alias to point at the model on success."""
     promote_if: PromoteIf | None = None
     """Move the alias only if the new model is better."""
-    fail_on: list[str] | None = None
+    fail_on: Annotated[Items[str], AfterValidator(_distinct)] | None = None
     """Warning codes that fail the job."""
     priority: int = Field(0, ge=-1_000_000, le=1_000_000)
     """Higher goes first among its token's jobs; above 0, an admin's also passes other tokens'. Default 0."""
     max_seconds: float | None = Field(None, gt=0, le=1e9)
     """Stop training after this long, and keep the model so far."""
-    tags: dict[TagText, TagText] | None = Field(None, max_length=50)
+    tags: Annotated[dict[TagText, TagText], Field(fail_fast=True)] | None = Field(None, max_length=50)
     """Your own labels, to filter lists by."""
 
     def within_seconds(self, most: float | None) -> Self:

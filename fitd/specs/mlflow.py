@@ -1,17 +1,18 @@
 """The schemas of MLflow's scoring server and of its deployments client."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from pydantic import SkipValidation, StrictInt, model_validator
 
-from fitd.specs.base import Request, Schema
+from fitd.errors import listed
+from fitd.specs.base import Items, Request, Schema
 from fitd.specs.model import DecisionOptions
 
 PAYLOADS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 
 
 class SplitFrame(Request):
-    columns: list[str | StrictInt] | None = None
+    columns: Items[str | StrictInt] | None = None
     """The columns' names. Without them, or numbered from 0, values go in the order of the model's features."""
     data: list[Any]
     """A list of values for each row."""
@@ -23,8 +24,8 @@ class InvocationParams(DecisionOptions, Request):
     pass
 
 
-class Invocation(Request):
-    """Takes exactly one of the four payloads."""
+class Invocation(Schema):
+    """Takes exactly one of the four payloads. Other fields are ignored, as by MLflow's server."""
 
     dataframe_split: SplitFrame | None = None
     """A frame, as pandas's `to_dict("split")` gives it."""
@@ -37,11 +38,13 @@ class Invocation(Request):
     params: InvocationParams | None = None
     """Options of the prediction."""
 
-    @model_validator(mode="after")
-    def _one_payload(self) -> Self:
-        if sum(getattr(self, name) is not None for name in PAYLOADS) != 1:
-            raise ValueError(f"give exactly one of {', '.join(PAYLOADS)}")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _one_payload(cls, given: Any) -> Any:
+        if isinstance(given, dict) and sum(given.get(name) is not None for name in PAYLOADS) != 1:
+            found = f"; the body has {listed(given)}" if given else ""
+            raise ValueError(f"give exactly one of {', '.join(PAYLOADS)}{found}")
+        return given
 
 
 class EndpointModel(Schema):

@@ -4,13 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from fitd.specs.base import Options
+from fitd.specs.base import Items, Options
 
 Activation = Literal["relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity"]
 ModelType = Literal["auto", "linear_regression", "logistic_regression", "softmax_regression", "mlp"]
 NamedInit = Literal["zeros", "uniform", "normal", "xavier_uniform", "kaiming_uniform", "kaiming_normal"]
 Float32 = Annotated[float, Field(ge=-1e38, le=1e38)]
 LEAKY_SLOPE = 0.01
+MAX_HIDDEN_LAYERS = 256
 
 
 class HiddenLayer(Options):
@@ -45,21 +46,21 @@ class NormalInit(Options):
 
 
 class LayerWeights(Options):
-    weight: list[list[Float32]]
+    weight: Items[Items[Float32]]
     """Outputs × inputs."""
-    bias: list[Float32] | None = None
+    bias: Items[Float32] | None = None
     """One for each output; zeros if left out."""
     activation: Activation | None = None
     """Must be the layer's own; allowed so that the answer of `/weights` can be pasted."""
 
 
 class GivenInit(Options):
-    layers: list[LayerWeights]
+    layers: Items[LayerWeights] = Field(max_length=MAX_HIDDEN_LAYERS + 1)
     """The starting weights of each layer, the output layer last."""
 
 
 class ContinuedInit(Options):
-    model: str
+    model: str = Field(max_length=200)
     """A trained model to continue from, with its features and preprocessing."""
 
 
@@ -87,7 +88,7 @@ Init = Annotated[
 class ModelSpec(Options):
     type: ModelType = "auto"
     """Default `auto`: the best that fitd can make."""
-    layers: list[HiddenLayer] = Field(default_factory=list, max_length=256)
+    layers: Items[HiddenLayer] = Field(default_factory=list, max_length=MAX_HIDDEN_LAYERS)
     """The hidden layers of an `mlp`."""
     output_activation: Activation = "identity"
     """Regression only. Default `identity`."""

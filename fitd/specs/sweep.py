@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from fitd.specs.base import Notice, Options, Schema
+from fitd.specs.base import Items, Notice, Options, Schema
 from fitd.specs.job import JobSpec, Promotion, Status
 
 MAX_TRIALS = 1000
@@ -23,7 +23,7 @@ _Whole = Annotated[int, Field(ge=-(10**15), le=10**15)]
 class Dimension(Options):
     """The values of one option. Give exactly one of these; a range is `[low, high]` and includes both."""
 
-    choice: list[JsonValue] | None = Field(None, min_length=1, max_length=MAX_CHOICES)
+    choice: Items[JsonValue] | None = Field(None, min_length=1, max_length=MAX_CHOICES)
     """One of these values, which may be objects or lists."""
     uniform: tuple[_Real, _Real] | None = None
     """Any number in the range. An option that takes whole numbers gets those."""
@@ -64,7 +64,9 @@ class Dimension(Options):
 class SweepSpec(Options):
     base: JobSpec
     """What all trials share. Its `alias` goes to the winner alone."""
-    space: dict[Annotated[str, Field(max_length=200)], Dimension] = Field(min_length=1, max_length=MAX_PATHS)
+    space: dict[Annotated[str, Field(max_length=200)], Dimension] = Field(
+        min_length=1, max_length=MAX_PATHS, fail_fast=True
+    )
     """The options to vary, by dotted path: `hyperparameters.learning_rate`, `model.layers.0.units`."""
     search: Search | None = None
     """Default: `grid` if the space holds only choices and `max_trials` covers them all, else `tpe`."""

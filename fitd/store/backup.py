@@ -1,6 +1,9 @@
 """A copy of a SQLite database that is in use."""
 
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import cast
 
 from fitd.errors import InvalidInput, quoted
 from fitd.store import cache
@@ -19,6 +22,10 @@ def write(db: Database, destination: Path, *, overwrite: bool = False) -> None:
         raise InvalidInput(f"{quoted(destination.name)} is part of the database itself; choose another file.")
     if destination.exists() and not overwrite:
         raise InvalidInput(f"{destination} already exists; choose another file, or add --overwrite.")
-    with db.read() as connection, cache.atomic_file(destination) as partial:
+    with db.read() as connection, cache.atomic_file(destination) as partial, ThreadPoolExecutor(1) as thread:
         partial.touch(mode=0o600)
-        connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))
+        driver = cast(sqlite3.Connection, connection.connection.driver_connection)
+        try:  # In another thread, since this one handles no signal while it is inside SQLite.
+            thread.submit(driver.execute, "VACUUM INTO ?", [str(partial)]).result()
+        finally:
+            driver.interrupt()

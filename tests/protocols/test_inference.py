@@ -58,11 +58,21 @@ def test_the_pages_example(fitd):
     check_example(examples("protocols.md")[0], fitd, train_prices(fitd))
 
 
+def test_the_config_has_tritons_words(client, served):
+    config = client.get_model_config("protocol-grades", "1")
+    assert (config["name"], config["max_batch_size"]) == ("protocol-grades", 0)
+    assert ([one["name"] for one in config["input"]], config["input"][-1]["dims"]) == (FEATURES, [-1, 2, 3])
+    assert config["output"] == [
+        {"name": "predictions", "data_type": "TYPE_STRING", "dims": [-1]},
+        {"name": "probabilities", "data_type": "TYPE_FP64", "dims": [-1, 3]},
+    ]
+
+
 def test_health_and_metadata(client, served):
     model_id = served["grade"]["model"]
     assert client.is_server_live()
     assert client.is_server_ready()
-    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data", "model_configuration"]
     assert [client.is_model_ready("protocol-grades", one) for one in ("", "1", model_id, "2")] == [1, 1, 1, 0]
     assert not client.is_model_ready("nothing")
     found = client.get_model_metadata("protocol-grades", model_id)
@@ -203,7 +213,7 @@ def test_the_client_can_read_errors(client, served):
         (lambda: client.infer("protocol-grades", columns(FEATURES), "7"), "404", "no version '7'"),
         (lambda: client.infer(served["sold"]["model"], columns(["size"])), "400", "lacks the column 'town'"),
         (lambda: client.get_model_metadata("nothing"), "404", "'nothing'"),
-        (lambda: client.get_model_config("protocol-grades"), "404", "is not served"),
+        (lambda: client.get_model_config("protocol-grades", "7"), "404", "no version '7'"),
         (client.get_model_repository_index, "404", "is not served"),
     ):
         with pytest.raises(InferenceServerException, match=cause) as caught:

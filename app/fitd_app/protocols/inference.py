@@ -21,7 +21,15 @@ from fitd.errors import InvalidInput, NotFound, UnsupportedFile, quoted, suggest
 from fitd.exports.outputs import label_array, output_tensors
 from fitd.model.trained import Prediction, TrainedModel
 from fitd.specs.dataset import ColumnType
-from fitd.specs.inference import Datatype, InferenceParameters, InferenceRequest, ModelMetadata, TensorMetadata
+from fitd.specs.inference import (
+    Datatype,
+    InferenceParameters,
+    InferenceRequest,
+    ModelConfig,
+    ModelMetadata,
+    TensorConfig,
+    TensorMetadata,
+)
 from fitd_app.http.validation import validated
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.protocols.base import JSON_HEADERS, Decoded, Reply, by_position
@@ -55,6 +63,16 @@ def metadata(ref: str, loaded: LoadedModel) -> ModelMetadata:
         for name, (dtype, shape) in output_tensors(model).items()
     ]
     return ModelMetadata(name=ref, versions=[loaded.id], inputs=inputs, outputs=outputs)
+
+
+def config(described: ModelMetadata) -> ModelConfig:
+    """The same in the words of Triton's model configuration."""
+
+    def tensor(one: TensorMetadata) -> TensorConfig:
+        return TensorConfig(name=one.name, data_type=f"TYPE_{one.datatype.replace('BYTES', 'STRING')}", dims=one.shape)
+
+    inputs, outputs = list(map(tensor, described.inputs)), list(map(tensor, described.outputs))
+    return ModelConfig(name=described.name, input=inputs, output=outputs)
 
 
 @dataclass(slots=True)

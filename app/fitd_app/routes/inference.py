@@ -11,6 +11,7 @@ from fitd.specs.inference import (
     Inference,
     InferenceError,
     InferenceRequest,
+    ModelConfig,
     ModelMetadata,
     ModelReadiness,
     Readiness,
@@ -20,7 +21,7 @@ from fitd_app.http import openapi
 from fitd_app.http.parameters import ModelRef
 from fitd_app.http.routing import allow, new_router
 from fitd_app.prediction import handler
-from fitd_app.protocols.inference import JSON_LENGTH, InferenceProtocol, check_version, metadata
+from fitd_app.protocols.inference import JSON_LENGTH, InferenceProtocol, check_version, config, metadata
 from fitd_app.routes import operations
 from fitd_app.state import StateDep
 
@@ -44,7 +45,7 @@ router.responses = openapi.errors_as(InferenceError)
 @router.get("")
 async def get_inference_server() -> ServerMetadata:
     """Name the server and the protocol's extensions that it has."""
-    return ServerMetadata(version=release("fitd"), extensions=["binary_tensor_data"])
+    return ServerMetadata(version=release("fitd"), extensions=["binary_tensor_data", "model_configuration"])
 
 
 @router.get("/health/live", response_model_include={"live"})
@@ -67,6 +68,13 @@ async def get_inference_model(ref: ModelRef, request: Request, state: StateDep) 
     loaded = await state.model(ref)
     check_version(ref, request.path_params.get("version"), loaded.id)
     return metadata(ref, loaded)
+
+
+@router.get("/models/{ref}/config")
+@router.get("/models/{ref}/versions/{version}/config", include_in_schema=False)
+async def get_inference_model_config(ref: ModelRef, request: Request, state: StateDep) -> ModelConfig:
+    """List the same tensors as Triton's model configuration does."""
+    return config(await get_inference_model(ref, request, state))
 
 
 @router.get("/models/{ref}/ready")

@@ -8,7 +8,6 @@ from fastapi.responses import StreamingResponse
 from fitd.specs.base import Page
 from fitd.specs.history import History, Trace
 from fitd.specs.job import Job, JobSpec, Status
-from fitd.store.blobs import given_weights
 from fitd.store.resources import jobs
 from fitd_app.http import openapi, waiting
 from fitd_app.http.access import CallerDep
@@ -25,8 +24,9 @@ from fitd_app.http.parameters import (
     example,
     table_format,
 )
+from fitd_app.http.replies import whole_response
 from fitd_app.http.routing import MAX_SPEC_BYTES, new_router
-from fitd_app.state import AppState, StateDep
+from fitd_app.state import StateDep
 from fitd_app.tasks import evaluation, records
 from fitd_app.tasks.submission import parse_job, submit_job
 
@@ -68,7 +68,7 @@ async def create_job(
     in_pool = len(body) > LARGE_SPEC_BYTES or await state.is_wide(parse_job(body).dataset)
     job = await state.run_task(in_pool, submit_job, body, caller, key)
     request.scope["job"] = job.id
-    return await _job_response(
+    return await whole_response(
         state, await waiting.wait_for_job(request, job.id, wait, known=job) if wait else job, 202
     )
 
@@ -80,20 +80,14 @@ async def list_jobs(
     state: StateDep,
     status: Annotated[Status | None, Query(description="Only jobs with this status.")] = None,
 ) -> Page[Job]:
-    """List jobs, newest first. Over 100 kB of given weights show here as an empty `model.init.layers`."""
+    """List jobs, newest first. Large given weights and long tables of metrics are shown only for one job."""
     return await state.read(jobs.page, status=status, **paging, **filters)
 
 
 @router.get("/{job_id}", response_model=Job)
 async def get_job(job_id: JobId, request: Request, state: StateDep, wait: Wait = 0) -> Response:
     """Show a job's status, resolved spec and metrics."""
-    return await _job_response(state, await waiting.wait_for_job(request, job_id, wait), 200)
-
-
-async def _job_response(state: AppState, job: Job, status: int) -> Response:
-    if given_weights.are_apart(job.spec):
-        return Response(await state.read(given_weights.whole_json, job), status, media_type=JSON)
-    return Response(job.model_dump_json(), status, media_type=JSON)
+    return await whole_response(state, await waiting.wait_for_job(request, job_id, wait), 200)
 
 
 @router.get("/{job_id}/history", response_model=History, responses=openapi.ALSO_AS_TABLE)

@@ -24,6 +24,7 @@ from fitd_app.http.parameters import (
     example,
     table_format,
 )
+from fitd_app.http.replies import whole_response
 from fitd_app.http.routing import allow, new_router
 from fitd_app.state import StateDep
 from fitd_app.tasks import evaluation, records, uploads
@@ -39,15 +40,15 @@ EXPORT_FORMATS = """`fitd` is the whole model, for another fitd. `onnx` holds an
 
 @router.get("")
 async def list_models(paging: PagingDep, filters: FiltersDep, state: StateDep) -> Page[Model]:
-    """List models, newest first."""
+    """List models, newest first. Long tables of metrics are shown only for one model."""
     return await state.read(models.page, **paging, **filters)
 
 
-@router.get("/{ref}")
+@router.get("/{ref}", response_model=Model)
 @allow("predict")
-async def get_model(ref: ModelRef, state: StateDep) -> Model:
+async def get_model(ref: ModelRef, state: StateDep) -> Response:
     """Show what a model takes and gives, how well it did, and an example request."""
-    return await state.read(models.get, ref)
+    return await whole_response(state, await state.read(models.get, ref), 200)
 
 
 @router.get("/{ref}/weights", response_model=Weights)
@@ -77,12 +78,12 @@ async def get_importance(ref: ModelRef, state: StateDep) -> Importance:
     return await state.in_pool(evaluation.importance, await state.model_id(ref))
 
 
-@router.post("/{ref}/evaluate")
+@router.post("/{ref}/evaluate", response_model=Evaluated)
 async def evaluate_model(
     ref: ModelRef, on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": "houses"}))], state: StateDep
-) -> Evaluated:
+) -> Response:
     """Score a model on every row of a dataset that has a target."""
-    return await state.in_pool(evaluation.evaluate, ref, on.dataset)
+    return Response(await state.in_pool(evaluation.evaluate, ref, on.dataset), media_type="application/json")
 
 
 @router.get("/{ref}/export", response_class=Response, responses=openapi.also_as(ARCHIVE))
@@ -99,13 +100,18 @@ async def export_model(
     return Response(await state.in_pool(records.export, model_id, format), 200, attachment, ARCHIVE)
 
 
-@router.post("", status_code=201, openapi_extra=openapi.own_body(openapi.form_content("An export of format `fitd`.")))
-async def import_model(request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKey) -> Model:
+@router.post(
+    "",
+    status_code=201,
+    response_model=Model,
+    openapi_extra=openapi.own_body(openapi.form_content("An export of format `fitd`.")),
+)
+async def import_model(request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKey) -> Response:
     """Import a model that another fitd exported."""
     async with state.workspace() as folder:
         upload = await save_form(request, folder, UPLOAD_BYTES)
         model_id = await state.in_pool(uploads.model_from_file, upload.path, caller, key)
-    return await state.read(models.get, model_id)
+    return await whole_response(state, await state.read(models.get, model_id), 201)
 
 
 @router.delete("/{ref}", status_code=204)

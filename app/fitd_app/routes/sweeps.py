@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Path, Query, Request
 
+from fitd.search.planning import MAX_SPEC_BYTES
 from fitd.specs.base import Page
 from fitd.specs.sweep import Sweep, SweepSpec, SweepSummary
 from fitd.store.resources import sweeps
@@ -12,13 +13,14 @@ from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import BodyReader
 from fitd_app.http.lookups import wait_for_cache_expiry
 from fitd_app.http.parameters import IdempotencyKey, PagingDep, Wait, example
-from fitd_app.http.routing import MAX_SPEC_BYTES, new_router
+from fitd_app.http.routing import new_router
 from fitd_app.state import StateDep
 from fitd_app.tasks.submission import is_large_sweep, parse_sweep, submit_sweep
 
 router = new_router("/v1/sweeps", "sweeps", "train")
 
 LARGE_SPEC_BYTES = 20_000
+MAX_BODY_BYTES = 4 * MAX_SPEC_BYTES  # which is counted without white space
 SweepId = Annotated[str, Path(description="The sweep's id.", openapi_examples=example("sw_0123456789abcdef0123"))]
 EXAMPLE = {
     "base": {
@@ -40,7 +42,7 @@ async def create_sweep(
     request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKey, wait: Wait = 0
 ) -> Sweep:
     """Search a space of options for the best model. Each trial is a job; what is wrong with one is refused now."""
-    body = await BodyReader(request, MAX_SPEC_BYTES).read_all()
+    body = await BodyReader(request, MAX_BODY_BYTES).read_all()
     in_pool = (
         len(body) > LARGE_SPEC_BYTES
         or is_large_sweep(spec := parse_sweep(body))

@@ -2,25 +2,29 @@
 
 from typing import Literal
 
+from fitd.data.limits import EVALUATED_VALUES
 from fitd.encoding.base import UnusualInputs
 from fitd.errors import Conflict, InvalidInput, NotFound
 from fitd.model import evaluation
 from fitd.model import importance as permutation
 from fitd.specs.history import Curves
-from fitd.specs.metrics import Evaluated, Scores
+from fitd.specs.metrics import Evaluated, Metrics, Scores
 from fitd.specs.model import Importance
 from fitd.store import cache
+from fitd.store.blobs import metric_tables
 from fitd.store.resources import datasets, history, jobs, models
 from fitd_app.plots import charts
 from fitd_app.tasks import TaskContext
 
 
-def evaluate(context: TaskContext, model_ref: str, dataset_ref: str) -> Evaluated:
+def evaluate(context: TaskContext, model_ref: str, dataset_ref: str) -> bytes:
     with context.db.read() as connection:
         model_id, dataset = models.resolve(connection, model_ref), datasets.get(connection, dataset_ref)
     model, unusual = context.models.load(model_id).model, UnusualInputs()
-    scores = evaluation.evaluate(model, dataset, cache.table(context.db, dataset.id), unusual=unusual)
-    return Evaluated(**scores.model_dump(), warnings=model.warnings(unusual))
+    scores = evaluation.evaluate(
+        model, dataset, cache.table(context.db, dataset.id), unusual=unusual, most_values=EVALUATED_VALUES
+    )
+    return Evaluated(**scores.model_dump(), warnings=model.warnings(unusual)).model_dump_json().encode()
 
 
 def importance(context: TaskContext, model_id: str) -> Importance:
@@ -68,7 +72,9 @@ def draw(context: TaskContext, job_id: str, plot: Plot) -> str:
         raise InvalidInput(f"`{plot}` is for regression; a classifier has `confusion_matrix` and `roc`.", loc=["plot"])
     if plot == "roc":
         return charts.roc(curves)
-    scores: Scores = getattr(job.metrics, curves.part)
+    with context.db.read() as connection:
+        whole = metric_tables.whole_text(connection, job_id)
+    scores: Scores = getattr(Metrics.model_validate_json(whole) if whole else job.metrics, curves.part)
     if scores.confusion_matrix is None:
         raise InvalidInput(f"{len(curves.classes):,} classes are too many for a confusion matrix.", loc=["plot"])
     return charts.confusion_matrix(scores.confusion_matrix, curves.classes)

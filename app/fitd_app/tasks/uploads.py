@@ -65,7 +65,7 @@ def dataset_from_json(context: TaskContext, new: NewDataset, body: Path) -> str:
 
 def model_from_file(context: TaskContext, source: Path, caller: Caller, key: Key | None) -> str:
     key = _fingerprinted(key, source)
-    model = archive.load_foreign(source.read_bytes())
+    model = archive.load_foreign(source)
     summary = model.info()
     # Written anew, so that nothing is stored that was not checked.
     with blobs.staged(context.db, archive.dump(model)) as blob, context.db.write() as connection:

@@ -6,15 +6,17 @@ first batch suggests. Only if the whole file gives other types is there a second
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import TypeVar
 
 from fitd.columns import Columns
 from fitd.data import limits
 from fitd.data.inference.evidence import Evidence
 from fitd.data.inference.schema import FileConventions, infer_schema, infer_type
-from fitd.data.parsing.cells import cast, empty
+from fitd.data.parsing.cells import Cells, cast, empty
 from fitd.data.parsing.names import match_names, missing_columns_error
 from fitd.data.parsing.values import CellReader, bad_cell
+from fitd.data.parsing.vectorized import bytes_of
 from fitd.data.readers.base import Batch, TableReader
 from fitd.data.table import utc_twin
 from fitd.errors import InvalidInput, quoted, suggestion
@@ -53,7 +55,7 @@ class Converter:
         self._reader, self._options, self._like, self._scoring = reader, options, like, scoring
         self.evidence: dict[str, Evidence] = {}
         self.plan = ConversionPlan({}, None, [])
-        self.rows = 0
+        self.rows = self._added_values = self._given_values = 0
         self.invalid_cells: dict[str, InvalidCellReport] = {}
 
     def feed(self, consume: Callable[[Iterator[tuple[Batch, Columns]]], Result]) -> Result:
@@ -61,7 +63,7 @@ class Converter:
         try:
             return consume(self._first_pass())
         except _PlanChanged:
-            self.invalid_cells = {}
+            self.invalid_cells, self._added_values = {}, 0
             return consume((batch, self._convert(batch)) for batch in self._batches())
 
     def _batches(self) -> Iterator[Batch]:
@@ -144,10 +146,21 @@ class Converter:
                 )
         return self._options.types
 
+    def _count_arrays(self, cells: Cells, size: int) -> None:
+        """Any cell that is no array yet takes an array's room, whatever it holds. Text counts by its bytes."""
+        if cells.arrays is None:
+            self._added_values += len(cells) * size
+            self._given_values += 0 if cells.text is None else len(bytes_of(cells.text)[1])
+        else:
+            self._given_values += cells.arrays.size
+        limits.check_missing_arrays(self._added_values, self._given_values)
+
     def _convert(self, batch: Batch) -> Columns:
         columns = {}
         for name, schema in self.plan.schemas.items():
             cells = batch.columns[name] if name in batch.columns else empty(batch.rows)
+            if schema.shape:
+                self._count_arrays(cells, prod(schema.shape))
             columns[schema.name], invalid = cast(cells, CellReader(schema))
             if schema.reading.has_zones and not self._scoring:
                 columns[utc_twin(schema).name], _ = cast(cells, CellReader(utc_twin(schema)))

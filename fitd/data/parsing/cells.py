@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitd.columns import Array, Coded, Values
+from fitd.data import limits
 from fitd.data.parsing import vectorized
 from fitd.data.parsing.json_values import NUMBER_TYPES, json_text, numeric_array
 from fitd.data.parsing.numbers import EXACT_INTEGERS, plain
@@ -164,6 +165,7 @@ def _as_arrays(cells: Sequence[Any]) -> Array | None:
 
 def with_missing_rows(present: Array, is_present: Array) -> Array:
     """Inserts an array of NaN for each row that is not present."""
+    limits.check_missing_arrays((len(is_present) - len(present)) * math.prod(present.shape[1:]), present.size)
     arrays = np.full((len(is_present), *present.shape[1:]), np.nan, np.result_type(present, np.float32))
     arrays[is_present] = present
     return arrays

@@ -8,7 +8,6 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection
 
-from fitd.specs.job import Job
 from fitd.store import blobs, refs
 
 _MAX_BYTES_IN_ROW = 100_000
@@ -33,11 +32,10 @@ def whole_spec(connection: Connection, job_id: str, spec: dict[str, Any]) -> dic
     return spec if text is None else _with_init(spec, orjson.loads(text))
 
 
-def whole_json(connection: Connection, job: Job) -> bytes:
-    """The job with its weights. They go in unparsed, as parsing them would stall the server's other requests."""
-    text = blobs.read(connection, job.id, "weights")
-    spec = job.spec if text is None else _with_init(job.spec, orjson.Fragment(text))
-    return orjson.dumps({**job.model_dump(mode="json"), "spec": spec})
+def unparsed_spec(connection: Connection, job_id: str, spec: dict[str, Any]) -> dict[str, Any]:
+    """As `whole_spec`, for orjson to write."""
+    text = blobs.read(connection, job_id, "weights") if are_apart(spec) else None
+    return spec if text is None else _with_init(spec, orjson.Fragment(text))
 
 
 def _init(spec: dict[str, Any]) -> Any:

@@ -8,8 +8,10 @@ from sqlalchemy import Connection, Row, Update, bindparam, update
 from fitd.specs.base import Notice
 from fitd.specs.history import Epoch
 from fitd.specs.job import Promotion
+from fitd.specs.metrics import Metrics
 from fitd.specs.model import ModelInfo
 from fitd.store import blobs, queue
+from fitd.store.blobs import metric_tables
 from fitd.store.database import wakeups
 from fitd.store.database.dialects import NOW
 from fitd.store.queue import Claim, ClaimLost
@@ -95,6 +97,8 @@ def succeed(
     if moved and (refusal := aliases.promote(connection, row, "job", model_id, promotion is not None, incumbent)):
         moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]
     result = {**result, "promotion": promotion and promotion.model_copy(update={"moved": moved})}
+    if isinstance(metrics := result.get("metrics"), Metrics):
+        result["metrics"] = metric_tables.set_apart(connection, row.id, metrics)
     fields = {"epoch": _store_outputs(connection, row, points, artifacts), "warnings": [*row.warnings, *warnings]}
     completion.end_job(connection, claim.job, "succeeded", {**fields, "model": model_id, "result": result})
     return model_id

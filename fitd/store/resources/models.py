@@ -10,6 +10,7 @@ from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.base import Page, Schema
 from fitd.specs.model import Model, ModelInfo
 from fitd.store import blobs, refs
+from fitd.store.blobs import metric_tables
 from fitd.store.database.dialects import NOW
 from fitd.store.resources import datasets, listing
 from fitd.store.resources.ownership import Caller, refuse_if_a_job_needs, refuse_if_a_sweep_needs
@@ -35,6 +36,7 @@ def create(
 ) -> str:
     model_id = refs.new_id("m")
     origin = {"job": job, "dataset": dataset, "tags": tags or {}, "created_by": created_by}
+    info = info.model_copy(update={"metrics": metric_tables.set_apart(connection, model_id, info.metrics)})
     seq = connection.execute(_ADD, {"id": model_id, "summary": info, **origin}).scalar_one()
     listing.add_tags(connection, models, seq, tags)
     blobs.publish(connection, blob, model_id, "model")

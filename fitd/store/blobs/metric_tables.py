@@ -1,0 +1,37 @@
+"""Confusion matrices can be megabytes, so metrics with long tables are stored as a blob beside a job's or model's row.
+
+Lists, waits and predictions then never read them. In the row, the tables are null.
+"""
+
+from sqlalchemy import Connection
+
+from fitd.specs.metrics import Metrics, Scores
+from fitd.store import blobs, refs
+
+MAX_LINES_IN_ROW = 20  # classes or targets
+_TABLES = ("per_class", "confusion_matrix", "targets")
+
+
+def set_apart(connection: Connection, owner: str, metrics: Metrics) -> Metrics:
+    """The metrics for the owner's row."""
+    parts = {name: scores for name, scores in metrics if isinstance(scores, Scores)}
+    if all(len(getattr(one, table) or ()) <= MAX_LINES_IN_ROW for one in parts.values() for table in _TABLES):
+        return metrics
+    blob = blobs.Staged(refs.new_id("blob"), 0, metrics.model_dump_json().encode())
+    blobs.publish(connection, blob, owner, "metrics")
+    return metrics.model_copy(update={name: _without_tables(scores) for name, scores in parts.items()})
+
+
+def _without_tables(scores: Scores) -> Scores:
+    return scores.model_copy(update=dict.fromkeys(scores.model_fields_set.intersection(_TABLES)))
+
+
+def are_apart(metrics: Metrics | None) -> bool:
+    if metrics is None:
+        return False
+    return any(getattr(metrics.train, table) is None for table in metrics.train.model_fields_set.intersection(_TABLES))
+
+
+def whole_text(connection: Connection, owner: str) -> bytes | None:
+    """The metrics as JSON, if they were set apart."""
+    return blobs.read(connection, owner, "metrics")
