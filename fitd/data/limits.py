@@ -57,7 +57,7 @@ def check_request_values(values: int, body_bytes: int) -> None:
 
 def check_missing_arrays(missing: int, given: int) -> None:
     """Both count array elements. A missing array costs a file a byte or two, and a table as much as any other."""
-    if missing > 50_000_000 + 100 * given:
+    if missing > 16_000_000 + 100 * given:
         raise TooLarge("Over 99 in 100 arrays are missing in a long run of rows; leave those rows out.")
 
 

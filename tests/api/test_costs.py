@@ -52,7 +52,8 @@ def capped(service):
         (folder / "clear_refs").write_text("5")  # forgets the peak so far
     yield service
     server, *others = (int((one / "status").read_text().split("VmHWM:")[1].split()[0]) >> 10 for one in folders())
-    assert (server < SERVER_MIB, max(others) < POOL_MIB) == (True, True), (server, others)
+    assert server < SERVER_MIB
+    assert max(others) < POOL_MIB
 
 
 def requests_for(job, cells, datatype):

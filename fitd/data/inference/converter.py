@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from math import prod
 from typing import TypeVar
 
+import numpy as np
+
 from fitd.columns import Columns
 from fitd.data import limits
 from fitd.data.inference.evidence import Evidence
@@ -55,7 +57,7 @@ class Converter:
         self._reader, self._options, self._like, self._scoring = reader, options, like, scoring
         self.evidence: dict[str, Evidence] = {}
         self.plan = ConversionPlan({}, None, [])
-        self.rows = self._added_values = self._given_values = 0
+        self.rows = self._missing_values = self._given_values = 0
         self.invalid_cells: dict[str, InvalidCellReport] = {}
 
     def feed(self, consume: Callable[[Iterator[tuple[Batch, Columns]]], Result]) -> Result:
@@ -63,7 +65,7 @@ class Converter:
         try:
             return consume(self._first_pass())
         except _PlanChanged:
-            self.invalid_cells, self._added_values = {}, 0
+            self.invalid_cells, self._missing_values = {}, 0
             return consume((batch, self._convert(batch)) for batch in self._batches())
 
     def _batches(self) -> Iterator[Batch]:
@@ -147,13 +149,14 @@ class Converter:
         return self._options.types
 
     def _count_arrays(self, cells: Cells, size: int) -> None:
-        """Any cell that is no array yet takes an array's room, whatever it holds. Text counts by its bytes."""
-        if cells.arrays is None:
-            self._added_values += len(cells) * size
-            self._given_values += 0 if cells.text is None else len(bytes_of(cells.text)[1])
+        """Before they are converted, since any cell then takes an array's room. Text counts by its bytes."""
+        if (arrays := cells.arrays) is not None:
+            given = arrays.size - (int(np.count_nonzero(np.isnan(arrays))) if arrays.dtype.kind == "f" else 0)
         else:
-            self._given_values += cells.arrays.size
-        limits.check_missing_arrays(self._added_values, self._given_values)
+            given = 0 if cells.text is None else min(len(bytes_of(cells.text)[1]), len(cells) * size)
+        self._given_values += given
+        self._missing_values += len(cells) * size - given
+        limits.check_missing_arrays(self._missing_values, self._given_values)
 
     def _convert(self, batch: Batch) -> Columns:
         columns = {}
