@@ -3,6 +3,7 @@
 import io
 import json
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -216,3 +217,29 @@ def test_idle_connections_give_way_under_a_low_limit_of_open_files(tmp_path):
         assert service.upload("x,y\n1,2\n3,4\n")["rows"] == 2
         assert service.processes()[0].num_fds() < 200
     assert "Too many open files" not in service.log.read_text()
+
+
+def test_small_answers_come_from_a_full_disk(service, tmp_path):
+    (disk := tmp_path / "data").mkdir()
+    mount = [
+        "unshare",
+        "--mount",
+        "--map-root-user",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=20m disk "$0" && exec "$@"',
+        disk,
+    ]
+    if subprocess.run([*mount, "true"], capture_output=True).returncode:
+        pytest.skip("`unshare` cannot mount a small disk here.")
+    export = service.http.get(f"/v1/models/{service.wide['model']}/export").content
+    with Service(tmp_path, "--workers", "0", program=[*mount, FITD], TMPDIR=str(disk)) as full:
+        job = {"model": reply(full.http.post("/v1/models", files={"file": export}), 201)["id"]}
+        requests = list(requests_for(job, [1, 2], "FP64").values())
+        before = [full.http.post(path, **request).content for path, request in requests]
+        with pytest.raises(OSError, match="No space"):
+            Path(f"/proc/{full.process.pid}/root{disk}/filler").write_bytes(bytes(20 << 20))
+        assert [full.http.post(path, **request).content for path, request in requests] == before
+        assert full.post_rows(job, [{"x": 1}], format="xlsx").content.startswith(b"PK")
+        assert "disk is full" in problem(full.post_rows(job, [{"x": 1}] * 10_000, format="csv"), 507)
+        assert "disk is full" in problem(full.post_file("x\n1\n"), 507)

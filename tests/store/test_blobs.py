@@ -1,6 +1,8 @@
 import os
 import random
+import signal
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -13,6 +15,7 @@ from fitd.store.database.migrate import migrate
 from fitd.store.resources import datasets, jobs, models
 from fitd.store.resources.ownership import LOCAL
 from tests.postgres import settings_from
+from tests.service import FITD, environment, eventually
 from tests.store.samples import claim, collect, dataset, job, progress, read, succeed, write
 
 
@@ -131,6 +134,21 @@ def test_a_backup_holds_what_was_committed_and_restores(db, tmp_path):
         backup.write(db, copy)
     with pytest.raises(InvalidInput, match="database itself"):
         backup.write(db, db.file, overwrite=True)
+
+
+@pytest.mark.parametrize("database_env", ["sqlite"], indirect=True)
+def test_a_terminated_backup_leaves_no_file(db, database_env, tmp_path):
+    dataset(db)
+    (folder := tmp_path / "copies").mkdir()
+    with closing(sqlite3.connect(db.file)) as plain:  # Rows are slower to copy than bytes.
+        plain.executescript(
+            "CREATE TABLE many AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2000000) "
+            "SELECT i FROM n"
+        )
+    with subprocess.Popen([FITD, "backup", folder / "copy.db"], env=environment(**database_env)) as process:
+        eventually(lambda: list(folder.iterdir()))
+        process.terminate()
+    assert (process.returncode, list(folder.iterdir())) == (128 + signal.SIGTERM, [])
 
 
 @pytest.mark.parametrize("database_env", ["sqlite"], indirect=True)
