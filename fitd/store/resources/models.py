@@ -110,4 +110,6 @@ def _not_found(ref: str) -> NotFound:
 
 
 def _from_row(row: Row[Any]) -> Model:
-    return Model.model_validate({**row._asdict(), **row.summary})
+    fields = row._asdict()
+    info = fields.pop("summary")  # The column holds a ModelInfo, of which the summary is one field.
+    return Model.model_validate(fields | info)
