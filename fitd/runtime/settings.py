@@ -20,6 +20,10 @@ class Settings(BaseSettings):
     max_job_seconds: float | None = Field(None, gt=0, le=1e9)
     cache_size: ByteSize = ByteSize(10 * 10**9)
 
+    @property
+    def sqlite_file(self) -> Path:
+        return self.data_dir.expanduser().absolute() / "fitd.db"
+
 
 def configure_logging() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s[%(process)d] %(message)s")

@@ -31,10 +31,11 @@ class Database:
             raise InvalidInput(f"Cannot write to {folder}; set FITD_DATA_DIR to a folder of your own.")
         self.file: Path | None = None  # None on Postgres
         if settings.database_url:
-            self.engine = dialects.postgres_engine(settings.database_url.get_secret_value(), settings.lease_seconds)
-            name = hashlib.sha256(self.engine.url.render_as_string().encode()).hexdigest()[:12]
+            url = dialects.postgres_url(settings.database_url.get_secret_value())
+            self.engine = dialects.postgres_engine(url, settings.lease_seconds)
+            name = hashlib.sha256(url.render_as_string().encode()).hexdigest()[:12]
         else:
-            self.file, name = folder / "fitd.db", "sqlite"
+            self.file, name = settings.sqlite_file, "sqlite"
             if not self.file.exists():
                 self.file.touch(mode=0o600)
             self.engine = dialects.sqlite_engine(self.file)

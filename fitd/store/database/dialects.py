@@ -1,17 +1,21 @@
 """What differs between SQLite and Postgres: the SQL, and how a connection is set up."""
 
+import re
+import sqlite3
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import sqlalchemy as sa
-from sqlalchemy import URL, ColumnElement, Connection, Engine, event, exc, func, literal, select, tuple_
+from sqlalchemy import URL, ColumnElement, Connection, Engine, event, func, literal, select, tuple_
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from fitd.errors import InvalidInput
+from fitd.errors import InvalidInput, quoted
 
 LOCK_SECONDS = 10
 _WAL_KEPT_BYTES = 8 << 20
@@ -75,28 +79,65 @@ def scan_descending(
     return select(seq).where(*inside).order_by(*(column.desc() for column in values), seq.desc())
 
 
+def lift_timeouts(connection: Connection) -> None:
+    """For a transaction that may rightly take long, or wait for one that does."""
+    if not is_sqlite(connection):
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
+
+
+@contextmanager
+def begin_snapshot(connection: Connection) -> Iterator[None]:
+    """All reads within see one state of the database, and block no writer."""
+    connection.exec_driver_sql("BEGIN" if is_sqlite(connection) else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    try:
+        lift_timeouts(connection)
+        yield
+    finally:
+        connection.rollback()
+
+
 def sqlite_engine(path: Path) -> Engine:
+    if sqlite3.sqlite_version_info < (3, 35):  # which brought RETURNING
+        raise InvalidInput(
+            f"This Python has SQLite {sqlite3.sqlite_version} and fitd needs 3.35 or later; use a Python that comes "
+            "with a newer one, such as conda's or uv's, or set FITD_DATABASE_URL to a Postgres."
+        )
     url = URL.create("sqlite", database=str(path))
     setup = [
         f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}",
         "PRAGMA synchronous = FULL",  # An accepted job survives a power cut.
+        "PRAGMA fullfsync = ON",  # On macOS a plain fsync leaves the data in the drive's cache.
         "PRAGMA secure_delete = ON",  # Deleted rows do not linger in free pages.
     ]
     return _engine(url, setup, connect_args={"timeout": LOCK_SECONDS}, pool_size=16, max_overflow=-1)
 
 
-def postgres_engine(address: str, lease_seconds: float) -> Engine:
-    refusal = InvalidInput(
-        "FITD_DATABASE_URL must look like postgresql://user:password@host/name; unset it for SQLite."
-    )
+def postgres_url(address: str) -> URL:
+    """libpq parses it, so that it takes all that `psql` would, several hosts included."""
+    from psycopg import ProgrammingError, conninfo  # slow to import
+
+    refusal = "A database URL must look like postgresql://user:password@host/name; SQLite needs none."
+    if not (found := re.fullmatch(r"postgres(?:ql)?(?:\+\w+)?(://.*)", address.strip())):
+        raise InvalidInput(refusal)
+    escaped = re.sub(r"%(?![0-9a-fA-F]{2})| ", lambda bare: quote(bare[0]), found[1])  # as people type a password
     try:
-        url = sa.make_url(address)
-    except (exc.ArgumentError, ValueError):
-        raise refusal from None  # The cause may quote the password.
-    # An unescaped @ in a password makes the rest of it the host, which connection errors show.
-    if url.get_backend_name() not in ("postgres", "postgresql") or "@" in (url.host or ""):
-        raise refusal
-    url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
+        given = {name: str(value) for name, value in conninfo.conninfo_to_dict(f"postgresql{escaped}").items()}
+    except (ProgrammingError, UnicodeError) as error:  # Its text may quote the password.
+        if unknown := re.search(r'invalid URI query parameter: "(\w+)"', str(error)):
+            refusal = f"The database URL has the option {quoted(unknown[1])}, which libpq does not know; remove it."
+        raise InvalidInput(refusal) from None
+    # An unescaped @ or / in a password makes part of it the host or the port, which connection errors show.
+    host, port = given.get("host", ""), given.get("port", "")
+    if "@" in host[1:] or not re.fullmatch(r"[0-9,]*", port):
+        raise InvalidInput(refusal)
+    user, password, name = (given.pop(part, None) for part in ("user", "password", "dbname"))
+    if "," in host:
+        given["port"] = ",".join(one or "5432" for one in (port.split(",") * len(host))[: host.count(",") + 1])
+        given.setdefault("target_session_attrs", "read-write")  # Or a standby that is listed first would be taken.
+    return URL.create("postgresql+psycopg", user, password, database=name, query=_POSTGRES_DEFAULTS | given)
+
+
+def postgres_engine(url: URL, lease_seconds: float) -> Engine:
     setup = [
         f"SET lock_timeout = '{LOCK_SECONDS}s'",
         # Every query has an index. Force its use, as a plan cached while a table was small stays when the table grows.
