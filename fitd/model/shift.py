@@ -36,26 +36,30 @@ class TrainedColumn(Schema):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    missing: float  # the share of rows
+    has_gaps: bool
+    is_mostly_empty: bool
     typical: float | None = None  # of numbers and dates: the median, rounded unless many rows have it
     magnitudes: Magnitudes | None = None  # of quantities and arrays
 
 
 def describe(reader: FeatureReader, rows: Labelled, encodings: Mapping[str, Encoding]) -> dict[str, TrainedColumn]:
-    described, sample = {}, rows.sample(RowSample.MOST_ROWS, seed=0).positions
+    described = {}
     for schema, values in reader.features(arrays=False):
-        encoding, values = encodings[schema.name], values[rows.positions]
-        described[schema.name] = column = TrainedColumn(missing=float(missing_rows(values).mean()))
-        if encoding.feature_type(schema) in ("number", "datetime") and column.missing < 1:
-            known = np.sort(numbers(values))[: np.count_nonzero(~missing_rows(values))]
+        encoding, missing = encodings[schema.name], missing_rows(values)[rows.positions]
+        described[schema.name] = column = TrainedColumn(has_gaps=missing.any(), is_mostly_empty=missing.mean() > 0.5)
+        if encoding.feature_type(schema) in ("number", "datetime") and not missing.all():
+            known = np.sort(numbers(values)[rows.positions[~missing]])
             column.typical = _typical(known, 86_400 if schema.type == "datetime" else 1)
             column.magnitudes = _magnitudes(known) if encoding.is_quantity(schema) else None
-    gaps = {column.name: column.missing / reader.profile.rows for column in reader.profile.columns}
-    for schema in reader.schemas:
-        if schema.shape:
-            found = [peaks(numbers(chunk[schema.name])) for chunk in reader.chunks(sample, 256, schema)]
-            magnitudes = _magnitudes(np.concatenate(found))
-            described[schema.name] = TrainedColumn(missing=gaps[schema.name], magnitudes=magnitudes)
+    for schema in filter(lambda one: one.shape, reader.schemas):
+        parts, has_gaps = [], False
+        for chunk in reader.chunks(rows.positions, 256, schema):
+            parts.append(peaks(arrays := numbers(chunk[schema.name])))
+            has_gaps = has_gaps or (arrays.dtype.kind == "f" and bool(np.isnan(arrays).any()))
+        found = np.concatenate(parts)
+        described[schema.name] = TrainedColumn(
+            has_gaps=has_gaps, is_mostly_empty=np.isnan(found).mean() > 0.5, magnitudes=_magnitudes(found)
+        )
     return described
 
 

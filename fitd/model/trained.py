@@ -115,7 +115,7 @@ class TrainedModel:
     def _complete(self) -> set[str]:
         """The features that never had a gap, but for one of rare values alone, which the example leaves empty."""
         trained = self.description.trained_on
-        gapless = (one for one in self.schemas if one.name in trained and not trained[one.name].missing)
+        gapless = (one for one in self.schemas if one.name in trained and not trained[one.name].has_gaps)
         return {one.name for one in gapless if one.shape or self._example(one) is not None}
 
     @cached_property
@@ -233,7 +233,7 @@ class TrainedModel:
 
     def _example(self, schema: ColumnSchema) -> Any:
         trained = self.description.trained_on.get(schema.name)
-        if trained and trained.missing > 0.5:
+        if trained and trained.is_mostly_empty:
             return None
         if trained and trained.typical is not None:
             return as_value(schema, trained.typical)

@@ -124,6 +124,12 @@ def test_pixels_on_the_other_scale_are_named_even_in_one_picture(tmp_path, white
     assert named(model, {"x": np.full((1, 4, 4), None)}) == {("unexpected_missing", "x")}
 
 
+def test_a_gap_in_one_element_of_an_array_is_expected_once_training_had_one(tmp_path):
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    x[7, 1] = np.nan
+    assert not Local.of(tmp_path, x=x, y=np.arange(60) / 7).train(**LINEAR).predict({"x": [None, 1, 1]}).warnings
+
+
 def test_a_model_of_format_1_stays_quiet():
     model = archive.load((Path(__file__).parents[1] / "formats/1/model.fitd").read_bytes())
     (row,) = model.info().example["rows"]
