@@ -116,8 +116,10 @@ def _profile(
     for name, column in zip(converter.plan.schemas, described, strict=True):
         if name == reader.split_column:
             column.role = "split"
-        if reader.white and column.type == "array":
-            column.reading.white = reader.white
+        if name in reader.identifiers:
+            column.role = "identifier"
+        if column.type == "array":
+            column.reading = column.reading.model_copy(update=reader.picture_reading)
         if name not in reader.unnamed or column.missing < converter.rows or name in converter.invalid_cells:
             columns.append((name, column))
     if not columns:

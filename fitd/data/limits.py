@@ -40,6 +40,11 @@ def unpacked_bytes(packed: int) -> int:
     return min(UNPACKED_BYTES, max(GIB, 200 * packed))
 
 
+def decoded_pixels(packed: int) -> int:
+    """Of all the pictures in a zip of this many bytes. Photos have about 10 for a byte, and scanned pages 300."""
+    return max(100_000_000, 2_000 * packed)
+
+
 def check_fill(cells: int, filled: int) -> None:
     """Empty cells cost a file nothing, and a table as much as any other."""
     if cells > 2_000_000 and filled * 1000 < cells:

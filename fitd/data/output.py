@@ -10,11 +10,12 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
+from datetime import datetime, timedelta
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import orjson
@@ -36,11 +37,28 @@ MEDIA_TYPES: dict[TableFormat, str] = {
     "csv": "text/csv",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
-OutputBatch = Sequence[Sequence[Label | None] | Array]  # some rows of the table, column by column
+
+
+class Formatted(NamedTuple):
+    """A date, duration or percentage as a workbook holds it."""
+
+    number: float
+    number_format: str
+
+
+Cell = Label | Formatted | None  # Only a workbook takes `Formatted`.
+OutputBatch = Sequence[Sequence[Cell] | Array]  # some rows of the table, column by column
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠].", re.DOTALL)
 _CELLS_IN_MEMORY = 100_000  # of a workbook
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_TEXT, _SHEET_INTEGERS = 1_048_576, 16_384, 32_767, 10**15
+_SHEET_EPOCH = datetime(1899, 12, 30)
+_TYPED = re.compile(
+    r"(?P<boolean>(?i:true|false))|(?P<percent>-?\d{1,15}(?:\.\d+)?)%"
+    r"|-?(?P<hours>\d{1,7}):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?)"
+    r"|\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?",
+    re.ASCII,
+)
 
 
 @dataclass(frozen=True)
@@ -88,7 +106,7 @@ def _write_csv(file: IO[bytes], batches: Iterable[OutputBatch], dialect: Dialect
         text = _escape_formula(cell) if isinstance(cell, str) else as_text(cell).replace(".", dialect.decimal)
         return '"' + text.replace('"', '""') + '"' if needs_quotes(text) else text
 
-    def fields(column: Sequence[Label | None] | Array) -> Iterable[str]:
+    def fields(column: Sequence[Cell] | Array) -> Iterable[str]:
         if not isinstance(column, np.ndarray):
             return map(field, column)
         texts = _json_numbers(column)[1:-1].decode().replace("null", "").replace(",", " ").replace(".", dialect.decimal)
@@ -125,17 +143,23 @@ def _write_workbook(file: IO[bytes], batches: Iterable[OutputBatch], scratch: Pa
     ):
         sheet, row = book.add_worksheet(), 0
         sheet.freeze_panes(1, 0)
+        style = cache(lambda number_format: book.add_format({"num_format": number_format}))
+        widths: list[int] = []
         for batch in batches:
             if row + len(batch[0]) > _SHEET_ROWS or len(batch) > _SHEET_COLUMNS:
                 raise InvalidInput(f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; ask for CSV.")
             columns = [orjson.loads(_json_numbers(one)) if isinstance(one, np.ndarray) else one for one in batch]
+            widths = widths or [min(max(len(str(name)) + 2, 12), 40) for (name,) in batch]
             for cells in zip(*columns, strict=True):
                 for column, cell in enumerate(cells):
-                    _write_cell(sheet, row, column, cell)
+                    if isinstance(cell, Formatted):
+                        sheet.write_number(row, column, cell.number, style(cell.number_format))
+                        widths[column] = max(widths[column], len(cell.number_format) + 1)  # or Excel shows ####
+                    else:
+                        _write_cell(sheet, row, column, cell)
                 row += 1
-            if row == 1:
-                for column, (name,) in enumerate(batch):
-                    sheet.set_column(column, column, min(max(len(str(name)) + 2, 12), 40))
+        for column, width in enumerate(widths):
+            sheet.set_column(column, column, width)
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Label | None) -> None:
@@ -177,11 +201,38 @@ def dialect_of(reader: "TableReader", file_decimal: DecimalMark | None) -> Diale
     return Dialect(delimiter, decimal, bom=not reader.is_plain_utf8)
 
 
-def passthrough_cells(batch: "Batch", name: str, decimal: DecimalMark, *, for_sheet: bool) -> Sequence[Label | None]:
-    """The cells as they were written. For a workbook, a column of bare numbers is written as numbers."""
+def passthrough_cells(
+    reader: "TableReader", batch: "Batch", name: str, decimal: DecimalMark, *, for_sheet: bool
+) -> Sequence[Cell]:
+    """The cells as they were written. In a workbook they have the types that they had, or that their text shows."""
     cells = batch.columns.get(name)
     if cells is None:
         return [None] * batch.rows
-    if for_sheet and (numbers := cells.bare_numbers(decimal)) is not None:
+    if cells.arrays is not None:
+        return list(map(passthrough_value, cells.values()))
+    typed = reader.typed_columns
+    if not for_sheet or cells.text is None:
+        return cells.values()
+    if (typed is None or cells.quoted is False) and (numbers := cells.bare_numbers(decimal)) is not None:
         return numbers
-    return cells.values() if cells.arrays is None else list(map(passthrough_value, cells.values()))
+    has_types = not cells.quoted if typed is None else name in typed
+    return list(map(_typed, cells.values())) if has_types else cells.values()
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _typed(cell: Label | None) -> Cell:
+    """What a reader's text stood for. Excel has no zones, negative durations or days before March 1900."""
+    if not isinstance(cell, str) or not (found := _TYPED.fullmatch(cell)):
+        return cell
+    if found["boolean"]:
+        return cell.lower() == "true"
+    if found["percent"]:
+        return Formatted(float(f"{found['percent']}e-2"), "0.00%")
+    if found["hours"]:
+        days = (int(found["hours"]) * 3600 + int(found["minutes"]) * 60 + float(found["seconds"])) / 86_400
+        return cell if cell[0] == "-" else Formatted(days, "hh:mm:ss" if len(cell) == 8 and days < 1 else "[h]:mm:ss")
+    try:
+        days = (datetime.fromisoformat(cell) - _SHEET_EPOCH) / timedelta(days=1)
+    except ValueError:
+        return cell
+    return cell if days < 61 else Formatted(days, "yyyy-mm-dd hh:mm:ss" if days % 1 else "yyyy-mm-dd")

@@ -61,6 +61,10 @@ class Reading(Schema):
     """How the file wrote each of a few numbers, booleans or dates, where that differs from JSON."""
     white: float | None = Field(default=None, exclude_if=_is_unset)
     """The value of a white pixel, 255 or 1, in an array that pictures can be converted to."""
+    keeps_contrast: bool = Field(default=False, exclude_if=operator.not_)
+    """Pictures of more than 8 bits are scaled to their range, and light shapes on a clear ground are laid on black."""
+    pixel_ranges: dict[str, tuple[float, float]] | None = Field(default=None, exclude_if=_is_unset)
+    """The values that became black and white, in pictures of `uint16`, `int32` or `float`."""
 
 
 class ValueCount(Schema):

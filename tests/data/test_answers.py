@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+from datetime import datetime, time, timedelta
 from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from fitd.data.output import table_bytes
@@ -172,3 +174,45 @@ def test_text_never_runs_as_a_formula():
     sheet = openpyxl.load_workbook(io.BytesIO(table_bytes("xlsx", ["=name"], rows))).active
     assert [cell.value for cell in sheet["A"]] == ["=name", *cells[:-1]]
     assert {cell.data_type for cell in sheet["A"]} == {"s", "n"}
+
+
+def test_a_workbooks_kept_columns_keep_their_types(score, line):
+    names = ["day", "at", "ok", "took", "opens", "share", "code", "looks", "x", "side"]
+    first = [datetime(2024, 3, 1), datetime(2024, 3, 1, 9, 30), True, timedelta(hours=27), time(9, 30), 0.581, "123"]
+    first += ["2024-03-01", 1.5, "south"]
+    second = ["unknown", None, False, timedelta(seconds=75), time(0, 0, 1), 1, "45", "true", 2, "south"]
+    _, *rows = score(line, workbook({"F": "0.0%"}, new=[names, first, second]), "xlsx", keep=["*"])
+    assert [[cell.value for cell in row[:-1]] for row in rows] == [first, second]
+    assert rows[0][5].number_format.endswith("%")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "day,ok,x,side\n2024-03-01,TRUE,1,south\n",
+        parquet(day=[datetime(2024, 3, 1)], ok=[True], x=[1], side=["south"]),
+    ],
+    ids=["csv", "parquet"],
+)
+def test_dates_and_booleans_of_other_formats_are_typed_in_a_workbook(score, line, content):
+    _, row = score(line, content, "xlsx", keep=["day", "ok"])
+    assert [cell.value for cell in row[:2]] == [datetime(2024, 3, 1), True]
+
+
+def test_what_a_workbook_cannot_hold_stays_text(score, line):
+    cells = ["1850-01-01", "2024-03-01T10:00:00+09:00", "2024-02-31", "-1:30:00"]
+    _, *rows = score(line, "at,x,side\n" + "".join(f"{cell},1,south\n" for cell in cells), "xlsx", keep=["at"])
+    assert [row[0].value for row in rows] == cells
+
+
+def test_formulas_without_results_matter_only_in_the_models_columns(score, line):
+    assert len(score(line, workbook(new=[["x", "side", "other"], [1, "south", "=A2"]]))["predictions"]) == 1
+    with pytest.raises(InvalidInput, match="never calculated"):
+        score(line, workbook(new=[["x", "side", "other"], ["=C2", "south", 1], [2, "south", 1]]))
+
+
+def test_a_frames_index_is_not_demanded(score, train):
+    frame = pd.DataFrame({"x": np.arange(30) / 4, "y": np.arange(30) / 2}).sample(frac=1, random_state=0)
+    assert score(train(frame.to_parquet()), "x\n2\n")["predictions"] == pytest.approx([4])
+    by_day = frame.set_axis(pd.date_range("2024-01-01", periods=30))
+    assert score(train(by_day.to_parquet()), "x\n2\n")["predictions"] == pytest.approx([4])

@@ -1,6 +1,7 @@
 """JSON, Parquet, workbooks and arrays, and the limits on them."""
 
 import gzip
+import io
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -8,6 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from fitd.data.ingest import ingest_request
@@ -94,12 +96,41 @@ def test_parquet_types(upload):
         "money": 1.234,
         "ok": True,
         "day": "2024-01-02",
-        "at": "2024-01-02T10:00:00",
+        "at": "2024-01-02T19:00:00",
         "zip": "00501",
         "v": [[1, 2]],
         "s.a": 1.5,
     }
     assert second == dict.fromkeys(first) | {"v": [[None, None]]}
+
+
+def test_a_frames_index_is_a_column_only_if_it_means_something(upload):
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5], "year": [2020, 2023, 2021]})
+    for index in ([2, 0, 1], [[1, 1, 0], [0, 1, 0]]):
+        assert list(upload(frame.set_axis(index).to_parquet()).cells) == ["x", "year"]
+    named = upload(frame.set_index("year").to_parquet())
+    assert (named.cells["year"], named["year"].role) == ([2020, 2023, 2021], None)
+    labelled = upload(frame.set_axis(["a", "b", "a"]).to_parquet())
+    assert (labelled.cells["column_3"], labelled["column_3"].role) == (["a", "b", "a"], "identifier")
+    stored_with_it = upload(frame.assign(column_3=[5, 9, 7]).to_parquet())
+    assert upload(frame.set_axis([2, 0, 1]).to_parquet(), like=stored_with_it).cells["column_3"] == [2, 0, 1]
+
+
+def test_sparks_far_dates_stay_far(upload):
+    days = ["0001-01-01", "1600-02-29", "2020-01-01", "9999-12-31"]
+    table = pa.table({"end": np.array(days, "M8[us]")})
+    pq.write_table(table, file := io.BytesIO(), use_deprecated_int96_timestamps=True, store_schema=False)
+    assert upload(file.getvalue()).cells == {"end": days}
+
+
+@pytest.mark.parametrize("zone", ["UTC", "America/New_York", "Asia/Kolkata", "-03:00"])
+def test_a_zoned_timestamp_is_its_local_time_unless_an_earlier_dataset_had_utc(upload, zone):
+    moments = pd.date_range("2024-01-01 01:10", periods=9, freq="1001h", tz="UTC")
+    content = parquet(at=pa.array(moments).cast(pa.timestamp("ns", zone)))
+    read = upload(content)
+    assert read.cells["at"] == moments.tz_convert(zone).strftime("%FT%T").tolist()
+    read["at"].reading.local_time = False
+    assert upload(content, like=read).cells["at"] == moments.strftime("%FT%T").tolist()
 
 
 def test_a_workbook_reads_as_excel_shows_it(upload):

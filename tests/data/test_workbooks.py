@@ -110,6 +110,11 @@ def test_durations_and_times(style, value, text):
     assert rows_of(workbook({"A": style}, data=[[value]])) == {1: [text]}
 
 
+def test_durations_become_seconds(upload):
+    took = [timedelta(hours=27, seconds=1), timedelta(seconds=75.25), timedelta(minutes=-90)]
+    assert upload(workbook(data=[["took"], *([one] for one in took)])).cells == {"took": [97_201, 75.25, -5400]}
+
+
 def test_a_merged_cell_speaks_for_all_its_rows(upload):
     titled = [["Sales of 2024"], *SALES, ["Provisional figures"]]
     content = merged(titled, "A1:C1", "A43:C43", *(f"A{top}:A{top + 9}" for top in range(3, 43, 10)))

@@ -119,7 +119,10 @@ def answer_file(
             kept = names_to_keep(output.keep, converter.plan.scalar_columns)
             dialect = dialect_of(reader, converter.plan.decimal)
             with_kept_cells = (
-                (columns, [passthrough_cells(batch, name, dialect.decimal, for_sheet=for_sheet) for name in kept])
+                (
+                    columns,
+                    [passthrough_cells(reader, batch, name, dialect.decimal, for_sheet=for_sheet) for name in kept],
+                )
                 for batch, columns in chain([first], batches)
             )
             return _write(ref, loaded, with_kept_cells, source.stat().st_size, output, kept, dialect, left_out)

@@ -212,7 +212,7 @@ def _describe_arrays(schema: ColumnSchema, chunks: Iterator[Values]) -> Column:
         column.min, column.max, column.whole = low, high, whole
         if column.reading.white is None and low >= 0:
             white = 1.0 if high <= 1 else 255.0 if whole and 127 < high <= 255 else None
-            column.reading = column.reading.model_copy(update={"white": white})
+            column.reading = column.reading.model_copy(update={"white": white, "keeps_contrast": bool(white)})
     return column
 
 

@@ -13,8 +13,9 @@ from fitd.data.readers.archive import is_ignored_member, open_archive, refusing_
 from fitd.data.readers.arrays import NumpyReader
 from fitd.data.readers.base import TableReader
 from fitd.data.readers.delimited import DelimitedReader
-from fitd.data.readers.images import ImageZipReader, SingleImageReader, is_image
+from fitd.data.readers.images import ImageZipReader, SingleImageReader
 from fitd.data.readers.json import is_json, open_json
+from fitd.data.readers.pixels import is_image
 from fitd.data.readers.text import TextFile
 from fitd.errors import InvalidInput, UnsupportedFile
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
@@ -78,7 +79,7 @@ def _choose_reader(
     if start.startswith(b"PAR1") and (b"\x15" in start or filename.lower().endswith(".parquet")):
         from fitd.data.readers.parquet import ParquetReader
 
-        return ParquetReader(path, stack)
+        return ParquetReader(path, like, stack)
     if is_image(start):
         if scoring:
             return SingleImageReader(path, filename, like)

@@ -44,7 +44,8 @@ class TableReader(ABC):
     types: Mapping[str, ColumnType] = MappingProxyType({})  # column types that the format fixes
     unnamed: Collection[str] = ()  # columns that are dropped if they are empty too
     split_column: str | None = None
-    white: float | None = None  # the value of a white pixel, if the arrays are pictures
+    identifiers: Collection[str] = ()  # columns that the format says only label the rows
+    picture_reading: Mapping[str, object] = MappingProxyType({})  # fields of `Reading`, if the arrays are pictures
 
     @property
     def typed_columns(self) -> Collection[str] | None:

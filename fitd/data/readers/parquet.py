@@ -1,7 +1,8 @@
 """Parquet."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,18 @@ from fitd.data.readers.archive import refusing_damage
 from fitd.data.readers.base import BATCH_BYTES, Batch, TableReader, batch_rows
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Notice
+from fitd.specs.dataset import ColumnSchema
 
 _WHAT = "The Parquet file"
+_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__$")  # a data frame's index, where it has no name
 
 
 class ParquetReader(TableReader):
-    def __init__(self, path: Path, stack: ExitStack) -> None:
+    def __init__(self, path: Path, like: Sequence[ColumnSchema], stack: ExitStack) -> None:
         with refusing_damage(_WHAT):
-            self._file = stack.enter_context(pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False))
+            # As nanoseconds, Spark's INT96 timestamps would wrap around outside the years 1677 to 2262.
+            file = pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us")
+            self._file = stack.enter_context(file)
             metadata = self._file.metadata
             limits.check_count("columns", metadata.num_columns, limits.COLUMNS)
             self._most_bytes = limits.unpacked_bytes(path.stat().st_size)
@@ -35,7 +40,17 @@ class ParquetReader(TableReader):
             first = next(self._file.iter_batches(16, use_threads=False), None)
             row_bytes = max(size / max(metadata.num_rows, 1), first.nbytes / first.num_rows if first else 0, 1)
         self._batch_rows = max(1, min(batch_rows(metadata.num_columns), int(4 * BATCH_BYTES / row_bytes)))
-        self._notes: list[Notice] = []
+        fields = _flattened(self._file.schema_arrow.empty_table()).schema
+        self._names, self._notes = unique_names(["" if name == "__index_level_0__" else name for name in fields.names])
+        kinds = dict(zip(self._names, fields.types, strict=True))
+        self._typed = {name for name, kind in kinds.items() if pa.types.is_temporal(kind) or pa.types.is_boolean(kind)}
+        self.identifiers = {name for name, given in zip(self._names, fields.names, strict=True) if _INDEX.match(given)}
+        numbering = {name for name in self.identifiers if pa.types.is_integer(kinds[name])}
+        self._left_out = numbering - {schema.name for schema in like}
+
+    @property
+    def typed_columns(self) -> Collection[str]:
+        return self._typed
 
     def batches(self) -> Iterator[Batch]:
         size = 0
@@ -43,17 +58,20 @@ class ParquetReader(TableReader):
             for found in self._file.iter_batches(self._batch_rows, use_threads=False):
                 size += found.nbytes
                 limits.check_bytes("The unpacked file", size, 8 * self._most_bytes)
-                table = pa.Table.from_batches([found])
-                while any(pa.types.is_struct(kind) for kind in table.schema.types):
-                    table = table.flatten()
-                given = ["" if name == "__index_level_0__" else name for name in table.column_names]
-                names, self._notes = unique_names(given)
                 if found.num_rows:
-                    columns = zip(names, table.columns, strict=True)
-                    yield Batch({name: _cells(name, one.chunk(0)) for name, one in columns}, found.num_rows)
+                    columns = zip(self._names, _flattened(pa.Table.from_batches([found])).columns, strict=True)
+                    cells = {name: _cells(name, one.chunk(0)) for name, one in columns if name not in self._left_out}
+                    yield Batch(cells, found.num_rows)
 
     def notes(self) -> list[Notice]:
-        return self._notes
+        index = Notice(code="index", message="Skipped the data frame's index, which has no name and only numbers rows.")
+        return self._notes + [index] * bool(self._left_out)
+
+
+def _flattened(table: Any) -> Any:
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    return table
 
 
 def _declared_size(metadata: Any) -> int:
@@ -86,7 +104,8 @@ def _cells(name: str, column: Any) -> Cells:
         ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return from_numbers(ticks / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit])
     if pa.types.is_timestamp(kind):
-        column = column.cast(pa.timestamp("us"), safe=False)  # in UTC, if it has a zone
+        # The text has the local time and its offset, as a CSV file would.
+        column = column.cast(pa.timestamp("us", None if kind.tz == "UTC" else kind.tz), safe=False).cast(pa.string())
     if pa.types.is_nested(kind) or isinstance(column, pa.ExtensionArray):
         return _arrays(column) or from_values(column.to_pylist(), has_types=True)
     try:
