@@ -116,6 +116,9 @@ class Table:
             raise _mismatch(schema, f"its numbers are in {quoted(unit)}, not in {quoted(wanted_unit)}")
         if {stored.reading.white, schema.reading.white} == {1, 255}:
             raise _mismatch(schema, f"its values go up to {stored.reading.white:g}, not to {schema.reading.white:g}")
+        ranges, wanted_ranges = stored.reading.pixel_ranges or {}, schema.reading.pixel_ranges or {}
+        if any(ranges[depth] != wanted_ranges[depth] for depth in ranges.keys() & wanted_ranges.keys()):
+            raise _mismatch(schema, "its pictures were scaled to another range; upload it `like` the model's dataset")
         if schema.type == "array":
             try:
                 return reader.arrays(values)

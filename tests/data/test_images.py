@@ -100,6 +100,12 @@ def test_deep_pictures_keep_their_content_and_their_brightness(upload, dtype, bl
     assert (pixels_of(upload(zipped({"dark/1.tif": dark}), like=read)) == pixels_of(read)[1]).all()
 
 
+def test_a_dataset_on_another_scale_is_not_read_for_a_model(upload):
+    cold, warm = (upload(zipped({"a/1.tif": tiff((low + 20 * RAMP).astype("f4"))})) for low in (270, 300))
+    with pytest.raises(InvalidInput, match="another range"):
+        warm.table.read([cold["image"]])
+
+
 def test_pixels_without_a_value_are_black(upload):
     values = RAMP.astype("f4")
     values[0, 1:4] = np.nan, -np.inf, -3.4e38

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring
 from zipfile import ZipFile
@@ -104,7 +104,7 @@ class Workbook:
             for cell in element:
                 place, kind, text = cell.get("r"), cell.get("t", "n"), cell.findtext(value_tag)
                 at = _column(place.rstrip("0123456789")) if place else at + 1
-                if (formula := cell.find(formula_tag)) is not None:
+                if (len(cell) > 1 or not text) and (formula := cell.find(formula_tag)) is not None:
                     text = self._result(formula, text, kind, line, at, found)
                 value: Any
                 if not text:
@@ -215,6 +215,7 @@ def _shown(code: str, epoch: datetime) -> Callable[[float], Any] | None:
     if is_date_format(code):
         has_date = any(_DATE_PART.findall(bare))
 
+        @lru_cache(maxsize=4096)
         def moment(days: float) -> str:
             if not has_date and (days < 0 or 1 <= days < 366):  # A sum of times, which this format shows wrapped.
                 return clock(days * 86_400)
