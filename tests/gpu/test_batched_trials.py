@@ -1,6 +1,7 @@
 """Trials that train together end as they would alone."""
 
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -8,10 +9,12 @@ import pytest
 import torch
 
 from fitd.errors import JobFailure
+from fitd.runtime import machine
 from fitd_workers.trainers.gradient.engines.cuda import engine
 from fitd_workers.trainers.gradient.engines.cuda.batched_trials import train_together
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
 from fitd_workers.training.monitor import Diverged
+from fitd_workers.training.threads import self_contained
 from tests.gpu.recipes import LAYERS, RECIPES, recipe
 from tests.gpu.test_replay import Checkpointing, assert_close
 from tests.unwatched import Unwatched
@@ -113,3 +116,18 @@ def test_too_little_memory_hands_trials_back_and_fails_only_a_lone_one(device, m
     monkeypatch.setattr(GpuEngine, method, run_out)
     results = together(device, trials("adam", {}, {"learning_rate": 0.1}, {"batch_size": 7}))
     assert list(map(type, results)) == [TooLargeTogether, TooLargeTogether, JobFailure]
+
+
+def test_only_self_contained_blocks_run_side_by_side(monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 2)
+    both, events = threading.Barrier(2, timeout=60), []
+
+    def task(number):
+        events.append(("before", number))
+        with suppress(ZeroDivisionError), self_contained():
+            both.wait()
+            assert 1 / number
+        events.append(("after", number))
+
+    train_together("none", [partial(task, number) for number in range(4)], TooLargeTogether)
+    assert events == [(when, number) for when in ("before", "after") for number in range(4)]

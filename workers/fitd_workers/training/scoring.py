@@ -17,11 +17,13 @@ from fitd.specs.history import Curves
 from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import FoldScores, Metrics, Scores
+from fitd.specs.split import Part
 from fitd_workers.trainers.base import Fit
 from fitd_workers.training import diagnostics
 from fitd_workers.training.data import EncodedData
 from fitd_workers.training.examples import Examples
 from fitd_workers.training.monitor import Monitor
+from fitd_workers.training.threads import self_contained
 
 _ENOUGH_TEST_ROWS = 200  # With fewer, validation rows help to size intervals, though they may have guided training.
 
@@ -56,8 +58,15 @@ def with_best_threshold(spec: JobSpec, fit: Fit, data: EncodedData, monitor: Mon
 @np.errstate(all="ignore")
 def report(spec: JobSpec, fit: Fit, data: EncodedData, holdout: Holdout, monitor: Monitor) -> Report:
     target, settings = with_best_threshold(spec, fit, data, monitor), spec.hyperparameters
-    labelled = {name: examples.labelled for name, examples in data.parts.items()}
     answered = {name: answers(fit, examples, monitor) for name, examples in data.parts.items()}
+    with self_contained():
+        return _report(target, settings, answered, data, holdout)
+
+
+def _report(
+    target: Target, settings: Hyperparameters, answered: dict[Part, Array], data: EncodedData, holdout: Holdout
+) -> Report:
+    labelled = {name: examples.labelled for name, examples in data.parts.items()}
     scores: dict[str, Scores] = {name: score(target, settings, answered[name], labelled[name]) for name in answered}
     for name, rows in holdout.parts.filled().items():
         if name != "train" and (

@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from contextvars import copy_context
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import chain, islice
 from time import monotonic
@@ -21,6 +21,14 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 thread_pools = cache(ThreadpoolController)  # Finding the libraries takes milliseconds.
+
+# Set by what runs several jobs in turns within one process.
+GIVE_WAY: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar("give_way", default=nullcontext)
+
+
+def self_contained() -> AbstractContextManager[None]:
+    """For arithmetic that changes nothing shared and uses no monitor or device, so other jobs may run meanwhile."""
+    return GIVE_WAY.get()()
 
 
 def one_blas_thread() -> AbstractContextManager[object]:

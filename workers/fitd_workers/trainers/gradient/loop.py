@@ -21,6 +21,7 @@ from fitd_workers.trainers.gradient.state import State
 from fitd_workers.trainers.gradient.stopping import StopRules
 from fitd_workers.trainers.gradient.workload import RowOrder, Workload
 from fitd_workers.training.monitor import Monitor
+from fitd_workers.training.threads import self_contained
 
 AVERAGE_WARM_UP = 4  # epochs; the average forgets faster at first, or the untrained weights would linger in it
 BLOCK_PRODUCTS = 2**30  # the multiplications in one block of validation rows: some tens of milliseconds
@@ -93,6 +94,7 @@ class EpochLoop:
         most_rows = min(BLOCK_PRODUCTS // (workload.work_per_row + 1), BLOCK_NUMBERS // workload.numbers_per_row)
         self.block = max(16, most_rows)
         self.no_losses = np.zeros(workload.members)
+        self.shuffled_epoch: int | None = None
         engine.restore(state)
         engine.reorder(self.order.rows)
 
@@ -112,16 +114,15 @@ class EpochLoop:
         first = counters.epoch * workload.steps_per_epoch
         end = min(first + workload.steps_per_epoch, workload.total_steps)
         if self.order.shuffled:
-            for member in range(workload.members):
-                if member:
-                    self.monitor.poll()
-                self.order.shuffle(counters.epoch, member)
+            self._shuffle(counters.epoch)
             self.engine.reorder(self.order.rows)
         while counters.step < end and (counters.step == first or self.clock() < self.stop_rules.max_seconds):
             self.monitor.poll(self.snapshot)
             self._slice(first, end)
 
         # No snapshot is offered from here to the end of the epoch, so a resumed run repeats none of this.
+        if self.engine.asynchronous and self.order.shuffled and end < workload.total_steps:
+            self._shuffle(counters.epoch + 1)  # while the device still works
         if workload.averaged:
             self.engine.average(min(self.settings.average, counters.epoch / (counters.epoch + AVERAGE_WARM_UP)))
         train_loss = self._loss_so_far(first)
@@ -139,6 +140,16 @@ class EpochLoop:
         counters.epoch, counters.epoch_began = point.epoch, now
         self.engine.set_losses(self.no_losses)
         return self.stop_rules.after_epoch(train_loss, validation_loss, now)
+
+    def _shuffle(self, epoch: int) -> None:
+        if epoch == self.shuffled_epoch:
+            return
+        for member in range(self.workload.members):
+            if member:
+                self.monitor.poll()
+            with self_contained():
+                self.order.shuffle(epoch, member)
+        self.shuffled_epoch = epoch
 
     def _slice(self, first: int, end: int) -> None:
         """Make some of the epoch's steps, which are those from `first` up to `end`."""
@@ -189,9 +200,11 @@ class EpochLoop:
     def _validation_loss(self, rows: Rows) -> float:
         head, total = self.workload.head, 0.0
         for block in self._blocks(len(rows)):
-            answer = combine(self.engine.validation_outputs(block, self.workload.averaged), head)
+            outputs = self.engine.validation_outputs(block, self.workload.averaged)
             weight = None if rows.weight is None else rows.weight[block]
-            total += len(answer) * mean_loss(self.settings, head, answer, rows.y[block], weight)
+            with self_contained():
+                answer = combine(outputs, head)
+                total += len(answer) * mean_loss(self.settings, head, answer, rows.y[block], weight)
         self.stop_rules.check_finite(total, "the validation loss")
         return total / len(rows)
 

@@ -1,10 +1,12 @@
 """Sweep trials that train as the members of one ensemble, so that a batched product serves them all.
 
 Each trial runs its own epoch loop as a coroutine, with a `TrialEngine`. Once all have asked for their next steps, one
-`GpuEngine` makes them. Only the thread that called `train_together` touches the device.
+`GpuEngine` makes them. Only the thread that called `train_together` touches the device. The trials take turns in a
+fixed order, and only their `self_contained` blocks, such as shuffling and scoring, run side by side.
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -16,26 +18,28 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.errors import JobFailure
+from fitd.runtime import machine
 from fitd_workers.trainers.gradient.dense import DenseWorkload
 from fitd_workers.trainers.gradient.engines.cuda.devices import open_engine
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
 from fitd_workers.trainers.gradient.state import State
+from fitd_workers.training.threads import GIVE_WAY, MOST_THREADS
 
 Result = TypeVar("Result")
 
 
 class ThreadCoroutine:
-    """It can pause at any depth of calls. It has a thread, but runs only while its caller waits."""
+    """It can pause at any depth of calls. It has a thread, but runs only while its caller waits, or detached."""
 
     def __init__(self, task: Callable[["ThreadCoroutine"], None]) -> None:
         self._replies: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
         self._requests: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._failure: BaseException | None = None
-        self.ended = False
+        self.ended = self.is_detached = False
         threading.Thread(target=self._main, args=(task,), daemon=True).start()
 
     def resume(self) -> None:
-        """Let it run until it pauses or ends, and meanwhile do what it asks for."""
+        """Let it run until it pauses, detaches or ends, and meanwhile do what it asks for."""
         self._replies.put((None, None))
         while (request := self._requests.get()) is not None:
             try:
@@ -48,6 +52,19 @@ class ThreadCoroutine:
     def pause(self) -> None:
         self._requests.put(None)
         self._replies.get()
+
+    @contextmanager
+    def detached(self, cores: threading.Semaphore) -> Iterator[None]:
+        """The block runs while the caller goes on. At its end the coroutine waits to be resumed."""
+        cores.acquire()  # Before the caller goes on, so that no more blocks hold their memory than can run.
+        self.is_detached = True
+        self._requests.put(None)
+        try:
+            yield
+        finally:
+            cores.release()
+            self._replies.get()
+            self.is_detached = False
 
     def call_in_parent(self, request: Callable[[], Result]) -> Result:
         """Run it on the thread that resumed this coroutine."""
@@ -80,15 +97,20 @@ CURRENT_TRIAL: ContextVar[TrialContext | None] = ContextVar("current_trial", def
 def train_together(device: str, tasks: Sequence[Callable[[], object]], too_large: type[Exception]) -> None:
     """Each task trains from its first step, untraced. `too_large` is raised in those that do not fit at once."""
     waiting: list[TrialEngine] = []
+    cores = threading.Semaphore(min(machine.cores(), MOST_THREADS))
 
     def run_task(task: Callable[[], object], coroutine: ThreadCoroutine) -> None:
         CURRENT_TRIAL.set(TrialContext(coroutine, waiting, too_large))
+        GIVE_WAY.set(partial(coroutine.detached, cores))
         task()
 
     coroutines, shared = [ThreadCoroutine(partial(run_task, task)) for task in tasks], None
     while coroutines:
-        for coroutine in coroutines:
-            coroutine.resume()
+        turns = deque(coroutines)
+        while turns:
+            (coroutine := turns.popleft()).resume()
+            if coroutine.is_detached:
+                turns.append(coroutine)
         coroutines = [coroutine for coroutine in coroutines if not coroutine.ended]
         if shared is not None and not shared.advance():
             shared = None
