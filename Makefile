@@ -7,7 +7,7 @@ PEER_h2o := h2o==3.46.0.12
 PEER_mlflow := mlflow==3.19.0 httptools uvloop
 PEER_mlserver := mlserver==1.7.1 httptools
 
-.PHONY: run test test-cluster test-gpu lint bench
+.PHONY: run test test-cluster test-gpu test-kernels lint bench
 
 run: .venv/installed
 	$(BIN)/fitd serve $(ARGS)
@@ -20,6 +20,10 @@ test-cluster: .venv/installed-test .venv/installed-ray
 
 test-gpu: .venv/installed-test
 	$(BIN)/python -m tests.gpu $(ARGS)
+
+test-kernels: .venv/installed-test .venv/installed-kernels
+	TRITON_INTERPRET=1 $(BIN)/pytest tests/gpu/test_fused.py -k "not cuda" $(ARGS)
+	$(BIN)/pytest tests/gpu/test_compiling.py $(ARGS)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -76,6 +76,7 @@ class Cost:
     memory_bytes: int  # the worker's peak
     gpu_saving: float = 0.0  # the seconds that a GPU would save, if the spec leaves the device open
     trial_batch: int = 1  # how many trials with one `batch_key` a GPU should train at once
+    needs_fused_steps: bool = False  # whether a GPU saves nothing without them
 
 
 class Family(ABC):

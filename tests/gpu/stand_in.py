@@ -29,6 +29,8 @@ class Recording(TorchDispatchMode):
 class StandIn:
     """Has the methods of `fitd_workers.trainers.gradient.engines.cuda.runtime.Gpu`."""
 
+    processors, capability = 132, (8, 0)
+
     def __init__(self, name="cpu"):
         self.device = torch.device("meta" if name == "meta" else "cpu")
 
@@ -39,6 +41,9 @@ class StandIn:
         with Recording() as recording:
             step()
         return recording.replay
+
+    def record(self, launch):
+        return launch
 
     def fused(self, function):
         return function

@@ -9,15 +9,19 @@ import pytest
 import torch
 
 from fitd.errors import JobFailure
-from fitd_workers.trainers.gradient.engines.cuda import devices
+from fitd_workers.trainers.gradient.engines.cuda import devices, self_check
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
-from fitd_workers.trainers.gradient.engines.cuda.self_check import capture_agrees
 from fitd_workers.trainers.gradient.engines.torch import engine as torch_engine
 from fitd_workers.trainers.gradient.engines.torch import networks as torch_networks
 from fitd_workers.trainers.gradient.engines.torch.optimizer import TensorRateOptimizer
 from tests.gpu.recipes import recipe
 from tests.gpu.stand_in import StandIn
 from tests.gpu.test_replay import assert_close
+
+
+def run_python(program, **variables):
+    environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=False)
 
 
 def raising(error):
@@ -27,8 +31,23 @@ def raising(error):
     return fail
 
 
-def test_the_self_check_passes(gpu):
-    assert capture_agrees(gpu)
+def test_without_triton_steps_are_captured(torch_device, monkeypatch, caplog):
+    for name in [name for name in sys.modules if ".cuda.fused." in name]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "triton", None)
+    assert self_check.check(devices.checked_gpu(torch_device)[0]) == (True, 0)
+    assert "are not fused" in caplog.text
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
+def test_without_a_c_compiler_a_job_trains_on_cuda(tmp_path):
+    program = """if True:
+        from fitd_workers.trainers.gradient.engines.cuda.devices import checked_gpu
+        from tests.gpu.recipes import recipe
+        print(checked_gpu("cuda:0")[1], recipe("adam").train(device="cuda:0")[0].stopped_by)
+    """
+    done = run_python(program, CC="false", TRITON_CACHE_DIR=str(tmp_path))
+    assert done.stdout == "Trust(captures=True, fused_flop=0) epochs\n", done.stderr
 
 
 def test_the_self_check_notices_a_rate_that_is_read_on_the_host(monkeypatch):
@@ -36,13 +55,13 @@ def test_the_self_check_notices_a_rate_that_is_read_on_the_host(monkeypatch):
     monkeypatch.setattr(
         TensorRateOptimizer, "apply", lambda self, gradient, rate: apply(self, gradient, torch.full((), rate[0].item()))
     )
-    assert not capture_agrees(StandIn())
+    assert not self_check.check(StandIn()).captures
 
 
 def test_the_self_check_notices_a_frozen_dropout_mask(monkeypatch):
     forward = torch_networks.Networks.forward
     monkeypatch.setattr(torch_networks.Networks, "forward", lambda self, x, step, row: forward(self, x, int(step), row))
-    assert not capture_agrees(StandIn())
+    assert not self_check.check(StandIn()).captures
 
 
 def test_where_capture_fails_steps_run_eagerly(monkeypatch, caplog):
@@ -104,14 +123,13 @@ def test_any_other_fault_of_the_device_ends_the_worker(device, monkeypatch, erro
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
 def test_a_real_fault_of_cuda_ends_the_process():
-    """A class that the network lacks fails an assertion on the device, and so every later call."""
+    """A class that the network lacks fails an assertion in torch's loss, and so every later call."""
     program = """if True:
         from tests.gpu.recipes import recipe
-        one = recipe("nesterov")
+        one = recipe("nesterov", precision="bfloat16")
         one.rows.y[20] = 99
         one.train(device="cuda:0")
     """
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=False)
+    done = run_python(program)
     assert done.returncode == 1
     assert "The worker ends, since cuda:0 failed" in done.stderr

@@ -51,12 +51,12 @@ def test_bfloat16_is_replayed(device):
     assert_close(one.train(device=device), one.train(), tolerance=2e-2)
 
 
-def test_no_python_of_the_step_runs_after_capture(device, monkeypatch):
+def test_no_python_of_the_step_runs_after_capture(torch_device, monkeypatch):
     calls, step = [], GpuEngine._step
     monkeypatch.setattr(GpuEngine, "_step", lambda self, rows: calls.append(rows) or step(self, rows))
-    recipe("adam", epochs=1).train(device=device)
+    recipe("adam", epochs=1).train(device=torch_device)
     capturing = len(calls)
-    recipe("adam", epochs=4).train(device=device)
+    recipe("adam", epochs=4).train(device=torch_device)
     assert (len(calls), set(calls)) == (2 * capturing, {10, 5})
 
 

@@ -40,6 +40,7 @@ def test_the_gpu_gets_a_worker_whose_model_predicts_as_a_cpus_does(service, data
     on_gpu, on_cpu = (service.train(data, "price", **network(epochs=5), **where) for where in (ON_GPU, ON_CPU))
     assert (on_gpu["device"], on_cpu["device"]) == ("cuda:0", "cpu")
     assert "replayed as graphs" in service.log.read_text()
+    assert "are fused up to" in service.log.read_text()
     assert losses(service, on_gpu) == pytest.approx(losses(service, on_cpu), rel=1e-3)
     answers = [service.predict(job, [ROW])["predictions"] for job in (on_gpu, on_cpu)]
     assert answers[0] == pytest.approx(answers[1], rel=1e-3)

@@ -17,6 +17,7 @@ from fitd_workers.sweeps import trial_batch
 from fitd_workers.sweeps.sweeper import Sweeper
 from fitd_workers.trainers.gradient.engines.cuda import answers, devices
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
+from fitd_workers.trainers.gradient.engines.cuda.self_check import Trust
 from tests.gpu.stand_in import StandIn
 from tests.store.samples import read, write
 from tests.sweeps.samples import NETWORK, RATE, UNITS, post, swept
@@ -29,7 +30,7 @@ RATES = {RATE: [0.001, 0.01, 0.03]}
 
 @pytest.fixture(autouse=True)
 def stand_in(monkeypatch):
-    monkeypatch.setattr(devices, "checked_gpu", lambda _: (StandIn(), True))
+    monkeypatch.setattr(devices, "checked_gpu", lambda _: (StandIn(), Trust(captures=True)))
 
 
 def take(db):
@@ -182,3 +183,15 @@ def test_leases_last_while_trials_wait_for_their_turn(db, data, monkeypatch):
     before_steps(monkeypatch, look)
     trial_batch.run(db, Sweeper(), taken, GPU, Controls())
     assert (expired, statuses(db, sweep)) == ([], ["succeeded"] * 3)
+
+
+@pytest.mark.parametrize(("fused_flop", "device"), [(0, "cpu"), (1, GPU)])
+def test_a_job_that_gains_only_from_fused_steps_stays_on_the_cpu_without_them(
+    db, data, monkeypatch, fused_flop, device
+):
+    monkeypatch.setattr(devices, "checked_gpu", lambda _: (StandIn(), Trust(captures=True, fused_flop=fused_flop)))
+    settings = {"epochs": 10_000, "batch_size": 128, "tolerance": 1e9}
+    base = {"model": {"type": "mlp", "layers": [{"units": 160}] * 2}, "hyperparameters": settings}
+    sweep = post(db, data, {RATE: [0.001]}, base)
+    drain(db)
+    assert read(db, jobs.get, read(db, sweeps.get, sweep).trials[0].job).device == device

@@ -12,7 +12,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from sqlalchemy import Connection
 
 from fitd.errors import FitdError, NotFound, StorageFull
+from fitd.families.registry import cost_of
 from fitd.specs.base import Notice
+from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.store import blobs, cache, queue
 from fitd.store.blobs import given_weights
@@ -93,7 +95,7 @@ class Attempt:
                     incumbent, self.incumbent = models.archive(connection, alias.model), alias.model
         self.resumed_epoch = row.checkpoint_epoch
         device = self.device
-        if device != "cpu" and not (row.needs_gpu or row.gpu_saving):
+        if device != "cpu" and not (row.needs_gpu or (row.gpu_saving and _gains(device, spec, dataset))):
             device = "cpu"
             with self.db.write() as connection:
                 results.place(connection, self.claim, device)
@@ -186,3 +188,10 @@ class Attempt:
                 kind: stack.enter_context(blobs.staged(self.db, one)) for kind, one in recorded
             }
             yield stack.enter_context(self.db.write()), staged
+
+
+def _gains(device: str, spec: JobSpec, dataset: Dataset) -> bool:
+    """Whether this GPU gives the saving that was estimated when the job was queued."""
+    from fitd_workers.trainers.gradient.engines.cuda.devices import fuses
+
+    return not cost_of(spec, dataset).needs_fused_steps or fuses(device)

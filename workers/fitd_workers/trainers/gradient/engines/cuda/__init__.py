@@ -1,4 +1,4 @@
-"""The torch engine on a GPU. Only `runtime.py` calls CUDA; the rest runs on any device."""
+"""Training on a GPU. Only `runtime.py` and `fused` call CUDA; the rest runs on any device."""
 
 from contextlib import closing
 

@@ -22,8 +22,12 @@ DATA_SHARE = 0.5  # of the free memory that the networks leave; the rest is for 
 COPIES_OF_PARAMETERS = 12  # with the average, the moments, and the gradients that each of two graphs keeps
 
 
+def step_of(workload: DenseWorkload) -> StepCost:
+    return StepCost(workload.members, workload.size, workload.batch, len(workload.layers))
+
+
 class GpuEngine(TorchEngine):
-    asynchronous = True
+    asynchronous, is_fused = True, False
 
     def __init__(self, workload: DenseWorkload, poll: Poll, gpu: Gpu, *, captures: bool) -> None:
         self._gpu, self._captures = gpu, captures
@@ -31,9 +35,9 @@ class GpuEngine(TorchEngine):
         rows, members = len(workload.rows), workload.members
         room = DATA_SHARE * (gpu.free_bytes() - 4 * COPIES_OF_PARAMETERS * members * workload.size)
         data_bytes = sum(one.nbytes for one in row_tensors(workload))
-        step = StepCost(members, workload.size, workload.batch, len(workload.layers))
         # The host's clock does not tell how long a queued step takes, so that is estimated.
-        self._slice_steps = min(QUEUED_STEPS, max(1, int(SLICE_SECONDS / step.gpu_seconds)))
+        step_seconds = step_of(workload).gpu_seconds(fused=self.is_fused)
+        self._slice_steps = min(QUEUED_STEPS, max(1, int(SLICE_SECONDS / step_seconds)))
         if (whole_bytes := data_bytes + 4 * members * rows) <= room:
             loader, room = BatchLoader.whole(workload, gpu.device), room - whole_bytes
         else:

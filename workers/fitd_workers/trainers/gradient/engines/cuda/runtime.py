@@ -20,6 +20,9 @@ class Gpu:
         torch.cuda.set_device(self.device)
         # Plain cuBLAS takes ten times as long over some small products, such as 128 x 128 x 128 on an H100.
         torch.backends.cuda.preferred_blas_library("cublaslt")
+        properties = torch.cuda.get_device_properties(self.device)
+        self.processors: int = properties.multi_processor_count
+        self.capability: tuple[int, int] = properties.major, properties.minor
         self._side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
         self._last_event: torch.cuda.Event | None = None
         warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
@@ -38,6 +41,17 @@ class Gpu:
                     step()
         finally:
             torch.cuda.current_stream().wait_stream(self._side)
+        return graph.replay
+
+    def record(self, launch: Callable[[], None]) -> Callable[[], None]:
+        """As `capture`, for kernels that are loaded and take no memory. Nothing runs, so nothing has to wait."""
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(self._side):
+            graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                launch()
+            finally:
+                graph.capture_end()
         return graph.replay
 
     def fused(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:

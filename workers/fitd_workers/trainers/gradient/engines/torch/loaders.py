@@ -46,6 +46,13 @@ class BatchLoader:
         """Each member's next rows of each tensor, [members, rows, ...]."""
         chosen = self._order.index_select(1, self._offsets[:rows] + self._position)
         self._position += rows
+        return self._gather(chosen)
+
+    def rows_at(self, first: int, rows: int) -> list[Tensor]:
+        """As `seek` and `next_rows`, for more rows than a batch. It cannot be replayed."""
+        return self._gather(self._order[:, first : first + rows])
+
+    def _gather(self, chosen: Tensor) -> list[Tensor]:
         return [one.index_select(0, chosen.flatten()).view(*chosen.shape, *one.shape[1:]) for one in self._tensors]
 
 
@@ -70,3 +77,7 @@ class StreamingLoader(BatchLoader):
             gathered = torch.index_select(source, 0, chosen, out=self._staging(filled.shape, filled.dtype))
             filled.copy_(gathered, non_blocking=True)
         self.rewind()
+
+    def rows_at(self, first: int, rows: int) -> list[Tensor]:
+        self.seek(first, rows)
+        return super().rows_at(0, rows)
