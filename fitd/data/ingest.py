@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from fitd.data import limits
-from fitd.data.inference.converter import Converter, InvalidCellReport
+from fitd.data.inference.converter import Converter
 from fitd.data.inference.profile import profile_column
 from fitd.data.inference.schema import DATE_NAME, are_tolerable, has_lettered_codes, infer_type, with_spellings
 from fitd.data.parsing.dates import ORDER_NAMES
@@ -25,7 +25,6 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import Column, ColumnSchema, DatasetOptions, DatasetRequest, Profile
 
 _THREADED_ROWS = 100_000  # A shorter column's time goes to Python code, which holds the GIL.
-_MOST_NOTES = 50  # columns that get a note of their own for invalid cells
 
 
 def ingest(
@@ -98,7 +97,10 @@ def _profile(
     converter: Converter, reader: TableReader, table: Path, fixed: set[str], like: Sequence[Column]
 ) -> list[tuple[str, Column]]:
     """Each column with its name in the file. A column with neither a name nor a value is left out."""
-    schemas = [with_spellings(schema, converter.evidence[name]) for name, schema in converter.plan.schemas.items()]
+    schemas = [
+        converter.with_strays(name, with_spellings(schema, converter.evidence[name]))
+        for name, schema in converter.plan.schemas.items()
+    ]
     earlier, width = {column.name: column for column in like}, len(schemas)
 
     def describe(positions: range) -> list[Column]:
@@ -159,11 +161,7 @@ def _column_notes(converter: Converter, columns: Sequence[tuple[str, Column]]) -
         for (code, message), names in by_message.items()
     ]
     notes += [_no_data_note(column) for _, column in columns if column.reading.no_data and column.missing]
-    reports = list(converter.invalid_cells.items())
-    notes += [_invalid_note(converter.plan.schemas[name].name, report) for name, report in reports[:_MOST_NOTES]]
-    if others := [name for name, _ in reports[_MOST_NOTES:]]:
-        notes.append(Notice(code="stray_values", message=f"Stray cells also became missing in {listed(others)}."))
-    return notes
+    return notes + converter.stray_notes()
 
 
 def _notes_on(converter: Converter, name: str, column: Column) -> Iterator[tuple[str, str]]:
@@ -218,11 +216,3 @@ def _no_data_note(column: Column) -> Notice:
         "if it is real, upload with `missing_values` set, if only to []."
     )
     return Notice(code="no_data_code", message=message, column=column.name)
-
-
-def _invalid_note(name: str, report: InvalidCellReport) -> Notice:
-    shown = ", ".join(f"{quoted(cell)} in {place}" for place, cell in report.examples)
-    more = f" and {report.count - len(report.examples):,} more" if report.count > len(report.examples) else ""
-    cells = "1 cell" if report.count == 1 else f"{report.count:,} cells"
-    message = f"In column {quoted(name)}, {cells} could not be read and became missing: {shown}{more}."
-    return Notice(code="stray_values", message=message, column=name)

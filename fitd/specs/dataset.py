@@ -53,6 +53,9 @@ class Reading(Schema):
     """Numbers such as -9999 that were found to stand for a missing value."""
     variants: dict[str, str] | None = Field(default=None, exclude_if=_is_unset)
     """From other spellings of a word, such as `yes.`, to the one that stands for them all."""
+    strays: list[str] | None = Field(default=None, exclude_if=_is_unset)
+    """The forms of cells that could not be read and became missing, with `0` for any number. A file to score may
+    hold such cells too. An empty form stands for any."""
     width: int | None = Field(default=None, exclude_if=_is_unset)
     """Codes have this many digits, so a shorter one has lost its leading zeros."""
     quoted: bool | None = Field(default=None, exclude_if=_is_unset)

@@ -4,8 +4,22 @@ from typing import Literal
 
 from fitd.specs.base import Notice
 
-# Notes of a dataset that a job repeats, since they mean that values were lost or misread on the way in.
-DataLoss = Literal["stray_values", "no_data_code", "mixed_values", "short_rows", "damaged_pictures"]
+# Notes of a dataset that a job repeats, since they mean that something was skipped, lost or misread on the way in.
+DataLoss = Literal[
+    "stray_values",
+    "no_data_code",
+    "mixed_values",
+    "short_rows",
+    "damaged_pictures",
+    "title_rows",
+    "units_row",
+    "empty_rows",
+    "repeated_header",
+    "footer",
+    "cells_beside",
+    "skipped_files",
+    "skipped_arrays",
+]
 WarningCode = Literal[
     DataLoss,
     "task_guessed",

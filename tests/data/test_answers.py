@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import random
+import re
 from datetime import datetime, time, timedelta
 from types import SimpleNamespace
 
@@ -12,7 +14,7 @@ import pandas as pd
 import pytest
 
 from fitd.data.output import table_bytes
-from fitd.errors import InvalidInput
+from fitd.errors import FitdError, InvalidInput
 from fitd.specs.dataset import Dataset, DatasetOptions
 from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
@@ -99,8 +101,98 @@ def test_a_bad_last_row_is_refused(score, line, small_batches):
 
 
 def test_skipped_lines_are_warned_of(score, line):
-    answer = score(line, "New orders\nside,x\nsouth,1\nsouth,2\nTotal,3\n")
+    answer = score(line, "New orders\nside,x\nsouth,1\nsouth,2\n\nSource: our books\n")
     assert [warning["code"] for warning in answer["warnings"]] == ["title_rows", "footer"]
+    assert answer["predictions"] == pytest.approx([2, 4])
+
+
+ODD_SIDES = ["Alien: Covenant", "#1 Crush", "Total", "Max", "Note: a new cut", "(3 rows)", "side", "a,\nb", "kg", "-"]
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "xlsx"])
+@pytest.mark.parametrize("names", [["side", "x"], ["x", "side", "y"], ["x"]], ids="-".join)
+def test_every_record_gets_one_answer_in_order(score, train, line, small_batches, form, names):
+    """The same records, sent as JSON rows, are the reference."""
+    model = line if "side" in names else train("x,y\n" + "".join(f"{x / 4},{x / 2}\n" for x in range(30)))
+    draw = random.Random(len(names))
+    for _ in range(12):
+        records, oddness = [], draw.choice([0.05, 0.5, 0.9])
+        for _ in range(draw.choice([1, 2, 5, 12, 90])):
+            record = {"side": draw.choice(["north", "south"]), "x": draw.randrange(1, 9) / 2}
+            if draw.random() < oddness:
+                total = sum(one["x"] or 0 for one in records)
+                record = {"side": draw.choice([*ODD_SIDES, *[None] * 5]), "x": draw.choice([None, None, total])}
+            records.append({name: record.get(name) for name in names})
+        rows = [names, *(list(record.values()) for record in records)]
+        if form == "csv":
+            csv.writer(text := io.StringIO(), lineterminator=draw.choice(["\n", "\r\n"])).writerows(rows)
+            content = text.getvalue() + draw.choice(["", "\n\n"])
+        elif form == "jsonl":
+            content = "".join(json.dumps(record) + draw.choice(["\n", "\n\n"]) for record in records)
+        else:
+            records.append(dict.fromkeys(names, 1))  # A sheet ends with its last filled row.
+            content = workbook(new=[*rows, [1] * len(names)])
+        assert score(model, content)["predictions"] == pytest.approx(score(model, records)["predictions"]), content
+
+
+def test_an_empty_line_is_a_row_only_where_it_could_be_one(score, train, line, small_batches):
+    model = train("x,y\n" + "".join(f"{x / 4},{x / 2}\n" for x in range(30)))
+    assert len(score(model, "x\n\n1\n" + "\n" * 2000 + "2\n" * 900 + "\n" * 900)["predictions"]) == 2902
+    assert len(score(model, "x\r\r\n1\r\r\n2\r\r\n")["predictions"]) == 2
+    assert len(score(line, "x,side\n1,south\n\n  \n2,south\n,\n\n")["predictions"]) == 3
+
+
+def test_a_file_without_a_header_keeps_its_first_gaps(score, train):
+    model = train("".join(f"{x / 4},{x % 7},{x / 2}\n" for x in range(30)), "column_3")
+    assert len(score(model, ",\n1,\n" + "2,3\n" * 5)["predictions"]) == 7
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("x,side\n1,south\nx,side\n2,south\n", "Line 3 begins the header again"),
+        ("x,side\nabc,\n1,south\n2,south\n3,south\n", "'abc' is not a number"),
+        ("x,side\n1,south\n2,south\n3,south\n,\nabc,\n", "'abc' is not a number"),
+    ],
+)
+def test_a_record_that_gets_no_answer_refuses_the_file(score, line, content, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        score(line, content)
+
+
+def test_a_file_may_hold_the_stray_cells_that_training_had(score, train):
+    content = "x,y\n" + "".join(f"{at / 4} {'kmpl' if at % 50 else 'km/kg'},{at / 2}\n" for at in range(200))
+    model = train(content)
+    answer = score(model, content)
+    assert len(answer["predictions"]) == 200
+    assert "4 cells could not be read" in answer["warnings"][0]["message"]
+    assert [one["code"] for one in score(model, "x\n9.75 km/kg\n")["warnings"]] == ["stray_values"]
+    for other, cause in (("x\n1 km/kg\nseven\n", "row 2 .*'seven' is not a"), ("x\n" + "1 km/kg\n" * 9, "km/kg")):
+        with pytest.raises(InvalidInput, match=cause):
+            score(model, other)
+
+
+def test_a_model_scores_its_own_file_however_many_remarks_it_held(score, train):
+    remarks = iter(a + b + "?" for a in "abcdefgh" for b in "stuvwxyz")
+    content = "x,y\n" + "".join(f"{at / 4 if at % 25 else next(remarks)},{at / 2}\n" for at in range(1, 1100))
+    assert len(score(train(content), content)["predictions"]) == 1099
+
+
+@pytest.mark.parametrize(
+    ("code", "written"),
+    [
+        ("title_rows", "Sales\n\nx,y\n{}"),
+        ("units_row", "x,y\nkg,cm\n{}"),
+        ("empty_rows", "x,y\n{0},\n{0}"),
+        ("repeated_header", "x,y\n{0}x,y\n{0}"),
+        ("footer", "x,y\n{}\nSource: our books\n"),
+    ],
+)
+def test_what_an_upload_skipped_is_a_warning_of_the_job(upload, code, written):
+    read = upload(written.format("".join(f"{x / 4},{x % 7 + x / 2}\n" for x in range(30))))
+    local = Local(Dataset(id="ds_1", name=None, created_at="2024-01-01T00:00:00Z", **dict(read.profile)), read.path)
+    with pytest.raises(FitdError, match=re.escape(read.notes[code])):
+        local.train("y", model={"type": "linear_regression"}, fail_on=[code])
 
 
 def test_a_csv_answer_keeps_the_dialect_and_the_kept_cells(score, line):

@@ -2,10 +2,12 @@
 
 import gzip
 import io
+import random
 
 import pandas as pd
 import pytest
 
+from fitd.data.layout.rows import Block
 from fitd.errors import InvalidInput
 from tests.data.files import workbook, zipped
 
@@ -58,17 +60,31 @@ CLEAN = HEADER + BODY
         ("Survey,Towns\nAuthor,Ann\nLand,Chad\n\n" + CLEAN, "title_rows"),
         ("Bank,Giro\nKunde,Ann\nZeitraum,Mai bis Juni 2024\n\n" + CLEAN, "title_rows"),
         ("Kunde,Ann\nSaldo,12\nStand,2024-01-05\n\n" + CLEAN, "title_rows"),
+        *(
+            (f"{title}\n{CLEAN}", "title_rows")
+            for title in (
+                "Enquête,mars,2024",
+                "Survey,2024,03",
+                "Survey,31/03/2024,Lyon",
+                "2024,Survey,Lyon",
+                "Q1,Q1,Q1",
+            )
+        ),
+        ("Region,Sales\nNorth,10\nSouth,20\n\n" + CLEAN, "title_rows"),
         ("# made by a, b, c\n" + CLEAN, "title_rows"),
         (",Measured,\n" + CLEAN, "title_rows"),
         (HEADER + ",kg,pcs\n" + BODY, "units_row"),
         (HEADER + "----,----,----\n" + BODY, "units_row"),
         (HEADER + "----+----+----\n" + BODY, "units_row"),
         (HEADER + ",kg,pcs\n,Avg,Tot\n" + BODY, "units_row"),
-        (HEADER + ",Open-Ended Response,Response\n" + BODY, "units_row"),
+        (HEADER + "(text),[tonnes],(pieces)\n" + BODY, "units_row"),
         (CLEAN.replace("Bob", "\n,,\nBob"), "empty_rows"),
         (CLEAN.replace("Bob", HEADER + "Bob"), "repeated_header"),
         (CLEAN + "Total,33.5,15\nMean,11.2,5\n", "footer"),
         (CLEAN + "\nSource: a survey, wave 2, page 3, table 1\nSee also\n", "footer"),
+        (CLEAN + "Mean,11.2,5\nİcmal,33.5,15\n", "footer"),
+        (CLEAN + ",33.5,15\n\nNotes,,\nSource: a survey,,\n", "footer"),
+        (CLEAN + "\nRows:,3,\n", "footer"),
         (CLEAN + "(3 rows)\n", "footer"),
         (f"```csv\n{CLEAN}```\n", "footer"),
     ],
@@ -152,6 +168,8 @@ def test_blocks_may_end_anywhere(upload, small_batches, line_end, encoding):
         ("x,y\n1,2\n1,5,2\n3,4\n", {}, "Line 3 has 3 cells"),
         ("x,y\nAnn,1,5\nBob,2,5\n", {}, "Line 2 has 3 cells"),
         ('a,b\n1,2\n3,"x\n4,y\n', {}, "opens in line 3 never closes"),
+        ('a,b\n1,2\n3,"x\n4,y\n5,"z\n6,w\n', {}, "opens in line 3 never closes"),
+        ('a,b\n1,2\n3,"x\n4,y\n5,"z, z"\n6,w\n', {}, "opens in line 3 never closes"),
         (b"a,b\n\xe9,1\n", {"encoding": "utf-8"}, "`encoding`"),
         pytest.param(b"a,b\n" + b"x,1\n" * 9999 + b"\xe9,1\n", {"encoding": "utf-8"}, "`encoding`", id="late byte"),
         ("a\n1\n", {"encoding": "zip"}, "no known encoding"),
@@ -183,7 +201,7 @@ def _lines(header, row, count):
 @pytest.mark.parametrize(
     ("between", "header", "row"),
     [
-        ([], "item,price,stock", "i{0},{0}.25,7"),
+        ([], "price,item,stock", "{0}.25,i{0},7"),
         ([], "name,count,size", "i{0},7,{0}.25"),
         ([""], "item,price,stock", "i{0},{0}.25,7"),
         (["", "Table 2"], "item,price", "i{0},{0}.25"),
@@ -221,11 +239,10 @@ def _numbered(lines):
         (PEOPLE + PEOPLE[1:] * 200, GOODS[:2]),
         (PEOPLE[:2], GOODS + GOODS[1:] * 20),
         (_numbered(PEOPLE), _numbered(GOODS)),
-        (PEOPLE[:3], STOCK),
-        (["Region,Sales", "North,10", "South,20"], STOCK),
+        (PEOPLE + PEOPLE[1:] * 3, STOCK),
+        (_lines("Region,Sales", "r{0},1{0}", 10), STOCK),
         (["name,size,count", "Ann,1.5,4", "Bob,2,5"], STOCK),
-        (["Department,Budget", "Sales,10", "Legal,20"], STOCK),
-        (["a,b", "1,2"], STOCK),
+        (["a,b", "1,2", "3,4"], STOCK),
     ],
 )
 def test_tables_of_words_and_short_tables_count_too(upload, first, between, second):
@@ -278,7 +295,7 @@ def test_joined_files_are_one_table(upload, parts):
 
 def test_rows_of_words_are_not_always_a_second_header(upload):
     assert upload(CLEAN + "Di,absent,sick\nEd,absent,sick\n" + BODY * 20).profile.rows == 65
-    assert upload(CLEAN + "Di,absent,sick\n" + BODY * 20, last_line=65).profile.rows == 64
+    assert upload(CLEAN + "Di,absent,sick\n" + BODY * 20).profile.rows == 64
     assert upload("name,town\nAnn,Ulm\n\nBob,Rom\nname,town\nCy,Pau\n").cells["name"] == TABLE["name"]
 
 
@@ -317,3 +334,82 @@ def test_a_second_table_need_not_have_words_for_a_header(upload, second):
 def test_a_gap_that_is_no_empty_line_between_tables_starts_none(upload, town, line_end):
     rows = [f"Ann,{town},{age}" for age in (*range(12), "unclear", *range(12))]
     assert upload(line_end.join(["name,town,age", *rows])).profile.rows == 25
+
+
+PLAYERS = [f"P{at % 7},{at % 5 + 0.5},{20 + at % 9}" for at in range(30)]
+
+
+@pytest.mark.parametrize("at", [0, 1, 15, 29, 30])
+@pytest.mark.parametrize(
+    "row",
+    [
+        *("Max,,34", "Total,2.5,31", "Mean,2.5,24", "Count,30,30", "Alien: Covenant,,", "#1 Crush,,", "Note: new,1,"),
+        *("Zambia,,", ",refused,skipped", "Di,absent,sick", "Di,TBD,tba", "Di,refused,"),
+    ],
+)
+def test_a_row_that_could_be_data_is_data(upload, row, at):
+    lines = ["name,size,age", *PLAYERS[:at], row, *PLAYERS[at:]]
+    for content in ("\n".join(lines), workbook(a=[[cell or None for cell in line.split(",")] for line in lines])):
+        assert upload(content).cells["name"] == [line.split(",")[0] or None for line in lines[1:]]
+
+
+@pytest.mark.parametrize("at", [0, 35, 70])
+@pytest.mark.parametrize("row", ["refused,skipped,", "refused,skipped,unknown", "refused,,"])
+def test_a_row_of_words_among_numbers_is_data(upload, row, at):
+    rows = [f"{n % 5},{n % 4},{n % 9}" for n in range(70)]
+    read = upload("\n".join(["q1,q2,score", *rows[:at], row, *rows[at:]]))
+    assert (list(read.types), read.profile.rows) == (["q1", "q2", "score"], 71)
+
+
+@pytest.mark.parametrize("first", [0, 40])
+def test_sentences_without_their_last_cell_are_data(upload, first):
+    rows = [f"Review {at}: a fine film" + (",good" if at < first else "") for at in range(45)]
+    assert upload("\n".join(["text,label", *rows[:-2], "", *rows[-2:]]), delimiter=",").profile.rows == 45
+
+
+def test_numbers_that_add_up_by_chance_are_data(upload):
+    draw = random.Random(0)
+    for _ in range(60):
+        cells = [draw.choice([draw.randint(-2, 2), 0, 1]) for _ in range(draw.randint(3, 40))]
+        assert upload("name,n\n" + "".join(f"p{at},{n}\n" for at, n in enumerate(cells))).cells["n"] == cells
+    assert upload("name,town,n\nAnn,Ulm,17\nBob,Rom,6\nCy,Pau,5\nDi,Bern,28\n").profile.rows == 4
+    assert upload("n\n" + "".join(f"{2**at}\n" for at in range(20))).profile.rows == 20
+
+
+@pytest.mark.parametrize("written", ["{:.2f}".format, "${:,.2f}".format, lambda x: f"{x:.1f}".replace(".", ",")])
+def test_a_total_is_known_by_its_sum_across_blocks(upload, small_batches, written):
+    prices = [at * 7.31 for at in range(400)]
+    table = "item\tprice\n" + "".join(f"i{at}\t{written(price)}\n" for at, price in enumerate(prices))
+    assert upload(f"{table}All items\t{written(sum(prices))}\n").profile.rows == 400
+    assert upload(f"{table}Total\t{written(sum(prices) * 0.9)}\n").profile.rows == 401
+
+
+def test_a_title_that_fills_every_column_of_a_table_of_words(upload):
+    table = "nom;ville;avis\nAnne;Lyon;bon\nLuc;Nice;bon\nZoé;Lyon;nul\n"
+    assert upload("Enquête;mars;2024\n" + table).cells == upload(table).cells
+    assert list(upload(table.replace("avis", "2024")).cells) == ["nom", "ville", "2024"]
+
+
+def test_the_first_row_without_a_header_may_have_gaps(upload):
+    assert upload("Zambia,,\n" + BODY * 3).profile.rows == 10
+
+
+def test_the_dialect_note_shows_how_accents_were_read(upload):
+    content = "city,n\n" + "plain,1\n" * 5000 + "Poznań,2\nŁódź,3\n"
+    assert "'Poznañ', '£ódŸ'" in upload(content.encode("cp1250"), encoding="cp1252").notes["dialect"]
+    assert "'Größe'" in upload("Größe,n\n1,2\n".encode("cp1252")).notes["dialect"]
+
+
+@pytest.mark.parametrize("odd", ['7,"x\n', "7\n", '7,5" disk\n', '7,"' + "long\n" * 9000 + '"\n'], ids=len)
+def test_one_odd_line_leaves_the_others_to_arrow(upload, monkeypatch, odd):
+    monkeypatch.setattr("fitd.data.readers.delimited._BLOCK_BYTES", 1 << 18)
+    slow_rows, of = [], Block.of
+    monkeypatch.setattr(Block, "of", lambda rows, width: slow_rows.extend(rows) or of(rows, width))
+    rows = [f"{at},w\n" for at in range(80_000)]
+    content = "".join(["n,word\n", *rows[:31_000], odd, *rows[31_000:]])
+    if odd == '7,"x\n':
+        with pytest.raises(InvalidInput, match="line 31002 never closes"):
+            upload(content)
+    else:
+        assert upload(content).cells["n"] == [*range(31_000), 7, *range(31_000, 80_000)]
+    assert len(slow_rows) < 8000

@@ -38,7 +38,7 @@ PIECES = [*"0123456789", *"001.,,.-+e ", "000", "$", "%", "(", ")", "'", "€", 
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     line_end=st.sampled_from(["\n", "\r\n"]),
     title=st.sampled_from([[], [["Sales, by city"], []], [["Exported", "today"], ["Rows", "3"]]]),
-    footer=st.sampled_from([[], [[], ["Source: our own books"]], [["Total", "", "12", "", ""]]]),
+    footer=st.sampled_from([[], [[], ["Source: our own books"]], "total"]),
 )
 def test_a_table_written_in_any_dialect_reads_back(
     upload, seed, rows, delimiter, marks, money, dates, gap, encoding, quoting, line_end, title, footer
@@ -58,6 +58,8 @@ def test_a_table_written_in_any_dialect_reads_back(
         "price": [gap if one is None else money.format(f"{one:,.2f}".translate(spelling)) for one in truth["price"]],
         "units": [f"{one:,}".translate(spelling) for one in truth["units"]],
     }
+    if footer == "total":
+        footer = [["Total", "", "", f"{sum(truth['units']):,}".translate(spelling), ""]] * (rows > 3)
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator=line_end)
     writer.writerows([*title, cells, *zip(*cells.values(), strict=True), *footer])

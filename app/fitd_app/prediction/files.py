@@ -112,7 +112,11 @@ def answer_file(
         converter = Converter(reader, options, schemas, scoring=True)
 
         def left_out() -> list[Notice]:
-            return [note for note in reader.notes() if note.code != "dialect"]  # That one only tells how it was read.
+            converter.check_some_cells_fit()
+            skipped = [
+                note for note in reader.notes() if note.code != "dialect"
+            ]  # That one only tells how it was read.
+            return skipped + converter.stray_notes()
 
         def write(batches: Iterator[tuple[Batch, Columns]]) -> list[Notice]:
             first = next(batches)  # The converter has no plan before it.

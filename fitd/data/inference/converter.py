@@ -4,6 +4,7 @@ A type is inferred from the whole column. The first pass gathers evidence while 
 first batch suggests. Only if the whole file gives other types is there a second pass.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
@@ -15,17 +16,23 @@ from fitd.columns import Columns
 from fitd.data import limits
 from fitd.data.inference.evidence import Evidence
 from fitd.data.inference.schema import FileConventions, infer_schema, infer_type
-from fitd.data.parsing.cells import Cells, cast, empty
+from fitd.data.parsing.cells import Cells, cast, cell_text, empty
 from fitd.data.parsing.names import match_names, missing_columns_error
 from fitd.data.parsing.values import CellReader, bad_cell
 from fitd.data.parsing.vectorized import bytes_of
+from fitd.data.parsing.words import tidy
 from fitd.data.readers.base import Batch, TableReader
 from fitd.data.table import utc_twin
-from fitd.errors import InvalidInput, quoted, suggestion
+from fitd.errors import InvalidInput, listed, quoted, suggestion
+from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, ColumnType, DatasetOptions, DecimalMark
 
 Result = TypeVar("Result")
 _EXAMPLES = 5
+_MOST_NOTES = 50  # columns that get a note of their own for invalid cells
+_MOST_FORMS, _FORM_LENGTH = 30, 40
+_ANY_FORM = ""  # which no stray cell has
+_NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)*")
 
 
 @dataclass
@@ -35,6 +42,7 @@ class InvalidCellReport:
     why: str  # what is wrong with the first
     count: int = 0
     examples: list[tuple[str, object]] = field(default_factory=list)  # where a cell is, and the cell
+    forms: set[str] = field(default_factory=set)  # up to one more than `_MOST_FORMS`
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,8 @@ class _PlanChanged(Exception):
 
 
 class Converter:
-    """With `scoring`, only the columns of `like` are converted, and an invalid cell is an error."""
+    """With `scoring`, only the columns of `like` are converted, and an invalid cell is an error unless training had
+    its like."""
 
     def __init__(
         self, reader: TableReader, options: DatasetOptions, like: Sequence[ColumnSchema] = (), *, scoring: bool = False
@@ -168,10 +177,50 @@ class Converter:
             if schema.reading.has_zones and not self._scoring:
                 columns[utc_twin(schema).name], _ = cast(cells, CellReader(utc_twin(schema)))
             if invalid.rows:
-                if self._scoring:
-                    raise bad_cell(batch.place(invalid.rows[0]), name, cells.at(invalid.rows[0]), invalid.why)
+                strays = cells.take(np.array(invalid.rows))
+                if self._scoring and _ANY_FORM not in (known := schema.reading.strays or ()):
+                    for row, form in zip(invalid.rows, _forms(strays), strict=True):
+                        if form not in known:
+                            why = cast(cells.take(np.array([row])), CellReader(schema))[1].why
+                            raise bad_cell(batch.place(row), name, cells.at(row), why)
                 report = self.invalid_cells.setdefault(name, InvalidCellReport(invalid.why))
                 report.count += len(invalid.rows)
                 shown = invalid.rows[: _EXAMPLES - len(report.examples)]
                 report.examples += [(batch.place(row), cells.at(row)) for row in shown]
+                if len(report.forms) <= _MOST_FORMS:
+                    report.forms.update(_forms(strays))
         return columns
+
+    def with_strays(self, name: str, schema: ColumnSchema) -> ColumnSchema:
+        """Records the forms of the column's invalid cells."""
+        if name not in self.invalid_cells:
+            return schema
+        forms = self.invalid_cells[name].forms.union(schema.reading.strays or ())
+        strays = sorted(forms) if len(forms) <= _MOST_FORMS else [_ANY_FORM]
+        return schema.model_copy(update={"reading": schema.reading.model_copy(update={"strays": strays})})
+
+    def check_some_cells_fit(self) -> None:
+        """A column of nothing but stray cells is not the column that training had."""
+        for name, report in self.invalid_cells.items():
+            if _EXAMPLES < report.count >= self.evidence[name].kinds.total():
+                raise bad_cell(report.examples[0][0], name, report.examples[0][1], report.why)
+
+    def stray_notes(self) -> list[Notice]:
+        reports = list(self.invalid_cells.items())
+        notes = [_stray_note(self.plan.schemas[name].name, report) for name, report in reports[:_MOST_NOTES]]
+        if others := [name for name, _ in reports[_MOST_NOTES:]]:
+            notes.append(Notice(code="stray_values", message=f"Stray cells also became missing in {listed(others)}."))
+        return notes
+
+
+def _forms(cells: Cells) -> Iterator[str]:
+    """`23.5 km/kg` has the form `0 km/kg`."""
+    return (_NUMBER.sub("0", tidy(cell_text(cell)).casefold())[:_FORM_LENGTH] for cell in cells.values())
+
+
+def _stray_note(name: str, report: InvalidCellReport) -> Notice:
+    shown = ", ".join(f"{quoted(cell)} in {place}" for place, cell in report.examples)
+    more = f" and {report.count - len(report.examples):,} more" if report.count > len(report.examples) else ""
+    cells = "1 cell" if report.count == 1 else f"{report.count:,} cells"
+    message = f"In column {quoted(name)}, {cells} could not be read and became missing: {shown}{more}."
+    return Notice(code="stray_values", message=message, column=name)

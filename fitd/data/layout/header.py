@@ -4,33 +4,32 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, islice, pairwise, takewhile
 from statistics import median
 
-from fitd.data.layout.rows import SAMPLED_COLUMNS, TextRow, are_names, kind_of, non_blank
+import numpy as np
+
+from fitd.columns import Array
+from fitd.data.layout.rows import SAMPLED_COLUMNS, Block, TextRow, are_names, kind_of, non_blank
 from fitd.data.parsing.names import name_key
 from fitd.data.parsing.numbers import numeral
-from fitd.data.parsing.words import is_missing, tidy
-from fitd.specs.dataset import DatasetOptions
+from fitd.data.parsing.words import tidy
+from fitd.specs.dataset import DatasetOptions, DecimalMark
 
 HEAD_ROWS = 300  # The header is looked for among so many first rows.
 _MOST_SUBHEADINGS = 3
 _MOST_LEVELS = 3
 _SAMPLED_ROWS = 9
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|[%‰$€£°].{0,3}|[kmcµunMG]?(?:m|g|s|l|L|W|Wh|V|A|Pa|Hz|J|N|mol|bar)[²³23]?(?:/.{1,8})?|USD|EUR|GBP|CHF"
-    r"|units?|pcs|min|h|K|[dD]eg.*|ft|in|lbs?|ppm|rpm|mph|(?:year|month|day|hour|second)s?|count|[yYmMdD/.-]{6,}"
-    r"|TS|RN|[vV]olts"  # as data loggers write them
-)
-_DASHES = re.compile(r"\s*:?[-=+]{3,}:?\s*")
-_SURVEY_HEADINGS = {"Response", "Open-Ended Response"}  # SurveyMonkey's second row
+_RULER = re.compile(":?[-=+]{3,}:?")
+_BRACKETED = re.compile(r"[(\[].*[)\]]")
+_LONG_WORD = re.compile(r"[^\W\d]{4}")  # which most units lack
 
 
 @dataclass(frozen=True)
 class TableLayout:
     header: TextRow | None
     first_line: int  # of the data
-    kinds: dict[int, str]  # by position, for the sampled columns that hold numbers, dates or booleans
+    sample: "DataSample"
     above: list[TextRow]  # skipped, as titles
     units: list[TextRow]  # skipped, below the header
     has_levels: bool = False  # whether `header` was joined from several rows
@@ -42,20 +41,36 @@ def find_layout(rows: Sequence[TextRow], options: DatasetOptions, known: Collect
     candidates = rows if options.skip_rows is None else rows[:1]
     at = None
     if options.header is not False:
-        if joined := _joined_header(rows, sample):
-            return TableLayout(joined, joined.line + 1, sample.kinds, [], [], has_levels=True)
         at = _row_with_names(candidates, known)
+        if at != 0 and (joined := _joined_header(rows, sample)):
+            return TableLayout(joined, joined.line + 1, sample, [], [], has_levels=True)
         at = sample.find_header(candidates) if at is None else at
     if at is None:
         had_none = bool(known) and all(re.fullmatch(r"column_\d+", name) for name in known)
-        first = next(
-            (at for at, row in enumerate(candidates) if sample.spans_table(row) or sample.compare(row)[0] > 1), 0
-        )
-        if options.header is False or (not options.header and (had_none or sample.is_data(rows[first]))):
-            return TableLayout(None, rows[first].line, sample.kinds, list(rows[:first]), [])
-        at = first
+        at = next((at for at, row in enumerate(candidates) if sample.spans_table(row) or sample.compare(row)[0] > 1), 0)
+        if options.header is False or (not options.header and (had_none or sample.is_data(rows[at]))):
+            while at and sample.could_be_row(rows[at - 1]) and rows[at - 1].line + 1 == rows[at].line:
+                at -= 1
+            return TableLayout(None, rows[at].line if at else (options.skip_rows or 0) + 1, sample, list(rows[:at]), [])
+        at += at + 2 < len(candidates) and sample.is_title(*candidates[at : at + 2])
     header, units = rows[at], sample.subheadings(rows[at + 1 : -1][:_MOST_SUBHEADINGS])
-    return TableLayout(header, [header, *units][-1].line + 1, sample.kinds, list(rows[:at]), units)
+    return TableLayout(header, [header, *units][-1].line + 1, sample, list(rows[:at]), units)
+
+
+def repeated_headings(block: Block, header: Sequence[str], layout: TableLayout) -> Array:
+    """The rows that repeat the header, and the titles and units around them, as in concatenated files."""
+    repeats = block.rows_equal_to(header).tolist()
+    found = set(repeats)
+    for at in repeats if layout.above or layout.units else ():
+        for rows, headings in ((range(at)[::-1], layout.above[::-1]), (range(at + 1, len(block.lines)), layout.units)):
+            for row, heading in zip(rows, headings, strict=False):
+                cells = block.texts(row)
+                own, first = [cell.lstrip('\ufeff"').rstrip('"') for cell in cells if cell], non_blank(heading.cells)
+                has_its_shape = len(own) == len(first[: len(cells)]) < len(cells)
+                if own[:2] != first[:2] and (layout.sample.compare(TextRow(0, cells))[0] or not has_its_shape):
+                    break
+                found.add(row)
+    return np.array(sorted(found), int)
 
 
 def _row_with_names(rows: Sequence[TextRow], known: Collection[str]) -> int | None:
@@ -82,7 +97,7 @@ class DataSample:
         self._rows = rows
         self._sampled = [row.cells for row in later[:: max(1, len(later) // _SAMPLED_ROWS)]]
         self._filled_columns = {at for cells in self._sampled for at, cell in enumerate(cells) if cell.strip()}
-        self.kinds: dict[int, str] = {}
+        self.kinds: dict[int, str] = {}  # by position, for the sampled columns of numbers, dates or booleans
         for at in sorted(self._filled_columns)[:SAMPLED_COLUMNS]:
             kinds = Counter(filter(None, map(kind_of, self._column(at))))
             kind = max(kinds, key=lambda kind: (kinds[kind], kind != "word"), default="word")
@@ -93,23 +108,19 @@ class DataSample:
         """The fullest row that is unlike the data and lies above it."""
         best, best_rank, data_rows = None, (0, 0), 0
         for at, row in enumerate(rows if self.kinds else ()):
-            if not self.spans_table(row) or (best is not None and _share_of_units(row) > 0.5):
+            if not self.spans_table(row) or (best is not None and self._is_units(row)):
                 continue
             if best is not None and data_rows and rows[best].cells in (one.cells for one in rows[at : at + 2]):
                 break  # The header again: the next of several concatenated files.
-            if best is None and not data_rows and at + 2 < len(rows) and self._is_logger_line(row, rows[at + 1]):
+            if best is None and not data_rows and at + 2 < len(rows) and self.is_title(row, rows[at + 1]):
                 continue
             matches, mismatches = self.compare(row)
             filled = non_blank(row.cells)
             rank = (len(filled), len(set(filled)))
-            if mismatches > matches or self._is_numeric_header(row):
-                follows_title = best is not None and (
-                    self._is_title(rows[best], mismatches) or rows[best].cells[0] == row.cells[0] == "#"
-                )
-                is_as_full = rank[0] >= best_rank[0] - 1
-                if rank > best_rank or (is_as_full and (follows_title or _begins_paragraph(rows, at))):
-                    best, best_rank, data_rows = at, rank, 0
-                    continue
+            is_better = rank > best_rank or (rank[0] >= best_rank[0] - 1 and _begins_paragraph(rows, at))
+            if is_better and (mismatches > matches or self._is_numeric_header(row)):
+                best, best_rank, data_rows = at, rank, 0
+                continue
             # Data, or a line such as "Rows,150". The header can now only be a fuller row or follow an empty line.
             best_rank = max(best_rank, (rank[0], rank[0]))
             data_rows += matches > 0 and rank[0] > 2 * len(self._filled_columns) / 3
@@ -117,22 +128,31 @@ class DataSample:
                 break
         return best
 
-    def _is_logger_line(self, row: TextRow, below: TextRow) -> bool:
-        """A logger's first line can be as wide as the header or wider, and holds serial numbers among its words."""
-        names = non_blank(below.cells)
-        if not are_names(names) or len(names) < len(self._filled_columns) or _share_of_units(below) > 0.5:
+    def is_title(self, row: TextRow, below: TextRow) -> bool:
+        """For a row that is as full as a header: the row below it makes a header, and this one a worse one."""
+        own, names = non_blank(row.cells), non_blank(below.cells)
+        if own[0] == names[0] == "#":  # two comments, of which the last is the header, as numpy.savetxt writes it
+            return True
+        is_full = len(names) + (not below.cells[0].strip()) >= len(self._filled_columns)
+        if not (is_full and are_names(names)) or self._is_units(below) or self._recurs(below):
             return False
-        has_numbers = "number" in map(kind_of, row.cells[:SAMPLED_COLUMNS])
-        is_wider = len(non_blank(row.cells)) > len(below.cells) + (not has_numbers)
-        return (is_wider or (has_numbers and self.compare(row)[1] > 0)) and not self._is_numeric_header(row)
+        values = [cell for cell in own[:SAMPLED_COLUMNS] if kind_of(cell) in ("number", "datetime")]
+        if values:  # Several years or wavelengths are names.
+            is_numeric_header = len(values) > 1 and (not self.kinds or self._is_numeric_header(row))
+            return not is_numeric_header and (bool(self.kinds) or len(names) == len(own))
+        is_comment = own[0].startswith("#") and len(own[0]) > 1 and bool(self.kinds)
+        is_split_phrase = " " in own[0] and len(names) == len(self.kinds) == 2
+        return len(set(own)) == 1 or is_comment or is_split_phrase
 
-    def _is_title(self, row: TextRow, mismatches_below: int) -> bool:
-        """Above a narrow table, a title or a comment can be as full as the header."""
-        first = row.cells[0].strip()
-        is_all_names_below = mismatches_below == len(self._filled_columns)
-        return (first.startswith("#") and len(first) > 1 and mismatches_below == len(self.kinds)) or (
-            " " in first and is_all_names_below and mismatches_below <= 2
-        )
+    def _recurs(self, row: TextRow) -> bool:
+        """Whether one of its words stands in another row too, in the same column. A repeated header does not count."""
+        words = {(at, cell) for at, cell in enumerate(row.cells[:SAMPLED_COLUMNS]) if kind_of(cell) == "word"}
+        others = (other for other in self._rows if other.line > row.line and other.cells != row.cells)
+        return any(not words.isdisjoint(enumerate(other.cells[:SAMPLED_COLUMNS])) for other in islice(others, 1, None))
+
+    def could_be_row(self, row: TextRow) -> bool:
+        is_as_wide = len(row.cells) >= min(map(len, self._sampled))
+        return is_as_wide and not self.compare(row)[1]
 
     def compare(self, row: TextRow) -> tuple[int, int]:
         """How many of the row's cells are of their column's kind, and how many are of another."""
@@ -142,12 +162,9 @@ class DataSample:
 
     def spans_table(self, row: TextRow) -> bool:
         """Whether it spans the table, as a title does not. The first column's name is often blank."""
-        first = row.cells[0].strip()
-        if first.startswith("```") or (
-            len(self._filled_columns) > 1 and first.endswith(":") and len(non_blank(row.cells)) <= 2
-        ):
-            return False
-        return len(non_blank(row.cells)) + (not first) > len(self._filled_columns) / 2
+        first, filled, width = row.cells[0].strip(), len(non_blank(row.cells)), len(self._filled_columns)
+        is_remark = first.startswith("```") or (width > 1 and first.endswith(":") and filled <= 2)
+        return not is_remark and filled + (not first) > width / 2
 
     def is_data(self, row: TextRow) -> bool:
         if self.kinds:
@@ -161,22 +178,37 @@ class DataSample:
 
     def subheadings(self, below: Sequence[TextRow]) -> list[TextRow]:
         """The leading rows of `below` that hold units, survey questions or dashes. Later ones need less evidence."""
-        if not below or not self._is_subheading(below[0]):
+        if not below or not (self._is_units(below[0]) or self._is_questions(below[0])) or self._recurs(below[0]):
             return []
-        return [below[0], *takewhile(self._is_further_subheading, below[1:])]
+        return [below[0], *takewhile(lambda row: self._has_only_strays(row) or self._is_questions(row), below[1:])]
 
-    def _is_further_subheading(self, row: TextRow) -> bool:
-        matches, mismatches = self.compare(row)
-        return not matches and mismatches > bool(row.cells[0])
+    def _is_units(self, row: TextRow) -> bool:
+        """Cells in brackets, a ruler, or short words where numbers belong, in a row that holds no value."""
+        cells = non_blank(row.cells[:SAMPLED_COLUMNS])
+        words = {cell for cell in cells if kind_of(cell)}
+        if all(map(_RULER.fullmatch, cells)):
+            return len(cells) > 1 or bool(words)  # A lone `---` is a gap.
+        are_short = 2 * sum(bool(_LONG_WORD.search(word)) for word in words) < len(words)
+        if all(map(_BRACKETED.fullmatch, words)):
+            matches, mismatches = self.compare(row)
+            return mismatches > 0 and not matches and (are_short or len(cells) > 1)
+        return len(words) > 1 and are_short and self._has_only_strays(row)
 
-    def _is_subheading(self, row: TextRow) -> bool:
-        matches, mismatches = self.compare(row)
-        if all(_DASHES.fullmatch(cell) for cell in non_blank(row.cells)):
-            return True
-        if self.kinds and not matches and not row.cells[0] and _SURVEY_HEADINGS.intersection(row.cells):
-            return True
-        share = _share_of_units(row)
-        return not matches and mismatches > (0 if share > 0.5 else 1 if share else 3)
+    def _is_questions(self, row: TextRow) -> bool:
+        """Many different words where numbers belong, and no number."""
+        strays = {row.cells[at] for at in self.kinds if at < len(row.cells) and kind_of(row.cells[at])}
+        return len(strays) > 3 and not self.compare(row)[0]
+
+    def _has_only_strays(self, row: TextRow) -> bool:
+        """As data, the row would be all gaps."""
+        last = max(self.kinds, default=0) if len(self._filled_columns) > SAMPLED_COLUMNS else len(row.cells)
+        return 0 < self.compare(row)[1] == sum(kind_of(cell) is not None for cell in row.cells[: last + 1])
+
+    def decimal(self) -> DecimalMark | None:
+        """The mark that the sampled numbers show."""
+        found = (numeral(tidy(cell)) for at in self.kinds for cell in self._column(at))
+        marks = Counter(next(iter(one.digits)) for one in found if one and len(one.digits) == 1)
+        return max(marks, key=marks.__getitem__, default=None)
 
     def _is_numeric_header(self, row: TextRow) -> bool:
         """Whether the row is a header of numbers: years, or evenly spaced ones such as wavelengths and 0, 1, 2."""
@@ -209,11 +241,6 @@ class DataSample:
 
 def _is_evenly_spaced(numbers: Sequence[float]) -> bool:
     return len({round(second - first, 6) for first, second in pairwise(numbers)}) == 1
-
-
-def _share_of_units(row: TextRow) -> float:
-    filled = [cell for cell in map(tidy, row.cells[: 5 * SAMPLED_COLUMNS]) if not is_missing(cell)]
-    return sum(bool(_UNIT.fullmatch(cell)) for cell in filled) / max(len(filled), 1)
 
 
 def _begins_paragraph(rows: Sequence[TextRow], at: int) -> bool:

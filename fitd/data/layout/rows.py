@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fitd.columns import Array
@@ -45,12 +46,27 @@ class Block:
         columns += [(None,) * len(rows)] * (width - len(columns))
         return cls([from_values(column, has_types=False) for column in columns], np.array(lines), short, long)
 
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        columns = [_joined(parts) for parts in zip(*(block.columns for block in blocks), strict=True)]
+        short = {line for block in blocks for line in block.short}
+        long = {line: cells for block in blocks for line, cells in block.long.items()}
+        return cls(columns, np.concatenate([block.lines for block in blocks]), short, long)
+
     def without(self, rows: Array) -> "Block":
         others = np.delete(np.arange(len(self.lines)), rows)
         return Block([cells.take(others) for cells in self.columns], self.lines[others], self.short, self.long)
 
+    def follows_empty_line(self, row: int) -> bool:
+        """A cell with line breaks skips line numbers too, and does not count."""
+        skipped = self.lines[row] - self.lines[row - 1] - 1 if row else 0
+        return skipped > 0 and skipped > sum(str(cells.at(row - 1)).count("\n") for cells in self.columns[:1000])
+
     def texts(self, row: int, most: int | None = None) -> list[str]:
         return [cell_text(cells.at(row)).strip() for cells in self.columns[:most]]
+
+    def empty_rows(self) -> Array:
+        return self.rows_equal_to([""] * len(self.columns))
 
     def rows_equal_to(self, wanted: Sequence[str]) -> Array:
         """Ignores case and outer spaces. Each column is compared only in the rows that have matched so far."""
@@ -67,6 +83,21 @@ class Block:
                 same = pc.equal(own, text).fill_null(bool(same[0])).to_numpy(False)
             rows = rows[same if cells.numbers is None else same & np.isnan(cells.numbers)]
         return rows
+
+
+def _joined(parts: Sequence[Cells]) -> Cells:
+    text = pa.concat_arrays([pa.nulls(len(one), pa.string()) if one.text is None else one.text for one in parts])
+    if all(one.numbers is None or np.isnan(one.numbers).all() for one in parts):
+        return Cells(text)
+    numbers = np.concatenate([np.full(len(one), np.nan) if one.numbers is None else one.numbers for one in parts])
+    return Cells(None if text.null_count == len(text) else text, numbers)
+
+
+def is_unique(column: Cells, word: str) -> bool:
+    """A word that recurs in its column is a value, or a placeholder such as `refused`, and no name or label."""
+    return bool(word) and (
+        column.text is None or len(pc.indices_nonzero(pc.equal(pc.utf8_trim_whitespace(column.text), word))) <= 1
+    )
 
 
 def kind_of(cell: str) -> str | None:

@@ -48,10 +48,14 @@ def open_reader(
     scratch: Path,
     scoring: bool = False,
 ) -> Iterator[TableReader]:
-    """`like` helps to find the header, and gives pictures their size. With `scoring`, pictures need no labels."""
+    """`like` helps to find the header, and gives pictures their size.
+
+    With `scoring`, every row is kept and pictures need no labels.
+    """
     limits.check_bytes("The file", path.stat().st_size, limits.UPLOAD_BYTES)
     with ExitStack() as stack:
         reader = _choose_reader(*_unpacked(path, filename, scratch, stack), options, like, scoring, stack)
+        reader.keeps_every_row = scoring
         for option in _FORMAT_OPTIONS:
             if getattr(options, option) is not None and option not in reader.options:
                 raise InvalidInput(

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -21,18 +20,22 @@ from fitd.data.parsing.cells import Cells
 from fitd.data.parsing.numbers import numeral
 from fitd.data.parsing.vectorized import Strings, bytes_of
 from fitd.data.parsing.words import is_missing, tidy
+from fitd.data.readers.base import Batch
 from fitd.data.readers.grid import GridReader
 from fitd.data.readers.text import Stream, TextFile, lines_of
-from fitd.errors import InvalidInput, UnsupportedFile, quoted
+from fitd.errors import InvalidInput, UnsupportedFile, listed, quoted
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, DatasetOptions
 
 _HEAD_CHARACTERS = 200_000
 _BLOCK_BYTES, _WIDE_BLOCK_BYTES = 4 << 20, 32 << 20
 _QUOTE_LOOKAHEAD_BYTES = 16 << 10
+_SHOWN_CELLS = 4
+_BEYOND_ASCII = re.compile(r"[^\0-\x7f]")
 _NO_DELIMITER = "\x1f"  # for a file of one column
 _CANDIDATES = "\t;|,"  # A tie goes to the earlier: a comma is the likeliest to stand inside a cell.
 _DECLARATION = re.compile(r'"?sep=([^"\n])"?\s*', re.IGNORECASE)  # Excel's optional first line, such as sep=;
+_SPACES_AFTER_QUOTE = re.compile('" +')
 _OTHER_DELIMITER = re.compile(r'[\t;|"]')
 
 
@@ -45,6 +48,8 @@ class DelimitedReader(GridReader):
     def __init__(self, text: TextFile, options: DatasetOptions, like: Sequence[ColumnSchema]) -> None:
         self._text = text
         self.is_plain_utf8 = text.encoding in ("utf-8", "ascii")
+        self._is_utf8 = text.encoding.startswith(("utf-8", "ascii"))
+        self._accented: dict[str, None] = {}  # a few cells as they were read, in which a wrong encoding shows
         skipped = options.skip_rows or 0
         with text.open() as stream:
             lines = _head(islice(lines_of(stream), skipped, options.last_line))
@@ -63,11 +68,30 @@ class DelimitedReader(GridReader):
         # A quoted cell can span lines. A row is numbered here by its last, which tells where the next one begins.
         super().__init__([TextRow(end, cells) for end, cells in ends if "".join(cells).strip()], options, like)
         first = self.layout.first_line
-        self._lines_above = max(end for end, _ in ends if end < first)
+        self._lines_above = max((end for end, _ in ends if end < first), default=skipped)
+
+    def batches(self) -> Iterator[Batch]:
+        for batch in super().batches():
+            for name, cells in batch.columns.items():
+                if not self._is_utf8 and len(self._accented) < _SHOWN_CELLS:
+                    self._note_accented(name, cells.text)
+            yield batch
+
+    def _note_accented(self, name: str, text: Strings | None) -> None:
+        found = (
+            []
+            if text is None
+            else text.filter(pc.invert(pc.string_is_ascii(text))).unique()[: _SHOWN_CELLS - 1].to_pylist()
+        )
+        for cell in map(tidy, (*found, name)):
+            if (beyond := _BEYOND_ASCII.search(cell)) and len(self._accented) < _SHOWN_CELLS:
+                self._accented[cell if len(cell) <= 40 else cell[max(beyond.start() - 20, 0) :][:40]] = None
 
     def notes(self) -> list[Notice]:
         found = [] if self.delimiter in (",", None) else [f"{quoted(self.delimiter)} between cells"]
-        found += [] if self._text.encoding.startswith(("utf-8", "ascii")) else [f"the encoding {self._text.encoding}"]
+        if not self._is_utf8:
+            shown = f", which gives {listed(self._accented)}" if self._accented else ""
+            found.append(f"the encoding {self._text.encoding}{shown}")
         dialect = [Notice(code="dialect", message=f"Read with {' and '.join(found)}.")] if found else []
         return dialect + super().notes()
 
@@ -79,48 +103,93 @@ class DelimitedReader(GridReader):
 
     def _blocks(self, size: int) -> Iterator[Block]:
         with self._text.open_utf8(has_line_feeds=self._has_line_feeds) as stream:
-            line = sum(1 for _ in islice(lines_of(stream), self._lines_above))
-            while chunk := stream.read(size):
-                rest = _rest_of_row(chunk, stream)
-                if not rest.endswith(b"\n"):  # The last line may lack a line feed, and a DOS file ends in Ctrl-Z.
-                    chunk, rest = (chunk + rest).removesuffix(b"\x1a").removesuffix(b"\n"), b"\n"
-                # The added empty line is a row of its own only if no quote is left open.
-                data = b"".join((chunk, rest, b"\n"))
-                if found := split_regular(data, self._split_at, len(self.names), line):
-                    block, line = found
+            self._line = sum(1 for _ in islice(lines_of(stream), self._lines_above))
+            piece = max(size // 32, 4096 * len(self.names))
+            while chunk := _read_rows(stream, size):
+                if block := self._split_regular(chunk):
                     yield block
-                else:
-                    rows = _CsvRows(data[:-1], stream, self._split_at, line)
-                    yield from self.blocks_of(rows)
-                    line = rows.line
+                elif len(chunk) < 2 * piece or self._split_at == " ":
+                    yield from self._split_any(chunk, stream)
+                elif blocks := list(self._split_in_pieces(chunk, piece, stream)):
+                    yield Block.joined(blocks)
+
+    def _split_in_pieces(self, chunk: bytes, size: int, later: Stream[bytes]) -> Iterator[Block]:
+        """So that one odd line sends only the lines around it to `csv`, which is ten times slower."""
+        start = io.BytesIO(chunk[:-1])
+        while piece := _read_rows(start, size):
+            block = self._split_regular(piece)
+            yield from [block] if block else self._split_any(piece, start, later)
+
+    def _split_regular(self, chunk: bytes) -> Block | None:
+        found = None if self.empty_lines else split_regular(chunk, self._split_at, len(self.names), self._line)
+        # Arrow does not tell an empty line from a row of gaps.
+        if not found or (self.keeps_every_row and len(found[0].empty_rows())):
+            return None
+        block, self._line = found
+        return block
+
+    def _split_any(self, chunk: bytes, *later: Stream[bytes]) -> Iterator[Block]:
+        rows = _CsvRows(chunk[:-1], later, self._split_at, len(self.names), self._line)
+        yield from self.blocks_of(rows)
+        self._line = rows.line
 
 
 class _CsvRows:
-    """The rows that begin in a chunk, each with its first line. The last may go on in the stream."""
+    """A chunk's rows, each with its first line. While a quote is open, the chunk grows from the `later` streams."""
 
-    def __init__(self, chunk: bytes, stream: Stream[bytes], delimiter: str, line: int) -> None:
+    def __init__(self, chunk: bytes, later: Sequence[Stream[bytes]], delimiter: str, width: int, line: int) -> None:
         self.line = self._start = line
-        lines = _decoded(chunk).readlines()
-        self._end = line + len(lines)
-        self._is_past_end = False
-        self._reader = split(
-            chain(lines, chain.from_iterable(map(_decoded, lines_of(stream))), self._past_end()), delimiter
-        )
+        self._later, self._delimiter, self._width = later, delimiter, width
+        self._lines = _lines(chunk)
+        self._added = 0  # bytes, for the current row
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
-        while self.line < self._end:
+        reader = split(chain.from_iterable(self._growing()), self._delimiter)
+        while (first := self.line - self._start) < len(self._lines):
+            self._added = 0
             try:
-                cells = next(self._reader)
+                cells = next(reader)
             except csv.Error:
-                self._is_past_end = True
-            if self._is_past_end:
-                raise InvalidInput(f"A quote that opens in line {self.line + 1} never closes.", code="open_quote")
+                raise self._open_quote() from None
+            end = reader.line_num  # type: ignore[attr-defined]
+            if end > first + 1 and self._swallows_rows(self._lines[first:end], cells):
+                raise self._open_quote()
             yield self.line + 1, cells
-            self.line = self._start + self._reader.line_num  # type: ignore[attr-defined]
+            self.line = self._start + end
 
-    def _past_end(self) -> Iterator[str]:
-        self._is_past_end = True
-        yield "\n"
+    def _growing(self) -> Iterator[list[str]]:
+        yield self._lines.copy()
+        for stream in self._later:
+            while more := stream.read(min(self._added + 1, limits.MIB)):
+                more += next(lines_of(stream), b"")
+                self._added += len(more)
+                self._lines += (lines := _lines(more))
+                yield lines
+        raise self._open_quote()
+
+    def _swallows_rows(self, lines: Sequence[str], cells: Sequence[str]) -> bool:
+        """A quote that was left open is closed by the next one, which text then follows, and has whole rows inside."""
+        if not any("\n" in cell and cell.count(self._delimiter) >= self._width - 1 for cell in cells):
+            return False
+        quoted_lines = (_SPACES_AFTER_QUOTE.sub('"', line) for line in lines if '"' in line)
+        try:
+            next(csv.reader(quoted_lines, delimiter=self._delimiter, skipinitialspace=True, strict=True))
+        except csv.Error:
+            return self._delimiter != " "
+        return False
+
+    def _open_quote(self) -> InvalidInput:
+        return InvalidInput(f"A quote that opens in line {self.line + 1} never closes.", code="open_quote")
+
+
+def _read_rows(stream: Stream[bytes], size: int) -> bytes:
+    """Whole lines, and an added empty one, which is a row of its own only if no quote is left open."""
+    if not (chunk := stream.read(size)):
+        return b""
+    rest = _rest_of_row(chunk, stream)
+    if not rest.endswith(b"\n"):  # The last line may lack a line feed, and a DOS file ends in Ctrl-Z.
+        chunk, rest = (chunk + rest).removesuffix(b"\x1a").removesuffix(b"\n"), b"\n"
+    return b"".join((chunk, rest, b"\n"))
 
 
 def _rest_of_row(chunk: bytes, stream: Stream[bytes]) -> bytes:
@@ -133,8 +202,8 @@ def _rest_of_row(chunk: bytes, stream: Stream[bytes]) -> bytes:
     return rest
 
 
-def _decoded(data: bytes) -> TextIO:
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8")
+def _lines(data: bytes) -> list[str]:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8").readlines()
 
 
 def _head(lines: Iterable[str]) -> list[str]:
@@ -251,6 +320,8 @@ def split_regular(data: bytes, delimiter: str, width: int, line: int) -> tuple[B
     # The line count is off if an open quote swallowed the added line, or if a lone carriage return ended a row.
     if line_counts.sum() != lines or (b'"' in data and any(map(_has_padded_quote, columns))):
         return None
+    if table.num_rows < lines and not _closes_quotes_cleanly(data, delimiter):
+        return None
     firsts = line + 1 + np.cumsum(line_counts) - line_counts
     return Block([Cells(column[:-1]) for column in columns], firsts[:-1]), line + lines - 1
 
@@ -258,6 +329,13 @@ def split_regular(data: bytes, delimiter: str, width: int, line: int) -> tuple[B
 def _count_of(data: bytes, character: str) -> int:
     """Several times faster than `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _closes_quotes_cleanly(data: bytes, delimiter: str) -> bool:
+    """Whether every second quote ends its cell or is doubled."""
+    characters = np.frombuffer(data, np.uint8)
+    after = characters[np.flatnonzero(characters == ord('"'))[1::2] + 1]
+    return bool(np.isin(after, list(f'{delimiter}"\r\n'.encode())).all())
 
 
 def _has_padded_quote(column: Strings) -> bool:

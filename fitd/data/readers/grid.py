@@ -2,17 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from fitd.data import limits
-from fitd.data.layout.header import find_layout
+from fitd.data.layout.footer import FOOTER_ROWS, Footer
+from fitd.data.layout.header import find_layout, repeated_headings
 from fitd.data.layout.rows import Block, TextRow
 from fitd.data.layout.second_table import check_one_table, check_titles
-from fitd.data.layout.skipped_rows import FOOTER_ROWS, footer_start, repeated_headings
-from fitd.data.parsing.names import unique_names
+from fitd.data.parsing.cells import cell_text
+from fitd.data.parsing.names import name_key, unique_names
 from fitd.data.readers.base import Batch, TableReader, batch_rows
 from fitd.errors import InvalidInput, listed
 from fitd.specs.base import Notice
@@ -57,34 +59,38 @@ class GridReader(TableReader):
         self._header = self._complete_header([row.cells for row in head if row.line >= self.layout.first_line])
         self.names, self._name_notes = unique_names(self._header)
         self.unnamed = {name for name, given in zip(self.names, self._header, strict=True) if not given.strip()}
-        self._reset_notes()
+        typed = {name_key(schema.name) for schema in like if schema.type in ("number", "datetime", "boolean")}
+        self._typed = [at for at, name in enumerate(self.names if typed else ()) if name_key(name) in typed]
+        self._is_double_spaced = len(head) > 2 and all(upper.line + 2 == lower.line for upper, lower in pairwise(head))
+        self._start_afresh()
 
-    def _reset_notes(self) -> None:
+    def _start_afresh(self) -> None:
         self._noted_lines = {code: _LineCount() for code in _LINE_NOTES}
         self._first_empty_line = limits.CELLS
         self._last_line = 0
+        self.empty_lines = range(0)  # those since the last row, where they are rows if another follows
+        # In a sheet or a single column, a row of gaps is an empty line, unless there is one above every row.
+        self._has_empty_rows = self.is_ragged or (len(self.names) == 1 and not self._is_double_spaced)
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
         """All that follows the header."""
 
     def batches(self) -> Iterator[Batch]:
-        self._reset_notes()
-        has_rows = False
-        pending: list[Block] = []  # held back until enough rows follow to show that they hold no footer
+        self._start_afresh()
+        footer = Footer(self.layout.sample, len(self.names), self.delimiter)
+        last = None  # held back until enough rows follow to show that it holds no footer
         for block in filter(None, map(self._data_rows, self._blocks_to_last_line())):
-            pending.append(block)
-            while sum(len(later.lines) for later in pending[1:]) >= FOOTER_ROWS:
-                yield self._batch(pending.pop(0))
-                has_rows = True
-        while pending:
-            last = pending.pop()
-            start = footer_start(last, self.layout.kinds, 0 if has_rows or pending else 1)
-            self._noted_lines["footer"].add(last.lines[start:].tolist())
-            if start:
-                pending.append(last if start == len(last.lines) else last.without(np.arange(start, len(last.lines))))
-                break
-        yield from map(self._batch, pending)
+            if last and len(block.lines) <= FOOTER_ROWS:
+                block = Block.joined([last, block])
+            elif last:
+                footer.add(last)
+                yield self._batch(last)
+            last = block
+        if last:
+            rows = footer.unreadable_rows(last, self._typed) if self.keeps_every_row else footer.rows(last)
+            self._noted_lines["footer"].add(last.lines[rows].tolist())
+            yield self._batch(last.without(np.array(rows)) if rows else last)
 
     def _blocks_to_last_line(self) -> Iterator[Block]:
         for block in self.blocks():
@@ -96,18 +102,28 @@ class GridReader(TableReader):
 
     def blocks_of(self, rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[Block]:
         """Rows of any length, each with its line, as blocks of the table's width."""
-        width, most = len(self.names), batch_rows(len(self.names))
-        pending = []
+        rows, width = self._without_empty_lines(rows), len(self.names)
+        while some := list(islice(rows, batch_rows(width))):
+            block = Block.of(some, width)
+            yield replace(block, short=set()) if self.is_ragged else block
+
+    def _without_empty_lines(self, rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[tuple[int, Sequence[Any]]]:
+        """Where every row is kept, an empty line that stands for a row of gaps is kept too."""
+        keeps_empty, width = self.keeps_every_row and self._has_empty_rows, len(self.names)
+        kept = filled = 0
         for line, cells in rows:
-            if cells:
-                pending.append((line, cells))
+            if len(cells) > 1 or (cells and (width == 1 or cell_text(cells[0]).strip())):
+                if self.empty_lines:
+                    kept += len(self.empty_lines)
+                    limits.check_fill(kept * width, filled + len(cells))
+                    yield from ((empty, [None] * width) for empty in self.empty_lines)
+                    self.empty_lines = range(0)
+                filled += len(cells)
+                yield line, cells
+            elif keeps_empty:
+                self.empty_lines = range(self.empty_lines.start or line, line + 1)
             else:
                 self._first_empty_line = min(self._first_empty_line, line)
-            if len(pending) == most:
-                yield Block.of(pending, width)
-                pending = []
-        if pending:
-            yield Block.of(pending, width)
 
     def notes(self) -> list[Notice]:
         layout, found = self.layout, {}
@@ -148,21 +164,25 @@ class GridReader(TableReader):
 
     def _data_rows(self, block: Block) -> Block | None:
         """Drops empty rows, and the headers of concatenated files. None if no row is left."""
-        rows = block.rows_equal_to([""] * len(self.names))
-        if len(rows):
+        if not self.keeps_every_row and len(rows := block.empty_rows()):
             self._first_empty_line = min(self._first_empty_line, int(block.lines[rows[0]]))
-        if len(rows) == len(block.lines):
-            return None
-        block = block.without(rows) if len(rows) else block
-        if not self.layout.header or not (self.layout.kinds or len(self.names) > 1):
+            if len(rows) == len(block.lines):
+                return None
+            block = block.without(rows)
+        if not self.layout.header or not (self.layout.sample.kinds or len(self.names) > 1):
             return block
         rows = repeated_headings(block, self._header, self.layout)
+        if len(rows) and self.keeps_every_row:
+            raise InvalidInput(
+                f"Line {block.lines[rows[0]]} begins the header again; remove it, so that each row gets one answer.",
+                code="repeated_header",
+            )
         self._noted_lines["repeated_header"].add(block.lines[rows].tolist())
         return None if len(rows) == len(block.lines) else block.without(rows) if len(rows) else block
 
     def _batch(self, block: Block) -> Batch:
         if not self._end:
-            check_one_table(block, self.layout.kinds, is_ragged=self.is_ragged)
+            check_one_table(block, self._header, self.layout.sample.kinds, is_ragged=self.is_ragged)
         lines = set(block.lines.tolist()) if block.short or block.long else set()
         long = sorted(block.long.keys() & lines)
         if self.is_ragged:
