@@ -10,6 +10,7 @@ import orjson
 from fitd.data.ingest import ingest_request
 from fitd.model import archive
 from fitd.planning.resolve import resolve
+from fitd.planning.split_choice import choose_split
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd_workers.runner.job import train
@@ -37,7 +38,10 @@ class Local:
 
     def resolve(self, target="y", parent=None, **spec):
         given = JobSpec.model_validate({"dataset": "any", "target": target} | spec)
-        return resolve(given, self.dataset, parent and parent.model.spec)
+        continued = parent and parent.model.spec
+        chosen, about_split = choose_split(given, self.dataset, continued, lambda: self.table)
+        resolved, warnings = resolve(chosen, self.dataset, continued)
+        return resolved, warnings + about_split
 
     def train(self, target="y", *, parent=None, incumbent=None, checkpoint=None, monitor=None, **spec):
         resolved, warnings = self.resolve(target, parent, **spec)
@@ -46,7 +50,8 @@ class Local:
             self.dataset,
             self.table,
             parent=parent and parent.outcome.model,
-            incumbent=incumbent and incumbent.outcome.model,
+            incumbent=incumbent and (incumbent.outcome.scored_model or incumbent.outcome.model),
+            incumbent_scored=bool(incumbent and incumbent.outcome.scored_model),
             checkpoint=checkpoint,
             warnings=warnings,
         )
@@ -56,6 +61,7 @@ class Local:
 
 class Result:
     def __init__(self, outcome, assignment, monitor):
+        self.spec = assignment.spec
         self.outcome, self.artifacts, self.history = outcome, monitor.artifacts, monitor.history
         self.model, self.metrics = archive.load(outcome.model), outcome.metrics
         self.warnings = {notice.code: notice.message for notice in [*assignment.warnings, *outcome.warnings]}

@@ -69,10 +69,12 @@ def alias(name: str | None, model: str | None, rollback: bool, as_json: bool) ->
     with open_client() as client:
         if name is None:
             found = client.aliases.list()
-        elif model is not None:
-            found = [client.aliases.set(name, model)]
+        elif model is None and not rollback:
+            found = [client.aliases.get(name)]
         else:
-            found = [client.aliases.rollback(name) if rollback else client.aliases.get(name)]
+            moved = client.aliases.rollback(name) if model is None else client.aliases.set(name, model)
+            echo_notices("Warning", moved.warnings)
+            found = [moved]
         if as_json:
             echo_json(found if name is None else found[0])
         else:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from fitd.client.connection import Connection, new_key, path
 from fitd.client.terminal import ProgressBar, format_number, is_interactive
 from fitd.errors import Conflict, FitdError, InvalidInput, JobFailure, Unavailable, quoted
-from fitd.specs.alias import Alias
+from fitd.specs.alias import Alias, MovedAlias
 from fitd.specs.base import Schema
 from fitd.specs.dataset import Dataset
 from fitd.specs.history import Epoch, History
@@ -96,13 +96,15 @@ class Models(Resource[Model, Model]):
 class Aliases(Resource[Alias, Alias]):
     route_name, shape, listed = "aliases", Alias, Alias
 
-    def set(self, name: str, model: ModelRef) -> Alias:
-        """Create or move an alias."""
-        return self._call("PUT", path(self.route_name, name), {"model": model_ref(model)})
+    def set(self, name: str, model: ModelRef) -> MovedAlias:
+        """Create or move an alias. Its `warnings` say what that changes for its callers."""
+        reply = self._connection.send("PUT", path(self.route_name, name), {"model": model_ref(model)})
+        return MovedAlias.model_validate_json(reply.content)
 
-    def rollback(self, name: str) -> Alias:
+    def rollback(self, name: str) -> MovedAlias:
         """Return an alias to its previous model."""
-        return self._call("POST", path(self.route_name, name, "rollback"), key=new_key())
+        reply = self._connection.send("POST", path(self.route_name, name, "rollback"), key=new_key())
+        return MovedAlias.model_validate_json(reply.content)
 
 
 Running = TypeVar("Running", bound=Job | Sweep)

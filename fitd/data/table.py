@@ -50,6 +50,13 @@ class Table:
             groups = range(len(file.group_rows))
             return {schema.name: self._read(file, groups, stored, schema) for stored, schema in pairs}
 
+    def sample(self, columns: Sequence[Column], rows: int) -> Columns:
+        """About this many rows of the dataset's own columns, in order: evenly spaced stretches, or all."""
+        with open_table(self._path) as file:
+            count = len(file.group_rows)
+            groups = np.unique(np.linspace(0, count - 1, max(3, math.ceil(rows / file.group_rows[0]))).round())
+            return {column.name: file.read(column, groups.astype(int).tolist()) for column in columns}
+
     def batches(self, schemas: Sequence[ColumnSchema]) -> Iterator[Columns]:
         """All rows in order, a few megabytes at a time."""
         pairs = self._match(schemas)

@@ -10,10 +10,10 @@ from fitd.specs.metrics import Metrics, Scores
 from fitd.specs.warnings import DANGERS
 
 
-def summarize(spec: JobSpec, metrics: Metrics, warnings: Sequence[Notice]) -> str:
+def summarize(spec: JobSpec, metrics: Metrics, warnings: Sequence[Notice], *, has_copies: bool = False) -> str:
     """Whoever may predict can read it, so it quotes no value from the data but the name of a class."""
     scores = metrics.test or metrics.validation or metrics.train
-    sentences = [_rows(spec, metrics, scores.rows)]
+    sentences = [_rows(spec, metrics, scores.rows, has_copies)]
     if metrics.baseline is not None:
         sentences += (_errors if spec.task == "regression" else _classes)(spec, scores, metrics.baseline)
     gravest = next((one for code in DANGERS for one in warnings if one.code == code), None)
@@ -23,16 +23,18 @@ def summarize(spec: JobSpec, metrics: Metrics, warnings: Sequence[Notice]) -> st
     return " ".join(sentences)
 
 
-def _rows(spec: JobSpec, metrics: Metrics, count: int) -> str:
+def _rows(spec: JobSpec, metrics: Metrics, count: int, has_copies: bool) -> str:
     split, rows = spec.split, f"{count:,} row{'s' * (count != 1)}"
     if not (metrics.test or metrics.validation):
         return f"No rows were held out, so it is scored on the {rows} that it learned from, which flatters it."
-    if split.column is not None:
+    if split.column is not None and (metrics.test or not split.validation):
         scored = f"the {rows} that {quoted(split.column)} sets aside"
     elif split.key is not None:
         scored = f"{rows} whose {quoted(split.key)} it had never seen, since rows that share one are alike"
-    elif split.order_by is not None:
+    elif split.order_by is not None and (metrics.test or split.validation_rows == "latest"):
         scored = f"the latest {rows} by {quoted(split.order_by)}, since it will be asked about later ones"
+    elif has_copies:
+        scored = f"{rows} held out at random together with their copies, since the table repeats rows"
     else:
         scored = f"{rows} held out at random"
     return f"Scored on {scored}{', then fitted again on all rows' * spec.refit}."

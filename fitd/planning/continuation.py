@@ -54,6 +54,7 @@ def about_seen_rows(spec: JobSpec, parent: JobSpec) -> list[Notice]:
             split.column,
             split.key,
             split.order_by,
+            split.group_copies,
             split.column or split.key or split.order_by or job.seed,
         )
 

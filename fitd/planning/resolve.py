@@ -13,7 +13,7 @@ from fitd.planning.auto import resolve_auto
 from fitd.planning.continuation import about_seen_rows, inherit
 from fitd.planning.features import resolve_features
 from fitd.planning.loss import resolve_loss
-from fitd.planning.split import resolve_promotion, resolve_split
+from fitd.planning.split import resolve_promotion, resolve_split, resolve_validation_rows
 from fitd.planning.target import resolve_target
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
@@ -34,7 +34,7 @@ def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> t
     spec = _resolve_preprocessing(spec, dataset)
     spec = resolve_split(spec, dataset)
     spec = family_of(spec).resolve_training(spec, dataset)
-    spec = resolve_promotion(spec, dataset)
+    spec = resolve_promotion(resolve_validation_rows(spec), dataset)
     _check_fail_on(spec)
 
     warnings = [*about_target, *about_features, *_about_class_weight(spec), *about_model]

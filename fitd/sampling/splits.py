@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from fitd.columns import Array, Coded, coded, numbers
+from fitd.sampling.copies import copy_groups
 from fitd.sampling.rows import FeatureReader, Labelled
 from fitd.specs.job import JobSpec
 from fitd.specs.split import DEFAULT_SHARE, Part, part_named
@@ -76,6 +77,23 @@ class AtRandom:
         return _by_number(rows, fold, count)
 
 
+class WithCopies:
+    """At random, and each copy goes with the first row that it equals."""
+
+    def __init__(self, originals: Array, at_random: AtRandom) -> None:
+        self.originals, self.at_random = originals, at_random
+
+    def hold_out(self, rows: Array, share: float, of: int) -> Array:
+        originals, index = np.unique(self.originals[rows], return_inverse=True)
+        held: Array = self.at_random.hold_out(originals, share, round(of * len(originals) / len(rows)))[index]
+        return held
+
+    def folds(self, rows: Array, count: int) -> Iterator[tuple[Array, Array]]:
+        for _, scoring in self.at_random.folds(np.unique(self.originals[rows]), count):
+            held = np.isin(self.originals[rows], scoring)
+            yield rows[~held], rows[held]
+
+
 def key_hashes(keys: Coded) -> Array:
     """Each key's hash in [0, 1), whatever the seed, the dataset or the release. Missing keys are at 1."""
     digests = b"".join(blake2b(str(level).encode(), digest_size=4).digest() for level in keys.levels)
@@ -128,18 +146,25 @@ class Holdout:
         self.spec, split, rows = spec, spec.split, np.arange(len(labelled))
         self.hashes: Array | None = None  # with `key`
         self.times: Array | None = None  # with `order_by`
+        self.originals: Array | None = None  # with `group_copies`, if there are any: see `copy_groups`
         testing: Splitter
-        self._splitter: Splitter
+        self._validating: Splitter
+        strata = labelled.actual if labelled.levels else np.zeros(len(rows), np.int32)
         if split.key is not None:
             self.hashes = key_hashes(coded(reader.column(split.key)[labelled.positions]))
             testing = ByKey(self.hashes)
-            self._splitter = ByKey(self.hashes, floor=split.test, needed=bool(spec.validation_needs))
+            self._validating = ByKey(self.hashes, floor=split.test, needed=bool(spec.validation_needs))
         elif split.order_by is not None:
-            self.times = numbers(reader.column(split.order_by))[labelled.positions]
-            testing = self._splitter = ByOrder(self.times)
+            times = numbers(reader.column(split.order_by))[labelled.positions]
+            self.times = np.nan_to_num(times, nan=np.finfo(float).min)  # A row without a date is never the latest.
+            testing = ByOrder(self.times)
+            self._validating = testing if split.validation_rows == "latest" else AtRandom(strata, spec.seed)
         else:
-            strata = labelled.actual if labelled.levels else np.zeros(len(rows), np.int32)
-            testing = self._splitter = AtRandom(strata, spec.seed)
+            testing = self._validating = at_random = AtRandom(strata, spec.seed)
+            if split.group_copies and (originals := copy_groups(reader, labelled)) is not None:
+                self.originals = originals
+                testing = self._validating = WithCopies(originals, at_random)
+        self._testing = testing
 
         if split.column is None:
             test = testing.hold_out(rows, split.test, len(rows))
@@ -158,7 +183,8 @@ class Holdout:
     def groups(self, rows: Array) -> Array | None:
         """A label for each of these rows, shared by those that are not independent of each other; None if all are."""
         if self.times is None:
-            return None if self.hashes is None else self.hashes[rows]
+            labels = self.originals if self.hashes is None else self.hashes
+            return None if labels is None else labels[rows]
         times = self.times[rows]
         return np.searchsorted(np.sort(times), times) * _PERIODS // len(rows)
 
@@ -166,9 +192,9 @@ class Holdout:
         """Each fold's `test` rows score it. The job's own test rows are in no fold."""
         share = (self.spec.split.validation or DEFAULT_SHARE) if self.spec.validation_needs else 0.0
         rows = np.union1d(self.parts.train, self.parts.validation)
-        for fitting, scoring in self._splitter.folds(rows, self.spec.split.folds or 0):
+        for fitting, scoring in self._testing.folds(rows, self.spec.split.folds or 0):
             yield self._with_validation(fitting, scoring, share, len(fitting))
 
     def _with_validation(self, rows: Array, test: Array, share: float, of: int) -> Parts:
-        held = self._splitter.hold_out(rows, share, of)
+        held = self._validating.hold_out(rows, share, of)
         return Parts(rows[~held], rows[held], test)

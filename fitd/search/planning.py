@@ -89,7 +89,7 @@ def _plan(
 
 def _shared_split(given: Split, first: JobSpec, dataset: Dataset) -> Split:
     """Spelled out, as otherwise an option such as early stopping would give some trials another one."""
-    split = first.split
+    split = first.split if first.split.order_by is None else first.split.filled("validation_rows")
     if split.validation or held_out_by_column(split, dataset)["validation"]:
         return split
     if "validation" not in given.given:

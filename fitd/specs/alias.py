@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from fitd.specs.base import Name, Request, Schema
+from fitd.specs.base import Name, Notice, Request, Schema
 
 Reason = Literal["request", "job", "rollback"]
 SHOWN_MOVES = 100
@@ -36,3 +36,8 @@ class Alias(Schema):
     """When it was first set."""
     created_by: str | None
     """The name of the token that first set it."""
+
+
+class MovedAlias(Alias):
+    warnings: list[Notice]
+    """What this move changes for the alias's callers."""

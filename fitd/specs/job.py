@@ -81,9 +81,10 @@ class JobSpec(Options):
     preprocessing: Preprocessing = Field(default_factory=Preprocessing)
     """How columns become inputs. Every statistic comes from the training rows alone."""
     split: Split = Field(default_factory=Split)
-    """Which rows are held out."""
+    """Which rows are held out. Default: the latest, whole keys or random ones, as the data suggests."""
     refit: bool = False
-    """After scoring, fit again on all rows. Default: true for an exact fit with no `split` given or in the dataset."""
+    """After scoring, fit again on all rows. Default: true with `split.order_by`; and, if no rows or shares were
+    named, for an exact fit, fewer than 100 rows or a key that fitd found."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes the split, the starting weights, the row order and dropout. Default 0."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -1,7 +1,9 @@
 """The warnings that a job can carry. Their codes are stable, as `fail_on` names them."""
 
+from collections.abc import Collection, Iterable
 from typing import Literal
 
+from fitd.errors import JobFailure
 from fitd.specs.base import Notice
 
 # Notes of a dataset that a job repeats, since they mean that something was skipped, lost or misread on the way in.
@@ -33,6 +35,7 @@ WarningCode = Literal[
     "class_not_in_training",
     "class_never_predicted",
     "few_held_out_rows",
+    "split_in_doubt",
     "class_weight_shifts_probabilities",
     "bfloat16_on_cpu",
     "no_better_than_baseline",
@@ -45,6 +48,7 @@ WarningCode = Literal[
     "parent_may_have_seen_rows",
     "incumbent_may_have_seen_rows",
     "not_comparable",
+    "alias_changes_contract",
 ]
 
 _ROUTINE = ("identifier_left_out", "constant_left_out")
@@ -56,6 +60,7 @@ DANGERS: dict[str, str] = {
     "class_not_in_training": "a class had no rows to learn from",
     "class_never_predicted": "there is a class that it never predicts",
     "parent_may_have_seen_rows": "the model that it continues may have learned from those rows",
+    "split_in_doubt": "these figures may be too good unless the rows are split by {column}",
     "not_converged": "the fit stopped before it had converged",
     "dominant_row": "the fit hangs on very few rows, which may hold a typo",
     "mixed_values": "{column} mixes numbers and words, and was read as categories",
@@ -73,3 +78,9 @@ DANGERS: dict[str, str] = {
 
 def warning(code: WarningCode, message: str, column: str | None = None) -> Notice:
     return Notice(code=code, message=message, column=column, routine=code in _ROUTINE)
+
+
+def raise_if_named(fail_on: Collection[str] | None, warnings: Iterable[Notice]) -> None:
+    for notice in warnings:
+        if notice.code in (fail_on or ()):
+            raise JobFailure(f"fail_on names this warning: {notice.message}", code=notice.code)

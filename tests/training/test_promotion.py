@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -44,3 +46,25 @@ def test_a_model_that_cannot_be_compared_keeps_its_alias(sales, tmp_path):
     assert not new.outcome.promotion.moved
     assert "'gone'" in new.warnings["not_comparable"]
     assert "incumbent_may_have_seen_rows" in new.warnings
+
+
+@pytest.mark.parametrize("split", [{"key": "customer"}, {"order_by": "week"}])
+def test_refitted_models_are_compared_as_they_were_scored(sales, split):
+    old = sales.train(features=["a"], split=split, refit=True, **WEEKLY)
+    new = sales.train(features=["a", "b"], split=split, refit=True, incumbent=old, **WEEKLY)
+    verdict = new.outcome.promotion
+    assert (verdict.candidate, verdict.incumbent) == pytest.approx((new.metrics.test.rmse, old.metrics.test.rmse))
+    assert (verdict.moved, new.model.coefficients().rows_used) == (True, 1000)
+    assert "incumbent_may_have_seen_rows" not in new.warnings
+
+
+def test_an_imported_refit_is_judged_on_later_rows_or_else_favoured(sales, tmp_path):
+    spec = {"split": {"order_by": "week"}, **WEEKLY}
+    earlier = Local.of(tmp_path, week=COLUMNS["week"][:950], a=A[:950], y=(A + B + NOISE / 4)[:950])
+    for data, rows, is_favoured in [(earlier, slice(950, None), False), (sales, slice(900, None), True)]:
+        old = data.train(features=["a"], **spec)
+        old.outcome = replace(old.outcome, scored_model=None)
+        new = sales.train(features=["a", "b"], incumbent=old, **spec)
+        errors = old.predict(*({"a": a} for a in A[rows].tolist())).predictions - (A + B + NOISE / 4)[rows]
+        assert new.outcome.promotion.incumbent == pytest.approx(np.sqrt(np.mean(errors**2)))
+        assert ("incumbent_may_have_seen_rows" in new.warnings) == is_favoured

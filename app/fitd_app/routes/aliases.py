@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Body, Path
 from sqlalchemy import Connection
 
-from fitd.specs.alias import Alias, AliasTarget
+from fitd.specs.alias import Alias, AliasTarget, MovedAlias
 from fitd.specs.base import Page
 from fitd.store.resources import aliases, idempotency
 from fitd_app.http.access import CallerDep
@@ -24,7 +24,7 @@ async def move_alias(
     target: Annotated[AliasTarget, Body(openapi_examples=example({"model": "line"}))],
     state: StateDep,
     caller: CallerDep,
-) -> Alias:
+) -> MovedAlias:
     """Create or move an alias. Once this has answered, every process serves the new model."""
     alias = await state.write(aliases.move, name, target.model, caller)
     await wait_for_cache_expiry()
@@ -44,12 +44,18 @@ async def get_alias(name: AliasName, state: StateDep) -> Alias:
 
 
 @router.post("/{name}/rollback")
-async def roll_back_alias(name: AliasName, state: StateDep, caller: CallerDep, key: IdempotencyKey) -> Alias:
+async def roll_back_alias(name: AliasName, state: StateDep, caller: CallerDep, key: IdempotencyKey) -> MovedAlias:
     """Return an alias to its previous model. Each call goes one move further back."""
 
-    def roll_back(connection: Connection) -> Alias:
-        idempotency.once(connection, key, lambda: aliases.rollback(connection, name, caller).name)
-        return aliases.get(connection, name)
+    def roll_back(connection: Connection) -> MovedAlias:
+        warnings = []  # A repeated request moves nothing.
+
+        def move() -> str:
+            warnings.extend(aliases.rollback(connection, name, caller).warnings)
+            return name
+
+        idempotency.once(connection, key, move)
+        return MovedAlias(**dict(aliases.get(connection, name)), warnings=warnings)
 
     alias = await state.write(roll_back)
     await wait_for_cache_expiry()

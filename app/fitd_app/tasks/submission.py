@@ -2,13 +2,15 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 from fitd.errors import InvalidInput, NotFound
 from fitd.families.registry import cost_of
+from fitd.planning.contract import keep_contract
 from fitd.planning.resolve import resolve
+from fitd.planning.split_choice import choose_split
 from fitd.search import planning
 from fitd.search import space as spaces
 from fitd.search.plan import Proposer
@@ -16,6 +18,7 @@ from fitd.specs.dataset import Dataset
 from fitd.specs.job import Job, JobSpec
 from fitd.specs.network import ContinuedInit
 from fitd.specs.sweep import Sweep, SweepSpec
+from fitd.store import cache
 from fitd.store.resources import datasets, idempotency, jobs, models, sweeps, workers
 from fitd.store.resources.ownership import Caller
 from fitd_app.http.validation import parse_storable_json, validated
@@ -37,7 +40,9 @@ def submit_job(context: TaskContext, body: bytes, caller: Caller, key: idempoten
             if earlier := idempotency.find(connection, key):
                 return jobs.get(connection, earlier)
     spec, dataset, parent = _look_up(context, spec)
+    spec, about_split = choose_split(spec, dataset, parent, partial(cache.table, context.db, dataset.id))
     resolved, warnings = resolve(spec, dataset, parent)
+    warnings += about_split
     cost = cost_of(resolved, dataset)
     with context.db.read() as connection:
         warnings += workers.admit(connection, resolved, cost.memory_bytes)
@@ -67,6 +72,8 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
             if earlier := idempotency.find(connection, key):
                 return sweeps.get(connection, earlier)
     base, dataset, parent = _look_up(context, spec.base, "base")
+    chosen, about_split = choose_split(base, dataset, parent, partial(cache.table, context.db, dataset.id))
+    base = base.changed(split=chosen.split)
     with context.db.read() as connection:
         plan, warnings = planning.plan(
             spec.changed(base=base),
@@ -74,6 +81,7 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
             parent,
             lambda trial: workers.admit(connection, trial, cost_of(trial, dataset).memory_bytes),
         )
+    warnings += about_split
     first = Proposer(plan, dataset).propose(1)
     with context.db.write() as connection:
         sweep_id = idempotency.once(connection, key, lambda: sweeps.create(connection, plan, first, warnings, caller))
@@ -81,7 +89,7 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
 
 
 def _look_up(context: TaskContext, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
-    """The spec with a continued model's id for its ref, its dataset, and that model's spec. `under` locates it."""
+    """The spec with what it takes from stored models, its dataset, and a continued model's spec. `under` locates it."""
     spec, parent = spec.within_seconds(context.db.settings.max_job_seconds), None
     if spec.parent is not None:
         with _not_found_as_invalid(*under, "model", "init", "model"):
@@ -90,7 +98,11 @@ def _look_up(context: TaskContext, spec: JobSpec, *under: str) -> tuple[JobSpec,
             parent = context.models.load(parent_id).model.spec
         spec = spec.changed(model=spec.model.changed(init=ContinuedInit(model=parent_id)))
     with context.db.read() as connection, _not_found_as_invalid(*under, "dataset"):
-        return spec, datasets.get(connection, spec.dataset), parent
+        dataset = datasets.get(connection, spec.dataset)
+        if spec.alias is not None:
+            with suppress(NotFound):
+                spec = keep_contract(spec, dataset, models.get(connection, spec.alias))
+    return spec, dataset, parent
 
 
 @contextmanager

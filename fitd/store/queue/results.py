@@ -10,6 +10,7 @@ from fitd.specs.history import Epoch
 from fitd.specs.job import Promotion
 from fitd.specs.metrics import Metrics
 from fitd.specs.model import ModelInfo
+from fitd.specs.warnings import raise_if_named
 from fitd.store import blobs, queue
 from fitd.store.blobs import metric_tables
 from fitd.store.database import wakeups
@@ -94,8 +95,11 @@ def succeed(
     origin = {"created_by": row.created_by, "job": row.id, "dataset": row.dataset, "tags": row.spec.get("tags")}
     model_id = models.create(connection, model, info, **origin)
     moved = row.alias is not None and row.sweep is None and (promotion is None or promotion.moved)
-    if moved and (refusal := aliases.promote(connection, row, "job", model_id, promotion is not None, incumbent)):
-        moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]
+    if moved:
+        fail_on = row.spec.get("fail_on", ())
+        moved, about_alias = aliases.promote(connection, row, "job", model_id, bool(promotion), incumbent, fail_on)
+        raise_if_named(fail_on, about_alias)  # It undoes this transaction, and the worker then fails the job.
+        warnings = [*warnings, *about_alias]
     result = {**result, "promotion": promotion and promotion.model_copy(update={"moved": moved})}
     if isinstance(metrics := result.get("metrics"), Metrics):
         result["metrics"] = metric_tables.set_apart(connection, row.id, metrics)

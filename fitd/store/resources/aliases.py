@@ -1,5 +1,6 @@
 """Aliases, and the history of their moves."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any, Literal
 
@@ -7,8 +8,9 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row, select
 
 from fitd.errors import Conflict, NotFound, quoted
-from fitd.specs.alias import SHOWN_MOVES, Alias, Move, Reason
-from fitd.specs.base import Page
+from fitd.planning.contract import about_move
+from fitd.specs.alias import SHOWN_MOVES, Alias, Move, MovedAlias, Reason
+from fitd.specs.base import Notice, Page
 from fitd.store import refs
 from fitd.store.database.dialects import NOW, advisory_lock
 from fitd.store.resources import listing, models, tokens
@@ -32,7 +34,7 @@ def check_movable(connection: Connection, name: str, caller: Caller) -> None:
         caller.must_own(row.created_by, "alias", name)
 
 
-def move(connection: Connection, name: str, model_ref: str, caller: Caller, reason: Reason = "request") -> Alias:
+def move(connection: Connection, name: str, model_ref: str, caller: Caller, reason: Reason = "request") -> MovedAlias:
     row = lock(connection, name)
     check_movable(connection, name, caller)
     model_id = models.hold(connection, model_ref)
@@ -40,12 +42,13 @@ def move(connection: Connection, name: str, model_ref: str, caller: Caller, reas
         connection.execute(sa.insert(aliases).values(name=name, model=model_id, created_at=NOW, created_by=caller.name))
     if row is None or row.model != model_id:  # A repeated request must not become the move that a rollback undoes.
         _record(connection, name, model_id, caller, reason, back_to=connection.scalar(_newest(name, 1)))
-    return get(connection, name)
+    return MovedAlias(**dict(get(connection, name)), warnings=_about_move(connection, row, model_id))
 
 
-def rollback(connection: Connection, name: str, caller: Caller) -> Alias:
+def rollback(connection: Connection, name: str, caller: Caller) -> MovedAlias:
     """Undo the last move that is not yet undone, so a second rollback goes further back and not to the bad model."""
-    caller.must_own(_found(lock(connection, name), name).created_by, "alias", name)
+    row = _found(lock(connection, name), name)
+    caller.must_own(row.created_by, "alias", name)
     back_to = connection.execute(_newest(name, 1)).one().back_to
     if back_to is None:
         raise Conflict(f"The alias {quoted(name)} has no earlier model to return to.", code="no_previous_model")
@@ -58,7 +61,7 @@ def rollback(connection: Connection, name: str, caller: Caller) -> Alias:
             code="no_previous_model",
         ) from None
     _record(connection, name, earlier.model, caller, "rollback", back_to=earlier.back_to)
-    return get(connection, name)
+    return MovedAlias(**dict(get(connection, name)), warnings=_about_move(connection, row, earlier.model))
 
 
 def get(connection: Connection, name: str) -> Alias:
@@ -73,6 +76,12 @@ def delete(connection: Connection, name: str, caller: Caller) -> None:
     caller.must_own(_found(lock(connection, name), name).created_by, "alias", name)
     connection.execute(sa.delete(aliases).where(aliases.c.name == name))
     connection.execute(sa.delete(moves).where(moves.c.alias == name))
+
+
+def _about_move(connection: Connection, before: Row[Any] | None, model: str) -> list[Notice]:
+    if before is None:
+        return []
+    return about_move(before.name, models.get(connection, before.model), models.get(connection, model))
 
 
 def _record(connection: Connection, name: str, model: str, caller: Caller, reason: Reason, back_to: int | None) -> None:
@@ -106,8 +115,9 @@ def promote(
     model: str,
     compared: bool,
     incumbent: str | None,
-) -> str | None:
-    """Move the alias of a job's or sweep's `row` to its model. Returns the reason if that is refused.
+    fail_on: Collection[str],
+) -> tuple[bool, list[Notice]]:
+    """Move the alias of a job's or sweep's `row` to its model. Returns whether it moved, and the warnings.
 
     If the model was `compared` with the alias's model, `incumbent`, the alias must still point there.
     """
@@ -115,8 +125,11 @@ def promote(
     if tokens.is_revoked(connection, row, hold=True):
         return f"The alias {name} was not moved, as the token that posted this {noun} has been revoked."
     if alias and not caller.owns(alias.created_by):
-        return f"The alias {name} was not moved, as another token has created it since this {noun} was accepted."
-    if compared and (alias.model if alias else None) != incumbent:
-        return f"The alias {name} was not moved, as it changed while this {noun} ran; run it again to compare anew."
-    move(connection, row.alias, model, caller, "job")
-    return None
+        reason = f"another token has created it since this {noun} was accepted"
+    elif compared and (alias.model if alias else None) != incumbent:
+        reason = f"it changed while this {noun} ran; run it again to compare anew"
+    elif "alias_changes_contract" in fail_on and (warnings := _about_move(connection, alias, model)):
+        return False, warnings
+    else:
+        return True, move(connection, row.alias, model, caller, "job").warnings
+    return False, [Notice(code="alias_not_moved", message=f"The alias {name} was not moved, as {reason}.")]

@@ -97,8 +97,12 @@ def _promote_best(connection: Connection, sweep: Row[Any], winner: Row[Any]) -> 
     contest, warnings = winner.contest, sweep.warnings
     moved = sweep.alias is not None and (contest is None or contest["won"])
     incumbent = contest and contest["incumbent"]
-    if moved and (refusal := aliases.promote(connection, sweep, "sweep", winner.model, bool(contest), incumbent)):
-        moved, warnings = False, [*warnings, Notice(code="alias_not_moved", message=refusal)]
+    if moved:
+        fail_on = winner.spec.get("fail_on", ())
+        moved, about_alias = aliases.promote(
+            connection, sweep, "sweep", winner.model, bool(contest), incumbent, fail_on
+        )
+        warnings = [*warnings, *about_alias]
     if contest is None:
         return {"warnings": warnings}
     verdict = {**winner.result["promotion"], "moved": moved}

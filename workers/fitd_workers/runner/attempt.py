@@ -4,7 +4,7 @@ import errno
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -88,11 +88,12 @@ class Attempt:
             dataset = datasets.get(connection, row.dataset)
             parent = models.archive(connection, row.parent) if row.parent else None
             checkpoint = blobs.read(connection, row.id, "checkpoint") if row.attempt > 1 else None
-            incumbent = None
+            incumbent = scored = None
             # Between the two reads the alias can move, and its old model be deleted.
             while spec.promote_if and not incumbent and (alias := aliases.find(connection, row.alias)):
                 with suppress(NotFound):
-                    incumbent, self.incumbent = models.archive(connection, alias.model), alias.model
+                    scored = blobs.read(connection, alias.model, "scored_model")
+                    incumbent, self.incumbent = scored or models.archive(connection, alias.model), alias.model
         self.resumed_epoch = row.checkpoint_epoch
         device = self.device
         if device != "cpu" and not (row.needs_gpu or (row.gpu_saving and _gains(device, spec, dataset))):
@@ -110,6 +111,7 @@ class Attempt:
             device=device,
             parent=parent,
             incumbent=incumbent,
+            incumbent_scored=scored is not None,
             checkpoint=checkpoint,
             warnings=[Notice.model_validate(one) for one in row.warnings],
         )
@@ -134,7 +136,11 @@ class Attempt:
 
     @retried
     def succeed(self, outcome: Outcome) -> None:
-        with blobs.staged(self.db, outcome.model) as model, self.ending() as (connection, artifacts):
+        with (
+            blobs.staged(self.db, outcome.model) as model,
+            blobs.staged(self.db, outcome.scored_model) if outcome.scored_model else nullcontext() as scored,
+            self.ending() as (connection, artifacts),
+        ):
             model_id = results.succeed(
                 connection,
                 self.claim,
@@ -147,6 +153,8 @@ class Attempt:
                 promotion=outcome.promotion,
                 incumbent=self.incumbent,
             )
+            if scored:
+                blobs.publish(connection, scored, model_id, "scored_model")
         log.info("%s succeeded with %s", self.claim.job, model_id)
 
     def fail(self, error: Exception) -> None:

@@ -20,11 +20,12 @@ from fitd.sampling.splits import Parts
 from fitd.specs.base import Notice
 from fitd.specs.history import Epoch, Trace, TraceStep
 from fitd.specs.metrics import Metrics
+from fitd.specs.warnings import raise_if_named
 from fitd.store.queue import ClaimLost
 from fitd_workers.runner.attempt import Attempt, DiskFault, is_disk_fault
 from fitd_workers.runner.recorder import GaveWay, ShuttingDown
 from fitd_workers.trainers.base import Fit, FitTask, Trainer, Tuned
-from fitd_workers.training import diagnostics, promotion, scoring
+from fitd_workers.training import promotion, scoring
 from fitd_workers.training.data import Assignment, EncodedData, Outcome, TrainingData
 from fitd_workers.training.monitor import Checkpointer, Diverged, Monitor, ScoredFit
 from fitd_workers.training.threads import one_blas_thread
@@ -77,9 +78,9 @@ def _resume_or_start_over(attempt: Attempt, assignment: Assignment) -> Outcome:
 
 
 def train(assignment: Assignment, monitor: Monitor, read_data: ReadData = TrainingData) -> Outcome:
-    """Fit and score a model, cross-validate, refit on all rows, and compare with the aliased model."""
+    """Fit and score a model, cross-validate, compare with the aliased model, and refit on all rows."""
     spec, progress = assignment.spec, Checkpointer(monitor, assignment.checkpoint)
-    diagnostics.fail_on(spec, assignment.warnings)
+    raise_if_named(spec.fail_on, assignment.warnings)
     fits = _Fits(assignment, read_data(assignment), progress)
 
     model = fits.fit_and_score() if progress.done.scored is None else archive.load(progress.scored_model)
@@ -91,12 +92,13 @@ def train(assignment: Assignment, monitor: Monitor, read_data: ReadData = Traini
 
     if spec.split.folds:
         metrics = fits.cross_validate(metrics)
+    verdict, about_promotion = promotion.compare(model, fits.data, assignment)
     model, fit_warnings = fits.refit(model, scored) if fits.refits else (model, scored.fit_warnings)
 
-    verdict, about_promotion = promotion.compare(model, fits.data, assignment)
     warnings = [*scored.warnings, *fit_warnings, *about_promotion]
-    diagnostics.fail_on(spec, warnings)
-    summary = summarize(spec, metrics, [*assignment.warnings, *warnings])
+    raise_if_named(spec.fail_on, warnings)
+    has_copies = fits.data.holdout.originals is not None
+    summary = summarize(spec, metrics, [*assignment.warnings, *warnings], has_copies=has_copies)
     model = replace(model, description=model.description.model_copy(update={"metrics": metrics, "summary": summary}))
     return Outcome(
         model=archive.dump(model),
@@ -107,6 +109,7 @@ def train(assignment: Assignment, monitor: Monitor, read_data: ReadData = Traini
         stopped_by=scored.stopped_by,
         train_seconds=progress.done.seconds,
         promotion=verdict,
+        scored_model=progress.scored_model if fits.refits and spec.split.carries_over else None,
     )
 
 
@@ -121,7 +124,7 @@ class _Fits:
         spec, parts, progress = self.spec, self.data.holdout.parts, self.progress
         encoded = self._encode(parts)
         warnings = self.data.warnings(encoded)
-        diagnostics.fail_on(spec, warnings)
+        raise_if_named(spec.fail_on, warnings)
         try:
             fit = self._fit(encoded, is_served=not self.refits)
         except Diverged as failure:

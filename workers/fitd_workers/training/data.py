@@ -40,6 +40,7 @@ class Assignment:
     device: str = "cpu"  # or "cuda:0"
     parent: bytes | None = None  # the model that `model.init` continues from
     incumbent: bytes | None = None  # with `promote_if`: the model that the alias points at
+    incumbent_scored: bool = False  # `incumbent` is that model as it was scored, before its refit
     checkpoint: bytes | None = None
     warnings: list[Notice] = field(default_factory=list)  # raised at submission; `fail_on` covers them too
 
@@ -54,6 +55,7 @@ class Outcome:
     stopped_by: StoppedBy
     train_seconds: float
     promotion: Promotion | None = None
+    scored_model: bytes | None = None  # as it was before a refit, for a later `promote_if` to compare with
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from fitd.columns import Array, Coded, Values
 from fitd.encoding.encoder import Encoder
 from fitd.encoding.target import ClassTarget, Target
-from fitd.errors import JobFailure, listed, quoted
+from fitd.errors import listed, quoted
 from fitd.metrics.scores import best_f1_threshold
 from fitd.sampling.rows import FeatureReader, Labelled
 from fitd.specs.base import Notice
@@ -22,12 +22,6 @@ _SAMPLE_ROWS = 2_000
 _MOST_SUMMED_COLUMNS = 200
 _LEAST_PAIRS = 30
 _UNEXPLAINED = 0.004
-
-
-def fail_on(spec: JobSpec, warnings: list[Notice]) -> None:
-    for notice in warnings:
-        if notice.code in (spec.fail_on or ()):
-            raise JobFailure(f"fail_on names this warning: {notice.message}", code=notice.code)
 
 
 def about_data(
