@@ -151,6 +151,8 @@ def test_formulas_that_were_never_calculated_are_refused(upload, write):
         upload(write(rows))
     with pytest.raises(InvalidInput, match="never calculated"):
         upload(write([["a", "b"], ["=1+1", "=2+2"], ["=1+2", "=2+3"]]))
+    with pytest.raises(InvalidInput, match="first in cell A3"):
+        upload(write([["a", "b"], [1, 2], ["=A2+1", "=B2*2"], ["=A3+1", "=B3*2"]]))
     totalled = upload(write([*SALES, ["Total", "=SUM(B2:B41)", "=SUM($C$2:$C$41)"]]))
     assert [cell for cell in totalled.cells["sales"] if cell is not None] == [row[2] for row in SALES[1:]]
     assert upload(write([["=TODAY()"], [], *SALES])).profile.rows == 40

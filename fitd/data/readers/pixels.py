@@ -80,7 +80,7 @@ class PixelFormat:
             return image if depth == "float" else Image.fromarray((np.asarray(image) // 257).clip(0, 255).astype("u1"))
         # A depth that training did not have is on its usual scale, if it can be.
         black, white = self.ranges.get(depth) or display_range(depth, value_range(image), least_share=0)
-        values = _values(image).astype(np.float32 if depth == "uint16" else np.float64)
+        values: Array = _values(image).astype(np.float32 if depth == "uint16" else np.float64)
         values -= black
         values /= (white - black) / 255
         return Image.fromarray(np.nan_to_num(values, copy=False).clip(0, 255, out=values).astype(np.uint8))

@@ -71,7 +71,8 @@ class SheetReader(GridReader):
             last_line = int(batch.lines[-1])
             self._check_formulas(self._findings.uncalculated, last_line)
             yield batch
-        self._check_formulas(self._findings.uncalculated, last_line or limits.CELLS)
+        goes_on = last_line + 1 in self._findings.blank_lines  # in rows that are all formulas, and so look empty
+        self._check_formulas(self._findings.uncalculated, last_line + goes_on or limits.CELLS)
         zeros = {at: lines for at, lines in self._findings.zeros.items() if at not in self._findings.calculated}
         self._check_formulas(zeros, last_line)
 

@@ -50,6 +50,7 @@ class Findings:
     calculated: set[int] = field(default_factory=set)  # columns in which a formula has a result
     uncalculated: dict[int, int] = field(default_factory=dict)  # a column's first line in which one has none
     zeros: dict[int, int] = field(default_factory=dict)  # the same, where a 0 may stand in for the result
+    blank_lines: set[int] = field(default_factory=set)  # those of `uncalculated` in which no cell has a value
 
 
 class Workbook:
@@ -129,6 +130,8 @@ class Workbook:
                 else:
                     row += [None] * (at + 1 - len(row))
                     row[at] = value
+            if not row and line == next(reversed(found.uncalculated.values()), 0):
+                found.blank_lines.add(line)
             yield line, row
 
     def _result(
