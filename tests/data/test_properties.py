@@ -86,9 +86,10 @@ def test_the_quick_split_agrees_with_the_csv_module_or_declines(pieces):
 def test_the_shortcut_for_many_levels_agrees_with_the_parser(odd):
     reader = CellReader(ColumnSchema(name="v", type="text", reading=Reading(missing=["NA", "н/д"])))
     cells = [f"café {at}" for at in range(1000)]
-    cells.insert(500, "".join(odd))
+    cells[500:500] = [odd, f"café 7{odd}"]
     coded, _ = cast(from_strings(cells), reader)
     assert [None if code < 0 else coded.levels[code] for code in coded.codes] == list(map(reader.level, cells))
+    assert len(set(coded.levels)) == len(coded.levels)
 
 
 def one_by_one(reader, cell):

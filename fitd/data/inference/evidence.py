@@ -20,6 +20,8 @@ _MOST_DISTINCT = 32  # cells, units or spellings of a missing value that are rem
 _MOST_WORDS = 500
 # The result of a failed formula, such as #DIV/0!. It is no number, but it does not make the column a category.
 _FORMULA_ERROR = re.compile(r"[+-]?(?:inf|infinity|∞)|#[A-ZА-Я/0_]+[!?]|#{3,}", re.IGNORECASE)
+# Every number and date has a digit near its start, or the dash of an accounting zero. Other cells need no parsing.
+_has_figure = re.compile(r"[^\d−–—－-]{0,40}+[\d−–—－-]").match
 _cached_numeral = lru_cache(maxsize=1000)(numeral)  # Thousands of columns may hold the same few short numbers.
 
 
@@ -27,20 +29,20 @@ class Evidence:
     def __init__(self, missing: Iterable[str] = (), date_format: str | None = None) -> None:
         self._missing = frozenset(missing)
         self._date_format = date_format
-        self.kinds = Counter[str]()  # cells that are a number, datetime, boolean, array, word or error
+        self.kinds: Counter[str] = Counter()  # cells that are a number, datetime, boolean, array, word or error
         self.distinct_cells: set[str | float] | None = set()  # None once they are many, or one is long
         self.missing_spellings: set[str] = set()
-        self.words = Counter[str]()  # the first few hundred distinct cells of no other kind
+        self.words: Counter[str] = Counter()  # the first few hundred distinct cells of no other kind
         self.shapes: set[tuple[int, ...]] = set()
         self.quoted: set[bool] = set()  # the values that `Cells.quoted` has had
-        self.units = Counter[str]()
-        self.decimals = Counter[DecimalMark]()  # cells that fit only this decimal mark
+        self.units: Counter[str] = Counter()
+        self.decimals: Counter[DecimalMark] = Counter()  # cells that fit only this decimal mark
         self.thousands_marks: set[str] = set()
-        self.ambiguous = Counter[str]()  # cells such as 1,234, by their mark
+        self.ambiguous: Counter[str] = Counter()  # cells such as 1,234, by their mark
         self.ambiguous_examples: dict[str, str] = {}  # an example for each mark
         self.widths: set[int] = set()  # of cells that are bare digits
         self.has_codes = self.has_leading_zeros = self.has_fractions = False
-        self.date_orders = Counter[frozenset[DateOrder]]()  # dates, by the orders that fit them
+        self.date_orders: Counter[frozenset[DateOrder]] = Counter()  # dates, by the orders that fit them
         self.ambiguous_date: str | None = None
         self.has_zones = False
         self.compact_dates = 0  # numbers such as 20240131 that could be dates
@@ -90,15 +92,17 @@ class Evidence:
     def _add_text(self, cells: Cells, text: Strings) -> None:
         """`_add_each` can take any cells. The other branches are fast paths for many distinct cells of one kind."""
         first = text[: _MOST_DISTINCT + 8].to_pylist()
-        self._remember(filter(None, first))
+        filled = list(filter(None, first))
+        self._remember(filled, max(map(len, filled), default=0))
         if self.distinct_cells is not None and len(text) > len(first):
-            self._remember(cells.distinct[1][: _MOST_DISTINCT + 1].to_pylist())
+            levels = cells.distinct[1][: _MOST_DISTINCT + 1].to_pylist()
+            self._remember(levels, max(map(len, levels)))
         # In a wide table of few rows even measurements have few distinct cells, and the fast path still pays.
         are_measurements = 10 <= len(text) < 2 * len(self.distinct_cells or ()) and cells.floats is not None
-        has_compact_dates = self._date_format and any(map(self._is_compact_date, filter(None, first)))
+        has_compact_dates = self._date_format and any(map(self._is_compact_date, filled))
         if (self.distinct_cells is not None and not are_measurements) or has_compact_dates:
             self._add_each(*cells.distinct)
-        elif cells.floats is not None and self._add_floats(text, cells.floats, first):
+        elif cells.floats is not None and self._add_floats(text, cells.floats, filled):
             if not np.isfinite(cells.floats).all():
                 self._add_words(Cells(text.filter(~np.isfinite(cells.floats))))
         elif any(numeral(tidy(cell)) for cell in sample_cells(text, 30)):
@@ -106,16 +110,17 @@ class Evidence:
         else:
             self._add_words(cells)
         if self.kinds["number"] and cells.numbers is None:
-            some = [cell for cell in first[:6] if cell and cell[-1].isdigit()] or cells.distinct[1][:6].to_pylist()
-            self._add_compact_dates(cells, [cell for cell in some if "." not in cell[:8] and len(cell) >= 8])
+            some = [cell for cell in filled[:6] if cell[-1].isdigit()] or cells.distinct[1][:6].to_pylist()
+            if some := [cell for cell in some if len(cell) >= 8 and "." not in cell[:8]]:
+                self._add_compact_dates(cells, some)
 
-    def _add_floats(self, text: Strings, floats: Array, first: list[str | None]) -> bool:
+    def _add_floats(self, text: Strings, floats: Array, first: list[str]) -> bool:
         """For plain numbers. Returns False, and counts none, if their text may show more, such as leading zeros."""
         is_number = np.isfinite(floats)
         count = int(np.count_nonzero(is_number))
-        found = (numeral(cell) for cell in first if cell and "." in cell)
+        found = (numeral(cell) for cell in first if "." in cell)
         if not self.decimals[","] and (self.decimals["."] or any(one and list(one.digits) == ["."] for one in found)):
-            self.has_fractions = self.has_fractions or any("." in cell for cell in first if cell)
+            self.has_fractions = self.has_fractions or any("." in cell for cell in first)
             if self.has_fractions:
                 self.kinds["number"] += count
                 self.decimals["."] += count
@@ -165,6 +170,8 @@ class Evidence:
             if text in self._missing or is_missing(text):
                 if text and len(self.missing_spellings) < _MOST_DISTINCT:
                     self.missing_spellings.add(text)
+            elif not _has_figure(text):
+                self._add_word(text, count)
             elif (found := (_cached_numeral if len(text) < 8 else numeral)(text)) and not self._is_compact_date(text):
                 if found.is_ambiguous:
                     self.ambiguous_examples.setdefault(found.marks, text)
@@ -175,13 +182,18 @@ class Evidence:
                     self.date_orders[frozenset(order for order in readings if order)] += count
                     if len(set(readings.values())) > 1:
                         self.ambiguous_date = self.ambiguous_date or text
-            elif _FORMULA_ERROR.fullmatch(text):
-                self.kinds["error"] += count
             else:
-                self.kinds["boolean" if text.lower() in BOOLEANS else "word"] += count
-                if len(self.words) < _MOST_WORDS or text in self.words:
-                    self._quantities += not text.isalpha() and text not in self.words and could_be_quantity(text)
-                    self.words[text[:100]] += count
+                is_new = len(self.words) < _MOST_WORDS and text not in self.words
+                self._quantities += is_new and could_be_quantity(text)
+                self._add_word(text, count)
+
+    def _add_word(self, text: str, count: int) -> None:
+        if _FORMULA_ERROR.fullmatch(text):
+            self.kinds["error"] += count
+        else:
+            self.kinds["boolean" if text.lower() in BOOLEANS else "word"] += count
+            if len(self.words) < _MOST_WORDS or text in self.words:
+                self.words[text[:100]] += count
 
     def _is_compact_date(self, text: str) -> bool:
         """Such as 20240131, which is a number unless `date_format` says otherwise."""
@@ -207,9 +219,8 @@ class Evidence:
             self.thousands_marks.update(found.marks.replace(mark, ""))
         self.has_fractions |= not found.is_ambiguous and "." in digits
 
-    def _remember(self, cells: Iterable[str | float]) -> None:
+    def _remember(self, cells: Iterable[str | float], longest: int = 0) -> None:
         if self.distinct_cells is not None:
             self.distinct_cells.update(cells)
-            is_long = (isinstance(cell, str) and len(cell) > 200 for cell in self.distinct_cells)
-            if len(self.distinct_cells) > _MOST_DISTINCT or any(is_long):
+            if len(self.distinct_cells) > _MOST_DISTINCT or longest > 200:
                 self.distinct_cells = None

@@ -8,13 +8,13 @@ import numpy as np
 from fitd.data.parsing.cells import Cells
 from fitd.data.parsing.numbers import Numeral, is_currency
 from fitd.data.parsing.quantities import POWERS, duration_parts, is_clock, magnitude
-from fitd.data.parsing.vectorized import level_counts
+from fitd.data.parsing.vectorized import Clocks, bytes_of, level_counts
 from fitd.data.parsing.words import tidy
 from fitd.specs.dataset import ShortClock
 
 
 def could_be_quantity(text: str) -> bool:
-    return len(text) < 50 and bool(is_clock(text) or magnitude(text) or duration_parts(text))
+    return len(text) < 50 and not text[:5].isalpha() and bool(is_clock(text) or magnitude(text) or duration_parts(text))
 
 
 class NotationEvidence:
@@ -29,11 +29,14 @@ class NotationEvidence:
 
     def add(self, cells: Cells) -> list[tuple[Numeral, int, int]]:
         """Returns the numbers inside multiplied words, each with its count and first row, for their decimal marks."""
+        assert cells.text is not None
+        has_clocks = (bytes_of(cells.text)[1] == ord(":")).any()
+        if has_clocks and self._add_clocks(cells.clocks) == len(cells) - cells.text.null_count:
+            return []
         codes, numerals, texts = cells.number_formats
-        found, has_clocks = [], False
+        found = []
         counts = level_counts(codes, len(texts)).tolist()
         for code, (text, whole, count) in enumerate(zip(map(tidy, texts), numerals, counts, strict=True)):
-            has_clocks = has_clocks or is_clock(text)
             if parts := duration_parts(text):
                 self.durations[" ".join(unit for _, unit in parts)] += count
             if scaled := magnitude(text):
@@ -42,12 +45,14 @@ class NotationEvidence:
                     self.multiplied_words += count
                     self.currencies.update({scaled.number.unit: count} if scaled.number.unit else {})
                     found.append((scaled.number, count, int(np.argmax(codes == code))))
-        if has_clocks:
-            clocks = cells.clocks
-            self.durations[":"] += int(np.count_nonzero(~np.isnan(clocks.seconds[clocks.codes])))
-            for figures, which in ((2, clocks.is_short), (3, ~clocks.is_short)):
-                self._longest[figures] = float(np.fmax.reduce(clocks.first[which], initial=self._longest[figures]))
         return found
+
+    def _add_clocks(self, clocks: Clocks) -> int:
+        if count := int(np.count_nonzero(~np.isnan(clocks.seconds[clocks.codes]))):
+            self.durations[":"] += count
+        for figures, which in ((2, clocks.is_short), (3, ~clocks.is_short)):
+            self._longest[figures] = float(np.fmax.reduce(clocks.first[which], initial=self._longest[figures]))
+        return count
 
     def has_durations(self, units: Mapping[str, int], *, has_fractions: bool) -> bool:
         """`units` are those of the cells that are numbers. With one throughout, as in `90 min`, they stay so."""

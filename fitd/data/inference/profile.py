@@ -5,7 +5,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -121,13 +121,13 @@ def _chunks(file: TableFile, schema: ColumnSchema) -> Iterator[Values]:
 
 def _describe_numbers(schema: ColumnSchema, chunks: Iterator[Values], rows: int) -> tuple[Column, bool, Array]:
     """Also returns whether each row's number is one more than that of the row above, and the numbers, in no order."""
-    column = Column(**dict(schema), missing=0)
     sketch, counts, sample, partial_means = DistinctCount(), Counter[Label](), list[Array](), []
+    present = rows
     low, high, whole, counts_up = math.inf, -math.inf, True, True
     for values in chunks:
         assert not isinstance(values, Coded)
         if missing := int(np.count_nonzero(is_nan := np.isnan(values))):
-            column.missing += missing
+            present -= missing
             values = values[~is_nan]
         if not len(values):
             continue
@@ -144,27 +144,24 @@ def _describe_numbers(schema: ColumnSchema, chunks: Iterator[Values], rows: int)
             if sketch.count(rows) <= LISTED_VALUES:
                 counts.update(dict(zip(*(one.tolist() for one in np.unique(values, return_counts=True)), strict=True)))
         sample.append(values if rows <= _MEDIAN_ROWS else values[:: math.ceil(rows / _MEDIAN_ROWS)].copy())
-    present = rows - column.missing
-    column.distinct = len(counts) if rows <= _SHORT_ROWS else sketch.count(present)
-    if not present:
-        return column, False, np.empty(0)
-    if column.type == "datetime":
-        column.min, column.max = iso(low), iso(high)
-        return column, False, np.empty(0)
-    column.mean = min(max(sum(partial_means) * (rows / present), low), high)
-    if column.distinct <= LISTED_VALUES and (whole or column.distinct < max(present, 3)):
-        column.values = _most_common(column, Counter(dict(sorted(counts.items()))))
-    numbers = sample[0] if len(sample) == 1 else np.concatenate(sample)
-    if column.type == "number":
-        column.min, column.max, column.whole = low, high, bool(whole)
-        column.median = median(numbers)
-    return column, bool(counts_up) and present == rows, numbers
+    distinct = len(counts) if rows <= _SHORT_ROWS else sketch.count(present)
+    numbers = sample[0] if len(sample) == 1 else np.concatenate([np.empty(0), *sample])
+    found: dict[str, Any] = {"missing": rows - present, "distinct": distinct}
+    if present and schema.type == "datetime":
+        found |= {"min": iso(low), "max": iso(high)}
+    elif present:
+        found["mean"] = min(max(sum(partial_means) * (rows / present), low), high)
+        if distinct <= LISTED_VALUES and (whole or distinct < max(present, 3)):
+            found["values"] = _most_common(schema, Counter(dict(sorted(counts.items()))))
+        if schema.type == "number":
+            found |= {"min": low, "max": high, "whole": bool(whole), "median": median(numbers)}
+    return Column(**vars(schema), **found), bool(counts_up) and present == rows, numbers
 
 
 def _describe_levels(
     schema: ColumnSchema, chunks: Iterator[Values], rows: int, is_fixed: bool
 ) -> tuple[Column, Counter[Label]]:
-    column = Column(**dict(schema), missing=0)
+    column = Column(**vars(schema), missing=0)
     sketch, counts, is_exact = DistinctCount(), Counter[Label](), True
     for values in chunks:
         assert isinstance(values, Coded)
@@ -174,7 +171,8 @@ def _describe_levels(
         is_exact = is_exact and sketch.count(rows) < _SKETCH_SIZE and max(map(len, levels), default=0) <= LISTED_TEXT
         chosen = np.arange(len(levels)) if is_exact else np.argsort(-used, kind="stable")[:1000]
         for at, count in zip(chosen.tolist(), used[chosen].tolist(), strict=True):
-            counts[levels[at][:LISTED_TEXT]] += count
+            level = levels[at][:LISTED_TEXT]
+            counts[level] = counts.get(level, 0) + count
         if len(counts) > 2 * _SKETCH_SIZE:
             counts = Counter(dict(counts.most_common(_SKETCH_SIZE)))
     present = rows - column.missing
@@ -190,14 +188,14 @@ def _describe_levels(
     return column, counts
 
 
-def _most_common(column: Column, counts: Counter[Label]) -> list[ValueCount]:
+def _most_common(column: ColumnSchema, counts: Counter[Label]) -> list[ValueCount]:
     return [
         ValueCount(value=as_label(column, value), count=count) for value, count in counts.most_common(LISTED_VALUES)
     ]
 
 
 def _describe_arrays(schema: ColumnSchema, chunks: Iterator[Values]) -> Column:
-    column = Column(**dict(schema), missing=0)
+    column = Column(**vars(schema), missing=0)
     low, high, whole = math.inf, -math.inf, True
     for values in chunks:
         assert not isinstance(values, Coded)

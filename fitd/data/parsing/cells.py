@@ -23,6 +23,8 @@ from fitd.data.parsing.words import Unreadable, tidy
 from fitd.specs.base import Label
 from fitd.specs.dataset import DecimalMark, Reading
 
+_MANY_LEVELS = 1000
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -182,8 +184,9 @@ def cast(cells: Cells, reader: CellReader) -> tuple[Values, InvalidCells]:
     """Converts to the column's type. An invalid cell becomes a missing value."""
     kind, invalid = reader.schema.type, InvalidCells([])
     if kind in CODED_TYPES:
-        if cells.text is not None and cells.numbers is None and _are_levels(cells.distinct[1], reader):
-            return Coded(cells.distinct[0], cells.distinct[1].to_pylist()), invalid
+        is_text = cells.text is not None and cells.numbers is None and not reader.schema.reading.width
+        if is_text and len(cells.distinct[1]) >= _MANY_LEVELS:
+            return _read_levels(*cells.distinct, reader), invalid
         codes, levels, invalid = _read_each(reader.level, cells, None)
         return recoded(codes, levels), invalid
     if kind == "array":
@@ -248,17 +251,22 @@ def _cast_vectorized(cells: Cells, reader: CellReader) -> Array:
     return np.full(len(cells), np.nan) if values is None else values
 
 
-def _are_levels(cells: Strings, reader: CellReader) -> bool:
-    """Whether `reader.level` would return each of these distinct cells unchanged. It spares a call for each id."""
-    if len(cells) < 1000 or reader.schema.reading.width:
-        return False
-    offsets, data = bytes_of(cells)
-    is_short = np.diff(offsets) <= max(len(spelling.encode()) for spelling in reader.missing)
-    if not reader.missing.isdisjoint(cells.filter(is_short).to_pylist()):
-        return False
-    # If `tidy` leaves all the cells joined as they are, it can only strip the spaces around a single one.
-    joined = str(data.data, "utf-8")
-    return tidy(joined) == joined and len(bytes_of(pc.utf8_trim_whitespace(cells))[1]) == len(data)
+def _read_levels(codes: Array, cells: Strings, reader: CellReader) -> Coded:
+    """For many distinct cells, such as ids or free text: calls `reader.level` only on those that it may change."""
+    lengths = np.diff(bytes_of(cells)[0])
+    is_odd = lengths <= max(len(spelling.encode()) for spelling in reader.missing)
+    is_odd |= np.diff(bytes_of(pc.utf8_trim_whitespace(cells))[0]) < lengths
+    is_plain = pc.string_is_ascii(cells).to_numpy(False) & bool(bytes_of(cells)[1].min())  # NUL is ASCII too.
+    # If `tidy` leaves the other cells as they are when joined, it can only strip the spaces around a single one.
+    joined = f"|{str(bytes_of(cells.filter(~is_plain))[1].data, 'utf-8')}|"
+    if tidy(joined) != joined:
+        is_odd |= ~is_plain
+    levels, is_changed = cells.to_pylist(), False
+    for at in np.flatnonzero(is_odd).tolist():
+        level = reader.level(levels[at])
+        levels[at], is_changed = level, is_changed or level != levels[at]
+    are_distinct = not is_changed or len({*levels, None}) > len(levels)
+    return Coded(codes, levels) if are_distinct else recoded(codes, levels)
 
 
 def _is_filled(cells: Cells) -> Array:
