@@ -40,11 +40,12 @@ class _Lookup:
 
     def locate(self, column: Coded, unusual: UnusualInputs | None) -> Array:
         found = [self.positions.get(level, self.other) for level in column.levels]
-        if self.vocabulary and self.other in found:
-            found = [self.positions.get(self._known(level), self.other) for level in column.levels]
-        if unusual is not None and self.other in found:
-            present = (code for code in np.unique(column.codes).tolist() if code >= 0)
-            if unseen := [column.levels[code] for code in present if found[code] == self.other]:
+        if self.other in found:
+            present = {code for code in set(column.codes.tolist()) if code >= 0 and found[code] == self.other}
+            for code in present:
+                found[code] = self.positions.get(self._known(column.levels[code]), self.other)
+            unseen = [column.levels[code] for code in sorted(present) if found[code] == self.other]
+            if unusual is not None and unseen:
                 noted = unusual.unseen.setdefault(self.name, {})
                 noted.update(dict.fromkeys(unseen[: UnusualInputs.MOST_UNSEEN - len(noted)]))
         found.append(self.missing)  # where code -1 lands

@@ -166,6 +166,9 @@ def test_so_are_many_that_all_differ(upload, cell, value):
         (["1B", "2B", "3B"], None),
         (["4K", "8K"], None),
         (["3M", "6M", "12M"], None),
+        (["12M", "18M", "2T"], None),
+        (["2", "3", "1h 30m", "2h 15m", "45m"], None),
+        (["5 t", "7 t", "6"], [5, 7, 6]),
         (["1w", "1m", "3m"], None),
         (["80s", "90s"], None),
         (["2D", "3D"], None),
@@ -231,8 +234,9 @@ def test_a_time_is_local_but_in_utc_for_what_was_stored_earlier(upload, cell, ro
     [
         (["75", "13", "69"] * 60 + ["2A"], "category"),
         ([*range(1, 96)] * 20 + ["2A", "2B"], "category"),
-        ([*range(1, 300), "12b", "7A", "103a"], "category"),
-        ([*range(400, 900), "250.83", "V57", "V45", "E909", "V10", "E885", "V58"], "category"),
+        ([*range(1, 300), "12b", "7A", "103a"] * 2, "category"),
+        ([*range(400, 900), "250.83", "V57", "V45", "E909", "V10", "E885", "V58"] * 2, "category"),
+        ([*range(85000, 85400), "85123A", "85123B", "85124C", "85124K", "85125M"] * 3, "category"),
         ([*range(18, 90), "4O", "2I"], "number"),
         ([*range(18, 90), "3A"], "number"),
         ([*range(1, 3000), "3A", "12X"], "number"),
@@ -240,7 +244,7 @@ def test_a_time_is_local_but_in_utc_for_what_was_stored_earlier(upload, cell, ro
     ],
 )
 def test_lettered_codes_make_codes_and_slips_do_not(upload, cells, kind):
-    column = upload(column_of(*cells * 2 if len(cells) in (302, 507) else cells))["v"]
+    column = upload(column_of(*cells))["v"]
     assert (column.type, column.missing > 0) == (kind, kind == "number")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from fitd.columns import Array
 from fitd.data.inference.notation import NotationEvidence, could_be_quantity
 from fitd.data.parsing.cells import Cells, cell_text
-from fitd.data.parsing.dates import compact_timestamp, timestamps, zone_offset
+from fitd.data.parsing.dates import DATE_DIGITS, compact_timestamp, timestamps, zone_offset
 from fitd.data.parsing.numbers import EXACT_DIGITS, Numeral, numeral
 from fitd.data.parsing.vectorized import Strings, bytes_of, distinct, is_digit, level_counts, sample_cells
 from fitd.data.parsing.words import BOOLEANS, is_missing, tidy
@@ -66,7 +66,7 @@ class Evidence:
                 self._remember(np.unique(numbers)[: _MOST_DISTINCT + 1].tolist())
             some = numbers[:: len(numbers) // 4 + 1].tolist()
             if max(some, default=0) > 1e7:
-                self._add_compact_dates(cells, map(cell_text, some))
+                self._add_compact_dates(cells, list(map(cell_text, some)))
         if cells.text is not None and cells.text.null_count < len(cells):
             self._add_text(cells, cells.text)
             if self.units or 4 * self._quantities > len(self.words):
@@ -74,11 +74,12 @@ class Evidence:
             if self.kinds["datetime"] and not self.has_zones:
                 self.has_zones = any(":" in cell and zone_offset(tidy(cell)) for cell in sample_cells(cells.text, 30))
 
-    def _add_compact_dates(self, cells: Cells, some: Iterable[str]) -> None:
+    def _add_compact_dates(self, cells: Cells, some: list[str]) -> None:
         """`some` of the cells tell whether it is worth parsing them all."""
-        examples = (cell.strip().removesuffix(".0") for cell in some)
-        if date := next((one for one in examples if one.isdigit() and compact_timestamp(one) is not None), None):
-            self.date_digits = len(date)
+        digits = [text for cell in some if (text := cell.strip().removesuffix(".0")).isdigit()]
+        dates = [text for text in digits if compact_timestamp(text) is not None]
+        if 2 * len(dates) > len(digits):
+            self.date_digits = len(dates[0])
             self.compact_dates += int(np.count_nonzero(~np.isnan(cells.compact_timestamps)))
 
     def _add_notation(self, cells: Cells, text: Strings) -> None:
@@ -109,10 +110,9 @@ class Evidence:
             self._add_number_formats(cells, text)
         else:
             self._add_words(cells)
-        if self.kinds["number"] and cells.numbers is None:
-            some = [cell for cell in filled[:6] if cell[-1].isdigit()] or cells.distinct[1][:6].to_pylist()
-            if some := [cell for cell in some if len(cell) >= 8 and "." not in cell[:8]]:
-                self._add_compact_dates(cells, some)
+        has_date_width = not self.widths.isdisjoint(DATE_DIGITS)
+        if cells.numbers is None and (has_date_width or (filled and filled[0][8:] == ".0")):  # as pandas writes them
+            self._add_compact_dates(cells, sample_cells(text.drop_null(), 30))
 
     def _add_floats(self, text: Strings, floats: Array, first: list[str]) -> bool:
         """For plain numbers. Returns False, and counts none, if their text may show more, such as leading zeros."""

@@ -1,5 +1,6 @@
 """Whether a column holds durations or magnitudes. One cell cannot tell: `5m` is minutes, millions or metres."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -12,9 +13,11 @@ from fitd.data.parsing.vectorized import Clocks, bytes_of, level_counts
 from fitd.data.parsing.words import tidy
 from fitd.specs.dataset import ShortClock
 
+_SHORT_FIGURE = re.compile(r"\D{0,7}\d.{1,50}")
+
 
 def could_be_quantity(text: str) -> bool:
-    return len(text) < 50 and not text[:5].isalpha() and bool(is_clock(text) or magnitude(text) or duration_parts(text))
+    return bool(_SHORT_FIGURE.fullmatch(text) and (is_clock(text) or magnitude(text) or duration_parts(text)))
 
 
 class NotationEvidence:
@@ -22,6 +25,7 @@ class NotationEvidence:
 
     def __init__(self) -> None:
         self.durations = Counter[str]()  # by their units, or ":" for a clock
+        self.zeros = 0  # a bare 0, which needs no unit
         self.multipliers = Counter[str]()
         self.multiplied_words = 0  # such as 5K, where `5 K` is a number with a unit
         self.currencies = Counter[str]()  # beside a multiplier
@@ -37,6 +41,7 @@ class NotationEvidence:
         found = []
         counts = level_counts(codes, len(texts)).tolist()
         for code, (text, whole, count) in enumerate(zip(map(tidy, texts), numerals, counts, strict=True)):
+            self.zeros += count * (text == "0")
             if parts := duration_parts(text):
                 self.durations[" ".join(unit for _, unit in parts)] += count
             if scaled := magnitude(text):
@@ -73,7 +78,7 @@ class NotationEvidence:
         """`numbers` counts the cells that are numbers as they stand. `are_measures`: they are many, or fractions."""
         names = {name.lower() for name in self.multipliers}
         if len({POWERS[name] for name in names}) > 1:
-            return are_measures or names != {"b", "m"}
+            return are_measures or "k" in names  # 12M and 2T are sizes of clothes.
         if any(map(is_currency, self.currencies)) or any(len(name) > 2 or name == "bn" for name in names):
             return True
         is_one_unit = not self.multiplied_words and sum(units.values()) == numbers  # 300 K may be kelvin.

@@ -13,7 +13,7 @@ from fitd.data.inference.evidence import Evidence
 from fitd.data.parsing.dates import ORDER_NAMES, order_of
 from fitd.data.parsing.names import is_id_name
 from fitd.data.parsing.numbers import is_currency
-from fitd.data.parsing.quantities import POWERS
+from fitd.data.parsing.quantities import POWERS, magnitude
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, as_value
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable, tidy
 from fitd.errors import InvalidInput, quoted
@@ -82,13 +82,15 @@ def _notation(seen: Evidence) -> Notation | None:
         return None
     filled = kinds.total() - kinds["error"]
     has_fractions = seen.has_fractions or any("." in word or "," in word for word in seen.words)
-    zeros = kinds["number"] - seen.units.total() if seen.widths == {1} else 0  # A bare 0 needs no unit.
-    are_most = found.durations.total() > zeros and are_tolerable(filled - found.durations.total() - zeros, filled)
+    are_most = found.durations and are_tolerable(filled - found.durations.total() - found.zeros, filled - found.zeros)
     if are_most and found.has_durations(seen.units, has_fractions=has_fractions):
         return "duration"
     other_units = sum(count for unit, count in seen.units.items() if not _is_money_or_multiplier(unit))
     invalid = filled - kinds["number"] - found.multiplied_words + other_units
     if not found.multipliers or not are_tolerable(invalid, filled) or (seen.has_codes and not has_fractions):
+        return None
+    codes = sum(count for word, count in seen.words.items() if _CODE.fullmatch(word) and not magnitude(word))
+    if 4 * codes > found.multipliers.total():  # 12B and 12K beside 12A
         return None
     are_measures = has_fractions or seen.distinct_cells is None or max(seen.widths, default=0) > 2
     return "magnitude" if found.has_magnitudes(seen.units, kinds["number"], are_measures=are_measures) else None
@@ -118,8 +120,8 @@ def _are_numbers(seen: Evidence, filled: int) -> bool:
     unit, numbers = _unit(seen), seen.kinds["number"]
     if not numbers or (seen.has_codes and not seen.has_fractions) or has_lettered_codes(seen):
         return False
-    if unit and unit.lower().rstrip(".") in POWERS and seen.units[unit] < numbers:
-        return False  # "1.2 m" beside 850
+    if unit and unit != "t" and unit.lower().rstrip(".") in POWERS and seen.units[unit] < numbers:
+        return False  # "1.2 m" beside 850 may be millions, where t is only tonnes.
     other_units = [count for other, count in seen.units.items() if other != unit]
     invalid = filled - numbers + sum(other_units)
     if seen.distinct_cells is None or len(seen.distinct_cells) > LISTED_VALUES + 3:
@@ -211,7 +213,7 @@ def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
 def _missing_categories(seen: Evidence) -> list[str] | None:
     if seen.quoted:  # The format has its own null, so a string such as "NA" is a real value.
         return []
-    codes = sum(bool(re.fullmatch("[A-Z]{2}", word)) for word in seen.words)
+    codes = sum(bool(re.fullmatch("[A-Z]{2}", word)) for word in seen.words if len(word) == 2)
     are_countries = codes and codes >= 0.8 * len(seen.words) and seen.words.keys() != {"OK", "NO"}
     if are_countries or _REGIONS & seen.words.keys():
         return [spelling for spelling in MISSING_CATEGORIES if spelling != "NA"]  # Namibia, or North America

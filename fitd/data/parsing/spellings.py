@@ -3,18 +3,26 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from fitd.specs.base import Label
 
+_LONGEST = 200  # characters; a longer cell is no word
 _LETTER = r"[^\W\d_]"
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 _DIGIT = re.compile(r"\d")
 _WORD = re.compile(rf"{_LETTER}{{3}}")
 _JOINER = re.compile(rf"(?<={_LETTER}{{2}})[-_](?={_LETTER}{{2}})")  # full-time and full_time, but not A-B
+_IGNORED = re.compile(r"[\s.。!_'’\u0307-]+")
 
 
 def word_key(text: str, *, keep_case: bool = False) -> str:
     """What the spellings of a tidy cell have in common."""
+    return _key(text, keep_case) if len(text) <= _LONGEST else text
+
+
+@lru_cache(maxsize=1 << 14)  # A column's rare levels come again in each chunk of its rows.
+def _key(text: str, keep_case: bool) -> str:
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     text = text.rstrip(".。 ") or text
     if keep_case or _is_code(text):
@@ -58,9 +66,6 @@ def variants_of(counts: Mapping[str, int], earlier: Iterable[Label] = ()) -> dic
     return {
         level: str(shown) for level in counts if level not in earlier and (shown := vocabulary.find(level)) != level
     }
-
-
-_IGNORED = re.compile(r"[\s.。!_'’\u0307-]+")
 
 
 def _may_have_variants(levels: list[str]) -> bool:
