@@ -25,14 +25,13 @@ class _ArrayWriter:
     def write(self, columns: Columns, x: Array, unusual: UnusualInputs | None) -> None:
         for start, one, fill, centre, scale in self.arrays:
             raw = numbers(columns[one.name]).reshape(len(x), one.width)
-            if raw.dtype.kind == "f" and (missing := np.isnan(raw)).any():
+            if raw.dtype.kind == "f" and np.count_nonzero(missing := np.isnan(raw)):
                 raw = np.where(missing, fill, raw)
                 if unusual is not None:
                     unusual.missing.add(one.name)
-            if unusual is not None and len(raw):
-                low, high = scaling.usual_range(one.low, one.high)
-                if raw.min() < low or raw.max() > high:
-                    unusual.out_of_range.setdefault(one.name, float(raw[(raw < low) | (raw > high)][0]))
+            low, high = scaling.usual_range(one.low, one.high)
+            if unusual is not None and np.count_nonzero(far := (raw < low) | (raw > high)):
+                unusual.out_of_range.setdefault(one.name, float(raw[far][0]))
             scaled = raw - centre
             scaled /= scale
             x[:, start : start + one.width] = scaling.soft_clip(scaled, self.clip)

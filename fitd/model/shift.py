@@ -117,8 +117,9 @@ class ShiftCheck:
     def in_each_row(self, columns: Columns, unusual: UnusualInputs) -> None:
         """One picture has enough pixels to show whether they run to 1 or to 255."""
         for name, white in self._whites.items():
-            pixels = numbers(columns[name])
-            for peak in pixels.max(axis=tuple(range(1, pixels.ndim))).tolist():
+            pictures = numbers(columns[name])
+            for row in range(len(pictures)):
+                peak = (pixels := pictures[row]).item(pixels.argmax())  # faster than `max`
                 if 0 < peak <= 1 if white == 255 else peak > 16:
                     unusual.shifted[name] = peak, self._trained[name].deciles[4]
 
