@@ -27,6 +27,7 @@ class RegressionTarget(Schema):
     transform: Transform
     centre: list[float]
     scale: list[float]
+    non_negative: bool = False
 
     def outputs(self) -> list[Input]:
         figures = zip(self.names, self.centre, self.scale, strict=True)
@@ -42,6 +43,8 @@ class RegressionTarget(Schema):
         values: Array = answer * self.scale + self.centre
         if self.transform != "none":
             values = np.exp(values) if self.transform == "log" else np.expm1(values)
+        if self.non_negative:
+            values = np.maximum(values, 0)
         return values if exposure is None else values * exposure
 
 

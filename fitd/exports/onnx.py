@@ -39,7 +39,7 @@ def _values(answer: OnnxValue, target: RegressionTarget) -> dict[str, OnnxValue]
     values = answer * target.scale + target.centre
     if target.transform != "none":
         values = values.apply("Exp") - float(target.transform == "log1p")
-    return {"predictions": values}
+    return {"predictions": values.apply("Clip", 0.0) if target.non_negative else values}
 
 
 def _classes(answer: OnnxValue, target: ClassTarget) -> dict[str, OnnxValue]:

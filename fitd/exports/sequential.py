@@ -1,6 +1,6 @@
 """A model as one float32 network on unscaled inputs: what safetensors, npz and Keras files hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -39,6 +39,10 @@ def sequential(model: TrainedModel) -> Sequential:
         _refuse(f"This format holds one plain network, and this model {obstacle}")
     inputs, target = model.encoder.inputs(), model.description.target
     precise = _folded(networks[0], inputs, target.outputs())
+    if isinstance(target, RegressionTarget) and target.non_negative:
+        if precise[-1].activation != "identity":
+            _refuse("This format holds one activation a layer, and this model's last one has two")
+        precise[-1] = replace(precise[-1], activation="relu")
     rounded = [_as(np.float32, layer) for layer in precise]
     _check_accuracy(model, precise, rounded)
     about = {

@@ -116,6 +116,8 @@ def _agreements(model: TrainedModel) -> Iterator[bool]:
     # The weights come first: their size bounds the work of the other checks.
     yield model.predictor.check(sum(one.width for one in description.encodings), outputs)
     yield model.calibration.shape[1:] == (outputs,)
+    if description.spreads is not None:
+        yield len(description.spreads) == outputs and all(one.check() for one in description.spreads)
     yield description.clip is None or all_positive(description.clip)
 
     groups = [(name, list(group)) for name, group in groupby(description.encodings, lambda one: one.name)]

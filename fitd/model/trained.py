@@ -1,8 +1,8 @@
 """A trained model, which joins parser, encoder, predictor and labels, and its predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.families.base import Predictor
 from fitd.families.dense.network import Layer
-from fitd.metrics.intervals import half_width
+from fitd.metrics.intervals import Spread, half_width
 from fitd.metrics.loss import combine
 from fitd.model.shift import FEWEST_ROWS, ShiftCheck, TrainedColumn
 from fitd.specs.base import Label, Notice, Schema
@@ -42,6 +42,7 @@ class Description(Schema):
     targets: list[ColumnSchema]
     target: Target
     exposure: ColumnSchema | None = None  # the column that multiplies the predictions
+    spreads: list[Spread] | None = None  # for each target, to size intervals
     metrics: Metrics | None = None
     summary: str | None = None
     trained_on: dict[str, TrainedColumn] = Field(default_factory=dict)  # by feature; empty in format 1
@@ -74,7 +75,7 @@ class Prediction:
 class TrainedModel:
     description: Description
     predictor: Predictor
-    calibration: Array  # see fitd.metrics.intervals; in the predictor's scaled units
+    calibration: Array  # [rows, outputs]; see fitd.metrics.intervals
     coefficients_json: bytes | None = None  # parsed on demand, as a model of pixels has thousands
 
     @cached_property
@@ -117,6 +118,12 @@ class TrainedModel:
         trained = self.description.trained_on
         gapless = (one for one in self.schemas if one.name in trained and not trained[one.name].has_gaps)
         return {one.name for one in gapless if one.shape or self._example(one) is not None}
+
+    @cached_property
+    def _half_widths(self) -> Callable[[float], list[Array]]:
+        """For a level: each target's. Callers ask for the same few again and again."""
+        pairs = list(zip(self.description.spreads or [], self.calibration.T, strict=True))
+        return lru_cache(8)(lambda level: [spread.half_widths(errors, level) for spread, errors in pairs])
 
     @cached_property
     def _labels(self) -> Array:
@@ -198,12 +205,17 @@ class TrainedModel:
         warnings: list[Notice],
     ) -> Prediction:
         shape = (len(answers),) if isinstance(self.spec.target, str) else answers.shape
-        predictions = target.decode(answers, exposure).reshape(shape)
+        values = target.decode(answers, exposure)
         if interval is None:
-            return Prediction(predictions, warnings)
-        margin = half_width(self.calibration, interval)
-        lower, upper = (target.decode(answers + side, exposure).reshape(shape) for side in (-margin, margin))
-        return Prediction(predictions, warnings, lower=lower, upper=upper)
+            return Prediction(values.reshape(shape), warnings)
+        if (spreads := self.description.spreads) is None:
+            margin = half_width(self.calibration, interval)
+            lower, upper = target.decode(answers - margin, exposure), target.decode(answers + margin, exposure)
+        else:
+            lower, upper = np.empty((2, *values.shape))
+            for at, (spread, widths) in enumerate(zip(spreads, self._half_widths(interval), strict=True)):
+                lower[:, at], upper[:, at] = spread.bounds(values[:, at], widths, interval)
+        return Prediction(values.reshape(shape), warnings, lower=lower.reshape(shape), upper=upper.reshape(shape))
 
     def warnings(self, unusual: UnusualInputs) -> list[Notice]:
         warnings: list[Notice] = []

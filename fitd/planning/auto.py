@@ -11,8 +11,9 @@ from fitd.specs.hyperparameters import Cosine, EarlyStopping
 from fitd.specs.job import JobSpec
 from fitd.specs.network import HiddenLayer
 
-_LEAST_ROWS = 50  # On fewer, a network cannot be told from noise by the rows that can be spared.
+LEAST_ROWS = 50  # On fewer, a network cannot be told from noise by the rows that can be spared.
 _MOST_BIN_INPUTS, _MOST_BIN_CELLS = 2_048, 2**29
+SKEWED = 1.1  # the mean over the median
 _MANY_ELEMENTS = 256
 _MOST_GUIDED_FEATURES = 2_000  # On more, the trees take longer than the networks.
 _WORK_AT_1000_ROWS, _WORK_GROWTH = 1.2e11, 0.6  # parameters × rows × epochs × networks, and its power of the rows
@@ -21,7 +22,7 @@ _LEAST_EPOCHS, _MOST_EPOCHS = 10, 300
 
 def resolve_auto(spec: JobSpec, dataset: Dataset) -> JobSpec:
     """The spec with a family for its type. This is the one place that chooses among them."""
-    if spec.model.type == "auto":
+    if follows_recipe(spec):
         spec = _with_recipe(spec, dataset)
     if spec.model.type != "auto":
         return spec
@@ -29,15 +30,19 @@ def resolve_auto(spec: JobSpec, dataset: Dataset) -> JobSpec:
     return spec.changed(model=spec.model.changed(type=regression if spec.hyperparameters.solver == "exact" else "mlp"))
 
 
-def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
-    """Fill in the recipe, unless the user has begun to write one: then the rest keep their plain defaults."""
+def follows_recipe(spec: JobSpec) -> bool:
+    """False once the user has begun to write a recipe: then the rest keep their plain defaults."""
     model, options = spec.model, spec.hyperparameters
     written = options.given | (options.model_fields_set & {"early_stopping"})  # Even a null there is a choice.
     own_recipe = model.given & {"layers", "init", "output_activation"} or written & GRADIENT_OPTIONS
-    if own_recipe or options.solver == "exact":
-        return spec
-    rows = labelled_rows(spec, dataset)
-    if rows < _LEAST_ROWS and _could_be_exact(spec):
+    return model.type == "auto" and not own_recipe and options.solver != "exact"
+
+
+def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
+    model, options, rows = spec.model, spec.hyperparameters, labelled_rows(spec, dataset)
+    if spec.task == "regression":
+        spec = _for_amounts(spec, dataset)
+    if rows < LEAST_ROWS and _could_be_exact(spec):
         return spec.changed(hyperparameters=options.filled(solver="exact", l2=_ridge(spec, dataset)))
 
     features = columns_of(dataset, spec.features)
@@ -64,6 +69,24 @@ def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
         options = options.changed(epochs=min(epochs, 40), schedule=Cosine(type="cosine"))
     l1 = float(f"{0.003 / math.sqrt(rows):.1e}") if is_table else 0.0
     return spec.changed(model=spec.model.filled(ensemble=networks), hyperparameters=options.filled(l1=l1))
+
+
+def _for_amounts(spec: JobSpec, dataset: Dataset) -> JobSpec:
+    targets, preprocessing = columns_of(dataset, spec.targets), spec.preprocessing.filled(extreme_targets="drop")
+    # A few positive values may be a stretch of a line that goes on below 0, unless they crowd towards it.
+    is_sure = labelled_rows(spec, dataset) >= LEAST_ROWS or all(map(leans_on_zero, targets))
+    is_positive = spec.hyperparameters.variance_power or spec.exposure or preprocessing.target_transform == "log"
+    if is_sure and not is_positive and all(float(one.min or 0) >= 0 for one in targets):
+        preprocessing = preprocessing.filled(non_negative=True)
+    return spec.changed(preprocessing=preprocessing)
+
+
+def leans_on_zero(column: Column) -> bool:
+    """Whether its numbers start from 0 up and have a tail above, as counts, claims and prices do."""
+    if column.type != "number" or float(column.min or 0) < 0 or not column.mean:
+        return False
+    zeros = sum(one.count for one in column.values or [] if one.value == 0)
+    return column.mean > SKEWED * (column.median or 0) or zeros > 2
 
 
 def _could_be_exact(spec: JobSpec) -> bool:

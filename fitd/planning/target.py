@@ -3,6 +3,7 @@
 from fitd.data.parsing.spellings import word_key
 from fitd.errors import listed, quoted
 from fitd.families.registry import FAMILIES
+from fitd.planning.codes import look_like_codes
 from fitd.specs.base import Label, Notice
 from fitd.specs.dataset import LISTED_TEXT, Column, Dataset
 from fitd.specs.job import JobSpec, Task
@@ -23,13 +24,13 @@ def resolve_target(spec: JobSpec, dataset: Dataset) -> tuple[JobSpec, list[Notic
             raise refusal("target", f"{quoted(column.name)} has no values.")
         if column.type in ("array", "datetime"):
             raise refusal("target", f"{quoted(column.name)} is of type {column.type}; predict numbers or classes.")
-    task, warnings = (stated, []) if (stated := _stated_task(spec)) else _apparent_task(spec, targets[0])
+    task, warnings = (stated, []) if (stated := stated_task(spec)) else _apparent_task(spec, targets[0], dataset.rows)
     spec = spec.changed(task=task)
     _check_sample_weight(spec, dataset)
     return _for_regression(spec, targets) if task == "regression" else _for_classes(spec, targets[0], dataset), warnings
 
 
-def _stated_task(spec: JobSpec) -> Task | None:
+def stated_task(spec: JobSpec) -> Task | None:
     loss, family = spec.hyperparameters.loss, FAMILIES.get(spec.model.type)
     claims: dict[str, Task | None] = {
         f"task {spec.task}": spec.task,
@@ -44,17 +45,20 @@ def _stated_task(spec: JobSpec) -> Task | None:
     return next(iter(claimants), None)
 
 
-def _apparent_task(spec: JobSpec, target: Column) -> tuple[Task, list[Notice]]:
+def _apparent_task(spec: JobSpec, target: Column, rows: int) -> tuple[Task, list[Notice]]:
     if target.type != "number" or target.distinct == 2 or target.name in (spec.types or {}):
         return "classification", []
-    repeats = target.values is not None and len(target.values) > 2 and all(one.count > 1 for one in target.values)
-    if not (target.whole and repeats):
-        return "regression", []
+    if (target.distinct or 0) <= MAX_CLASSES and look_like_codes(target, rows):
+        return "classification", [task_guessed(target)]
+    return "regression", []
+
+
+def task_guessed(target: Column) -> Notice:
     message = (
         f"{quoted(target.name)} holds {target.distinct} whole numbers, which are taken as classes; "
         'if they are amounts, set task to "regression".'
     )
-    return "classification", [warning("task_guessed", message, target.name)]
+    return warning("task_guessed", message, target.name)
 
 
 def _for_regression(spec: JobSpec, targets: list[Column]) -> JobSpec:
@@ -79,7 +83,12 @@ def _for_classes(spec: JobSpec, target: Column, dataset: Dataset) -> JobSpec:
     name, count = quoted(target.name), target.distinct or 0
     reason = f'it applies to task "regression", and {name} is taken as classes.'
     refuse_given(spec.model, "model.", ["output_activation"], reason)
-    refuse_given(spec.preprocessing, "preprocessing.", ["scale_target", "target_transform"], reason)
+    refuse_given(
+        spec.preprocessing,
+        "preprocessing.",
+        ["scale_target", "target_transform", "non_negative", "extreme_targets"],
+        reason,
+    )
     if spec.parent is not None:  # Its classes count, though this dataset may lack some.
         if spec.positive_class is None:
             refuse_given(spec, "", ["threshold"], "it applies to two classes, and the continued model has more.")

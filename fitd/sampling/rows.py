@@ -13,6 +13,7 @@ from fitd.data.parsing.spellings import Vocabulary
 from fitd.data.parsing.values import recoded
 from fitd.data.table import Table
 from fitd.errors import InvalidInput, listed, quoted
+from fitd.sampling.extremes import are_explained, extreme_rows
 from fitd.specs.base import Label, Notice
 from fitd.specs.dataset import ColumnSchema, Profile
 from fitd.specs.job import JobSpec, Task
@@ -140,7 +141,29 @@ def usable_rows(labelled: Labelled, reader: FeatureReader, spec: JobSpec) -> tup
             labelled = labelled[~leaving]
     if exposure is not None:
         labelled = labelled.with_exposure(exposure, spec.hyperparameters.variance_power or 1)
+    if spec.preprocessing.extreme_targets == "drop":
+        for at, name in enumerate(spec.targets):
+            labelled = _without_extremes(labelled, reader, at, name, warnings)
     return labelled, warnings
+
+
+def _without_extremes(
+    labelled: Labelled, reader: FeatureReader, at: int, name: str, warnings: list[Notice]
+) -> Labelled:
+    rows = extreme_rows(labelled.actual[:, at])
+    if len(rows) and labelled.exposure is not None:  # A large exposure explains a large target.
+        rows = np.intersect1d(rows, extreme_rows(labelled.per_exposure[:, at]))
+    features = (values[labelled.positions] for _, values in reader.features(arrays=False))
+    if not len(rows) or are_explained(rows, features):
+        return labelled
+    message = (
+        f"Left out of the fit and the scores, as {quoted(name)} lies far from all others and may be a typo: "
+        f"{listed(labelled.actual[rows, at].tolist())}, in row{'s' * (len(rows) > 1)} "
+        f"{listed((labelled.positions[rows] + 1).tolist())} counted from 1 below the header. If that is no mistake, "
+        'set preprocessing.extreme_targets to "keep".'
+    )
+    warnings.append(warning("extreme_target", message, name))
+    return labelled[np.delete(np.arange(len(labelled)), rows)]
 
 
 def incomplete_rows(reader: FeatureReader) -> Array:

@@ -62,6 +62,9 @@ def _plan(
 
     first = _find_trial(space, make_trial, "", {}).spec
     base = replace(base, document={**base.document, "split": _shared_split(spec.base.split, first, dataset).document()})
+    if first.task == "regression":  # `auto` would otherwise leave out rows that other trials keep.
+        preprocessing = spec.base.preprocessing.filled(extreme_targets=first.preprocessing.extreme_targets)
+        base = replace(base, document={**base.document, "preprocessing": preprocessing.document()})
     metric, same_loss = _metric(spec.metric, first), True
     for path, trial in _probe_space(space, make_trial):
         if spec.base.parent != trial.spec.parent:
@@ -198,6 +201,8 @@ def _find_trial(space: Space, make_trial: MakeTrial, path: str, fixed: Point) ->
 def _check_comparable(first: JobSpec, other: JobSpec, metric: str, path: str) -> None:
     if _rows(first) != _rows(other):
         raise refusal(path, f'{_ROWS}, and with preprocessing.missing "drop" these would not; use "impute".')
+    if first.task == other.task and first.preprocessing.extreme_targets != other.preprocessing.extreme_targets:
+        raise refusal(path, f"{_ROWS}, so give preprocessing.extreme_targets in the base.")
     if first.task != other.task:
         raise refusal(path, f"some trials would be regressions and some not, and {_MEANING}; set task in the base.")
     if metric == "loss" and _loss_meaning(first) != _loss_meaning(other):

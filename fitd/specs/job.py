@@ -31,6 +31,11 @@ class Preprocessing(Options):
     """Regression only: train on the standardised target. Default true."""
     target_transform: Literal["none", "log", "log1p"] = "none"
     """Regression only: train on the target's logarithm. Predictions and metrics stay in the target's units."""
+    non_negative: bool = False
+    """Regression only: a prediction below 0 becomes 0. Default false; `auto` sets it for amounts."""
+    extreme_targets: Literal["keep", "drop"] = "keep"
+    """Regression only: `drop` leaves out, and names, a few rows whose target lies far from all others, as a typo's
+    does. Default `keep`, and `drop` for `auto`."""
 
 
 Task = Literal["regression", "classification"]

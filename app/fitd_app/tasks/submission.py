@@ -11,6 +11,7 @@ from fitd.families.registry import cost_of
 from fitd.planning.contract import keep_contract
 from fitd.planning.resolve import resolve
 from fitd.planning.split_choice import choose_split
+from fitd.planning.target_choice import choose_target
 from fitd.search import planning
 from fitd.search import space as spaces
 from fitd.search.plan import Proposer
@@ -40,9 +41,11 @@ def submit_job(context: TaskContext, body: bytes, caller: Caller, key: idempoten
             if earlier := idempotency.find(connection, key):
                 return jobs.get(connection, earlier)
     spec, dataset, parent = _look_up(context, spec)
-    spec, about_split = choose_split(spec, dataset, parent, partial(cache.table, context.db, dataset.id))
+    table = partial(cache.table, context.db, dataset.id)
+    spec, about_target = choose_target(spec, dataset, table)
+    spec, about_split = choose_split(spec, dataset, parent, table)
     resolved, warnings = resolve(spec, dataset, parent)
-    warnings += about_split
+    warnings += about_target + about_split
     cost = cost_of(resolved, dataset)
     with context.db.read() as connection:
         warnings += workers.admit(connection, resolved, cost.memory_bytes)
@@ -72,7 +75,9 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
             if earlier := idempotency.find(connection, key):
                 return sweeps.get(connection, earlier)
     base, dataset, parent = _look_up(context, spec.base, "base")
-    chosen, about_split = choose_split(base, dataset, parent, partial(cache.table, context.db, dataset.id))
+    table = partial(cache.table, context.db, dataset.id)
+    base, about_target = choose_target(base, dataset, table, with_loss=False)  # Most spaces replace auto's recipe.
+    chosen, about_split = choose_split(base, dataset, parent, table)
     base = base.changed(split=chosen.split)
     with context.db.read() as connection:
         plan, warnings = planning.plan(
@@ -81,7 +86,7 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
             parent,
             lambda trial: workers.admit(connection, trial, cost_of(trial, dataset).memory_bytes),
         )
-    warnings += about_split
+    warnings += about_target + about_split
     first = Proposer(plan, dataset).propose(1)
     with context.db.write() as connection:
         sweep_id = idempotency.once(connection, key, lambda: sweeps.create(connection, plan, first, warnings, caller))

@@ -9,9 +9,10 @@ from pkgutil import resolve_name
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.target import ClassTarget, RegressionTarget, Target
+from fitd.encoding.target import ClassTarget, Target
 from fitd.errors import JobFailure
 from fitd.families.registry import family_of
+from fitd.metrics.intervals import Spread
 from fitd.model import archive
 from fitd.model.evaluation import score
 from fitd.model.summary import summarize
@@ -137,7 +138,7 @@ class _Fits:
             progress.epoch(
                 Epoch(epoch=1, train_loss=train, validation_loss=held_out, learning_rate=None, seconds=fit.seconds)
             )
-        model = self._model(fit, encoded, parts, report.target, report.metrics, report.calibration)
+        model = self._model(fit, encoded, parts, report.target, report.metrics, report.spreads, report.calibration)
         progress.done.trace = fit.trace
         progress.done.scored = ScoredFit(
             engine=fit.engine,
@@ -173,12 +174,9 @@ class _Fits:
         rows = np.arange(len(self.data.labelled))
         encoded = self.data.encode(parts := Parts(rows, rows[:0], rows[:0]))
         fit = self._fit(encoded, is_served=True, tuned=Tuned(scored.best_epoch, scored.blend_shares))
-        before, target, calibration = model.description.target, encoded.target, model.calibration
-        if isinstance(before, ClassTarget):
-            target = before
-        elif isinstance(target, RegressionTarget):
-            calibration = calibration * before.scale / target.scale
-        return self._model(fit, encoded, parts, target, model.description.metrics, calibration), fit.warnings
+        before = model.description
+        target = before.target if isinstance(before.target, ClassTarget) else encoded.target
+        return self._model(fit, encoded, parts, target, before.metrics, before.spreads, model.calibration), fit.warnings
 
     def report_trace(self, trace: list[TraceStep]) -> None:
         if trace:
@@ -207,7 +205,14 @@ class _Fits:
         return fit
 
     def _model(
-        self, fit: Fit, encoded: EncodedData, parts: Parts, target: Target, metrics: Metrics | None, calibration: Array
+        self,
+        fit: Fit,
+        encoded: EncodedData,
+        parts: Parts,
+        target: Target,
+        metrics: Metrics | None,
+        spreads: list[Spread] | None,
+        calibration: Array,
     ) -> TrainedModel:
         times = self.data.holdout.times
         description = Description(
@@ -218,6 +223,7 @@ class _Fits:
             targets=self.data.targets,
             target=target,
             exposure=self.data.exposure,
+            spreads=spreads,
             metrics=metrics,
             trained_on=self.data.describe(encoded.encoder),
             seen_until=None if times is None else float(np.delete(times, parts.test).max()),

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from fitd.families.base import Predictor
 from fitd.families.blend import Blend
 from fitd.families.dense.network import DenseNetworks, Layer, Network
 from fitd.metrics.loss import combine, mean_loss
+from fitd.model.evaluation import decode
 from fitd.specs.job import JobSpec
 from fitd.specs.network import GivenInit, ModelSpec
 from fitd_workers.trainers.base import Fit, FitTask, Tuned
@@ -54,12 +56,8 @@ def fit(task: FitTask, monitor: Monitor) -> Fit:
         networks = [data.input_scaling.folded_into(network) for network in networks]
     if spec.model.blend:
         networks, shares = _blended(networks, task, monitor)
-
-    on_device = None
-    if device != "cpu":
-        from fitd_workers.trainers.gradient.engines.cuda.answers import answers_on
-
-        on_device = partial(answers_on, device, networks, data.target.head, poll=monitor.poll)
+        if data.target.head == "exp" and spec.model.bias:
+            networks = _with_true_total(networks, task, monitor)
     return Fit(
         DenseNetworks(networks),
         _structure(spec.model, networks[0]),
@@ -68,8 +66,30 @@ def fit(task: FitTask, monitor: Monitor) -> Fit:
         trained.seconds + time.perf_counter() - began,
         Tuned(trained.best_epoch, shares),
         trace=trained.trace,
-        answer_on_device=on_device,
+        answer_on_device=_on_device(networks, task, monitor),
     )
+
+
+def _on_device(networks: list[Network], task: FitTask, monitor: Monitor) -> Callable[[Iterable[Array]], Array] | None:
+    if task.device == "cpu":
+        return None
+    from fitd_workers.trainers.gradient.engines.cuda.answers import answers_on
+
+    return partial(answers_on, task.device, networks, task.data.target.head, poll=monitor.poll)
+
+
+def _with_true_total(networks: list[Network], task: FitTask, monitor: Monitor) -> list[Network]:
+    """Shifted so that the training rows' predictions add up. Dropout and early stopping leave a log link's too low."""
+    examples, on_device = task.data.parts["train"], _on_device(networks, task, monitor)
+    answers = on_device(examples.inputs(monitor)) if on_device else examples.answers(DenseNetworks(networks), monitor)
+    rows = examples.labelled
+    actual, predicted = (
+        np.average(one, 0, rows.sample_weight) for one in (rows.actual, decode(task.data.target, answers, rows))
+    )
+    shift = np.log(actual / predicted).astype(np.float32)
+    if not np.isfinite(shift).all():
+        return networks
+    return [[*hidden, replace(last, bias=last.bias + shift)] for *hidden, last in networks]
 
 
 def _check_given_weights(spec: JobSpec, data: EncodedData) -> None:

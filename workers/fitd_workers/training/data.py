@@ -157,7 +157,11 @@ class TrainingData:
             method = "standard" if spec.preprocessing.scale_target else "none"
             centre, scale = centre_and_scale(transformed(train.actual, transform), method, spec.model.bias)
             return RegressionTarget(
-                names=spec.targets, transform=transform, centre=centre.tolist(), scale=scale.tolist()
+                names=spec.targets,
+                transform=transform,
+                centre=centre.tolist(),
+                scale=scale.tolist(),
+                non_negative=spec.preprocessing.non_negative,
             )
         labels = [as_label(self.targets[0], level) for level in train.levels]
         if np.ptp(train.actual) == 0:

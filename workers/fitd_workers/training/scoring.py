@@ -7,7 +7,7 @@ import numpy as np
 from fitd.columns import Array
 from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.metrics.curves import predicted_vs_actual, roc
-from fitd.metrics.intervals import calibrate
+from fitd.metrics.intervals import Spread, calibrate
 from fitd.metrics.scores import best_f1_threshold
 from fitd.model.evaluation import confidence_intervals, decode, score
 from fitd.sampling.rows import Labelled
@@ -25,7 +25,7 @@ from fitd_workers.training.examples import Examples
 from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.threads import self_contained
 
-_ENOUGH_TEST_ROWS = 200  # With fewer, validation rows help to size intervals, though they may have guided training.
+_ENOUGH_TEST_ROWS = 2_000  # With fewer, validation rows help to size intervals, though they may have guided training.
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Report:
     target: Target  # with its final threshold
     metrics: Metrics
     curves: Curves
+    spreads: list[Spread] | None
     calibration: Array
     warnings: list[Notice]
 
@@ -78,21 +79,20 @@ def _report(
     metrics = Metrics.model_validate({**scores, "baseline": score(target, settings, guesses, labelled[shown])})
 
     warnings = list(diagnostics.about_result(metrics))
-    actual, decoded, errors = (
-        labelled[shown].actual,
-        decode(target, answered[shown], labelled[shown]),
-        [answered[shown][:0]],
-    )
+    actual, decoded = labelled[shown].actual, decode(target, answered[shown], labelled[shown])
+    spreads, calibration = None, answered[shown][:0]
     if isinstance(target, ClassTarget):
         points = roc(actual, decoded, target.labels, target.positive, labelled[shown].sample_weight)
         curves = Curves(part=shown, classes=target.labels, roc=points)
         warnings += diagnostics.about_unpredicted_classes(target, metrics, answered, labelled)
     else:
         curves = Curves(part=shown, predicted_vs_actual=predicted_vs_actual(actual, decoded, target.names))
-        for name in [shown] if len(actual) >= _ENOUGH_TEST_ROWS else answered:
-            if name != "train":
-                errors.append(answered[name] - target.encode(labelled[name].actual, np.float64))
-    return Report(target, metrics, curves, calibrate(np.concatenate(errors)), warnings)
+        if shown != "train":
+            names = [shown] if len(actual) >= _ENOUGH_TEST_ROWS else [name for name in answered if name != "train"]
+            pairs = {name: (decode(target, answered[name], labelled[name]), labelled[name].actual) for name in answered}
+            held_out = np.concatenate([pairs[name] for name in names], axis=1)
+            spreads, calibration = calibrate((held_out[0], held_out[1]), pairs["train"])
+    return Report(target, metrics, curves, spreads, calibration, warnings)
 
 
 def _constant_guess(target: Target, settings: Hyperparameters, train: Labelled) -> Array:

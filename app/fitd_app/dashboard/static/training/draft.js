@@ -22,6 +22,8 @@ export const OF_THE_TASK = [
   "hyperparameters.class_weight",
   "preprocessing.scale_target",
   "preprocessing.target_transform",
+  "preprocessing.non_negative",
+  "preprocessing.extreme_targets",
 ];
 
 export function withTarget(spec, target) {
