@@ -108,6 +108,7 @@ jobs = _listed(
     Column("spec", Json, nullable=False),
     Column("owner", Text, nullable=False, server_default=""),  # `created_by`, or empty: whose share of the workers
     Column("next_turn_at", Double),  # its owner's place in line; see `fitd.store.queue.fairness`
+    Column("batch", Text),  # the first of the trials that gave way together on a GPU, and so resume together
     Index("jobs_by_status", "status", "seq"),
     Index("jobs_by_dataset", "dataset", "seq"),
     _partial("jobs_by_parent", "parent", where="parent IS NOT NULL"),

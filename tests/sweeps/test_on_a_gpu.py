@@ -19,8 +19,9 @@ from fitd_workers.trainers.gradient.engines.cuda import answers, devices
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
 from fitd_workers.trainers.gradient.engines.cuda.self_check import Trust
 from tests.gpu.stand_in import StandIn
-from tests.store.samples import read, write
+from tests.store.samples import ADA, BO, read, write
 from tests.sweeps.samples import NETWORK, RATE, UNITS, post, swept
+from tests.workers.test_turns import LINEAR, submit
 
 GPU = "cuda:0"
 ON_CPU = {"hyperparameters": NETWORK["hyperparameters"] | {"epochs": 3, "batch_size": 64}}
@@ -141,6 +142,34 @@ def test_a_stopped_worker_hands_each_back_to_resume_alone(db, data, monkeypatch)
         [one.value for one in ended.trials] for ended in (read(db, sweeps.get, sweep), swept(db, data, RATES, ON_CPU))
     ]
     assert values[0] == pytest.approx(values[1], rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"average": 0.9, "optimizer": "sgd", "momentum": 0.9}])
+def test_a_batch_gives_way_as_one_and_resumes_as_one_to_the_same_end(db, data, monkeypatch, options):
+    def outcome(sweep):
+        trials = read(db, sweeps.get, sweep).trials
+        return [(one.value, [point.train_loss for point in read(db, history.read, one.job)]) for one in trials]
+
+    def hold_up(_, step):
+        steps.append(step)
+        if statuses(db, sweep) == ["running"] * 3 and step in (
+            3,
+            5,
+        ):  # at the end of an epoch, and in the middle of one
+            submit(db, data, BO, **LINEAR)
+
+    base, steps, members = ON_GPU | {"hyperparameters": ON_GPU["hyperparameters"] | options}, [], set()
+    monkeypatch.setattr(GpuEngine, "slice_steps", lambda *_: 1)
+    unbroken = post(db, data, RATES, base, prune=False)
+    work(db)
+    db.settings = db.settings.model_copy(update={"turn_seconds": 1e-9})
+    sweep = post(db, data, RATES, base, caller=ADA, prune=False)
+    before_steps(monkeypatch, hold_up)
+    before_steps(monkeypatch, lambda engine, _: members.add(engine.workload.members))
+    work(db)
+    attempts = {read(db, jobs.get, one.job).attempt for one in read(db, sweeps.get, sweep).trials}
+    assert (attempts, members, steps) == ({3}, {3}, list(range(12)))
+    assert outcome(sweep) == outcome(unbroken)
 
 
 def test_trials_too_large_together_train_one_by_one(db, data, monkeypatch):

@@ -145,10 +145,10 @@ def hand_back(connection: Connection, claim: Claim) -> None:
     _requeue(connection, claimed_row(connection, claim, lock=True), crash=None)
 
 
-def give_way(connection: Connection, claim: Claim) -> None:
+def give_way(connection: Connection, claim: Claim, batch: str | None = None) -> None:
     """Requeue a job whose turn is over. It will resume on the same kind of device, as the other rounds differently."""
     row = claimed_row(connection, claim, lock=True)
-    _requeue(connection, row, crash=None, gpu_saving=0.0 if row.device == "cpu" else _FOR_GOOD_SECONDS)
+    _requeue(connection, row, crash=None, batch=batch, gpu_saving=0.0 if row.device == "cpu" else _FOR_GOOD_SECONDS)
 
 
 def release(connection: Connection, worker: str, crash: str | None) -> list[str]:
@@ -177,7 +177,7 @@ def _requeue(connection: Connection, row: Row[Any], crash: str | None, **also: o
         result = {"error": Notice(code="worker_crashed", message=message)}
         completion.end_job(connection, row.id, "failed", {"crashes": crashes, "result": result})
         return
-    waiting = dict.fromkeys(("worker", "device", "lease_until", "eta_seconds"))
+    waiting = dict.fromkeys(("worker", "device", "lease_until", "eta_seconds", "batch"))
     changes = {**waiting, "status": "queued", "crashes": crashes, "epoch": row.checkpoint_epoch}
     connection.execute(_REQUEUE, {"leaving": row.seq, **changes, **also})
     history.cut(connection, row.id, after=row.checkpoint_epoch)  # The next attempt runs those epochs again.

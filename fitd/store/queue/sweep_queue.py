@@ -40,6 +40,13 @@ def due_for_others(connection: Connection, owner: str) -> dict[str, int]:
     return {sweep: made + 1 for sweep, made, due in connection.execute(_OF_OTHERS, {"owner": owner}) if due}
 
 
+def waiting_in_batch(connection: Connection, sweep_id: str, batch: str) -> list[str]:
+    """The jobs of a batch of trials that has given way."""
+    jobs = tables.jobs
+    found = select(jobs.c.seq, jobs.c.id).where(jobs.c.sweep == sweep_id, jobs.c.status == "queued")
+    return [job for _, job in sorted(map(tuple, connection.execute(found.where(jobs.c.batch == batch))))]
+
+
 def plan(connection: Connection, sweep_id: str) -> SweepPlan:
     stored = connection.scalar(select(sweeps.c.plan).where(sweeps.c.id == sweep_id))
     if stored is None:

@@ -12,6 +12,7 @@ def upgrade() -> None:
     op.drop_index("jobs_for_gpus", "jobs")
     op.add_column("jobs", sa.Column("owner", sa.Text(), nullable=False, server_default=""))
     op.add_column("jobs", sa.Column("next_turn_at", sa.Double()))
+    op.add_column("jobs", sa.Column("batch", sa.Text()))
     op.add_column("workers", sa.Column("core_group", sa.Text()))
     # Only the queue reads it, so the jobs that have ended need not be rewritten.
     op.execute("UPDATE jobs SET owner = created_by WHERE status IN ('queued', 'running') AND created_by IS NOT NULL")

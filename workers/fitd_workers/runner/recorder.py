@@ -32,6 +32,7 @@ class Controls:
     threads: Callable[[], int] = machine.cores
     stopping: Callable[[], bool] = lambda: False
     jobs: int = 1  # that it runs at once
+    batch: str | None = None  # the first of those jobs, if there are several
     turn_is_over: Callable[[Claim], bool] | None = None
 
 
@@ -127,7 +128,7 @@ class Recorder:
                 checkpoint=blob,
             )
             if gives_way:
-                queue.give_way(connection, self._claim)
+                queue.give_way(connection, self._claim, self._controls.batch)
         self.unstored = []
         self._renewed_at = monotonic()
         self._report_at = self._renewed_at + self._report_seconds

@@ -23,7 +23,7 @@ class Turn:
         self.successor: str | None = None  # the job that gets this worker next
 
     def is_over(self, claim: Claim) -> bool:
-        """Ask whenever the job could store a checkpoint. Once it says yes, it does so to every trial of a batch."""
+        """Ask whenever the job could store a checkpoint."""
         now = monotonic()
         if self._look_at == inf:
             # Reading the data is done anew at each resume, and must not use up every turn.

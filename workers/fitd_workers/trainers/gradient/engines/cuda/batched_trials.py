@@ -22,7 +22,7 @@ from fitd.runtime import machine
 from fitd_workers.trainers.gradient.dense import DenseWorkload
 from fitd_workers.trainers.gradient.engines.cuda.devices import open_engine
 from fitd_workers.trainers.gradient.engines.cuda.engine import GpuEngine
-from fitd_workers.trainers.gradient.state import State
+from fitd_workers.trainers.gradient.state import Counters, State
 from fitd_workers.training.threads import GIVE_WAY, MOST_THREADS
 
 Result = TypeVar("Result")
@@ -95,7 +95,7 @@ CURRENT_TRIAL: ContextVar[TrialContext | None] = ContextVar("current_trial", def
 
 
 def train_together(device: str, tasks: Sequence[Callable[[], object]], too_large: type[Exception]) -> None:
-    """Each task trains from its first step, untraced. `too_large` is raised in those that do not fit at once."""
+    """Each task trains untraced. `too_large` is raised in those that do not fit at once."""
     waiting: list[TrialEngine] = []
     cores = threading.Semaphore(min(machine.cores(), MOST_THREADS))
 
@@ -131,20 +131,32 @@ def on_device_thread(work: Callable[[], Result]) -> Result:
         raise trial.too_large from failure
 
 
+def _joint(states: Sequence[State]) -> State:
+    """Of trials that are at the same step."""
+    averages = [state.average for state in states if state.average is not None]
+    return State(
+        np.concatenate([state.parameters for state in states]),
+        np.concatenate([state.losses for state in states]),
+        [np.concatenate(moment) for moment in zip(*(state.moments for state in states), strict=True)],
+        np.concatenate(averages) if averages else None,
+        counters=Counters(step=states[0].counters.step),
+    )
+
+
 class _SharedEngine:
     """Its trials are always at the same step. One that has ended is carried along at the learning rate 0."""
 
     def __init__(self, device: str, trials: list["TrialEngine"], too_large: type[Exception]) -> None:
         self._trials, self._too_large, self._exit_stack = trials, too_large, ExitStack()
         self.failure: Exception | None = None
+        self._has_order = False
         self.results: dict[Hashable, Any] = {}  # of the calls made for all trials since the last steps
         workload, each = DenseWorkload.joint([trial.workload for trial in trials]), trials[0].workload.members
         for index, trial in enumerate(trials):
             trial.shared, trial.members = self, slice(index * each, (index + 1) * each)
         with self.guarded():
             self.engine = self._exit_stack.enter_context(open_engine(device, workload, lambda: None))
-            parameters = np.concatenate([trial.initial_parameters for trial in trials])
-            self.engine.restore(State(parameters, np.zeros(workload.members)))
+            self.engine.restore(_joint([trial.start for trial in trials]))
 
     def advance(self) -> bool:
         """Make the steps that the trials have asked for; False once there are no more."""
@@ -161,7 +173,9 @@ class _SharedEngine:
         with self.guarded():
             if step % workload.steps_per_epoch == 0:
                 self.engine.set_losses(np.zeros(workload.members))
+            if step % workload.steps_per_epoch == 0 or not self._has_order:  # It may resume in the middle of an epoch.
                 self.engine.reorder(np.concatenate([(one if one.active else active[0]).order for one in self._trials]))
+                self._has_order = True
             self.engine.run(step, rates)
         return True
 
@@ -187,11 +201,11 @@ class TrialEngine:
         self._coroutine, self._waiting = context.coroutine, context.waiting
         self.workload, self.active, self._epoch_is_new = workload, True, True
         rows, validation = workload.rows, workload.validation
-        self.batch_key = shape, workload.head, id(rows.x), id(rows.y), validation and id(validation.x)
+        self.batch_key: Hashable = shape, workload.head, id(rows.x), id(rows.y), validation and id(validation.x)
 
     def restore(self, state: State) -> None:
-        assert state.counters.step == 0
-        self.initial_parameters = state.parameters
+        self.start, self._epoch_is_new = state, not state.losses.any()
+        self.batch_key = self.batch_key, state.counters.step, len(state.moments), state.average is None
         self._waiting.append(self)
         while self in self._waiting:
             self._coroutine.pause()
