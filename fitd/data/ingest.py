@@ -160,7 +160,7 @@ def _column_notes(converter: Converter, columns: Sequence[tuple[str, Column]]) -
         Notice(code=code, message=message.replace("{}", listed(names), 1), column=names[0] if len(names) == 1 else None)
         for (code, message), names in by_message.items()
     ]
-    notes += [_no_data_note(column) for _, column in columns if column.reading.no_data and column.missing]
+    notes += [_no_data_note(column) for name, column in columns if _holds_no_data_code(converter, name, column)]
     return notes + converter.stray_notes()
 
 
@@ -207,6 +207,14 @@ def _notes_on(converter: Converter, name: str, column: Column) -> Iterator[tuple
         yield "missing_values", f"In {{}}, read {listed(missing)} as missing."
     if "NA" in seen.missing_spellings and "NA" not in missing:
         yield "na_kept", "Read 'NA' in {} as a value, not as a missing one; `missing_values` overrides it."
+
+
+def _holds_no_data_code(converter: Converter, name: str, column: Column) -> bool:
+    """A column inherits the codes of the one that it is like, whether or not it holds any."""
+    if not column.reading.no_data:
+        return False
+    invalid = converter.invalid_cells[name].count if name in converter.invalid_cells else 0
+    return converter.evidence[name].kinds.total() - invalid > converter.rows - column.missing
 
 
 def _no_data_note(column: Column) -> Notice:

@@ -58,7 +58,7 @@ def test_the_rarer_dtypes_of_pandas(client):
             "month": pd.period_range("2024-01", periods=2, freq="M"),
             "day": [date(2024, 1, 2), date(2024, 1, 3)],
             "iso": ["2024-01-02", "2024-01-03"],
-            "zoned": pd.to_datetime(["2024-01-02 01:00+01:00", "2024-01-03 01:00+01:00"]),
+            "zoned": pd.to_datetime(["2024-01-02 00:00+01:00", "2024-01-03 00:00+01:00"]),
             "lasted": pd.to_timedelta([1.5, 60], "s"),
             "mixed": [1, "two"],
             "money": [Decimal("1.10"), Decimal("2.25")],

@@ -306,6 +306,8 @@ def test_a_code_for_no_data_is_missing_wherever_it_is_sent(upload):
     assert listed(RowParser([column]).parse_columns({"v": np.array([-200, 1])})["v"]) == [None, 1]
     later = column_of(-200, 1)
     assert read_as(upload(later), column) == upload(later, like=read).cells["v"] == [None, 1]
+    assert "no_data_code" in upload(later, like=read).notes
+    assert "no_data_code" not in upload(column_of("NA", 1), like=read).notes
     assert upload(content, missing_values=[])["v"].min == -200
 
 
