@@ -1,25 +1,27 @@
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import inspect, text
+from sqlalchemy import MetaData, inspect, text
 
 from fitd.errors import Conflict
 from fitd.store import tables
 from fitd.store.database import Database
 from fitd.store.database.migrate import migrate
-from fitd.store.resources import jobs, models
+from fitd.store.resources import jobs, models, whole
 from fitd_migrations import REVISIONS
 from tests.formats.test_stored_formats import VERSIONS, restore
 from tests.postgres import settings_from
 from tests.service import environment
-from tests.store.samples import claim, job, read, succeed, token
+from tests.store.samples import SUMMARY, claim, job, read, succeed, token
 
 START = """
 import sys
@@ -97,3 +99,35 @@ def test_a_newer_database_is_refused(db):
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(Conflict, match="newer release"):
         migrate(db)
+
+
+def test_long_tables_of_metrics_leave_the_rows_of_the_last_release(database_env):
+    def metrics(classes):
+        lines = [{"label": f"é{at}", "rows": 1, "precision": 0.1, "recall": None, "f1": 1.0} for at in range(classes)]
+        scores = {"rows": classes, "accuracy": 1 / 3, "per_class": lines, "confusion_matrix": [[7] * classes] * classes}
+        return {"train": scores, "baseline": scores}
+
+    with closing(Database(settings_from(database_env))) as db:
+        with db.write() as connection:
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "fitd_migrations:.")
+            command.upgrade(config, "0001")
+            old = MetaData()
+            old.reflect(connection)
+            for classes in (20, 21):
+                summary = json.dumps(SUMMARY.model_dump() | {"metrics": metrics(classes)})
+                row = {"id": f"m_{classes}", "created_at": 0, "tags": "{}", "summary": summary}
+                connection.execute(old.tables["models"].insert(), row)
+                row = {"id": f"job_{classes}", "created_at": 0, "status": "succeeded", "dataset": "ds_1", "spec": "{}"}
+                row |= dict.fromkeys(["rank", "gpu_saving", "attempt", "crashes", "epoch", "checkpoint_epoch"], 0)
+                row |= {"needs_gpu": False, "by_admin": False, "warnings": "[]"}
+                connection.execute(
+                    old.tables["jobs"].insert(), row | {"result": json.dumps({"metrics": metrics(classes)})}
+                )
+        migrate(db)
+        for noun in (jobs, models):
+            long, short = read(db, noun.page, limit=2).items
+            assert (long.metrics.train.confusion_matrix, long.metrics.baseline.per_class) == (None, None)
+            assert (whole.lacks_parts(long), whole.lacks_parts(short)) == (True, False)
+            assert json.loads(read(db, whole.as_json, long))["metrics"] == metrics(21)
+            assert short.metrics.model_dump() == metrics(20)

@@ -1,4 +1,8 @@
-"""Each token has its own line in the queue, and workers say which cores they share."""
+"""Each token has its own line in the queue, workers say which cores they share, and long metrics leave their rows."""
+
+import json
+import secrets
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,3 +25,31 @@ def upgrade() -> None:
         ("jobs_by_turn", ["owner", "next_turn_at"], "next_turn_at IS NOT NULL"),
     ):
         op.create_index(name, "jobs", columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
+    _set_tables_apart("jobs", "result")
+    _set_tables_apart("models", "summary")
+
+
+def _set_tables_apart(table: str, column: str) -> None:
+    """As `fitd.store.blobs.metric_tables` does for a new row. One row at a time, as each can be megabytes."""
+    connection, names = op.get_bind(), ("per_class", "confusion_matrix", "targets")
+
+    def run(statement: str, **values: object) -> sa.CursorResult[Any]:
+        return connection.execute(sa.text(statement), values)
+
+    for owner in run(f"SELECT id FROM {table} WHERE length({column}) > 2000").scalars().all():
+        document = json.loads(run(f"SELECT {column} FROM {table} WHERE id = :id", id=owner).scalar_one())
+        metrics = document.get("metrics") or {}
+        parts = [metrics[part] for part in ("train", "validation", "test", "baseline") if metrics.get(part)]
+        if all(len(scores.get(name) or ()) <= 20 for scores in parts for name in names):
+            continue
+        blob, data = f"blob_{secrets.token_hex(10)}", json.dumps(metrics, separators=(",", ":")).encode()
+        run(
+            "INSERT INTO blobs (id, owner, kind, size) VALUES (:id, :owner, 'metrics', :size)",
+            id=blob,
+            owner=owner,
+            size=len(data),
+        )
+        run("INSERT INTO chunks (blob, start, data) VALUES (:id, 0, :data)", id=blob, data=data)
+        for scores in parts:
+            scores.update(dict.fromkeys(scores.keys() & names))
+        run(f"UPDATE {table} SET {column} = :text WHERE id = :id", id=owner, text=json.dumps(document))
