@@ -1,8 +1,8 @@
 """`fitd.Classifier` and `fitd.Regressor`: scikit-learn estimators that train and predict on a fitd service."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -24,6 +24,18 @@ from fitd.specs.base import Notice
 from fitd.specs.job import Task
 
 _HYPERPARAMETERS = ("optimizer", "learning_rate", "batch_size", "epochs", "l1", "l2")
+
+
+class InvalidValue(InvalidInput, ValueError):
+    """A refusal of an estimator's data or parameters, of the class that scikit-learn expects."""
+
+
+@contextmanager
+def _refusals_as_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidValue(error.detail, code=error.code, loc=error.loc) from None
 
 
 @dataclass(eq=False, repr=False)  # scikit-learn has its own repr, and compares estimators by identity.
@@ -51,10 +63,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         accepts.allow_nan = accepts.string = accepts.categorical = accepts.sparse = accepts.three_d_array = True
         return tags
 
+    @_refusals_as_value_errors()
     def _fit(self, X: Any, targets: Sequence[Any], y: Any, sample_weight: Any, task: Task) -> None:
         """`targets` are the columns that `y` is sent as."""
         inputs = self._inputs(X, reset=True)
         extras = [*targets, *([] if sample_weight is None else [column_or_1d(sample_weight, dtype=float)])]
+        if sample_weight is not None and not extras[-1].any():
+            raise InvalidInput("Every sample's weight is zero.")
         wanted = [*_target_names(y, len(targets)), "sample_weight"][: len(extras)]
         names = unique_names([*inputs, *wanted])[0][len(inputs) :]
         given = dict(self.spec or {})
@@ -83,6 +98,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         hyperparameters = _given(**{name: getattr(self, name) for name in _HYPERPARAMETERS})
         return _given(model=model or None, hyperparameters=hyperparameters or None, seed=self.random_state)
 
+    @_refusals_as_value_errors()
     def _predict(self, X: Any) -> PredictionResult:
         check_is_fitted(self, "model_")
         inputs = dict(zip(self.columns_, self._inputs(X, reset=False).values(), strict=True))
@@ -94,6 +110,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _inputs(self, X: Any, *, reset: bool) -> dict[str, Any]:
         if not tables.has_names(X) and (X := tables.as_array(X)).ndim == 1:
             raise ValueError("X must have a row for each sample. Reshape your data: X.reshape(-1, 1) is one feature.")
+        if isinstance(X, np.ndarray) and not X.size and (reset or len(X)):
+            check_array(X, dtype=None, allow_nd=True)  # for its message
         validate_data(self, X, reset=reset, skip_check_array=True)
         return tables.named_columns(X, index=False)
 
@@ -108,6 +126,9 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         labels = column_or_1d(y, warn=True)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
+        counted = np.asarray(1 if sample_weight is None else sample_weight) != 0
+        if (count := len(np.unique(codes[counted] if counted.shape == codes.shape and counted.any() else codes))) < 2:
+            raise InvalidValue(f"A classifier needs samples of two classes or more, and y has {count} class(es).")
         sent = _sendable(classes)
         column = pa.DictionaryArray.from_arrays(codes, sent) if isinstance(sent[0], str) else np.array(sent)[codes]
         self._fit(X, [column], y, sample_weight, "classification")
@@ -143,6 +164,8 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if y is None:
+            raise InvalidValue("Regressor requires y to be passed, but the target y is None.")
         values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
         self._fit(X, list(values.reshape(len(values), -1).T), y, sample_weight, "regression")
         self.target_shape_ = values.shape[1:]

@@ -45,6 +45,8 @@ def position_name(position: int) -> str:
 
 
 def has_names(data: Any) -> bool:
+    if hasattr(type(data), "toarray"):  # One kind of sparse matrix is a dict.
+        return False
     is_records = isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
     is_structured = isinstance(data, np.ndarray) and data.dtype.names is not None
     is_frame = _is(data, "pandas", "DataFrame") or _is(data, "polars", "DataFrame", "LazyFrame")

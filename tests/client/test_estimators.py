@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 from fitd import Classifier, FitdError, Regressor
 
@@ -96,3 +97,22 @@ def test_a_spec_may_exclude_columns_and_a_refused_one_leaves_nothing(client):
         fitted.predict(X[:, :2])
     with pytest.raises(FitdError, match="optimizer"):
         Regressor(optimizer="adan", client=client).fit(X, Y)
+
+
+WITHOUT_AN_OPTIMUM = dict.fromkeys(
+    ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
+    "15 rows of 30 columns separate the classes, so the fit depends on where it stops.",
+)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("estimator", "exceptions"),
+    [(Regressor("linear_regression"), {}), (Classifier("logistic_regression"), WITHOUT_AN_OPTIMUM)],
+    ids=["regressor", "classifier"],
+)
+def test_scikit_learns_own_checks(fitd, monkeypatch, estimator, exceptions):
+    monkeypatch.setenv("FITD_URL", fitd.url)
+    monkeypatch.delenv("FITD_TOKEN", raising=False)
+    results = check_estimator(estimator, expected_failed_checks=exceptions, on_skip=None)
+    assert sum(one["status"] == "passed" for one in results) > 50
