@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, asynccontextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Concatenate, TypeAlias
+from typing import Annotated, Any, Concatenate, TypeAlias
 
 from fastapi import Depends, Request
 from sqlalchemy import Connection
@@ -68,7 +68,8 @@ class AppState:
         work = self._pool.submit(task, *args, **kwargs)
         result, left = asyncio.wrap_future(work), asyncio.ensure_future(_client_left())
         try:
-            await asyncio.wait([result, left], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [result, left]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not result.done() and (work.cancel() or hasattr(task, "stoppable")):
                 raise ClientDisconnect
             return await result

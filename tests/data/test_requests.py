@@ -4,8 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fitd.columns import Coded
+from fitd.data.parsing.json_values import numeric_array
 from fitd.data.parsing.requests import RowParser
 from fitd.data.parsing.values import as_label
 from fitd.errors import InvalidInput
@@ -161,3 +164,15 @@ def test_a_table_converts_to_another_datasets_types_where_that_is_exact(upload, 
 def test_a_table_refuses_what_it_cannot_convert(upload, trained, later, why):
     with pytest.raises(InvalidInput, match=f"column 'v'.*{why}"):
         upload(column_of(*later)).table.read([upload(column_of(*trained))["v"]])
+
+
+JSON_CELLS = st.none() | st.booleans() | st.integers(-(2**70), 2**70) | st.floats() | st.just("1") | st.just([1])
+
+
+@given(st.lists(st.lists(JSON_CELLS, min_size=2, max_size=2), min_size=1, max_size=2))
+def test_nested_lists_become_numpys_array_if_all_are_numbers_or_all_booleans(rows):
+    types = {type(cell) for row in rows for cell in row}
+    if types <= {int, float, type(None)} or types in ({bool}, {list}):
+        np.testing.assert_array_equal(numeric_array(rows), np.array(rows, np.float64), strict=True)
+    else:
+        assert numeric_array(rows) is None

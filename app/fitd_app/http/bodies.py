@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from python_multipart.exceptions import FormParserError
@@ -49,7 +50,12 @@ def is_json_type(content_type: str) -> bool:
 
 def is_multipart(request: Request) -> bool:
     """True for a multipart form and False for JSON."""
-    content_type = header(request, b"content-type").decode("latin-1").lower()
+    return _names_multipart(header(request, b"content-type"))
+
+
+@lru_cache(maxsize=16)
+def _names_multipart(label: bytes) -> bool:
+    content_type = label.decode("latin-1").lower()
     if content_type.startswith("multipart/form-data"):
         return True
     if is_json_type(content_type):

@@ -20,6 +20,7 @@ from fitd_app.http.routing import UNMATCHED, guard_routes, refuse_unmatched
 from fitd_app.state import request_receive
 
 CLIENT_LEFT = 499  # nginx's status for it; seen only in metrics and the log
+NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 VALID_REQUEST_ID = re.compile(rb"[\w.:-]{1,100}")
 TOKEN_SECRET = re.compile(r"fitd_[\w-]{30,}")
 
@@ -34,7 +35,7 @@ class RequestMiddleware:
             raise TypeError("Middleware that is added to the FastAPI object would not run; add it to this class.")
         guard_routes(api)
         self._api, self._router = api, api.router.app
-        self._ids = map(f"{secrets.token_hex(4)}-{{}}".format, itertools.count(1))
+        self._ids = map(f"{secrets.token_hex(4)}-%d".encode().__mod__, itertools.count(1))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -44,14 +45,13 @@ class RequestMiddleware:
         request_receive.set(receive)
         headers = scope["headers_by_name"] = dict(scope["headers"])
         given = headers.get(b"x-request-id")
-        request_id = given.decode() if given and VALID_REQUEST_ID.fullmatch(given) else next(self._ids)
+        request_id = given if given and VALID_REQUEST_ID.fullmatch(given) else next(self._ids)
 
         def send_with_id(message: Message) -> Awaitable[None]:
             nonlocal status
             if not status:
                 status = message["status"]
-                own = (b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")
-                message["headers"] = [*message["headers"], *own]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id), NO_SNIFFING]
             return send(message)
 
         try:
@@ -66,12 +66,12 @@ class RequestMiddleware:
         except (Exception, asyncio.CancelledError) as error:
             if status:
                 raise
-            await error_response(error, scope["policy"].errors, request_id)(scope, receive, send_with_id)
+            await error_response(error, scope["policy"].errors, request_id.decode())(scope, receive, send_with_id)
 
         seconds, policy = perf_counter() - began, scope["policy"]
         count_request("" if policy is UNMATCHED else scope["method"], scope["template"], status, seconds)
         if policy.log or status >= 500:
-            _log(scope, request_id, status, seconds)
+            _log(scope, request_id.decode(), status, seconds)
         return None
 
 

@@ -97,14 +97,16 @@ def _guarded(declared: Route | Mount) -> Route | Mount:
         if scope["method"] not in methods:  # The router gives a mount every method.
             raise HTTPException(405)
         scope["policy"], scope["template"] = policy, template
-        await _admit(scope)
+        await authorize(scope, scope["headers_by_name"], policy.role)
+        _refuse_nul(scope)
         if endpoint is None:
             await fastapi_handler(scope, receive, send)
         else:
             response = await endpoint(Request(scope, receive))
             await response(scope, receive, send)
 
-    route.app = app
+    # `handle` would only check the method again, but for FastAPI's handler it also notes a HEAD.
+    vars(route)["app" if endpoint is None else "handle"] = app
     return route
 
 
@@ -127,16 +129,15 @@ def _methods(route: Route | Mount) -> set[str]:
     return methods | {"HEAD"} if "GET" in methods else methods
 
 
-async def _admit(scope: Scope) -> None:
-    """Runs before any of the body is read."""
-    await authorize(scope, scope["headers_by_name"], scope["policy"].role)
+def _refuse_nul(scope: Scope) -> None:
     if "\0" in scope["path"] or b"%00" in scope["query_string"]:
         raise InvalidInput("The URL holds a NUL character (%00), which no name or value may have.")
 
 
 async def refuse_unmatched(scope: Scope) -> NoReturn:
     """Words the router's 404 or 405, for a caller who may know which routes there are."""
-    await _admit(scope)
+    await authorize(scope, scope["headers_by_name"], UNMATCHED.role)
+    _refuse_nul(scope)
     path = scope["path"]
     routes = [route for route in scope["app"].routes if route.path_regex.match(path)]
     if allowed := ", ".join(sorted({method for route in routes for method in _methods(route)})):

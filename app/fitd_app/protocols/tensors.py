@@ -2,14 +2,13 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from math import prod
 from typing import Any, get_args
 
 import numpy as np
 
 from fitd.columns import Array
-from fitd.data.parsing.json_values import numeric_array
+from fitd.data.parsing.json_values import flatten, numeric_array
 from fitd.errors import InvalidInput, TooLarge, quoted
 from fitd.specs.inference import Datatype, Tensor
 
@@ -68,7 +67,7 @@ def _from_json(tensor: Tensor) -> Array:
         if set(map(type, cells)) != {list} or len(set(map(len, cells))) > 1:
             raise _bad_input(tensor, "has rows of different lengths")
         nesting.append(len(cells[0]))
-        cells = list(chain.from_iterable(cells))
+        cells = flatten(cells)
     # Lists nested the other way round would fill the shape too, with the values in the wrong places.
     if len(nesting) > 1 and nesting[0] != tensor.shape[0]:
         raise _bad_input(tensor, f"is nested as {nesting}, but declares the shape {tensor.shape}")

@@ -18,6 +18,7 @@ from fitd.specs.inference import (
     ServerMetadata,
 )
 from fitd_app.http import openapi
+from fitd_app.http.bodies import header
 from fitd_app.http.parameters import ModelRef
 from fitd_app.http.routing import allow, new_router
 from fitd_app.prediction import handler
@@ -95,9 +96,9 @@ async def inference_model_ready(ref: ModelRef, request: Request, state: StateDep
 @allow("predict", log=False, errors=as_inference_error)
 async def infer(request: Request) -> Response:
     """Predict for tensors, sent as JSON or with the binary tensor extension."""
-    path, headers = request.scope["path_params"], request.headers
-    encoding = headers.get("content-encoding", "identity").lower()
-    protocol = InferenceProtocol(path["ref"], path.get("version"), headers.get(JSON_LENGTH), encoding)
+    path, json_length = request.scope["path_params"], header(request, JSON_LENGTH.encode()).decode("latin-1")
+    encoding = header(request, b"content-encoding").decode("latin-1").lower() or "identity"
+    protocol = InferenceProtocol(path["ref"], path.get("version"), json_length or None, encoding)
     return await handler.respond(request, path["ref"], protocol, compressed=encoding != "identity")
 
 

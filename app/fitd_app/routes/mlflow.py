@@ -13,7 +13,7 @@ from fitd.specs.mlflow import Endpoint, EndpointModel, Endpoints, Invocation, Ml
 from fitd.specs.model import Predictions
 from fitd.store.resources import aliases
 from fitd_app.http import openapi
-from fitd_app.http.bodies import BodyReader, file_response, is_json_type
+from fitd_app.http.bodies import BodyReader, file_response, header, is_json_type
 from fitd_app.http.parameters import ModelRef
 from fitd_app.http.routing import allow, new_router
 from fitd_app.http.validation import refuse_unknown_parameters
@@ -53,7 +53,7 @@ router.responses = openapi.errors_as(MlflowError)
 @allow("predict", log=False, errors=as_mlflow_error)
 async def invoke_endpoint(request: Request) -> Response:
     """Predict for one of MLflow's scoring payloads."""
-    ref, content_type = request.scope["path_params"]["ref"], request.headers.get("content-type", "").lower()
+    ref, content_type = request.scope["path_params"]["ref"], header(request, b"content-type").decode("latin-1").lower()
     if request.scope["query_string"]:
         refuse_unknown_parameters(request.query_params, ())
     if is_json_type(content_type):
