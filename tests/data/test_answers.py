@@ -106,6 +106,14 @@ def test_skipped_lines_are_warned_of(score, line):
     assert answer["predictions"] == pytest.approx([2, 4])
 
 
+def test_a_total_is_answered_and_named_unless_it_cannot_be_read(score, train, line):
+    answer = score(line, "side,x\nsouth,4\nsouth,5\nsouth,6\nTotal,15\n")
+    assert (len(answer["predictions"]), answer["warnings"][0]["code"]) == (4, "possible_footer")
+    model = train("n,x,y\n" + "".join(f"{x % 7},{x / 4},{x / 2}\n" for x in range(30)))
+    answer = score(model, "n,x\n1,4\n2,5\n3,6\n4,1\nTotal,16\n")
+    assert (len(answer["predictions"]), answer["warnings"][0]["code"]) == (4, "footer")
+
+
 ODD_SIDES = ["Alien: Covenant", "#1 Crush", "Total", "Max", "Note: a new cut", "(3 rows)", "side", "a,\nb", "kg", "-"]
 
 

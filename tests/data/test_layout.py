@@ -74,6 +74,7 @@ CLEAN = HEADER + BODY
         ("# made by a, b, c\n" + CLEAN, "title_rows"),
         (",Measured,\n" + CLEAN, "title_rows"),
         (HEADER + ",kg,pcs\n" + BODY, "units_row"),
+        (HEADER + ",-,-\n" + BODY, "empty_rows"),
         (HEADER + "----,----,----\n" + BODY, "units_row"),
         (HEADER + "----+----+----\n" + BODY, "units_row"),
         (HEADER + ",kg,pcs\n,Avg,Tot\n" + BODY, "units_row"),

@@ -1,7 +1,7 @@
 """Notes and totals below the table. They are told by their shape and their numbers, never by their words."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,23 +72,6 @@ class Footer:
         start = self._notes_start(block)
         return [*self._totals(block, start), *range(start, len(block.lines))]
 
-    def unreadable_rows(self, block: Block, typed: Collection[int]) -> list[int]:
-        """The footer's last rows, as far as they cannot be records. Leaving these out moves no other row.
-
-        `typed` are the columns in which a model reads numbers, dates or booleans.
-        """
-        footer, end = self.rows(block), len(block.lines)
-        while end - 1 in footer:
-            row = _text_row(block, end - 1)
-            text = " ".join(non_blank(row.cells))
-            is_apart = _is_below_empty_line(block, footer[0]) or not any(map(str.isalnum, text))
-            has_stray = any(kind_of(row.cells[at]) == "word" for at in typed)
-            is_unreadable = has_stray or (is_apart and _has_other_width(block, row))
-            if not is_unreadable or (len(non_blank(row.cells)) == 1 and _PLAIN_VALUE.fullmatch(text)):
-                break
-            end -= 1
-        return list(range(end, len(block.lines)))
-
     def _notes_start(self, block: Block) -> int:
         """Notes hold no value of a number or date column.
 
@@ -123,23 +106,21 @@ class Footer:
     def _totals(self, block: Block, end: int) -> list[int]:
         """The row above `end` whose numbers are the sums of those above it, and a row of their means next to it."""
         first, columns = max(1, end - FOOTER_ROWS), self._numbers(block)
-        above = self._earlier.plus([numbers[:first] for numbers in columns])
+        if first >= end or not columns:
+            return []
+        start = self._earlier.plus(numbers[:first] for numbers in columns)
         rows = np.array([numbers[first:end] for numbers in columns]).T  # [rows, columns]
 
         def is_means(at: int, terms: _Terms) -> bool:
-            return first <= at < end and terms.are_means(rows[at - first]) and _has_label(block, at)
+            return at < end and terms.are_means(rows[at - first]) and _has_label(block, at)
 
-        before = above  # without the last row, which may hold the means
-        for at, numbers in enumerate(rows, first):
+        for at, top in (first + _running_sums(rows, start.sums)).tolist():
+            terms = start.plus(rows[: top - first].T)
             # A total is near the end. It has a label, which is surest where a number belongs, or else two sums.
             is_sure = at + 1 == end and self._sample.compare(_text_row(block, at))[1] > 0
-            fewest_terms = 2 if is_sure else max(3, 2 * (end - at - 1))
-            for terms in [above, before] if is_means(at - 1, before) else [above]:
-                sums = terms.count_sums(numbers, fewest_terms)
-                if sums > 1 or (sums and _has_label(block, at)):
-                    start = at if terms is above else at - 1
-                    return list(range(start, at + 2 if is_means(at + 1, terms) else at + 1))
-            before, above = above, above.plus(numbers[:, None])
+            sums = terms.count_sums(rows[at - first], 2 if is_sure else max(3, 2 * (end - at - 1)))
+            if (sums > 1 or (sums and _has_label(block, at))) and (top == at or is_means(top, terms)):
+                return list(range(top, at + 2 if is_means(at + 1, terms) else at + 1))
         return []
 
     def _numbers(self, block: Block) -> list[Array]:
@@ -157,6 +138,32 @@ class Footer:
                 cells.text, cells.number_formats, Reading(decimal=self._decimal, thousands=True, unit=unit)
             )
         return read if cells.numbers is None else np.where(np.isnan(numbers), read, numbers)
+
+
+def unreadable_rows(block: Block, footer: Sequence[int], typed: Collection[int]) -> list[int]:
+    """The footer's last rows, as far as they cannot be records. Leaving these out moves no other row.
+
+    `typed` are the columns in which a model reads numbers, dates or booleans.
+    """
+    end = len(block.lines)
+    while end - 1 in footer:
+        row = _text_row(block, end - 1)
+        text = " ".join(non_blank(row.cells))
+        is_apart = _is_below_empty_line(block, footer[0]) or not any(map(str.isalnum, text))
+        has_stray = any(kind_of(row.cells[at]) == "word" for at in typed)
+        is_unreadable = has_stray or (is_apart and _has_other_width(block, row))
+        if not is_unreadable or (len(non_blank(row.cells)) == 1 and _PLAIN_VALUE.fullmatch(text)):
+            break
+        end -= 1
+    return list(range(end, len(block.lines)))
+
+
+def _running_sums(rows: Array, start: Array) -> Array:
+    """[pairs, 2]: a row with a number that is the sum above the second row, which is itself or the one before."""
+    with np.errstate(all="ignore"):
+        sums = np.nancumsum(np.vstack([start, rows[:-1]]), axis=0)
+        is_sum = (np.isclose(rows[:, None], sums[None], _ROUNDING, 0) & (sums != 0)).any(axis=2)
+    return np.argwhere(np.triu(np.tril(is_sum), -1))
 
 
 def _text_row(block: Block, row: int) -> TextRow:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from fitd.columns import Array
 from fitd.data import limits
-from fitd.data.layout.footer import FOOTER_ROWS, Footer
+from fitd.data.layout.footer import FOOTER_ROWS, Footer, unreadable_rows
 from fitd.data.layout.header import find_layout, repeated_headings
 from fitd.data.layout.rows import Block, TextRow
 from fitd.data.layout.second_table import check_one_table, check_titles
@@ -23,6 +24,7 @@ from fitd.specs.dataset import ColumnSchema, DatasetOptions
 _LINE_NOTES = {
     "repeated_header": "Skipped the header where it is repeated, in {}.",
     "footer": "Skipped the notes or totals below the table, in {}.",
+    "possible_footer": "What may be totals or notes, in {}, got answers too; `last_line` ends the table above them.",
     "short_rows": "There are too few cells in {}, so the last columns are missing there.",
     "cells_beside": "Skipped what stands to the right of the table in {}.",
 }
@@ -88,7 +90,9 @@ class GridReader(TableReader):
                 yield self._batch(last)
             last = block
         if last:
-            rows = footer.unreadable_rows(last, self._typed) if self.keeps_every_row else footer.rows(last)
+            found = footer.rows(last)
+            rows = unreadable_rows(last, found, self._typed) if self.keeps_every_row else found
+            self._noted_lines["possible_footer"].add(last.lines[found[: len(found) - len(rows)]].tolist())
             self._noted_lines["footer"].add(last.lines[rows].tolist())
             yield self._batch(last.without(np.array(rows)) if rows else last)
 
@@ -164,7 +168,7 @@ class GridReader(TableReader):
 
     def _data_rows(self, block: Block) -> Block | None:
         """Drops empty rows, and the headers of concatenated files. None if no row is left."""
-        if not self.keeps_every_row and len(rows := block.empty_rows()):
+        if not self.keeps_every_row and len(rows := self._empty_rows(block)):
             self._first_empty_line = min(self._first_empty_line, int(block.lines[rows[0]]))
             if len(rows) == len(block.lines):
                 return None
@@ -179,6 +183,11 @@ class GridReader(TableReader):
             )
         self._noted_lines["repeated_header"].add(block.lines[rows].tolist())
         return None if len(rows) == len(block.lines) else block.without(rows) if len(rows) else block
+
+    def _empty_rows(self, block: Block) -> Array:
+        """Also dashes right below the header, which is how a row of units says that there are none."""
+        has_dashes = block.lines[0] == self.layout.first_line and not "".join(block.texts(0)).strip("-–—")
+        return np.union1d(block.empty_rows(), [0]) if has_dashes else block.empty_rows()
 
     def _batch(self, block: Block) -> Batch:
         if not self._end:
