@@ -147,7 +147,9 @@ def test_an_empty_line_is_a_row_only_where_it_could_be_one(score, train, line, s
     model = train("x,y\n" + "".join(f"{x / 4},{x / 2}\n" for x in range(30)))
     assert len(score(model, "x\n\n1\n" + "\n" * 2000 + "2\n" * 900 + "\n" * 900)["predictions"]) == 2902
     assert len(score(model, "x\r\r\n1\r\r\n2\r\r\n")["predictions"]) == 2
-    assert len(score(line, "x,side\n1,south\n\n  \n2,south\n,\n\n")["predictions"]) == 3
+    answer = score(line, "x,side\n1,south\n\n  \n2,south\n,\n\n")
+    assert len(answer["predictions"]) == 3
+    assert "line 6;" in {one["code"]: one["message"] for one in answer["warnings"]}["rows_of_gaps"]
 
 
 def test_a_file_without_a_header_keeps_its_first_gaps(score, train):

@@ -135,7 +135,7 @@ class Evidence:
         return True
 
     def _add_number_formats(self, cells: Cells, text: Strings) -> None:
-        codes, numerals, _ = cells.number_formats
+        codes, numerals, *_ = cells.number_formats
         for code, (found, count) in enumerate(zip(numerals, level_counts(codes, len(numerals)).tolist(), strict=True)):
             if found:
                 if found.is_ambiguous and found.marks not in self.ambiguous_examples:

@@ -37,7 +37,7 @@ class NotationEvidence:
         has_clocks = (bytes_of(cells.text)[1] == ord(":")).any()
         if has_clocks and self._add_clocks(cells.clocks) == len(cells) - cells.text.null_count:
             return []
-        codes, numerals, texts = cells.number_formats
+        codes, numerals, texts, _ = cells.number_formats
         found = []
         counts = level_counts(codes, len(texts)).tolist()
         for code, (text, whole, count) in enumerate(zip(map(tidy, texts), numerals, counts, strict=True)):

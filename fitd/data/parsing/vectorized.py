@@ -78,6 +78,7 @@ class NumberFormats(NamedTuple):
     codes: Array  # [rows], an index into the two lists; -1 for an empty cell
     numerals: list[Numeral | None]
     texts: list[str]
+    parsed: dict[tuple[str | None, ...], Array]  # what `read_numbers` gave, as the search for totals reads them too
 
 
 def number_formats_of(text: Strings) -> NumberFormats:
@@ -90,7 +91,7 @@ def number_formats_of(text: Strings) -> NumberFormats:
     becomes_one[1:] &= data[:-1] != ord("m")
     codes, found = distinct(from_bytes(offsets, data + becomes_one * (np.uint8(ord("1")) - data), np.diff(offsets) > 0))
     texts = found.to_pylist()
-    return NumberFormats(codes, [numeral(tidy(one)) for one in texts], texts)
+    return NumberFormats(codes, [numeral(tidy(one)) for one in texts], texts, {})
 
 
 def plain_floats(text: Strings) -> Array | None:
@@ -108,7 +109,9 @@ def plain_floats(text: Strings) -> Array | None:
 
 def read_numbers(text: Strings, formats: NumberFormats, reading: Reading) -> Array:
     """Strips units and separators, and lets Arrow parse the rest. NaN for a cell that is left to `read_number`."""
-    alphabets = [_alphabet_for(*pair, reading) for pair in zip(formats.numerals, formats.texts, strict=True)]
+    alphabets = tuple(_alphabet_for(*pair, reading) for pair in zip(formats.numerals, formats.texts, strict=True))
+    if alphabets in formats.parsed:
+        return formats.parsed[alphabets]
     values = np.full(len(text), np.nan)
     for alphabet in set(alphabets) - {None}:
         assert alphabet
@@ -120,7 +123,8 @@ def read_numbers(text: Strings, formats: NumberFormats, reading: Reading) -> Arr
         dropped_before = np.searchsorted(np.flatnonzero(~is_wanted), offsets) if len(stripped) < len(data) else 0
         values[rows] = from_bytes(offsets - dropped_before, stripped).cast(pa.float64()).to_numpy()
     signs = [-1.0 if one and one.negative else 1.0 for one in formats.numerals]
-    return np.copysign(values, np.array([*signs, 1.0])[formats.codes])  # type: ignore[no-any-return]
+    formats.parsed[alphabets] = np.copysign(values, np.array([*signs, 1.0])[formats.codes])
+    return formats.parsed[alphabets]
 
 
 def _alphabet_for(found: Numeral | None, number_format: str, reading: Reading) -> str | None:

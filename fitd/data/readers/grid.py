@@ -25,6 +25,7 @@ _LINE_NOTES = {
     "repeated_header": "Skipped the header where it is repeated, in {}.",
     "footer": "Skipped the notes or totals below the table, in {}.",
     "possible_footer": "What may be totals or notes, in {}, got answers too; `last_line` ends the table above them.",
+    "rows_of_gaps": "There are no values in {}; each such row got an answer too, so that all keep their places.",
     "short_rows": "There are too few cells in {}, so the last columns are missing there.",
     "cells_beside": "Skipped what stands to the right of the table in {}.",
 }
@@ -167,8 +168,11 @@ class GridReader(TableReader):
         return header
 
     def _data_rows(self, block: Block) -> Block | None:
-        """Drops empty rows, and the headers of concatenated files. None if no row is left."""
-        if not self.keeps_every_row and len(rows := self._empty_rows(block)):
+        """Drops empty rows and repeated headers, unless every row is to be kept. None if no row is left."""
+        rows = self._empty_rows(block)
+        if self.keeps_every_row:
+            self._noted_lines["rows_of_gaps"].add(block.lines[rows].tolist() if len(self.names) > 1 else [])
+        elif len(rows):
             self._first_empty_line = min(self._first_empty_line, int(block.lines[rows[0]]))
             if len(rows) == len(block.lines):
                 return None
