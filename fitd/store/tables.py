@@ -113,7 +113,8 @@ jobs = _listed(
     Index("jobs_by_dataset", "dataset", "seq"),
     _partial("jobs_by_parent", "parent", where="parent IS NOT NULL"),
     _partial("jobs_by_sweep", "sweep", "status", where="sweep IS NOT NULL"),
-    _partial("jobs_in_line", "status", "needs_gpu", "owner", "rank", "seq", where="status = 'queued'"),
+    # Without `status`: Postgres drops a condition that the predicate implies, and could then not seek by the rest.
+    _partial("jobs_in_line", "needs_gpu", "owner", "rank", "seq", where="status = 'queued'"),
     _partial("jobs_by_turn", "owner", "next_turn_at", where="next_turn_at IS NOT NULL"),
 )
 

@@ -129,18 +129,35 @@ def test_a_job_that_gave_way_resumes_on_the_same_kind_of_device(db, device):
             assert connection.execute(tables.jobs.select()).one().gpu_saving == 0  # so a GPU worker uses its CPU
 
 
-@pytest.mark.parametrize("database_env", ["sqlite"], indirect=True)
-def test_a_claim_reads_no_more_when_the_lines_are_long(db):
-    def steps_with(count):
+def effort(db, action):
+    """SQLite's instructions, or the pages of the jobs table and its indexes that Postgres reads."""
+    steps = []
+    pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE starts_with(relname, 'jobs')"
+    with db.write() as connection:
+        if not db.file:
+            before = connection.exec_driver_sql(pages).scalar()
+            action(connection)
+            return float(connection.exec_driver_sql(pages).scalar() - before)
+        connection.connection.set_progress_handler(lambda: steps.append(1), 1)
+        action(connection)
+        connection.connection.set_progress_handler(None, 1)
+    return len(steps)
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_a_claim_reads_no_more_when_the_lines_are_long(db, analyzed):
+    def claim_and_look(connection):
+        assert queue.has_work(connection, "cpu")
+        queue.hand_back(connection, queue.claim(connection, "w", "cpu", 60))
+        assert fairness.owed_a_worker(connection, "0", "cuda:0", (), 0)
+
+    def effort_with(count):
         common = {"status": "queued", "dataset": "d", "spec": {}, "warnings": [], "by_admin": False, "rank": 0}
         rows = [{"id": f"{count} {n}", "owner": str(n % 3), "needs_gpu": n < count / 2} for n in range(count)]
-        steps = []
         with db.write() as connection:
             connection.execute(insert(tables.jobs).values(created_at=0, **common), rows)
-            connection.connection.set_progress_handler(lambda: steps.append(1), 1)
-            queue.hand_back(connection, queue.claim(connection, "w", "cpu", 60))
-            assert fairness.owed_a_worker(connection, "0", "cuda:0", (), 0)
-            connection.connection.set_progress_handler(None, 1)
-        return len(steps)
+            if analyzed and not db.file:
+                connection.exec_driver_sql("ANALYZE")
+        return effort(db, claim_and_look)
 
-    assert steps_with(30) * 1.5 > steps_with(6000)
+    assert effort_with(600) * 1.5 > effort_with(10_000)

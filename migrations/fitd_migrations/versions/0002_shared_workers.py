@@ -21,7 +21,7 @@ def upgrade() -> None:
     # Only the queue reads it, so the jobs that have ended need not be rewritten.
     op.execute("UPDATE jobs SET owner = created_by WHERE status IN ('queued', 'running') AND created_by IS NOT NULL")
     for name, columns, condition in (
-        ("jobs_in_line", ["status", "needs_gpu", "owner", "rank", "seq"], "status = 'queued'"),
+        ("jobs_in_line", ["needs_gpu", "owner", "rank", "seq"], "status = 'queued'"),
         ("jobs_by_turn", ["owner", "next_turn_at"], "next_turn_at IS NOT NULL"),
     ):
         op.create_index(name, "jobs", columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
