@@ -22,6 +22,7 @@ SECTIONS = {
     "ingest": ("benchmarks.ingest:measure", ["pyarrow", "pandas"]),
     "quality": ("benchmarks.quality:measure", ["lightgbm", "catboost"]),
     "auto_time": ("benchmarks.quality:measure_time", ["catboost"]),
+    "honesty": ("benchmarks.honesty:measure", []),
     "sweep": ("benchmarks.sweep:measure", ["optuna", "scikit-learn"]),
     "queue": ("benchmarks.queue:measure", ["sqlalchemy", "psycopg"]),
     "database_load": ("benchmarks.database_load:measure", ["sqlalchemy", "psycopg"]),
