@@ -9,6 +9,11 @@ from fitd.specs.refusals import inherited, refusal, refuse_given
 from fitd.specs.split import Split
 from fitd.specs.warnings import warning
 
+SEEN_ROWS = warning(
+    "parent_may_have_seen_rows",
+    "The continued model may have trained on this job's test rows, so their figures may be too good.",
+)
+
 
 def inherit(spec: JobSpec, parent: JobSpec, dataset: Dataset) -> JobSpec:
     refuse_given(spec, "", ["exclude"], "a continued model keeps its features.")
@@ -59,7 +64,8 @@ def about_seen_rows(spec: JobSpec, parent: JobSpec) -> list[Notice]:
         )
 
     is_tested = spec.split.test or spec.split.column
-    if spec.dataset != parent.dataset or not is_tested or (test_rows(spec) == test_rows(parent) and not parent.refit):
-        return []
-    message = "The continued model may have trained on this job's test rows, so their figures may be too good."
-    return [warning("parent_may_have_seen_rows", message)]
+    if spec.dataset == parent.dataset:
+        may_have_seen = parent.refit or test_rows(spec) != test_rows(parent)
+    else:  # The same keys test on every dataset. Whether the latest rows are new, only a worker can tell.
+        may_have_seen = parent.refit and parent.split.key is not None
+    return [SEEN_ROWS] if is_tested and may_have_seen else []

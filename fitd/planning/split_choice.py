@@ -33,6 +33,7 @@ _LEAST_ROWS, _SAMPLE_ROWS, _MOST_CELLS = 20, 100_000, 2**20
 _MOST_COLUMNS = 10  # that are looked at as dates, as keys, and as features
 _LEAST_MOMENTS, _LEAST_KEYS = 5, 8
 _MANY_KEYS, _SMALL_GROUP, _VISITS = 50, 20, 8  # The last two are rows a key.
+_SENTENCE_SPACES = 3  # Repeated sentences are copies, and no key.
 _LEAST_REPEATS = 0.05  # the share of rows whose key an earlier row has
 _LARGEST_GROUP = _MOST_UNKEYED = 0.25
 _CONSTANT, _ALIKE, _RELATED = 0.1, 0.15, 0.7  # spreads within a key
@@ -72,6 +73,8 @@ def choose_split(
     date, doubted_date = _find_date(sample, dates, split)
     key, doubted_key = _find_key(sample, keys, split)
     if key and (date is None or key.outranks_date):
+        if key.is_category and spec.features is None and parent is None:  # Naming it in `types` keeps it a feature.
+            spec = spec.changed(types={**(spec.types or {}), key.name: "category"})
         return _by_key(spec, key), []
     if date:
         return spec.changed(split=split.changed(order_by=date)), _about_key(key.name if key else None)
@@ -143,6 +146,7 @@ class _Key:
     name: str
     hashes: Array  # of the sample's rows
     outranks_date: bool  # A patient's few visits are split by patient, but a shop's many days by day.
+    is_category: bool  # It may be a model of car, whose known values will come again.
 
 
 def _is_named_as_key(column: Column) -> bool:
@@ -178,6 +182,8 @@ def _find_key(sample: _Sample, keys: list[Column], split: Split) -> tuple[_Key |
         count = np.count_nonzero(sizes)
         if not max(_LEAST_KEYS, 2 * (split.folds or 0)) <= count < len(groups) or sizes.max() > _LARGEST_GROUP * rows:
             continue
+        if np.mean([str(level).count(" ") for level in cells.levels[:_MANY_KEYS]]) >= _SENTENCE_SPACES:
+            continue
         labels = target.codes if isinstance(target, Coded) else target
         is_named, is_constant = _is_named_as_key(column), disagreement_within(groups, labels) <= _CONSTANT
         if column.type == "number" and not is_named and not _is_arbitrary(groups, labels):
@@ -188,7 +194,8 @@ def _find_key(sample: _Sample, keys: list[Column], split: Split) -> tuple[_Key |
         is_leak = spread <= _ALIKE and sum(map(bool, (is_named, is_small, is_constant, is_recognisable))) >= 2
         if is_leak or (column.name not in sample.features and (is_named or spread <= _RELATED or is_recognisable)):
             is_visit = is_constant or _names_individuals(column) or len(groups) <= _VISITS * count
-            return _Key(column.name, key_hashes(cells), bool(is_leak and is_visit)), None
+            is_category = column.type == "category" and column.name in sample.features and not is_named
+            return _Key(column.name, key_hashes(cells), bool(is_leak and is_visit), is_category), None
         if doubted is None and spread <= (_RELATED if is_named else _ALIKE):
             doubted = column.name
     return None, doubted

@@ -184,3 +184,21 @@ def test_a_long_list_of_cases_is_scored_on_new_ones_and_all_are_learned(tmp_path
     )
     assert (listed.resolve()[0].refit, holdout(listed).originals is not None) == (True, True)
     assert (observed.resolve()[0].refit, holdout(observed).originals) == (False, None)
+
+
+def test_a_category_that_serves_as_the_key_stays_a_feature(tmp_path):
+    data = Local.of(tmp_path, car=named("c", WHO), power=X[WHO], y=Z[WHO] + NOISE / 9)
+    spec, _ = data.resolve()
+    assert (spec.split.key, spec.features) == ("car", ["car", "power"])
+
+
+def test_repeated_sentences_are_no_key(tmp_path):
+    assert choice(tmp_path, {"note": named("call me back on line ", WHO), "y": COIN[WHO]})[0] == {"group_copies": True}
+
+
+@pytest.mark.parametrize(("known", "warns"), [(540, False), (541, True)])
+def test_a_continued_model_that_knows_the_latest_rows_is_named(tmp_path, known, warns):
+    earlier, later = (Local.of(tmp_path, when=dates(COUNT[:end]), x=X[:end], y=Z[:end]) for end in (known, ROWS))
+    continued = {"model": {"init": {"model": "m"}}, "hyperparameters": {"epochs": 1}}
+    child = later.train(parent=earlier.train(**LINEAR), **continued)
+    assert ("parent_may_have_seen_rows" in child.warnings) == warns

@@ -78,7 +78,7 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
     table = partial(cache.table, context.db, dataset.id)
     base, about_target = choose_target(base, dataset, table, with_loss=False)  # Most spaces replace auto's recipe.
     chosen, about_split = choose_split(base, dataset, parent, table)
-    base = base.changed(split=chosen.split)
+    base = chosen if "refit" in base.given else chosen.without("refit")  # which depends on the trial
     with context.db.read() as connection:
         plan, warnings = planning.plan(
             spec.changed(base=base),

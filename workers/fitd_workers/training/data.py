@@ -19,6 +19,7 @@ from fitd.families.sizes import columns_of
 from fitd.model import archive
 from fitd.model.evaluation import labelled_for
 from fitd.model.shift import TrainedColumn, describe
+from fitd.planning.continuation import SEEN_ROWS
 from fitd.sampling.rows import FeatureReader, Labelled, read_labelled, usable_rows
 from fitd.sampling.splits import Holdout, Parts
 from fitd.specs.base import Notice
@@ -88,6 +89,8 @@ class TrainingData:
         self.exposure = None if spec.exposure is None else columns_of(dataset, [spec.exposure])[0]
         self.labelled, self._about_rows = usable_rows(labelled, self.reader, spec)
         self.holdout = Holdout(spec, self.reader, self.labelled)
+        if self._parent_knows_latest_rows() and SEEN_ROWS not in assignment.warnings:
+            self._about_rows.append(SEEN_ROWS)
 
     def encode(self, parts: Parts) -> EncodedData:
         """Every statistic comes from these parts' training rows alone."""
@@ -120,6 +123,12 @@ class TrainingData:
         """Held-out rows count too: this steers warnings alone, and a model should find its own dataset ordinary."""
         self._described = self._described or describe(self.reader, self.labelled, encoder.features)
         return self._described
+
+    def _parent_knows_latest_rows(self) -> bool:
+        parent, times = self.parent, self.holdout.times
+        if parent is None or times is None or parent.spec.split.order_by != self._spec.split.order_by:
+            return False
+        return bool((times[self.holdout.parts.test] <= parent.description.seen_until).any())
 
     def _fit_encodings(self, rows: Array) -> list[Encoding]:
         spec, reader, references = self._spec, self.reader, self._family.reference_levels

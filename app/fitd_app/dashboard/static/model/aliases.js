@@ -1,6 +1,6 @@
 import { ActionButton } from "../components/buttons.js";
 import { Ago, Clipped, IdLink } from "../components/labels.js";
-import { Problem } from "../components/messages.js";
+import { Notices, Problem } from "../components/messages.js";
 import { Card } from "../components/page.js";
 import { Hidden, Table } from "../components/table.js";
 import { get, post, put, remove, v1 } from "../lib/api.js";
@@ -77,8 +77,9 @@ export function AliasCard({ model, aliases, onChange }) {
     if (/^\.{0,2}$|\//.test(name)) throw new Error("An alias stands in a URL, so it needs a name with no slash.");
     const now = (await allAliases()).find((alias) => alias.name === name)?.model;
     if (now && now !== model.id && !confirm(`“${name}” serves ${shortId(now)} now. Move it to this model?`)) return;
-    await put(v1(["aliases", name]), { model: model.id });
+    const moved = await put(v1(["aliases", name]), { model: model.id });
     onChange();
+    return moved;
   });
   const own = aliases.filter((alias) => alias.model === model.id);
   return html`
@@ -100,6 +101,7 @@ export function AliasCard({ model, aliases, onChange }) {
         <button aria-busy=${point.busy}>Point it at this model</button>
       </form>
       <${Problem} error=${point.error} />
+      <${Notices} notices=${point.result?.warnings} />
     <//>
   `;
 }
