@@ -202,3 +202,8 @@ def test_a_continued_model_that_knows_the_latest_rows_is_named(tmp_path, known, 
     continued = {"model": {"init": {"model": "m"}}, "hyperparameters": {"epochs": 1}}
     child = later.train(parent=earlier.train(**LINEAR), **continued)
     assert ("parent_may_have_seen_rows" in child.warnings) == warns
+
+
+def test_intervals_on_dated_rows_are_sized_by_the_latest_alone(tmp_path):
+    data = Local.of(tmp_path, **DATED["daily"], x=X, y=X + NOISE)
+    assert len(data.train(hyperparameters={"epochs": 1, "early_stopping": {}}).model.calibration) == 60

@@ -26,6 +26,7 @@ from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.threads import self_contained
 
 _ENOUGH_TEST_ROWS = 2_000  # With fewer, validation rows help to size intervals, though they may have guided training.
+_ENOUGH_LATEST_ROWS = 20  # for a 95% interval. Errors on random earlier rows are too small to stand for later ones.
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ def _report(
     else:
         curves = Curves(part=shown, predicted_vs_actual=predicted_vs_actual(actual, decoded, target.names))
         if shown != "train":
-            names = [shown] if len(actual) >= _ENOUGH_TEST_ROWS else [name for name in answered if name != "train"]
+            enough = _ENOUGH_LATEST_ROWS if holdout.spec.split.validation_rows == "random" else _ENOUGH_TEST_ROWS
+            names = [shown] if len(actual) >= enough else [name for name in answered if name != "train"]
             pairs = {name: (decode(target, answered[name], labelled[name]), labelled[name].actual) for name in answered}
             held_out = np.concatenate([pairs[name] for name in names], axis=1)
             spreads, calibration = calibrate((held_out[0], held_out[1]), pairs["train"])
