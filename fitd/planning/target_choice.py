@@ -29,60 +29,6 @@ _TIE = 1.02  # deviances this close go to the log link, which has no need of a f
 _LONG_TAIL = 3.0  # the mean over the median, from which Poisson's loss would heed only the dear rows
 
 
-def choose_target(
-    spec: JobSpec, dataset: Dataset, table: Callable[[], Path], *, with_loss: bool = True
-) -> tuple[JobSpec, list[Notice]]:
-    """The spec with the task or the loss set, where the rows call for it. `table` fetches them."""
-    try:
-        job, _ = resolve_target(spec, dataset)
-        if job.task != "regression" or spec.parent is not None or len(job.targets) > 1:
-            return spec, []
-        (target,) = columns_of(dataset, job.targets)
-        may_be_codes = (
-            not stated_task(spec) and has_repeats(target, dataset.rows) and (target.distinct or 0) <= _MOST_CODES
-        )
-        may_take_log = with_loss and _leaves_loss_open(job, dataset) and leans_on_zero(target)
-        if not (may_be_codes or may_take_log):
-            return spec, []
-        job, _ = resolve_features(job, dataset)
-    except InvalidInput:  # `resolve` will refuse it, unless a sweep's space supplies what is missing.
-        return spec, []
-
-    features = [one for one in columns_of(dataset, job.features) if one.shape is None][:_MOST_COLUMNS]
-    columns = Table(table(), dataset).sample([target, *features], _SAMPLE_ROWS)
-    rows = np.flatnonzero(~missing_rows(columns[target.name]))
-    if len(rows) > _SAMPLE_ROWS:
-        rows = np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False)
-    columns = take(columns, np.delete(rows, extreme_rows(numbers(columns[target.name])[rows])))
-    y = numbers(columns[target.name])
-    if len(y) < 2 or not np.ptp(y):
-        return spec, []
-    scaled = {one.name: _Scaled(values, one) for one in features if isinstance(values := columns[one.name], np.ndarray)}
-    if may_be_codes and order_means_nothing(y, (one.values for one in scaled.values())):
-        codes = spec.changed(task="classification")
-        with suppress(InvalidInput):  # An option of regressions says that they are amounts.
-            resolve_target(codes, dataset)
-            return codes, [task_guessed(target)]
-    if not may_take_log or not (y.mean() > SKEWED * np.median(y) or np.count_nonzero(y == 0) > 2):
-        return spec, []
-    # A log link turns a far input into an absurd prediction, so such inputs are bent.
-    clip = spec.preprocessing.clip or (_CLIP if any(one.reaches_far for one in scaled.values()) else None)
-    categories = [values for values in columns.values() if isinstance(values, Coded)]
-    if not _log_link_fits(y / y.mean(), [one.values for one in scaled.values()], categories, clip):
-        return spec, []
-    loss = "tweedie" if y.min() > 0 and y.mean() > _LONG_TAIL * np.median(y) else "poisson"
-    preprocessing = spec.preprocessing if clip is None else spec.preprocessing.filled(clip=clip)
-    return spec.changed(hyperparameters=spec.hyperparameters.changed(loss=loss), preprocessing=preprocessing), []
-
-
-def _leaves_loss_open(spec: JobSpec, dataset: Dataset) -> bool:
-    preprocessing = spec.preprocessing
-    is_plain = preprocessing.target_transform == "none" and preprocessing.scale_target and spec.model.bias
-    is_open = not spec.hyperparameters.given.intersection(LOSS_OPTIONS) and spec.exposure is None
-    is_scaled = preprocessing.scale in ("auto", "standard")
-    return follows_recipe(spec) and is_plain and is_open and is_scaled and labelled_rows(spec, dataset) >= LEAST_ROWS
-
-
 class _Scaled:
     """A sample of a number or date column, standardised, with 0 for a gap."""
 
@@ -92,6 +38,70 @@ class _Scaled:
         self.values: Array = np.nan_to_num((values - centre) / (spread or 1))
         ends = [end for end in (column.min, column.max) if isinstance(end, float)]
         self.reaches_far = (column.distinct or 0) > 2 and any(abs(end - centre) > _FAR * spread for end in ends)
+
+
+def choose_target(
+    spec: JobSpec, dataset: Dataset, table: Callable[[], Path], *, with_loss: bool = True
+) -> tuple[JobSpec, list[Notice]]:
+    """The spec with the task or the link set, where the rows call for it. `table` fetches them."""
+    try:
+        job, _ = resolve_target(spec, dataset)
+        if job.task != "regression" or spec.parent is not None or len(job.targets) > 1:
+            return spec, []
+        (target,) = columns_of(dataset, job.targets)
+        few_values = has_repeats(target, dataset.rows) and (target.distinct or 0) <= _MOST_CODES
+        may_be_codes = few_values and not stated_task(spec)
+        may_take_log = with_loss and _may_take_log(job, target, dataset)
+        if not (may_be_codes or may_take_log):
+            return spec, []
+        job, _ = resolve_features(job, dataset)
+    except InvalidInput:  # `resolve` will refuse it, unless a sweep's space supplies what is missing.
+        return spec, []
+
+    y, scaled, categories = _sample(job, target, dataset, table())
+    if len(y) < 2 or not np.ptp(y):
+        return spec, []
+    if may_be_codes and order_means_nothing(y, (one.values for one in scaled)):
+        with suppress(InvalidInput):  # An option of regressions says that they are amounts.
+            resolve_target(codes := spec.changed(task="classification"), dataset)
+            return codes, [task_guessed(target)]
+    return _with_link(spec, y, scaled, categories) if may_take_log else spec, []
+
+
+def _has_log_link(spec: JobSpec) -> bool:
+    return spec.exposure is not None or spec.hyperparameters.variance_power is not None
+
+
+def _may_take_log(spec: JobSpec, target: Column, dataset: Dataset) -> bool:
+    preprocessing = spec.preprocessing
+    is_plain = preprocessing.target_transform == "none" and preprocessing.scale_target and spec.model.bias
+    is_open = is_plain and not spec.hyperparameters.given.intersection(LOSS_OPTIONS) and leans_on_zero(target)
+    is_auto = follows_recipe(spec) and labelled_rows(spec, dataset) >= LEAST_ROWS
+    return is_auto and preprocessing.scale in ("auto", "standard") and (is_open or _has_log_link(spec))
+
+
+def _sample(spec: JobSpec, target: Column, dataset: Dataset, table: Path) -> tuple[Array, list[_Scaled], list[Coded]]:
+    """The target, the number features and the categories of some rows, none of whose targets looks like a typo."""
+    features = [one for one in columns_of(dataset, spec.features) if one.shape is None][:_MOST_COLUMNS]
+    columns = Table(table, dataset).sample([target, *features], _SAMPLE_ROWS)
+    rows = np.flatnonzero(~missing_rows(columns[target.name]))
+    if len(rows) > _SAMPLE_ROWS:
+        rows = np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False)
+    columns = take(columns, np.delete(rows, extreme_rows(numbers(columns[target.name])[rows])))
+    scaled = [_Scaled(values, one) for one in features if isinstance(values := columns[one.name], np.ndarray)]
+    return numbers(columns[target.name]), scaled, [one for one in columns.values() if isinstance(one, Coded)]
+
+
+def _with_link(spec: JobSpec, y: Array, scaled: list[_Scaled], categories: list[Coded]) -> JobSpec:
+    options, preprocessing, median = spec.hyperparameters, spec.preprocessing, np.median(y)
+    if any(one.reaches_far for one in scaled):  # A log link would turn such an input into an absurd prediction.
+        preprocessing = preprocessing.filled(clip=_CLIP)
+    if not _has_log_link(spec):
+        is_skewed, inputs = y.mean() > SKEWED * median or np.count_nonzero(y == 0) > 2, [one.values for one in scaled]
+        if not (is_skewed and _log_link_fits(y / y.mean(), inputs, categories, preprocessing.clip)):
+            return spec
+        options = options.changed(loss="tweedie" if y.min() > 0 and y.mean() > _LONG_TAIL * median else "poisson")
+    return spec.changed(hyperparameters=options, preprocessing=preprocessing)
 
 
 def _log_link_fits(y: Array, scaled: list[Array], categories: list[Coded], clip: float | None) -> bool:

@@ -51,3 +51,14 @@ def test_a_refit_keeps_each_targets_own_intervals(tmp_path):
     answer = model.predict({"x": x[order]}, interval=0.9)
     covered = ((answer.lower <= y[order]) & (y[order] <= answer.upper)).reshape(5, -1, 2).mean(axis=1)
     np.testing.assert_allclose(covered, 0.9, atol=0.07)
+
+
+def test_under_a_time_order_the_latest_errors_size_the_intervals(tmp_path):
+    random, day = np.random.default_rng(0), np.arange(2200)
+    x = random.normal(size=2200)
+    y = 3 * x + random.normal(0, np.where(day < 1780, 1, 3))
+    local = Local.of(tmp_path, day=day[:2000], x=x[:2000], y=y[:2000])
+    split = {"order_by": "day", "validation": 0.1, "test": 0.1}
+    model = local.train(features=["x"], model={"layers": [{"units": 8}]}, split=split).model
+    answer = model.predict({"x": x[2000:]}, interval=0.9)
+    assert np.mean((answer.lower <= y[2000:]) & (y[2000:] <= answer.upper)) == pytest.approx(0.9, abs=0.06)

@@ -100,6 +100,16 @@ def test_a_sum_of_skewed_parts_keeps_the_identity_link(tmp_path):
     assert (spec.hyperparameters.loss, spec.preprocessing.non_negative) == ("mse", True)
 
 
+@pytest.mark.parametrize("spec", [{}, {"hyperparameters": {"loss": "tweedie"}}, {"exposure": "years"}])
+def test_far_inputs_are_bent_under_a_log_link(tmp_path, spec):
+    random = np.random.default_rng(0)
+    x, idle = random.normal(size=(2, 600))
+    columns = {"x": x, "years": random.uniform(1, 2, 600), "y": random.poisson(np.exp(x))}
+    assert Local.of(tmp_path, idle=idle, **columns).resolve(**spec)[0].preprocessing.clip is None
+    idle[0] = 100
+    assert Local.of(tmp_path, idle=idle, **columns).resolve(**spec)[0].preprocessing.clip == 5
+
+
 def test_a_long_tail_is_right_for_the_cheap_half_and_in_total(tmp_path):
     random = np.random.default_rng(0)
     x = random.normal(size=(1000, 2))
