@@ -123,8 +123,8 @@ def promote(
     """
     alias, caller, name = lock(connection, row.alias), Caller(row.created_by, row.by_admin), quoted(row.alias)
     if tokens.is_revoked(connection, row, hold=True):
-        return f"The alias {name} was not moved, as the token that posted this {noun} has been revoked."
-    if alias and not caller.owns(alias.created_by):
+        reason = f"the token that posted this {noun} has been revoked"
+    elif alias and not caller.owns(alias.created_by):
         reason = f"another token has created it since this {noun} was accepted"
     elif compared and (alias.model if alias else None) != incumbent:
         reason = f"it changed while this {noun} ran; run it again to compare anew"
