@@ -3,6 +3,7 @@
 import asyncio
 import io
 import zipfile
+from functools import partial
 
 import httpx
 import numpy as np
@@ -87,10 +88,8 @@ def test_pictures_are_learned_and_exported(service):
         with zipfile.ZipFile(file, "w") as archive:
             for at in range(40):
                 picture = Image.fromarray(RANDOM.integers(0, 100, (8, 8), np.uint8) + 150 * (at % 2))
-                archive.writestr(
-                    f"{at % 2}/{at}.png",
-                    saved(lambda out, picture=picture: picture.save(out, ["PNG", "AVIF"][at % 3 == 0])),
-                )
+                kind = "png" if at % 3 else "avif"
+                archive.writestr(f"{at % 2}/{at}.{kind}", saved(partial(picture.save, format=kind)))
 
     options = {"model": {"type": "mlp", "layers": [{"units": 4}]}, "hyperparameters": {"epochs": 60}}
     job = service.train(service.upload(saved(pictures), "pictures.zip"), "label", **options)
