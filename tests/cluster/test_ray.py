@@ -35,6 +35,7 @@ def service(tmp_path_factory, postgres):
         "FITD_ADMIN_TOKEN": ADMIN_TOKEN,
         "FITD_LEASE_SECONDS": "4",
         "FITD_CHECKPOINT_SECONDS": "0.2",
+        "FITD_TURN_SECONDS": "1",
     }
     with Service(tmp_path_factory.mktemp("service"), "--workers", "0", **variables) as service:
         service.http.headers["Authorization"] = f"Bearer {ADMIN_TOKEN}"
@@ -184,11 +185,31 @@ def test_a_job_moves_on_from_a_node_whose_disk_fails(nodes, service, dataset, st
         folder.parent.mkdir(exist_ok=True)
         folder.touch()
         try:
-            job = service.submit(dataset, "y", **spec(2))
-            assert service.get(f"/v1/jobs/{job['id']}", wait=30)["status"] == "succeeded"
+            failures = executor.log.read_text().count("Cannot write to")
+            job = service.wait(service.submit(dataset, "y", **spec(2)))
+            # One task at most meets the broken node, and it tries a job twice.
+            assert (job["status"], job["attempt"] <= 3) == ("succeeded", True)
+            assert executor.log.read_text().count("Cannot write to") <= failures + 1
         finally:
             folder.unlink()
         eventually(lambda: nodes.used("CPU") == 0)
+    executor.kill()
+
+
+def test_a_tasks_job_gives_way_to_another_token_and_goes_on(service, dataset, start):
+    executor = start("--workers", "1")
+    endless = service.submit(dataset, "y", **ENDLESS)
+    eventually(lambda: checkpoint_of(service, endless["id"]), 90)
+    first_epoch = service.history(endless)[0]
+    secret = reply(service.http.post("/v1/tokens", json={"role": "train"}), 201)["secret"]
+    small = {"dataset": dataset["id"], "target": "y", **spec(2)}
+    small = reply(service.http.post("/v1/jobs", json=small, headers={"Authorization": f"Bearer {secret}"}), 202)
+    assert service.wait(small, 90)["status"] == "succeeded"
+    reached = checkpoint_of(service, endless["id"])
+    eventually(lambda: checkpoint_of(service, endless["id"]) > reached, 90)
+    assert service.history(endless)[0] == first_epoch
+    assert query(service, "SELECT array[attempt, crashes] FROM jobs WHERE id = %s", endless["id"]) == [2, 0]
+    cancel(service, endless)
     executor.kill()
 
 

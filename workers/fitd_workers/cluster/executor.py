@@ -19,7 +19,8 @@ from fitd_workers.supervisor.local import local_worker
 
 log = logging.getLogger("fitd.supervisor")
 
-_SPREAD_SECONDS = 60.0  # to spread tasks after a node has failed one. Ray would otherwise choose it again.
+# How long new tasks keep off a node that has failed one. Ray would choose it again, as it has an idle process.
+_AVOID_SECONDS = 60.0
 
 
 class RayExecutor(BaseSupervisor[RayTask]):
@@ -30,7 +31,8 @@ class RayExecutor(BaseSupervisor[RayTask]):
         self._options = options
         self._listener = self._db.listen("fitd_queued")
         self._failed: list[RayTask] = []  # Counted for a while, or a broken node would be retried at once.
-        self._spread_until = 0.0
+        # When each node last failed a task. None stands for a node that could not even say which it is.
+        self._broke_at: dict[str | None, float] = {}
         self._self_entry = local_worker(new_id("w"), os.getpid(), "cpu")
         log.info("%s runs jobs on the Ray cluster at %s", self._self_entry.id, options.address)
 
@@ -45,10 +47,12 @@ class RayExecutor(BaseSupervisor[RayTask]):
 
     def _tick(self) -> None:
         unplaced = [task for task in self._children if not task.placed]
-        self._failed += [task for task in self._remove_dead() if task.crash()]
-        self._failed = [task for task in self._failed if monotonic() - task.started_at < RESTART_SECONDS]
-        if self._failed or any(task.disk_fault for task in self._children):
-            self._spread_until = monotonic() + _SPREAD_SECONDS
+        crashed = [task for task in self._remove_dead() if task.crash()]
+        self._failed = [task for task in self._failed + crashed if monotonic() - task.started_at < RESTART_SECONDS]
+        # A crash in the middle of a job may be that job's doing.
+        for task in [task for task in crashed if not task.claim] + [task for task in self._children if task.disk_fault]:
+            self._broke_at[task.node] = monotonic()
+        self._broke_at = {node: at for node, at in self._broke_at.items() if monotonic() - at < _AVOID_SECONDS}
         if any(task.placed for task in unplaced):
             self._heartbeat.note_start()
         if self._heartbeat.is_due():
@@ -69,12 +73,22 @@ class RayExecutor(BaseSupervisor[RayTask]):
 
     def _scale(self, device: str, jobs: int) -> None:
         """Start or cancel tasks, so that there is one idle task for each waiting job."""
+        gpus = 0 if device == "cpu" else self._options.gpus
         tasks = [task for task in (*self._children, *self._failed) if task.worker.device == device]
         free = [task for task in tasks if task in self._failed or not (task.claim or task.disk_fault)]
+        avoided = self._avoided_nodes(gpus) if jobs else set()
         for _ in range(min(jobs - len(free), self._options.max_tasks - len(tasks))):
             config = TaskConfig(new_id("w"), device, self._options.cpus, self._db.settings)
-            gpus = 0 if device == "cpu" else self._options.gpus
-            self._children.append(RayTask(config, gpus, spread=monotonic() < self._spread_until))
-        for task in free[jobs:]:
-            if not task.placed:  # Or the autoscaler would start a node for it.
+            self._children.append(RayTask(config, gpus, spread=None in self._broke_at, avoids=avoided))
+        for index, task in enumerate(free):
+            # The autoscaler would start a node for a spare task, or for one that avoids a node which may work again.
+            if not task.placed and (index >= jobs or task.avoids - avoided):
                 task.kill()  # A gentle cancel could break off an import, in a process that Ray then uses again.
+
+    def _avoided_nodes(self, gpus: float) -> set[str]:
+        """Those that have lately failed a task. If all have, the one that did so longest ago is tried again."""
+        if not self._broke_at:
+            return set()
+        fitting = ray_cluster.nodes_with(self._options.cpus, gpus)
+        broken = sorted((node for node in fitting if node in self._broke_at), key=self._broke_at.__getitem__)
+        return set(broken[1:] if len(broken) == len(fitting) else broken)

@@ -15,8 +15,16 @@ from fitd_workers.cluster.ray_task import NodeDiskFailed, TaskConfig, take_jobs
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ.setdefault("RAY_DEDUP_LOGS", "0")  # Ray would drop log lines that differ only in their job's id.
 _ray: Any = import_module("ray")  # It reads those on import. As Any, mypy passes with or without Ray installed.
-_ON_CPUS = _ray.remote(max_retries=0)(take_jobs)
-_ON_A_GPU = _ray.remote(max_retries=0, max_calls=1)(take_jobs)  # A reused process would keep its first GPU's memory.
+
+
+def _task(config: TaskConfig) -> Iterator[object]:
+    """Its first message is its node's id."""
+    yield _ray.get_runtime_context().get_node_id()
+    yield from take_jobs(config)
+
+
+_ON_CPUS = _ray.remote(max_retries=0)(_task)
+_ON_A_GPU = _ray.remote(max_retries=0, max_calls=1)(_task)  # A reused process would keep its first GPU's memory.
 
 
 def connect(address: str) -> None:
@@ -40,10 +48,19 @@ def nodes() -> Iterator[tuple[int, bool]]:
             yield int(offers.get("memory", 0) + offers.get("object_store_memory", 0)), "GPU" in offers
 
 
+def nodes_with(cpus: int, gpus: float) -> set[str]:
+    """The ids of the living nodes that are large enough for such a task."""
+    offers = {node["NodeID"]: node["Resources"] for node in _ray.nodes() if node["Alive"]}
+    return {node for node, has in offers.items() if has.get("CPU", 0) >= cpus and has.get("GPU", 0) >= gpus}
+
+
 class RayTask:
     """One Ray task, as its executor sees it. Until it is `placed` on a node, `worker` has only its id and device."""
 
-    def __init__(self, config: TaskConfig, gpus: float, *, spread: bool) -> None:
+    def __init__(self, config: TaskConfig, gpus: float, *, spread: bool, avoids: set[str]) -> None:
+        """`avoids` holds the ids of nodes that it must not run on."""
+        self.avoids = avoids
+        self.node: str | None = None
         self.worker = Worker(id=config.worker, host="a node", pid=0, device=config.device, memory_bytes=0)
         self.claim: Claim | None = None
         self.started_at = monotonic()
@@ -52,6 +69,8 @@ class RayTask:
         function = _ON_A_GPU if gpus else _ON_CPUS
         options = {"name": f"fitd {config.worker}", "num_cpus": config.cpus, "num_gpus": gpus}
         options["scheduling_strategy"] = "SPREAD" if spread else "DEFAULT"
+        if avoids:
+            options["label_selector"] = {"ray.io/node-id": f"!in({','.join(sorted(avoids))})"}
         self._messages = function.options(**options).remote(config)
 
     def is_alive(self) -> bool:
@@ -70,7 +89,9 @@ class RayTask:
     def _read_messages(self) -> None:
         while _ray.wait([self._messages], timeout=0)[0] and (reference := next(self._messages, None)):
             message = _ray.get(reference)
-            if isinstance(message, Worker):
+            if isinstance(message, str):
+                self.node = message
+            elif isinstance(message, Worker):
                 self.worker, self.placed = message, True
             elif isinstance(message, NodeDiskFailed):
                 self.disk_fault = True

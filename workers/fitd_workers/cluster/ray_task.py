@@ -39,26 +39,27 @@ class NodeDiskFailed:
 
 def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | NodeDiskFailed | None]:
     """Yields messages to the executor: its Worker, then each claim, and None when it has finished with that job."""
-    if config.release != (ours := TaskConfig.release):
-        raise Conflict(f"This node has fitd {ours} and the executor {config.release}; install the same on both.")
     os.environ.update(dict.fromkeys(THREAD_LIMITS, str(config.cpus)))
     yield local_worker(config.worker, os.getpid(), config.device)
-
-    # Imported only now, as the libraries read the limits when they load, and the executor has no use for them.
-    from fitd_workers.runner import worker
-    from fitd_workers.runner.attempt import DISK_REST_SECONDS
-    from fitd_workers.runner.recorder import Controls
-    from fitd_workers.runner.turn import Turn
-    from fitd_workers.sweeps.sweeper import Sweeper
-    from fitd_workers.trainers.gradient.loop import warm_up
+    if config.release != (ours := TaskConfig.release):
+        raise Conflict(f"This node has fitd {ours} and the executor {config.release}; install the same on both.")
 
     _once(configure_logging)
-    _once(warm_up)
-    _once(worker.prepare)
     settings = Settings(**config.settings.model_dump(exclude={"data_dir"}))  # The cache goes in the node's own folder.
     with _stop_requests() as stop, closing(Database(settings)) as db:
         db.ping()  # Or a node that cannot reach the database would just seem to find no work.
         cache.clean(db)
+
+        # Imported only now: the libraries read the limits when they load, and a broken node should fail at once.
+        from fitd_workers.runner import worker
+        from fitd_workers.runner.attempt import DISK_REST_SECONDS
+        from fitd_workers.runner.recorder import Controls
+        from fitd_workers.runner.turn import Turn
+        from fitd_workers.runner.warming import Warming
+        from fitd_workers.sweeps.sweeper import Sweeper
+
+        _once(Warming, compiles=False)  # The first job that needs the kernel compiles it, and no other waits for that.
+        _once(worker.prepare)
         sweeper, successor = Sweeper(), None
         leave_at, disk_works = monotonic() + _TASK_SECONDS, True
         while not stop.is_set() and (successor or monotonic() < leave_at):
@@ -78,9 +79,9 @@ def take_jobs(config: TaskConfig) -> Iterator[Worker | Claim | NodeDiskFailed | 
 
 
 @cached
-def _once(step: Callable[[], None]) -> None:
+def _once(step: Callable[..., object], **options: object) -> None:
     """Ray runs one task after another in a process."""
-    step()
+    step(**options)
 
 
 @contextmanager
