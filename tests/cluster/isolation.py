@@ -26,6 +26,7 @@ def variables(home):
     (home / _BOOTSTRAP).write_text("{}\n")
     kept = {name: value for name, value in os.environ.items() if not (name.startswith("RAY_") or _is_proxy(name))}
     own = {"HOME": str(home), "RAY_TMPDIR": str(home), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    own["RAY_worker_niceness"] = "0"  # At Ray's own 15, its tasks get almost no CPU while the machine is busy.
     return {"NUMBA_CACHE_DIR": str(user_cache_path("fitd"))} | kept | QUIET | own
 
 
