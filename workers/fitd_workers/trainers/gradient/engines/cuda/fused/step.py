@@ -101,7 +101,8 @@ class FusedStep:
         depth, batch, overlap = len(workload.layers), workload.batch, self._gpu.capability >= OVERLAPS_FROM
 
         def call(kernel: Any, tile: Tile, grid: tuple[int, int], *arguments: object) -> Callable[[], object]:
-            options = tile._asdict() | {"OVERLAP": overlap, "launch_pdl": overlap}
+            # Triton 3.10 stops fusing multiplies and adds unless it is asked to.
+            options = tile._asdict() | {"OVERLAP": overlap, "launch_pdl": overlap, "enable_fp_fusion": True}
             return partial(kernel[*grid, workload.members], self._memory, self._records, *arguments, **options)
 
         def product(kernel: Any, width: int, *arguments: object) -> Callable[[], object]:
