@@ -110,7 +110,9 @@ def post_sweep(service, dataset, epochs):
 
 def swept(service, sweep):
     """The trials' jobs, and all that must not depend on where they ran."""
-    sweep = service.get(f"/v1/sweeps/{sweep['id']}", wait=100)
+    path = f"/v1/sweeps/{sweep['id']}"
+    eventually(lambda: service.get(path, wait=100)["finished_at"], 300)
+    sweep = service.get(path)
     assert sweep["status"] == "succeeded", sweep
     jobs = [service.get(f"/v1/jobs/{trial['job']}") for trial in sweep["trials"]]
     trials = [(trial["params"], trial["value"]) for trial in sweep["trials"]]
