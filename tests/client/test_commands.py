@@ -59,7 +59,7 @@ def test_users_text_stays_text_and_the_curl_line_runs(run, fitd, shop, tmp_path)
         env = os.environ | {"http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
         answer = subprocess.run(["sh", "-c", done.stdout.splitlines()[-1]], env=env, capture_output=True, check=True)
     assert shown.replace("\n", "").isprintable()
-    assert "Warning: " in done.stderr
+    assert "Note: " in done.stderr
     assert len(json.loads(answer.stdout)["predictions"]) == 1
     assert not (tmp_path / "made").exists()
 
