@@ -80,6 +80,16 @@ def test_an_alias_is_set_moved_rolled_back_and_removed(page, fitd):
     assert fitd.http.get("/v1/aliases/live rents").status_code == 404
 
 
+def test_a_rollback_that_changes_what_callers_send_is_named(page, fitd):
+    dataset = fitd.upload(flats())
+    fitd.train(dataset, "rent", alias="narrowed", **LINE)
+    fitd.train(dataset, "rent", alias="narrowed", features=["area"], **LINE)
+    page.goto(f"{fitd.url}/#/models/narrowed?tab=deploy")
+    press(page, "Roll back narrowed")
+    expect(page.get_by_role("table", name="Aliases")).to_have_count(0)
+    expect(page.get_by_role("list", name="warnings")).to_contain_text("narrowed")
+
+
 def test_an_export_is_downloaded_and_imported_again(page, fitd):
     job = fitd.train(fitd.upload(flats()), "rent", **LINE)
     page.goto(f"{fitd.url}/#/models/{job['model']}?tab=deploy")

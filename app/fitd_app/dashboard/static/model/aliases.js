@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import { ActionButton } from "../components/buttons.js";
 import { Ago, Clipped, IdLink } from "../components/labels.js";
 import { Notices, Problem } from "../components/messages.js";
@@ -28,7 +29,13 @@ export function AliasLinks({ aliases, model }) {
   return own.map(({ name }) => html`<a class="tag alias" href=${link(["models", name])}>${name}</a>`);
 }
 
+/** It stays mounted without aliases, so that a rollback's warnings outlive the row that it took away. */
 export function AliasTable({ aliases, onChange }) {
+  const [warnings, setWarnings] = useState();
+  async function rollBack(name) {
+    setWarnings((await post(v1(["aliases", name, "rollback"]))).warnings);
+    onChange();
+  }
   const actions = ({ name, history }) => html`
     <div class="row tight ends">
       ${
@@ -37,7 +44,7 @@ export function AliasTable({ aliases, onChange }) {
           <${ActionButton}
             label=${`Roll back ${name}`}
             question=${`Return “${name}” to its previous model? Its callers get that model at once.`}
-            perform=${() => post(v1(["aliases", name, "rollback"])).then(onChange)}
+            perform=${() => rollBack(name)}
           >
             Roll back
           <//>
@@ -68,7 +75,13 @@ export function AliasTable({ aliases, onChange }) {
     ],
     [html`<${Hidden}>Actions<//>`, actions],
   ];
-  return html`<${Table} label="Aliases" rows=${aliases} columns=${columns} keyOf=${({ name }) => name} step=${10} />`;
+  return html`
+    ${
+      aliases.length > 0 &&
+      html`<${Table} label="Aliases" rows=${aliases} columns=${columns} keyOf=${({ name }) => name} step=${10} />`
+    }
+    <${Notices} notices=${warnings} />
+  `;
 }
 
 export function AliasCard({ model, aliases, onChange }) {
@@ -84,7 +97,7 @@ export function AliasCard({ model, aliases, onChange }) {
   const own = aliases.filter((alias) => alias.model === model.id);
   return html`
     <${Card} title="Aliases" note="A name that callers use in place of the id, and that can move to a better model.">
-      ${own.length > 0 && html`<${AliasTable} aliases=${own} onChange=${onChange} />`}
+      <${AliasTable} aliases=${own} onChange=${onChange} />
       <form class="row" onSubmit=${point.submit}>
         <input
           name="alias"
