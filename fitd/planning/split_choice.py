@@ -1,6 +1,6 @@
 """Where a spec leaves it open, how to hold out rows that are as new to the model as tomorrow's will be.
 
-Of all planning, only this reads rows: a bounded sample, and only if the profile leaves something to find.
+It reads a bounded sample of the rows, and only if the profile leaves something to find.
 """
 
 import re

@@ -113,10 +113,8 @@ def answer_file(
 
         def left_out() -> list[Notice]:
             converter.check_some_cells_fit()
-            skipped = [
-                note for note in reader.notes() if note.code != "dialect"
-            ]  # That one only tells how it was read.
-            return skipped + converter.stray_notes()
+            # The dialect only tells how the file was read.
+            return [note for note in reader.notes() if note.code != "dialect"] + converter.stray_notes()
 
         def write(batches: Iterator[tuple[Batch, Columns]]) -> list[Notice]:
             first = next(batches)  # The converter has no plan before it.
@@ -165,7 +163,7 @@ def _write(
     reader_notes: Callable[[], list[Notice]],
 ) -> list[Notice]:
     """Each batch holds the features and the cells of the `kept` columns. `reader_notes` is called after the last."""
-    summary, target, path = loaded.model.info(), loaded.model.description.targets[0], output.path
+    info, target, path = loaded.model.info(), loaded.model.description.targets[0], output.path
     model_warnings: list[Notice] = []
 
     def predictions() -> Iterator[tuple[Prediction, OutputBatch]]:
@@ -180,7 +178,7 @@ def _write(
         if output.format == "json":
             write_json(file, loaded.id, (prediction for prediction, _ in predictions()), path.parent, warnings)
         else:
-            header = table_header(summary, target, kept, with_interval=output.options.interval is not None)
+            header = table_header(info, target, kept, with_interval=output.options.interval is not None)
             decimal = dialect.decimal if output.format == "csv" else None
             parts = ([*cells, *table_columns(prediction, target, decimal)] for prediction, cells in predictions())
             write_table(file, output.format, header, parts, dialect, path.parent)
