@@ -35,9 +35,10 @@ _LEAST_MOMENTS, _LEAST_KEYS = 5, 8
 _MANY_KEYS, _SMALL_GROUP, _VISITS = 50, 20, 8  # The last two are rows a key.
 _SENTENCE_SPACES = 3  # Repeated sentences are copies, and no key.
 _LEAST_REPEATS = 0.05  # the share of rows whose key an earlier row has
-_LARGEST_GROUP = _MOST_UNKEYED = 0.25
+_LARGEST_GROUP = _MOST_UNKEYED = _COPIED_SHARE = 0.25
 _CONSTANT, _ALIKE, _RELATED = 0.1, 0.15, 0.7  # spreads within a key
 _EARLIEST_YEAR = 1800  # Years, 202401, 20240131 and Unix times lie above it; durations and week numbers do not.
+_UNIX_TIMES = 1e9, 2.2e9  # 2001 to 2039
 _LONGEST_MONTH = 31  # Hours, days and months start again below it.
 _TIME_WORD = re.compile("year|yr|quarter|month|week|day|date|time|timestamp|period")
 # Values alone cannot tell a list of staff in the order of hiring from a diary, or patients from products.
@@ -57,7 +58,7 @@ def choose_split(
         return spec, []
     try:
         job = spec if parent is None else inherit(spec, parent, dataset)
-        job, _ = resolve_features(resolve_target(job, dataset)[0], dataset)
+        job, left_out = resolve_features(resolve_target(job, dataset)[0], dataset)
     except InvalidInput:  # `resolve` will refuse it, unless a sweep's space supplies what is missing.
         return spec, []
     if job.split != split:  # It is the continued model's.
@@ -65,16 +66,16 @@ def choose_split(
     others = [one for one in dataset.columns if one.name not in (*job.targets, job.sample_weight, job.exposure)]
     dates = [one for one in others if _could_be_date(one, dataset.rows)][:_MOST_COLUMNS]
     keys = [one for one in others if _could_be_key(one, dataset.rows) and job.features != [one.name]]
-    keys = sorted(keys, key=lambda one: not _is_named_as_key(one))[:_MOST_COLUMNS]
+    keys = sorted(keys, key=lambda one: _rank_as_key(one, dataset.rows))[:_MOST_COLUMNS]
     if not (is_scored and (dates or keys)) or labelled_rows(job, dataset) < _LEAST_ROWS:
         return _with_copies(spec, job, dataset, table), []
 
     sample = _Sample.read(job, dataset, table(), dates, keys)
     date, doubted_date = _find_date(sample, dates, split)
-    key, doubted_key = _find_key(sample, keys, split)
+    key, doubted_key = _find_key(sample, keys, dataset.rows, split)
     if key and (date is None or key.outranks_date):
-        if key.is_category and spec.features is None and parent is None:  # Naming it in `types` keeps it a feature.
-            spec = spec.changed(types={**(spec.types or {}), key.name: "category"})
+        if key.is_feature and spec.features is None and parent is None:  # A key is a feature only where it is named.
+            return _by_key(spec.changed(features=job.features), key), left_out
         return _by_key(spec, key), []
     if date:
         return spec.changed(split=split.changed(order_by=date)), _about_key(key.name if key else None)
@@ -101,9 +102,17 @@ class _Sample:
 
 def _could_be_date(column: Column, rows: int) -> bool:
     is_named = column.type == "number" and any(map(_TIME_WORD.fullmatch, words_of(column.name)))
-    if not (column.type == "datetime" or is_named):
+    if not (column.type == "datetime" or is_named or _holds_unix_times(column)):
         return False
     return (column.distinct or 0) >= _LEAST_MOMENTS and column.missing <= MOST_UNDATED * rows
+
+
+def _holds_unix_times(column: Column) -> bool:
+    """In seconds or milliseconds."""
+    if column.type != "number" or is_id_name(column.name):
+        return False
+    low, high = float(column.min or 0), float(column.max or 0)
+    return any(_UNIX_TIMES[0] <= low / unit and high / unit <= _UNIX_TIMES[1] for unit in (1, 1000))
 
 
 def _find_date(sample: _Sample, dates: list[Column], split: Split) -> tuple[str | None, str | None]:
@@ -146,7 +155,7 @@ class _Key:
     name: str
     hashes: Array  # of the sample's rows
     outranks_date: bool  # A patient's few visits are split by patient, but a shop's many days by day.
-    is_category: bool  # It may be a model of car, whose known values will come again.
+    is_feature: bool  # It may be a model of car or a patient's income, which tell about new rows too.
 
 
 def _is_named_as_key(column: Column) -> bool:
@@ -167,14 +176,27 @@ def _could_be_key(column: Column, rows: int) -> bool:
     repeats = _LEAST_KEYS <= distinct <= (1 - _LEAST_REPEATS) * (rows - column.missing)
     if not (repeats and column.missing <= _MOST_UNKEYED * rows and (is_number or column.type in ("category", "text"))):
         return False
-    leaves_no_gaps = not is_number or float(column.max or 0) - float(column.min or 0) < 1.1 * distinct
-    return _is_named_as_key(column) or (_has_small_groups(column, rows) and leaves_no_gaps)
+    return not is_number or _is_named_as_key(column) or _has_small_groups(column, rows) or _leaves_no_gaps(column)
 
 
-def _find_key(sample: _Sample, keys: list[Column], split: Split) -> tuple[_Key | None, str | None]:
-    """The key with the largest groups, named ones first, or else one that may be a key."""
+def _leaves_no_gaps(column: Column) -> bool:
+    return column.type != "number" or float(column.max or 0) - float(column.min or 0) < 1.1 * (column.distinct or 0)
+
+
+def _looks_like_key(column: Column, rows: int) -> bool:
+    """By the profile alone. Any other column must prove to be one by its rows."""
+    return _is_named_as_key(column) or (_has_small_groups(column, rows) and _leaves_no_gaps(column))
+
+
+def _rank_as_key(column: Column, rows: int) -> tuple[bool, bool, int]:
+    """Named ones first, and then those with the largest groups."""
+    return not _is_named_as_key(column), not _looks_like_key(column, rows), column.distinct or 0
+
+
+def _find_key(sample: _Sample, keys: list[Column], all_rows: int, split: Split) -> tuple[_Key | None, str | None]:
+    """The first of these columns that is a key, or else the first that may be one."""
     doubted, rows = None, len(sample.target)
-    for column in sorted(keys, key=lambda one: (not _is_named_as_key(one), one.distinct)):
+    for column in keys:
         cells = coded(sample.columns[column.name])
         known = cells.codes >= 0
         groups, target = cells.codes[known], sample.target[known]
@@ -185,17 +207,26 @@ def _find_key(sample: _Sample, keys: list[Column], split: Split) -> tuple[_Key |
         if np.mean([str(level).count(" ") for level in cells.levels[:_MANY_KEYS]]) >= _SENTENCE_SPACES:
             continue
         labels = target.codes if isinstance(target, Coded) else target
-        is_named, is_constant = _is_named_as_key(column), disagreement_within(groups, labels) <= _CONSTANT
+        is_named, is_likely = _is_named_as_key(column), _looks_like_key(column, all_rows)
+        spread, is_small = spread_within(groups, target), len(groups) <= _SMALL_GROUP * count
+        if not is_likely and spread > _ALIKE:
+            continue
         if column.type == "number" and not is_named and not _is_arbitrary(groups, labels):
             continue
-        spread, is_small = spread_within(groups, target), len(groups) <= _SMALL_GROUP * count
+        is_constant = disagreement_within(groups, labels) <= _CONSTANT
         is_recognisable = any(one <= _ALIKE for one in _feature_spreads(sample, column.name, groups, known))
+        if not is_likely and (not is_recognisable or _are_copies(sample, groups, known)):
+            continue
+        if not (is_likely or is_small):  # Twenty speakers look the same as twenty species.
+            doubted = doubted or (column.name if is_constant else None)
+            continue
         # One sign alone fits a plain category too, such as the product that sets a price.
         is_leak = spread <= _ALIKE and sum(map(bool, (is_named, is_small, is_constant, is_recognisable))) >= 2
         if is_leak or (column.name not in sample.features and (is_named or spread <= _RELATED or is_recognisable)):
             is_visit = is_constant or _names_individuals(column) or len(groups) <= _VISITS * count
-            is_category = column.type == "category" and column.name in sample.features and not is_named
-            return _Key(column.name, key_hashes(cells), bool(is_leak and is_visit), is_category), None
+            stays = column.name in sample.features and not is_named and (column.type == "category" or not is_likely)
+            outranks_date = bool(is_leak and is_visit and is_likely)
+            return _Key(column.name, key_hashes(cells), outranks_date, stays), None
         if doubted is None and spread <= (_RELATED if is_named else _ALIKE):
             doubted = column.name
     return None, doubted
@@ -205,6 +236,16 @@ def _is_arbitrary(groups: Array, labels: Array) -> bool:
     """Whether neighbouring numbers have unrelated targets, unlike neighbouring ages or doses."""
     in_order = ranks(labels)[np.unique(groups, return_index=True)[1]]
     return bool(np.mean(np.diff(in_order) ** 2) > 1.5 * in_order.var())  # By chance it is twice the variance.
+
+
+def _are_copies(sample: _Sample, groups: Array, known: Array) -> bool:
+    """Whether many rows have the features of the one before them in their group. Copies are kept together anyway."""
+    order = np.argsort(groups, kind="stable")
+    is_same = np.ones(len(order) - 1, bool)
+    for values in (sample.columns[name][known] for name in sample.features if name in sample.columns):
+        cells = (values.codes if isinstance(values, Coded) else np.nan_to_num(values))[order]
+        is_same &= cells[1:] == cells[:-1]
+    return bool(is_same[np.diff(groups[order]) == 0].mean() >= _COPIED_SHARE)
 
 
 def _feature_spreads(sample: _Sample, key: str, groups: Array, known: Array) -> Iterator[float]:

@@ -94,6 +94,8 @@ UNSTRUCTURED = {
     "a drift in shuffled rows": ({"when": dates(SCATTERED), "y": SCATTERED / 999 + X}, ["when"]),
     "numbered weeks": ({"week": COUNT % 100, "y": COUNT % 100 / 20 + X}, ["week"]),
     "classes collected in turn": ({"when": dates(COUNT), "y": named("c", COUNT // 300)}, ["when"]),
+    "twenty volunteers": ({"who": named("v", WHO % 20), "x": X[WHO % 20] + NOISE / 20, "y": Z[WHO % 20]}, ["who"]),
+    "copies with a whole number": ({"area": 900 + WHO * 37 % 1000 * 3, "x": X[WHO], "y": Z[WHO]}, []),
     "an id that tells a little": ({"user_id": WHO, "y": Z[WHO] + NOISE}, ["user_id"]),
 }
 
@@ -190,6 +192,17 @@ def test_a_category_that_serves_as_the_key_stays_a_feature(tmp_path):
     data = Local.of(tmp_path, car=named("c", WHO), power=X[WHO], y=Z[WHO] + NOISE / 9)
     spec, _ = data.resolve()
     assert (spec.split.key, spec.features) == ("car", ["car", "power"])
+
+
+def test_scattered_numbers_whose_rows_are_alike_are_a_key_and_stay_a_feature(tmp_path):
+    columns = {"mrn": 100_000 + WHO * 7919 % 90_001, "x": X[WHO] + NOISE / 20, "y": COIN[WHO]}
+    spec, _ = Local.of(tmp_path, **columns).resolve()
+    assert (spec.split.key, spec.features) == ("mrn", ["mrn", "x"])
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_unix_times_order_rows_whatever_their_name(tmp_path, unit):
+    assert choice(tmp_path, {"ts": (1_600_000_000 + COUNT * 3600) * unit}) == ({"order_by": "ts"}, [])
 
 
 def test_repeated_sentences_are_no_key(tmp_path):
