@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from fitd.errors import JobFailure, StorageFull
+from fitd.families.base import Cost
 from fitd.store import blobs, cache, queue
 from fitd.store.resources import history, jobs, models
 from fitd.store.resources.ownership import LOCAL
@@ -173,9 +174,18 @@ def test_writes_that_fail_or_only_seem_to_lose_and_double_nothing(db, run, monke
 
 
 @pytest.mark.parametrize(
-    ("spec", "device"), [({"device": "cuda"}, "cuda:1"), ({"gpu_saving": 5}, "cuda:1"), ({}, "cpu")]
+    ("spec", "needs_fusing", "fuses", "device"),
+    [
+        ({"device": "cuda"}, True, False, "cuda:1"),
+        ({"gpu_saving": 5}, False, False, "cuda:1"),
+        ({"gpu_saving": 5}, True, True, "cuda:1"),
+        ({"gpu_saving": 5}, True, False, "cpu"),
+        ({}, False, True, "cpu"),
+    ],
 )
-def test_a_gpu_worker_runs_cpu_jobs_on_the_cpu(db, run, spec, device):
+def test_a_gpu_worker_runs_cpu_jobs_on_the_cpu(db, run, monkeypatch, spec, needs_fusing, fuses, device):
+    monkeypatch.setattr("fitd_workers.runner.attempt.cost_of", lambda *_: Cost(0, needs_fused_steps=needs_fusing))
+    monkeypatch.setattr("fitd_workers.trainers.gradient.engines.cuda.devices.fuses", lambda _: fuses)
     job(db, **spec)
     given = []
     ended = run(lambda assignment, _: given.append(assignment.device) or OUTCOME, device="cuda:1")
