@@ -391,6 +391,35 @@ def test_a_title_that_fills_every_column_of_a_table_of_words(upload):
     assert list(upload(table.replace("avis", "2024")).cells) == ["nom", "ville", "2024"]
 
 
+@pytest.mark.parametrize(
+    "top",
+    [
+        [",size,age", "Di,absent,sick"],
+        ["name,size,age", "", "Di,absent,sick"],
+        ["name,size,age", "Ed,2,30", "", "Di,absent,"],
+    ],
+)
+def test_a_row_whose_words_recur_in_their_columns_does_not_take_the_headers_place(upload, top):
+    lines = [*top, *PLAYERS[:9], "Flo,absent,31", *PLAYERS[9:]]
+    read = upload("\n".join(lines))
+    assert (list(read.types)[1:], read.profile.rows) == (["size", "age"], len(lines) - lines.count("") - 1)
+
+
+def test_first_rows_with_many_gaps_are_no_titles(upload):
+    sparse, full = _lines("name,age,score,rank", "n{0},2{0},,", 12), [f"m{at},3{at},1.5,{at}" for at in range(30)]
+    read = upload("\n".join([*sparse, "", "Di,unknown,,tied", *full]))
+    assert (list(read.types), read.profile.rows) == (["name", "age", "score", "rank"], 43)
+
+
+def test_names_may_end_in_a_colon(upload):
+    assert upload("Question:,Answer:\nWhy,Because\nWho,Ann\nWhen,Now\n").cells["Answer:"] == ["Because", "Ann", "Now"]
+
+
+@pytest.mark.parametrize("count", [11, 12, 16, 20])
+def test_a_series_that_doubles_has_no_total(upload, count):
+    assert upload("name,bytes\n" + "".join(f"n{at},{2**at}\n" for at in range(count))).profile.rows == count
+
+
 def test_the_first_row_without_a_header_may_have_gaps(upload):
     assert upload("Zambia,,\n" + BODY * 3).profile.rows == 10
 

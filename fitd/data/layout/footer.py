@@ -41,11 +41,13 @@ class _Terms(NamedTuple):
         """How many of the row's numbers are sums, and hardly by chance. 0 if most are neither sums nor means.
 
         By chance, a number is often the sum of very few terms, of terms as large as itself, or if it has one digit.
+        In a series that doubles, each is nearly the sum of those before it.
         """
         is_sum = np.isclose(row, self.sums, _ROUNDING, 0)
         if 2 * np.count_nonzero(is_sum | self._is_mean(row)) < np.count_nonzero(~np.isnan(row)):
             return 0
         is_sum &= (np.abs(row) > 1.01 * self.largest) & (self.counts - self.zeros >= fewest_terms)
+        is_sum &= (row == self.sums) | (np.abs(row) != 2 * self.largest)
         return int(np.count_nonzero(is_sum & ~np.isin(np.abs(row), range(10))))
 
     def are_means(self, row: Array) -> bool:

@@ -106,8 +106,12 @@ class DataSample:
 
     def find_header(self, rows: Sequence[TextRow]) -> int | None:
         """The fullest row that is unlike the data and lies above it."""
-        best, best_rank, data_rows = None, (0, 0), 0
+        best, best_rank, data_rows, fitting_rows = None, (0, 0), 0, 0
         for at, row in enumerate(rows if self.kinds else ()):
+            if best is not None and len(non_blank(rows[best].cells)) >= len(self._filled_columns):
+                matches, mismatches = self.compare(row)
+                if (fitting_rows := fitting_rows + (matches > 0 and not mismatches)) > 3:
+                    break  # Rows that fit the table below a full header are data, however many gaps they have.
             if not self.spans_table(row) or (best is not None and self._is_units(row)):
                 continue
             if best is not None and data_rows and rows[best].cells in (one.cells for one in rows[at : at + 2]):
@@ -118,8 +122,10 @@ class DataSample:
             filled = non_blank(row.cells)
             rank = (len(filled), len(set(filled)))
             is_better = rank > best_rank or (rank[0] >= best_rank[0] - 1 and _begins_paragraph(rows, at))
+            if is_better and best is not None and len(non_blank(rows[best].cells)) >= rank[0] - 1:
+                is_better = not self._recurs(row)  # It holds values of its columns.
             if is_better and (mismatches > matches or self._is_numeric_header(row)):
-                best, best_rank, data_rows = at, rank, 0
+                best, best_rank, data_rows, fitting_rows = at, rank, 0, 0
                 continue
             # Data, or a line such as "Rows,150". The header can now only be a fuller row or follow an empty line.
             best_rank = max(best_rank, (rank[0], rank[0]))
@@ -163,7 +169,8 @@ class DataSample:
     def spans_table(self, row: TextRow) -> bool:
         """Whether it spans the table, as a title does not. The first column's name is often blank."""
         first, filled, width = row.cells[0].strip(), len(non_blank(row.cells)), len(self._filled_columns)
-        is_remark = first.startswith("```") or (width > 1 and first.endswith(":") and filled <= 2)
+        is_label = first.endswith(":") and filled <= 2 and sum(cell.rstrip().endswith(":") for cell in row.cells) == 1
+        is_remark = first.startswith("```") or (width > 1 and is_label)
         return not is_remark and filled + (not first) > width / 2
 
     def is_data(self, row: TextRow) -> bool:
