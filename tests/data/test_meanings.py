@@ -57,6 +57,7 @@ def test_spellings_of_one_word_become_the_commonest(upload, small_batches, spell
         ["xK3f", "xk3F"],
         ["5 mW", "5 MW"],
         ["Co", "CO", "Fe", "Ni"],
+        ["Co", "CO", "Fe", "Ni", "other"],
         ["C", "C++", "C#"],
         ["A+", "A-", "A"],
         ["resume", "résumé"],
@@ -65,6 +66,11 @@ def test_spellings_of_one_word_become_the_commonest(upload, small_batches, spell
 )
 def test_letters_and_codes_keep_their_case(upload, cells):
     assert upload(column_of(*cells * 3)).cells["v"] == cells * 3
+
+
+@pytest.mark.parametrize(("others", "word"), [(["CO", "Fe", "Ni"], "Other"), (["1", "2", "3", "Often"], "No")])
+def test_a_word_among_codes_or_numbers_has_spellings(upload, others, word):
+    assert set(upload(column_of(*[*others, word, word, word.upper()] * 3)).cells["v"]) == {*others, word}
 
 
 def test_a_later_file_spells_words_as_the_one_that_it_is_like(upload):
@@ -165,6 +171,8 @@ def test_so_are_many_that_all_differ(upload, cell, value):
         (["273.5 K", "300 K"], [273.5, 300]),
         (["1B", "2B", "3B"], None),
         (["4K", "8K"], None),
+        (["100m", "400m", "5k", "10k"], None),
+        (["7", "8.5", "9M", "10", "9.5M"], None),
         (["3M", "6M", "12M"], None),
         (["12M", "18M", "2T"], None),
         (["2", "3", "1h 30m", "2h 15m", "45m"], None),
@@ -208,6 +216,7 @@ def test_digits_are_dates_in_any_format_unless_they_are_ids(upload):
     assert upload(parquet(v=[*days, 0])).cells["v"][3::37] == ["2024-01-31", None]
     assert upload(column_of(*(f"{day}.0" for day in days), "")).types["v"] == "datetime"
     assert upload(parquet(student_id=days, date_id=days)).types == {"student_id": "number", "date_id": "datetime"}
+    assert set(upload(parquet(candidate_id=days, student_no=days, AccountNumber=days)).types.values()) == {"number"}
     assert upload(parquet(v=days), types={"v": "number"}).cells["v"] == days
 
 
@@ -293,6 +302,23 @@ def test_a_code_for_no_data_is_missing_and_named(upload, small_batches, values, 
 )
 def test_a_real_extreme_stays(upload, values):
     assert upload(column_of(*np.round(values, 1)))["v"].missing == 0
+
+
+@pytest.mark.parametrize(
+    ("values", "amount"),
+    [
+        (SCALE, 100),
+        (READINGS, 90),
+        (READINGS * 20, 5000),
+        (READINGS * 100, 9500),
+        (READINGS + 15, -20),
+        (READINGS - 5, -100),
+        (np.arange(9, 200, 10), 999),
+    ],
+    ids=["order", "days", "gift", "salary", "frost", "total loss", "price"],
+)
+def test_a_round_amount_or_a_price_is_no_code(upload, values, amount):
+    assert upload(column_of(*values.round(1), *[amount] * 5))["v"].missing == 0
 
 
 def test_a_code_for_no_data_is_missing_wherever_it_is_sent(upload):

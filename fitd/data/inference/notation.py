@@ -78,7 +78,8 @@ class NotationEvidence:
         """`numbers` counts the cells that are numbers as they stand. `are_measures`: they are many, or fractions."""
         names = {name.lower() for name in self.multipliers}
         if len({POWERS[name] for name in names}) > 1:
-            return are_measures or "k" in names  # 12M and 2T are sizes of clothes.
+            # 12M and 2T are sizes of clothes, and 400m and 5k are races.
+            return are_measures or ("k" in names and ("m" not in self.multipliers or bool(self.currencies)))
         if any(map(is_currency, self.currencies)) or any(len(name) > 2 or name == "bn" for name in names):
             return True
         is_one_unit = not self.multiplied_words and sum(units.values()) == numbers  # 300 K may be kelvin.

@@ -11,7 +11,7 @@ from typing import Self
 
 from fitd.data.inference.evidence import Evidence
 from fitd.data.parsing.dates import ORDER_NAMES, order_of
-from fitd.data.parsing.names import is_id_name
+from fitd.data.parsing.names import is_id_name, words_of
 from fitd.data.parsing.numbers import is_currency
 from fitd.data.parsing.quantities import POWERS, magnitude
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_text, as_value
@@ -32,6 +32,7 @@ _INVALID_SHARE = 0.05
 # Digits with capitals, as in 2A and C536, or a house number such as 12b. The O and I of 4O are mistyped digits.
 _CODE = re.compile(r"(?=.*[0-9])(?=.*[A-HJ-NP-Z])[A-Z0-9]+|[0-9]+[a-c]")
 DATE_NAME = re.compile("date|datum|day|time|fecha|data|дата|日期|_at$|_on$", re.IGNORECASE)
+_NUMBERING = {"no", "nr", "num", "number", "code"}
 _COUNT = re.compile("0|[1-9][0-9]{0,14}")
 _REGIONS = {"EMEA", "APAC", "LATAM", "APJ", "EU"}
 _OTHER_MARK: dict[str, DecimalMark] = {".": ",", ",": "."}
@@ -73,7 +74,10 @@ def _has_compact_dates(name: str, seen: Evidence) -> bool:
         return False
     are_several = seen.distinct_cells is None or len(seen.distinct_cells) > 2
     are_most = seen.compact_dates >= 0.8 * seen.kinds["number"]
-    return are_most and (bool(DATE_NAME.search(name)) or (are_several and not is_id_name(name)))
+    words = words_of(name)
+    if is_id_name(name) or _NUMBERING.intersection(words[-1:]):  # `date_id` holds dates, and `candidate_id` does not.
+        return are_most and any(map(DATE_NAME.fullmatch, words))
+    return are_most and (are_several or bool(DATE_NAME.search(name)))
 
 
 def _notation(seen: Evidence) -> Notation | None:
@@ -93,6 +97,10 @@ def _notation(seen: Evidence) -> Notation | None:
     if 4 * codes > found.multipliers.total():  # 12B and 12K beside 12A
         return None
     are_measures = has_fractions or seen.distinct_cells is None or max(seen.widths, default=0) > 2
+    if found.multipliers.keys() == {"M"} and not found.currencies and 0 < max(seen.widths, default=0) <= 2:
+        bare = kinds["number"] - seen.units.total() - found.zeros
+        if bare > 0 and seen.distinct_cells is not None:  # 9M beside 8 and 10 is a size, and not a million times more.
+            return None
     return "magnitude" if found.has_magnitudes(seen.units, kinds["number"], are_measures=are_measures) else None
 
 

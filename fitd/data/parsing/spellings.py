@@ -17,7 +17,7 @@ _IGNORED = re.compile(r"[\s.。!_'’\u0307-]+")
 
 
 def word_key(text: str, *, keep_case: bool = False) -> str:
-    """What the spellings of a tidy cell have in common."""
+    """What the spellings of a tidy cell have in common. `keep_case` is for values of up to two letters."""
     return _key(text, keep_case) if len(text) <= _LONGEST else text
 
 
@@ -25,10 +25,14 @@ def word_key(text: str, *, keep_case: bool = False) -> str:
 def _key(text: str, keep_case: bool) -> str:
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     text = text.rstrip(".。 ") or text
-    if keep_case or _is_code(text):
+    if (keep_case and _count_letters(text) <= 2) or _is_code(text):
         return text
     # Lower-casing the Turkish İ leaves its dot behind as a character of its own.
     return _JOINER.sub(" ", text.casefold().rstrip("!").replace("\u0307", "").replace("’", "'"))
+
+
+def _count_letters(text: str) -> int:
+    return len(_NOT_LETTERS.sub("", text))
 
 
 def _is_code(text: str) -> bool:
@@ -44,9 +48,10 @@ class Vocabulary:
 
     def __init__(self, levels: Iterable[Label]) -> None:
         texts = [level for level in levels if isinstance(level, str)]
-        # Values of two letters, such as Co and CO, are codes, unless they are a pair of answers such as Si and No.
-        are_short = all(len(_NOT_LETTERS.sub("", text)) <= 2 for text in texts)
-        self._keep_case = are_short and len(set(map(word_key, texts))) != 2
+        # Where most values have two letters, Co and CO are codes, unless they are a pair of answers such as Si and No.
+        letters = [_count_letters(word) for word in set(map(word_key, texts))]
+        longer = sum(count > 2 for count in letters)
+        self._keep_case = letters.count(2) > max(2, longer) if longer else len(letters) != 2
         self._levels = {word_key(text, keep_case=self._keep_case): text for text in reversed(texts)}
         self.has_variants = len(self._levels) < len(set(texts))
 
