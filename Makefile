@@ -48,9 +48,10 @@ lint: .venv/installed-test
 bench: .venv/installed-bench $(PEERS:%=.peers/%/installed)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-.peers/%/installed:
+# With uv, as pip cannot resolve MLServer's dependencies.
+.peers/%/installed: | .venv/installed-bench
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install $(PEER_$*)
+	$(BIN)/uv pip install --python $(@D) $(PEER_$*)
 	touch $@
 
 $(BIN)/pip:
