@@ -1,10 +1,13 @@
 """From a spec as a user wrote it to a queued job or sweep."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
+
+from sqlalchemy import Connection
 
 from fitd.errors import InvalidInput, NotFound
 from fitd.families.registry import cost_of
@@ -27,6 +30,8 @@ from fitd_app.tasks import TaskContext
 
 _MANY_SPECS = 100
 
+Made = TypeVar("Made", Job, Sweep)
+
 
 def parse_job(body: bytes) -> JobSpec:
     return validated(JobSpec, parse_storable_json(body))
@@ -34,12 +39,9 @@ def parse_job(body: bytes) -> JobSpec:
 
 def submit_job(context: TaskContext, body: bytes, caller: Caller, key: idempotency.Key | None) -> Job:
     spec = parse_job(body)
-    if key is not None:
-        key = replace(key, fingerprint=hashlib.sha256(body).hexdigest())
-        with context.db.read() as connection:
-            # Before any check, as the first request's dataset may be gone by now.
-            if earlier := idempotency.find(connection, key):
-                return jobs.get(connection, earlier)
+    key, earlier = _made_earlier(context, body, key, jobs.get)
+    if earlier is not None:
+        return earlier
     spec, dataset, parent = _look_up(context, spec)
     table = partial(cache.table, context.db, dataset.id)
     spec, about_target = choose_target(spec, dataset, table)
@@ -69,11 +71,9 @@ def parse_sweep(body: bytes) -> SweepSpec:
 
 def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempotency.Key | None) -> Sweep:
     spec = parse_sweep(body)
-    if key is not None:
-        key = replace(key, fingerprint=hashlib.sha256(body).hexdigest())
-        with context.db.read() as connection:
-            if earlier := idempotency.find(connection, key):
-                return sweeps.get(connection, earlier)
+    key, earlier = _made_earlier(context, body, key, sweeps.get)
+    if earlier is not None:
+        return earlier
     base, dataset, parent = _look_up(context, spec.base, "base")
     table = partial(cache.table, context.db, dataset.id)
     base, about_target = choose_target(base, dataset, table, with_loss=False)  # Most spaces replace auto's recipe.
@@ -91,6 +91,21 @@ def submit_sweep(context: TaskContext, body: bytes, caller: Caller, key: idempot
     with context.db.write() as connection:
         sweep_id = idempotency.once(connection, key, lambda: sweeps.create(connection, plan, first, warnings, caller))
         return sweeps.get(connection, sweep_id)
+
+
+def _made_earlier(
+    context: TaskContext, body: bytes, key: idempotency.Key | None, get: Callable[[Connection, str], Made]
+) -> tuple[idempotency.Key | None, Made | None]:
+    """The key with this body's fingerprint, and what an earlier request made under it.
+
+    Ask before any check, as the first request's dataset may be gone by now.
+    """
+    if key is None:
+        return None, None
+    key = replace(key, fingerprint=hashlib.sha256(body).hexdigest())
+    with context.db.read() as connection:
+        earlier = idempotency.find(connection, key)
+        return key, get(connection, earlier) if earlier else None
 
 
 def _look_up(context: TaskContext, spec: JobSpec, *under: str) -> tuple[JobSpec, Dataset, JobSpec | None]:
