@@ -176,7 +176,7 @@ def _could_be_key(column: Column, rows: int) -> bool:
     repeats = _LEAST_KEYS <= distinct <= (1 - _LEAST_REPEATS) * (rows - column.missing)
     if not (repeats and column.missing <= _MOST_UNKEYED * rows and (is_number or column.type in ("category", "text"))):
         return False
-    return not is_number or _is_named_as_key(column) or _has_small_groups(column, rows) or _leaves_no_gaps(column)
+    return _is_named_as_key(column) or _has_small_groups(column, rows) or _leaves_no_gaps(column)
 
 
 def _leaves_no_gaps(column: Column) -> bool:
