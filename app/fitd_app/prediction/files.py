@@ -163,7 +163,7 @@ def _write(
     reader_notes: Callable[[], list[Notice]],
 ) -> list[Notice]:
     """Each batch holds the features and the cells of the `kept` columns. `reader_notes` is called after the last."""
-    info, target, path = loaded.model.info(), loaded.model.description.targets[0], output.path
+    target, path = loaded.model.description.targets[0], output.path
     model_warnings: list[Notice] = []
 
     def predictions() -> Iterator[tuple[Prediction, OutputBatch]]:
@@ -178,7 +178,7 @@ def _write(
         if output.format == "json":
             write_json(file, loaded.id, (prediction for prediction, _ in predictions()), path.parent, warnings)
         else:
-            header = table_header(info, target, kept, with_interval=output.options.interval is not None)
+            header = table_header(loaded.model.info(), target, kept, with_interval=output.options.interval is not None)
             decimal = dialect.decimal if output.format == "csv" else None
             parts = ([*cells, *table_columns(prediction, target, decimal)] for prediction, cells in predictions())
             write_table(file, output.format, header, parts, dialect, path.parent)
