@@ -90,7 +90,7 @@ def _store(
 
 def _before_profile(column: Column) -> Column:
     """Cells are stored with their codes for no data and their spellings, which the profile then names."""
-    return column.model_copy(update={"reading": column.reading.model_copy(update={"no_data": None, "variants": None})})
+    return column.with_reading(no_data=None, variants=None)
 
 
 def _profile(

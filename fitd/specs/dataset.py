@@ -2,7 +2,7 @@
 
 import operator
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
@@ -88,6 +88,9 @@ class ColumnSchema(Schema):
     """The shape of one cell of an array column."""
     reading: Reading = Field(default_factory=Reading)
     """How its cells are spelled."""
+
+    def with_reading(self, **changes: object) -> Self:
+        return self.model_copy(update={"reading": self.reading.model_copy(update=changes)})
 
 
 class Column(ColumnSchema):

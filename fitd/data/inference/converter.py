@@ -197,7 +197,7 @@ class Converter:
             return schema
         forms = self.invalid_cells[name].forms.union(schema.reading.strays or ())
         strays = sorted(forms) if len(forms) <= _MOST_FORMS else [_ANY_FORM]
-        return schema.model_copy(update={"reading": schema.reading.model_copy(update={"strays": strays})})
+        return schema.with_reading(strays=strays)
 
     def check_some_cells_fit(self) -> None:
         """A column of nothing but stray cells is not the column that training had."""

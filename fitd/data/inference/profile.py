@@ -76,19 +76,15 @@ def profile_column(
     if schema.type in CODED_TYPES:
         column, counts = _describe_levels(schema, _chunks(file, schema), rows, is_fixed)
         if column.type == "category" and (variants := _variants(counts, earlier)):
-            schema = _with_reading(schema, variants=variants)
+            schema = schema.with_reading(variants=variants)
             column, _ = _describe_levels(schema, _chunks(file, schema), rows, is_fixed=True)
         return column
     column, counts_up, sample = _describe_numbers(schema, _chunks(file, schema), rows)
     if column.type == "number" and len(sample) and (codes := _no_data(column, sample, earlier)):
-        schema = _with_reading(schema, no_data=codes)
+        schema = schema.with_reading(no_data=codes)
         column, counts_up, _ = _describe_numbers(schema, _chunks(file, schema), rows)
     column.role = _number_role(column, rows, counts_up=counts_up, position=position, width=width)
     return column
-
-
-def _with_reading(schema: ColumnSchema, **changes: object) -> ColumnSchema:
-    return schema.model_copy(update={"reading": schema.reading.model_copy(update=changes)})
 
 
 def _variants(counts: Counter[Label], earlier: Column | None) -> dict[str, str]:

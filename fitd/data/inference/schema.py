@@ -215,7 +215,7 @@ def with_spellings(schema: ColumnSchema, seen: Evidence) -> ColumnSchema:
     }
     if all(getattr(schema.reading, field) == value for field, value in changes.items()):
         return schema
-    return schema.model_copy(update={"reading": schema.reading.model_copy(update=changes)})
+    return schema.with_reading(**changes)
 
 
 def _missing_categories(seen: Evidence) -> list[str] | None:
