@@ -2,6 +2,7 @@ import re
 import subprocess
 from pathlib import Path
 
+from fitd_app.http.examples import ALIAS
 from tests.api.samples import LINEAR, houses
 from tests.service import FITD, Service, reply
 
@@ -62,23 +63,19 @@ def test_the_examples_work_in_the_order_of_the_page(tmp_path):
         ):
             for path, query, body in example_requests(operation, template):
                 # Ids cannot be known beforehand, nor can a file be an example.
-                path = re.sub(r"\b(job|m|sw)_0123456789abcdef0123", lambda found: ids[found[1]], path)
+                path = re.sub(r"\b([a-z]+)_0123456789abcdef0123", lambda found: ids[found[1]], path)
                 files = None
                 if (method, path) == ("post", "/v1/models"):
-                    files = {"file": ("m.fitd", service.http.get("/v1/models/prices/export").content)}
+                    files = {"file": ("m.fitd", service.http.get(f"/v1/models/{ALIAS}/export").content)}
                 response = service.http.request(method, path, params=query, json=body, files=files)
                 if path.endswith("/cancel"):
                     assert reply(response, 409)["code"] in ("job_ended", "sweep_ended")
                     continue
                 assert response.is_success, (method, path, response.text)
-                if (method, path) == ("post", "/v1/jobs"):
-                    assert service.wait(response.json())["status"] == "succeeded"
-                    ids["job"] = response.json()["id"]
-                elif (method, path) == ("post", "/v1/sweeps"):
-                    assert service.get(f"{path}/{response.json()['id']}", wait=100)["status"] == "succeeded"
-                    ids["sw"] = response.json()["id"]
-                elif (method, path) == ("post", "/v1/models"):
-                    ids["m"] = response.json()["id"]
+                if response.status_code in (201, 202) and (made := response.json().get("id")):
+                    ids[made.partition("_")[0]] = made
+                if response.status_code == 202:
+                    assert service.get(f"{path}/{made}", wait=100)["status"] == "succeeded"
                 elif (method, path) == ("post", "/v1/tokens") and body["role"] == "admin":
                     service.http.headers["Authorization"] = f"Bearer {response.json()['secret']}"
 

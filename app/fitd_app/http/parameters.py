@@ -8,6 +8,7 @@ from python_multipart.multipart import parse_options_header
 
 from fitd.data.output import MEDIA_TYPES, TableFormat
 from fitd.store.resources.idempotency import Key
+from fitd_app.http import examples
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import header
 
@@ -20,9 +21,9 @@ def example(value: object) -> dict[str, Any]:
     return {"example": {"value": value}}
 
 
-DatasetRef = Annotated[str, Path(description="The dataset's id or name.", openapi_examples=example("houses"))]
-ModelRef = Annotated[str, Path(description="The model's id, or an alias.", openapi_examples=example("prices"))]
-JobId = Annotated[str, Path(description="The job's id.", openapi_examples=example("job_0123456789abcdef0123"))]
+DatasetRef = Annotated[str, Path(description="The dataset's id or name.", openapi_examples=example(examples.DATASET))]
+ModelRef = Annotated[str, Path(description="The model's id, or an alias.", openapi_examples=example(examples.ALIAS))]
+JobId = Annotated[str, Path(description="The job's id.", openapi_examples=example(examples.id_of("job")))]
 Wait = Annotated[
     float,
     Query(

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from fitd.specs.alias import Alias, AliasTarget, MovedAlias
 from fitd.specs.base import Page
 from fitd.store.resources import aliases, idempotency
+from fitd_app.http import examples
 from fitd_app.http.access import CallerDep
 from fitd_app.http.lookups import wait_for_cache_expiry
 from fitd_app.http.parameters import IdempotencyKey, PagingDep, example
@@ -15,13 +16,13 @@ from fitd_app.http.routing import new_router
 from fitd_app.state import StateDep
 
 router = new_router("/v1/aliases", "aliases", "train")
-AliasName = Annotated[str, Path(description="The alias.", openapi_examples=example("prices"))]
+AliasName = Annotated[str, Path(description="The alias.", openapi_examples=example(examples.ALIAS))]
 
 
 @router.put("/{name}")
 async def move_alias(
     name: AliasName,
-    target: Annotated[AliasTarget, Body(openapi_examples=example({"model": "line"}))],
+    target: Annotated[AliasTarget, Body(openapi_examples=example({"model": examples.id_of("m")}))],
     state: StateDep,
     caller: CallerDep,
 ) -> MovedAlias:

@@ -9,7 +9,7 @@ from fitd.specs.base import Page
 from fitd.specs.dataset import Dataset, DatasetOptions, DatasetRequest, DatasetRows
 from fitd.store import cache
 from fitd.store.resources import datasets
-from fitd_app.http import openapi
+from fitd_app.http import examples, openapi
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import BodyReader, is_multipart, save_form
 from fitd_app.http.parameters import JSON, DatasetRef, IdempotencyKey, PagingDep, example
@@ -19,19 +19,11 @@ from fitd_app.tasks import records, uploads
 
 router = new_router("/v1/datasets", "datasets", "train")
 
-HOUSES = [
-    {
-        "area": 48 + 7 * row,
-        "district": ("centre", "north")[row % 2],
-        "price": 150.5 + 21 * row - 40 * (row % 2) + row % 3,
-    }
-    for row in range(20)
-]
 BODY = openapi.form_content(
     "CSV or TSV (also gzipped), JSON, JSON Lines, Parquet, .xlsx, .npz, or a .zip of images in class folders.",
     name={"type": "string", "description": "Stands for the id in any request.", "default": ""},
     options={**openapi.OPTIONS_FIELD, "contentSchema": openapi.schema_of(DatasetOptions)},
-) | openapi.json_content(DatasetRequest, {"name": "houses", "rows": HOUSES})
+) | openapi.json_content(DatasetRequest, {"name": examples.DATASET, "rows": examples.ROWS})
 
 
 @router.post("", status_code=201, response_model=Dataset, openapi_extra=openapi.own_body(BODY))

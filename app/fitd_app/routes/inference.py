@@ -28,8 +28,8 @@ from fitd_app.state import StateDep
 
 EXAMPLE = {
     "inputs": [
-        {"name": "area", "datatype": "FP64", "shape": [1], "data": [85]},
-        {"name": "district", "datatype": "BYTES", "shape": [1], "data": ["north"]},
+        {"name": "months", "datatype": "FP64", "shape": [1], "data": [8]},
+        {"name": "plan", "datatype": "BYTES", "shape": [1], "data": ["plus"]},
     ]
 }
 

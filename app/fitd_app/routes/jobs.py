@@ -9,7 +9,7 @@ from fitd.specs.base import Page
 from fitd.specs.history import History, Trace
 from fitd.specs.job import Job, JobSpec, Status
 from fitd.store.resources import jobs
-from fitd_app.http import openapi, waiting
+from fitd_app.http import examples, openapi, waiting
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import BodyReader
 from fitd_app.http.parameters import (
@@ -40,20 +40,19 @@ EVENT_FIELDS = {
     "id": {"type": "string", "description": "An epoch's number."},
 }
 EVENTS = {"text/event-stream": {"schema": {"type": "object", "properties": EVENT_FIELDS}}}
-HOUSES = {"dataset": "houses", "target": "price"}
 EXAMPLES = {
-    "auto": {"summary": "The best model that fitd can make", "value": {**HOUSES, "alias": "prices"}},
+    "auto": {"summary": "The best model that fitd can make", "value": {**examples.JOB, "alias": examples.ALIAS}},
     "network": {
         "summary": "A network, trained exactly as given",
         "value": {
-            **HOUSES,
+            **examples.JOB,
             "model": {"type": "mlp", "layers": [{"units": 16, "activation": "relu"}]},
             "hyperparameters": {"optimizer": "adam", "learning_rate": 0.01, "epochs": 50, "trace_steps": 3},
         },
     },
     "regression": {
-        "summary": "Least squares, with standard errors",
-        "value": {**HOUSES, "model": {"type": "linear_regression"}, "alias": "line"},
+        "summary": "A regression, with standard errors",
+        "value": {**examples.JOB, "model": {"type": "logistic_regression"}, "alias": examples.ALIAS},
     },
 }
 BODY = {JSON: {"schema": openapi.schema_of(JobSpec), "examples": EXAMPLES}}

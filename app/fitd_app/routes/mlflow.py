@@ -12,7 +12,7 @@ from fitd.specs.dataset import DatasetOptions
 from fitd.specs.mlflow import Endpoint, EndpointModel, Endpoints, Invocation, MlflowError
 from fitd.specs.model import Predictions
 from fitd.store.resources import aliases
-from fitd_app.http import openapi
+from fitd_app.http import examples, openapi
 from fitd_app.http.bodies import BodyReader, file_response, header, is_json_type
 from fitd_app.http.parameters import ModelRef
 from fitd_app.http.routing import allow, new_router
@@ -23,7 +23,7 @@ from fitd_app.protocols.mlflow import MlflowProtocol
 from fitd_app.state import StateDep, state_of
 
 FILE_NAMES = {"text/csv": "body.csv", "application/vnd.apache.parquet": "body.parquet"}
-BODY = openapi.json_content(Invocation, {"dataframe_records": [{"area": 85, "district": "north"}]}) | {
+BODY = openapi.json_content(Invocation, {"dataframe_records": [examples.ROW]}) | {
     media_type: {"schema": openapi.BINARY} for media_type in FILE_NAMES
 }
 ERROR_CODES = {

@@ -10,7 +10,7 @@ from fitd.specs.base import Page
 from fitd.specs.metrics import Evaluated
 from fitd.specs.model import Coefficients, Evaluation, Importance, Model, Weights
 from fitd.store.resources import models
-from fitd_app.http import openapi
+from fitd_app.http import examples, openapi
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import save_form
 from fitd_app.http.lookups import wait_for_cache_expiry
@@ -61,7 +61,7 @@ async def get_weights(ref: ModelRef, state: StateDep) -> Response:
 
 @router.get("/{ref}/coefficients", response_model=Coefficients, responses=openapi.ALSO_AS_TABLE)
 async def get_coefficients(
-    ref: Annotated[str, Path(description="The id or alias of a regression.", openapi_examples=example("line"))],
+    ref: Annotated[str, Path(description="The id or alias of a regression.", openapi_examples=example(examples.ALIAS))],
     request: Request,
     state: StateDep,
     format: Format = None,
@@ -80,7 +80,9 @@ async def get_importance(ref: ModelRef, state: StateDep) -> Importance:
 
 @router.post("/{ref}/evaluate", response_model=Evaluated)
 async def evaluate_model(
-    ref: ModelRef, on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": "houses"}))], state: StateDep
+    ref: ModelRef,
+    on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": examples.DATASET}))],
+    state: StateDep,
 ) -> Response:
     """Score a model on every row of a dataset that has a target."""
     return Response(await state.in_pool(evaluation.evaluate, ref, on.dataset), media_type="application/json")
@@ -116,7 +118,7 @@ async def import_model(request: Request, state: StateDep, caller: CallerDep, key
 
 @router.delete("/{ref}", status_code=204)
 async def delete_model(
-    ref: Annotated[str, Path(description="The model's id.", openapi_examples=example("m_0123456789abcdef0123"))],
+    ref: Annotated[str, Path(description="The model's id.", openapi_examples=example(examples.id_of("m")))],
     state: StateDep,
     caller: CallerDep,
 ) -> None:

@@ -12,7 +12,7 @@ from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.data.output import TableFormat
 from fitd.errors import InvalidInput
 from fitd.specs.model import PredictionOptions, PredictionRequest, Predictions
-from fitd_app.http import openapi
+from fitd_app.http import examples, openapi
 from fitd_app.http.bodies import BodyReader, file_response, is_multipart, save_form
 from fitd_app.http.parameters import ModelRef, download, table_format
 from fitd_app.http.routing import allow, new_router
@@ -23,7 +23,7 @@ from fitd_app.state import state_of
 
 router = new_router("/v1/models", "models", "predict")
 
-BODY = openapi.json_content(PredictionRequest, {"rows": [{"area": 85, "district": "north"}]}) | openapi.form_content(
+BODY = openapi.json_content(PredictionRequest, {"rows": [examples.ROW]}) | openapi.form_content(
     "A file in any dataset format, or one picture.", options=openapi.OPTIONS_FIELD
 )
 

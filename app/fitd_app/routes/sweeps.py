@@ -8,7 +8,7 @@ from fitd.search.planning import MAX_SPEC_BYTES
 from fitd.specs.base import Page
 from fitd.specs.sweep import Sweep, SweepSpec, SweepSummary
 from fitd.store.resources import sweeps
-from fitd_app.http import openapi, waiting
+from fitd_app.http import examples, openapi, waiting
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import BodyReader
 from fitd_app.http.lookups import wait_for_cache_expiry
@@ -21,11 +21,10 @@ router = new_router("/v1/sweeps", "sweeps", "train")
 
 LARGE_SPEC_BYTES = 20_000
 MAX_BODY_BYTES = 4 * MAX_SPEC_BYTES  # which is counted without white space
-SweepId = Annotated[str, Path(description="The sweep's id.", openapi_examples=example("sw_0123456789abcdef0123"))]
+SweepId = Annotated[str, Path(description="The sweep's id.", openapi_examples=example(examples.id_of("sw")))]
 EXAMPLE = {
     "base": {
-        "dataset": "houses",
-        "target": "price",
+        **examples.JOB,
         "model": {"type": "mlp", "layers": [{"units": 16}]},
         "hyperparameters": {"epochs": 50},
     },

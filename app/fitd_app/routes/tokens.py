@@ -7,6 +7,7 @@ from fastapi import Body, Path, Response
 from fitd.specs.base import Page
 from fitd.specs.token import NewToken, Token, TokenRequest
 from fitd.store.resources import tokens
+from fitd_app.http import examples
 from fitd_app.http.access import CallerDep
 from fitd_app.http.lookups import wait_for_cache_expiry
 from fitd_app.http.parameters import PagingDep, example
@@ -43,7 +44,8 @@ async def list_tokens(paging: PagingDep, state: StateDep) -> Page[Token]:
 
 @router.delete("/{ref}", status_code=204)
 async def delete_token(
-    ref: Annotated[str, Path(description="The token's id or name.", openapi_examples=example("shop"))], state: StateDep
+    ref: Annotated[str, Path(description="The token's id or name.", openapi_examples=example(examples.id_of("tok")))],
+    state: StateDep,
 ) -> None:
     """Revoke a token. The last admin token cannot be deleted."""
     await state.write(tokens.delete, ref)
