@@ -31,3 +31,10 @@ class Token(Schema):
 class NewToken(Token):
     secret: str
     """Send it as `Authorization: Bearer`. It is shown this once: only its hash is stored."""
+
+
+class Identity(Schema):
+    name: str | None
+    """The token's name, as `created_by` records it; null while the service has no token."""
+    role: Role
+    """What it may do."""

@@ -59,7 +59,7 @@ def test_only_these_routes_need_less_than_train_or_more():
     routes = [route for route in create_api().routes if route.path.startswith("/v1")]
     roles = {route.name: policy_of(route).role for route in routes}
     assert {name: role for name, role in roles.items() if role != "train"} == {
-        **dict.fromkeys(["predict", "get_model"], "predict"),
+        **dict.fromkeys(["predict", "get_model", "get_identity"], "predict"),
         **dict.fromkeys(["create_token", "list_tokens", "delete_token"], "admin"),
     }
 
@@ -77,6 +77,9 @@ def test_tokens_roles_and_ownership(tmp_path, database_env, fitd):
             made.append(reply(http.post("/v1/tokens", json={"role": role, "name": name}, headers=admin), 201))
         ann, bob, shop = (bearer(token["secret"]) for token in made[1:])
 
+        for who, token in zip((admin, ann, bob, shop), made, strict=True):
+            assert reply(http.get("/v1/me", headers=who)) == {"name": token["name"], "role": token["role"]}
+        assert fitd.get("/v1/me") == {"name": None, "role": "admin"}
         for path in PUBLIC:
             assert http.get(path).status_code == 200
         for path in ("/metrics", "/v1/jobs", "/v1/nothing"):

@@ -39,7 +39,7 @@ async def authorize(scope: Scope, headers: Mapping[bytes, bytes], needed: Role |
     elif isinstance(found := await state.token(secret), Token):
         if RANKS[found.role] < RANKS[needed]:
             raise Forbidden(f"This needs a token with the role `{needed}`, and this one has `{found.role}`.")
-        scope["caller"] = Caller(found.name, admin=found.role == "admin")
+        scope["caller"], scope["role"] = Caller(found.name, admin=found.role == "admin"), found.role
     elif not found and state.admin_secret is None:
         _require_local(scope, headers)
         scope["caller"] = LOCAL

@@ -1,8 +1,8 @@
-"""What an operator watches: health, readiness, metrics and workers."""
+"""What an operator watches: health, readiness, metrics, workers, and who is asking."""
 
 from typing import Literal
 
-from fastapi import Response
+from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from sqlalchemy import Connection
@@ -10,8 +10,10 @@ from sqlalchemy import Connection
 from fitd.errors import Unavailable
 from fitd.specs.base import Page, Schema
 from fitd.specs.job import Worker
+from fitd.specs.token import Identity
 from fitd.store.resources import jobs, workers
 from fitd.store.resources.listing import part_of
+from fitd_app.http.access import CallerDep
 from fitd_app.http.monitoring import exposition
 from fitd_app.http.parameters import PagingDep
 from fitd_app.http.routing import allow, new_router
@@ -57,3 +59,10 @@ async def metrics(state: StateDep) -> Response:
 async def list_workers(paging: PagingDep, state: StateDep) -> Page[Worker]:
     """List the live workers, and the job that each runs."""
     return part_of(await state.read(workers.live), **paging)
+
+
+@router.get("/v1/me")
+@allow("predict")
+async def get_identity(request: Request, caller: CallerDep) -> Identity:
+    """Show the name and role of the token that asks."""
+    return Identity(name=caller.name, role="admin" if caller.admin else request.scope["role"])

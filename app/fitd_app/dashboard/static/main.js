@@ -1,11 +1,13 @@
 import { render } from "preact";
 import { useEffect, useErrorBoundary, useState } from "preact/hooks";
-import { Empty, Problem } from "./components/messages.js";
+import { Empty, Loaded, Problem } from "./components/messages.js";
 import { Page } from "./components/page.js";
 import { Sidebar } from "./components/sidebar.js";
+import { get, v1 } from "./lib/api.js";
 import { html } from "./lib/html.js";
+import { useLoaded } from "./lib/loading.js";
 import { useLocation } from "./lib/router.js";
-import { onRefusal } from "./lib/session.js";
+import { me, onRefusal } from "./lib/session.js";
 import { ComparePage } from "./pages/compare.js";
 import { DatasetPage } from "./pages/dataset.js";
 import { DatasetsPage } from "./pages/datasets.js";
@@ -48,7 +50,11 @@ function App() {
   const { section, id, query } = useLocation();
   const [refusal, setRefusal] = useState(null);
   useEffect(() => onRefusal(setRefusal), []);
+  const identity = useLoaded(refusal ? null : v1(["me"]), {
+    load: async (path, signal) => Object.assign(me, await get(path, signal)),
+  });
   if (refusal) return html`<${SignInPage} refusal=${refusal} onSignedIn=${() => setRefusal(null)} />`;
+  if (!identity.data) return html`<main class="sign-in"><${Loaded} state=${identity} /></main>`;
   return html`
     <div class="shell">
       <button class="skip" onClick=${() => document.querySelector("h1")?.focus()}>Skip to the page</button>

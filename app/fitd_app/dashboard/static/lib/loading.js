@@ -39,7 +39,8 @@ export function useLoaded(key, { load = get, every = () => null } = {}) {
         await visible();
       }
     }
-    if (key !== null) follow(own.data);
+    if (key === null) setState({});
+    else follow(own.data);
     return () => controller.abort();
   }, [key, round]);
   return { data: own.data, error: own.error, reload: () => setRound((count) => count + 1) };

@@ -2,7 +2,7 @@ import { Code } from "../components/code.js";
 import { Problem } from "../components/messages.js";
 import { Card, Page } from "../components/page.js";
 import { Brand } from "../components/sidebar.js";
-import { request } from "../lib/api.js";
+import { request, v1 } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { useAction } from "../lib/loading.js";
 import { keepToken, token } from "../lib/session.js";
@@ -13,7 +13,7 @@ export function SignInPage({ refusal, onSignedIn }) {
     const secret = form.get("token").trim();
     if (!/^[ -~]+$/.test(secret))
       throw new Error("That is not a token: it holds other than plain letters, digits and signs.");
-    await request("metrics", { secret }); // the one route that every role may read
+    await request(v1(["me"]), { secret });
     keepToken(secret, form.has("remember"));
     onSignedIn();
   });
