@@ -24,6 +24,7 @@ COPY --from=build /opt/fitd /opt/fitd
 
 ENV PATH=/opt/fitd/bin:$PATH \
     FITD_DATA_DIR=/data \
+    HF_HOME=/data/huggingface \
     NUMBA_CACHE_DIR=/data/kernel
 USER 10001
 WORKDIR /data

@@ -1,9 +1,12 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.service import Service
 
 pytest_plugins = ["tests.postgres"]
+os.environ.update(FITD_TEXT_ENCODER="off", FITD_PICTURE_ENCODER="off")  # See tests/encoders.py.
 
 settings.register_profile(
     "fitd", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

@@ -53,8 +53,8 @@ def is_running(process):
 
 
 def environment(**variables):
-    """This process's variables without the developer's own fitd settings, plus the given ones."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("FITD_")} | variables
+    """This process's variables without the developer's own fitd settings but for the encoders, plus the given ones."""
+    return {name: value for name, value in os.environ.items() if not re.match("FITD_(?!.*_ENCODER)", name)} | variables
 
 
 class Service:

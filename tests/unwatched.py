@@ -10,6 +10,7 @@ class Unwatched:
     def __init__(self, threads: int = 1) -> None:
         self.history: list[Epoch] = []
         self.artifacts: dict[Artifact, bytes] = {}
+        self.stages: list[str | None] = []
         self._threads = threads
 
     def epoch(self, point: Epoch) -> None:
@@ -20,6 +21,9 @@ class Unwatched:
 
     def poll(self, snapshot: Callable[[], bytes] | None = None) -> None:
         pass
+
+    def stage(self, doing: str | None) -> None:
+        self.stages.append(doing)
 
     def threads(self) -> int:
         return self._threads

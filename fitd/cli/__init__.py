@@ -8,7 +8,7 @@ from fitd.cli import predict, resources, service, training
 from fitd.errors import FitdError
 
 _COMMANDS = [
-    *(service.serve, service.worker, service.token, service.backup, service.copy_database),
+    *(service.serve, service.worker, service.token, service.backup, service.copy_database, service.download),
     *(training.train, training.sweep, training.wait, training.cancel, training.jobs),
     *(resources.upload, resources.datasets, resources.models, resources.alias),
     *(resources.import_, resources.export, resources.delete, predict.predict),

@@ -207,6 +207,19 @@ def backup(file: Path, overwrite: bool) -> None:
     click.echo(f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB).")
 
 
+@click.command(cls=_ServiceCommand)
+@click.argument("only", required=False, type=click.Choice(["text", "picture"]))
+def download(only: str | None) -> None:
+    """Fetch the pretrained encoders ahead of the first job that needs them. Run it where the workers run."""
+    from fitd_workers.pretrained.fetching import fetch
+    from fitd_workers.pretrained.recipes import RECIPES
+
+    for name, recipe in RECIPES.items():
+        if only in (None, recipe.noun) and recipe.source != "off":
+            network, _ = fetch(name, lambda: None, lambda doing: click.echo(f"{doing.capitalize()}…", err=True))
+            click.echo(f"{network.name} is in {recipe.folder} ({len(network.graph.content) / 1e6:,.0f} MB).")
+
+
 @click.command("copy-database", cls=_ServiceCommand)
 @click.argument("url")
 def copy_database(url: str) -> None:

@@ -160,8 +160,8 @@ def _progress_text(job: Job, latest: Epoch | None) -> str:
     if job.status == "queued":
         return "waiting for a worker"
     progress = job.progress
-    if not progress.epochs or not progress.epoch:
-        return "training"
+    if progress.stage or not progress.epochs or not progress.epoch:
+        return progress.stage or "training"
     parts = [f"epoch {progress.epoch:,}/{progress.epochs:,}"]
     if latest is not None:
         parts.append(f"loss {format_number(latest.train_loss)}")

@@ -9,6 +9,8 @@ import numpy as np
 
 from fitd.columns import Array, Columns, Values, numbers, peaks
 from fitd.encoding.onnx_graph import Graph, OnnxValue
+from fitd.pretrained.attachment import Attachment
+from fitd.pretrained.network import Encoders, Network
 from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import Column, ColumnSchema, ColumnType
 from fitd.specs.job import JobSpec, Preprocessing
@@ -46,6 +48,7 @@ class FitOptions:
     preprocessing: Preprocessing
     intercept: bool = True  # Without one, centring would change the model, so numbers are only divided.
     reference_level: bool = False  # A category's first level is all zeros, so that coefficients are identified.
+    encoders: Encoders | None = None  # A job always has them.
 
 
 class RowSample:
@@ -161,6 +164,16 @@ class Encoding(Schema, ABC):
     def warnings(self) -> list[Notice]:
         """What a job should say about it."""
         return []
+
+    @property
+    def networks(self) -> Sequence[Network]:
+        """The pretrained networks among its fields."""
+        return ()
+
+    @property
+    def attachments(self) -> Sequence[Attachment]:
+        """All the attachments among its fields, for the model's archive."""
+        return [one for network in self.networks for one in network.attachments]
 
     @property
     def reference_level(self) -> Label | None:

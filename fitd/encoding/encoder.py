@@ -43,6 +43,8 @@ class Encoder:
             self.width += one.width
             self.spans[one.name] = slice(self.spans.get(one.name, slice(start, None)).start, self.width)
             self.features.setdefault(one.name, one)
+        self.networks = [network for one in encodings for network in one.networks]
+        self.attachments = {held.sha256: held for one in encodings for held in one.attachments}
         self._writers = [writer(placed, clip) for writer, placed in by_writer.items()]
 
     def inputs(self) -> list[Input]:

@@ -1,7 +1,7 @@
 """A whole model as bytes: the stored blob and the `fitd` export.
 
 An uncompressed zip of `model.json`, `predictor.json`, `weights.safetensors` and, for the three regressions,
-`coefficients.json`.
+`coefficients.json`. What encodings attach, such as a pretrained network, comes last, in `attachments/`.
 """
 
 import io
@@ -21,6 +21,7 @@ from fitd.encoding.target import ClassTarget
 from fitd.errors import FitdError, InvalidInput
 from fitd.families.registry import family_of, load_predictor
 from fitd.model.trained import FORMAT, Description, TrainedModel
+from fitd.pretrained.attachment import FOLDER, Attachment
 
 # zipfile raises EOFError for a cut member, OSError for an offset outside the file and RuntimeError for an encrypted
 # member; the rest come of parts that disagree.
@@ -51,6 +52,7 @@ def dump(model: TrainedModel) -> bytes:
         "predictor.json": json.dumps(structure).encode(),
         "weights.safetensors": numpy.save({name: np.ascontiguousarray(array) for name, array in tensors.items()}),
     }
+    files |= {FOLDER + digest: one.content for digest, one in sorted(_attachments(model.description).items())}
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as archive:
         for name, content in files.items():
@@ -70,18 +72,32 @@ def load(data: bytes | Path) -> TrainedModel:
                 f"The model has format {version} and this release reads up to {FORMAT}; upgrade fitd.",
                 code="newer_format",
             )
-        if not _MEMBERS.issuperset(archive.namelist()):
+        found = (Attachment.of(archive.read(name)) for name in _within_size(archive) if name.startswith(FOLDER))
+        attachments = {one.sha256: one for one in found}
+        if not _MEMBERS.union(FOLDER + digest for digest in attachments).issuperset(archive.namelist()):
             raise BadZipFile("it holds other files")
         if version == 1:
             description, structure = _from_format_1(json.loads(text))
         else:
-            description, structure = Description.model_validate_json(text), json.loads(archive.read("predictor.json"))
+            description = Description.model_validate_json(text, context=attachments)
+            structure = json.loads(archive.read("predictor.json"))
         tensors = numpy.load(archive.read("weights.safetensors"))
         coefficients = archive.read("coefficients.json") if "coefficients.json" in archive.namelist() else None
     calibration, predictor = tensors.pop("calibration"), load_predictor(structure, tensors)
-    if predictor.dump()[1].keys() != tensors.keys():
-        raise ValueError("some tensors belong to nothing")
+    if predictor.dump()[1].keys() != tensors.keys() or _attachments(description).keys() != attachments.keys():
+        raise ValueError("some tensors or attachments belong to nothing")
     return TrainedModel(description, predictor, calibration, coefficients)
+
+
+def _attachments(description: Description) -> dict[str, Attachment]:
+    return {one.sha256: one for encoding in description.encodings for one in encoding.attachments}
+
+
+def _within_size(archive: ZipFile) -> list[str]:
+    """The members' names, unless they overlap, as in a small file that would unpack to many large ones."""
+    if sum(member.compress_size for member in archive.infolist()) > archive.start_dir:
+        raise BadZipFile("its members overlap")
+    return archive.namelist()
 
 
 def _from_format_1(stored: dict[str, Any]) -> tuple[Description, dict[str, Any]]:

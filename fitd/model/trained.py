@@ -134,7 +134,8 @@ class TrainedModel:
     def nbytes(self) -> int:
         """Roughly, for a cache."""
         described = 3_000 * len(self.schemas) + 200 * self.encoder.width + len(self.coefficients_json or b"")
-        return self.predictor.nbytes + described + self.calibration.nbytes
+        attached = sum(len(one.content) for one in self.encoder.attachments.values())
+        return self.predictor.nbytes + described + attached + self.calibration.nbytes
 
     def predict_rows(
         self, rows: list[Any], *, threshold: float | None = None, interval: float | None = None

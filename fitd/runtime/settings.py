@@ -19,6 +19,8 @@ class Settings(BaseSettings):
     turn_seconds: float = Field(30, gt=0, le=1e9)
     max_job_seconds: float | None = Field(None, gt=0, le=1e9)
     cache_size: ByteSize = ByteSize(10 * 10**9)
+    text_encoder: str | None = None  # a name on the Hugging Face hub, a folder, or "off"
+    picture_encoder: str | None = None
 
     @property
     def sqlite_file(self) -> Path:

@@ -157,6 +157,8 @@ class Progress(Schema):
     """Epochs planned; null for an exact fit."""
     eta_seconds: float | None = None
     """The time left, if all planned epochs run."""
+    stage: str | None = None
+    """What the job is doing other than training, such as `downloading the text encoder`."""
 
 
 class Promotion(Schema):

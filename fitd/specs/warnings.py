@@ -32,6 +32,7 @@ WarningCode = Literal[
     "rows_dropped",
     "extreme_target",
     "categories_pooled",
+    "no_pretrained_encoder",
     "target_leak",
     "class_not_in_training",
     "class_never_predicted",

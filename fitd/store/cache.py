@@ -56,8 +56,10 @@ def delete_dataset(db: Database, ref: str, caller: Caller) -> None:
 
 
 def drop(db: Database, dataset_id: str) -> None:
-    with suppress(OSError):  # `clean` tries again.
-        (db.cache_folder / dataset_id).unlink()
+    """Its table, and its embeddings, whose names add a suffix to the id."""
+    for path in db.cache_folder.glob(f"{dataset_id}*"):
+        with suppress(OSError):  # `clean` tries again.
+            path.unlink()
 
 
 def clean(db: Database) -> None:
@@ -66,13 +68,17 @@ def clean(db: Database) -> None:
         with suppress(FileNotFoundError):
             if time.time() - partial.stat().st_ctime > _ABANDONED_SECONDS:
                 partial.unlink()
-    cached, ids = (path.name for path in db.cache_folder.glob("ds_*")), tables.datasets.c.id
+    cached, ids = (_dataset_of(path) for path in db.cache_folder.glob("ds_*")), tables.datasets.c.id
     while batch := set(islice(cached, 1000)):
         with db.read() as connection:
             batch.difference_update(connection.scalars(select(ids).where(ids.in_(batch))))
         for dataset_id in batch:
             drop(db, dataset_id)
     _trim(db)
+
+
+def _dataset_of(path: Path) -> str:
+    return path.name.partition(".")[0]
 
 
 def _trim(db: Database) -> None:
@@ -88,7 +94,7 @@ def _trim(db: Database) -> None:
         needed = set(connection.scalars(select(tables.jobs.c.dataset).where(tables.jobs.c.status == "running")))
     for _, size, path in sorted(files):
         with suppress(FileNotFoundError):
-            if excess > 0 and path.name not in needed and time.time() - path.stat().st_mtime > _IN_USE_SECONDS:
+            if excess > 0 and _dataset_of(path) not in needed and time.time() - path.stat().st_mtime > _IN_USE_SECONDS:
                 path.unlink()
                 excess -= size
 

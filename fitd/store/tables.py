@@ -73,6 +73,15 @@ chunks = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+attachments = Table(
+    "attachments",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),  # of the model's blob that it completes
+    Column("sha256", Text, primary_key=True),  # the owner of its own blob
+    Index("attachments_by_hash", "sha256"),
+)
+
 datasets = _listed(
     "datasets",
     Column("id", Text, nullable=False, unique=True),
@@ -100,6 +109,7 @@ jobs = _listed(
     Column("epoch", BigInteger, nullable=False, default=0),
     Column("checkpoint_epoch", BigInteger, nullable=False, default=0),
     Column("eta_seconds", Double),
+    Column("stage", Text),
     Column("started_at", Double),
     Column("finished_at", Double),
     Column("model", Text),

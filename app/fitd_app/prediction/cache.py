@@ -29,7 +29,7 @@ class LoadedModel:
     work_per_row: int  # in bytes of weights
     cells_per_row: int  # of a request
     values_per_row: int  # of an answer
-    inline_rows: int  # the most that are predicted in the event loop
+    inline_rows: int  # the most that are predicted in the event loop; none if they need embedding
 
     @classmethod
     def of(cls, model_id: str, model: TrainedModel) -> "LoadedModel":
@@ -40,7 +40,7 @@ class LoadedModel:
             nbytes += 4 * 8 * len(target.labels) ** 2  # the confusion matrices of its metrics
         work = model.predictor.work_per_row * model.predictor.dtype().itemsize + WORK_BESIDE_WEIGHTS
         inline_rows = min(MAX_INLINE_WORK // work, MAX_INLINE_CELLS // cells, MAX_INLINE_VALUES // values)
-        return cls(model_id, model, nbytes, work, cells, values, max(1, inline_rows))
+        return cls(model_id, model, nbytes, work, cells, values, 0 if model.encoder.networks else max(1, inline_rows))
 
 
 class ModelCache:

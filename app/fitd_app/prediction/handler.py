@@ -27,7 +27,7 @@ async def respond(
     state, reader = state_of(request), BodyReader(request, JSON_BYTES)
     loaded = await state.model(ref)
     start = await reader.read(MAX_INLINE_BYTES)
-    if reader.ended and not compressed:
+    if reader.ended and not compressed and loaded.inline_rows:
         if isinstance(protocol, NativeProtocol) and len(start) <= batching.MAX_BODY_BYTES:
             reply = await state.batcher.answer(ref, loaded, protocol, start)
         else:

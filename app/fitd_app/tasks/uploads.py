@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from fitd.model import archive
 from fitd.specs.dataset import DatasetOptions, Profile
 from fitd.store import blobs, cache
+from fitd.store.blobs import archives
 from fitd.store.database import Database
 from fitd.store.resources import datasets, idempotency, models
 from fitd.store.resources.idempotency import Key
@@ -68,7 +69,7 @@ def model_from_file(context: TaskContext, source: Path, caller: Caller, key: Key
     model = archive.load_foreign(source)
     summary = model.info()
     # Written anew, so that nothing is stored that was not checked.
-    with blobs.staged(context.db, archive.dump(model)) as blob, context.db.write() as connection:
+    with archives.staged(context.db, archive.dump(model)) as blob, context.db.write() as connection:
         return idempotency.once(
             connection, key, lambda: models.create(connection, blob, summary, created_by=caller.name)
         )

@@ -30,6 +30,11 @@ def place(connection: Connection, claim: Claim, device: str) -> None:
     _change(connection, claim, {"device": device})
 
 
+def stage(connection: Connection, claim: Claim, doing: str | None) -> None:
+    _change(connection, claim, {"stage": doing})
+    wakeups.send(connection, "fitd_changed", claim.job)
+
+
 def progress(
     connection: Connection,
     claim: Claim,

@@ -10,7 +10,7 @@ from fitd.errors import Conflict, NotFound, quoted
 from fitd.specs.base import Page, Schema
 from fitd.specs.model import Model, ModelInfo
 from fitd.store import blobs, refs
-from fitd.store.blobs import metric_tables
+from fitd.store.blobs import archives, metric_tables
 from fitd.store.database.dialects import NOW
 from fitd.store.resources import datasets, listing
 from fitd.store.resources.ownership import Caller, refuse_if_a_job_needs, refuse_if_a_sweep_needs
@@ -39,7 +39,7 @@ def create(
     info = info.model_copy(update={"metrics": metric_tables.set_apart(connection, model_id, info.metrics)})
     seq = connection.execute(_ADD, {"id": model_id, "summary": info, **origin}).scalar_one()
     listing.add_tags(connection, models, seq, tags)
-    blobs.publish(connection, blob, model_id, "model")
+    archives.publish(connection, blob, model_id, "model")
     return model_id
 
 
@@ -57,7 +57,7 @@ def get(connection: Connection, ref: str) -> Model:
 
 
 def archive(connection: Connection, model_id: str) -> bytes:
-    data = blobs.read(connection, model_id, "model")
+    data = archives.read(connection, model_id, "model")
     if data is None:
         raise _not_found(model_id)
     return data
@@ -94,7 +94,7 @@ def delete(connection: Connection, ref: str, caller: Caller) -> str:
     refuse_if_a_job_needs(connection, jobs.c.parent == row.id, "model", ref)
     connection.execute(sa.delete(models).where(models.c.id == row.id))
     listing.remove_tags(connection, models, row.seq, row.tags)
-    blobs.discard(connection, row.id)
+    archives.discard(connection, row.id)
     return str(row.id)
 
 

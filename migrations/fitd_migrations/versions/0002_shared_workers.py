@@ -17,6 +17,11 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("owner", sa.Text(), nullable=False, server_default=""))
     op.add_column("jobs", sa.Column("next_turn_at", sa.Double()))
     op.add_column("jobs", sa.Column("batch", sa.Text()))
+    op.add_column("jobs", sa.Column("stage", sa.Text()))
+    op.create_table(
+        "attachments", *(sa.Column(name, sa.Text(), primary_key=True) for name in ("model", "kind", "sha256"))
+    )
+    op.create_index("attachments_by_hash", "attachments", ["sha256"])
     op.add_column("workers", sa.Column("core_group", sa.Text()))
     # Only the queue reads it, so the jobs that have ended need not be rewritten.
     op.execute("UPDATE jobs SET owner = created_by WHERE status IN ('queued', 'running') AND created_by IS NOT NULL")

@@ -17,7 +17,7 @@ from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.store import blobs, cache, queue
-from fitd.store.blobs import given_weights
+from fitd.store.blobs import archives, given_weights
 from fitd.store.database import Database
 from fitd.store.database.outages import OUTAGES
 from fitd.store.queue import Claim, ClaimLost, results
@@ -92,7 +92,7 @@ class Attempt:
             # Between the two reads the alias can move, and its old model be deleted.
             while spec.promote_if and not incumbent and (alias := aliases.find(connection, row.alias)):
                 with suppress(NotFound):
-                    scored = blobs.read(connection, alias.model, "scored_model")
+                    scored = archives.read(connection, alias.model, "scored_model")
                     incumbent, self.incumbent = scored or models.archive(connection, alias.model), alias.model
         self.resumed_epoch = row.checkpoint_epoch
         device = self.device
@@ -137,8 +137,8 @@ class Attempt:
     @retried
     def succeed(self, outcome: Outcome) -> None:
         with (
-            blobs.staged(self.db, outcome.model) as model,
-            blobs.staged(self.db, outcome.scored_model) if outcome.scored_model else nullcontext() as scored,
+            archives.staged(self.db, outcome.model) as model,
+            archives.staged(self.db, outcome.scored_model) if outcome.scored_model else nullcontext() as scored,
             self.ending() as (connection, artifacts),
         ):
             model_id = results.succeed(
@@ -154,7 +154,7 @@ class Attempt:
                 incumbent=self.incumbent,
             )
             if scored:
-                blobs.publish(connection, scored, model_id, "scored_model")
+                archives.publish(connection, scored, model_id, "scored_model")
         log.info("%s succeeded with %s", self.claim.job, model_id)
 
     def fail(self, error: Exception) -> None:

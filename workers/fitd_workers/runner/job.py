@@ -119,7 +119,7 @@ class _Fits:
         self.spec, self.device, self.data, self.progress = assignment.spec, assignment.device, data, progress
         self.refits = self.spec.refit and len(data.holdout.parts.train) < len(data.labelled)
         self.count = 1 + (self.spec.split.folds or 0) + self.refits
-        data.reader.poll = progress.poll
+        data.reader.poll, data.encoders.monitor = progress.poll, progress
 
     def fit_and_score(self) -> TrainedModel:
         spec, parts, progress = self.spec, self.data.holdout.parts, self.progress

@@ -49,6 +49,7 @@ class Recorder:
         self._db, self._claim, self._controls = db, claim, controls
         self._epoch, self._epochs = epoch, epochs
         self._eta_seconds: float | None = None
+        self._stage: str | None = None
         self.unstored: list[Epoch] = []
         self.artifacts: dict[Artifact, bytes] = {}
         self.has_trained = False
@@ -65,6 +66,12 @@ class Recorder:
 
     def artifact(self, kind: Artifact, content: bytes) -> None:
         self.artifacts[kind] = content
+
+    def stage(self, doing: str | None) -> None:
+        if doing != self._stage:
+            with suppress(*OUTAGES), self._db.write(durable=False) as connection:
+                results.stage(connection, self._claim, doing)
+                self._stage = doing
 
     def threads(self) -> int:
         return self._controls.threads()

@@ -28,6 +28,7 @@ from fitd.specs.job import Engine, JobSpec, Promotion, StoppedBy
 from fitd.specs.metrics import Metrics
 from fitd.specs.model import ModelInfo
 from fitd.specs.split import Part
+from fitd_workers.pretrained.encoders import JobEncoders
 from fitd_workers.training import diagnostics
 from fitd_workers.training.examples import Examples, balancing_weights, weighted
 from fitd_workers.training.guidance import InputScaling, guided
@@ -76,6 +77,8 @@ class TrainingData:
         spec, dataset = assignment.spec, assignment.dataset
         self._spec, self._family = spec, family_of(spec)
         self.parent = None if assignment.parent is None else archive.load(assignment.parent)
+        self.encoders = JobEncoders(assignment.table, assignment.device)
+        self.encoders.adopt(self.parent.encoder.networks if self.parent else ())
         self._described: dict[str, TrainedColumn] = {}
         self.targets: list[ColumnSchema]
         if self.parent is None:
@@ -117,7 +120,7 @@ class TrainingData:
         """`encoded` holds the job's own parts."""
         parts = {name: examples.labelled for name, examples in encoded.parts.items()}
         about_data = diagnostics.about_data(self._spec, self.reader, encoded.encoder, encoded.target, parts)
-        return [*self._about_rows, *about_data]
+        return [*self._about_rows, *self.encoders.warnings, *about_data]
 
     def describe(self, encoder: Encoder) -> dict[str, TrainedColumn]:
         """Held-out rows count too: this steers warnings alone, and a model should find its own dataset ordinary."""
@@ -132,7 +135,7 @@ class TrainingData:
 
     def _fit_encodings(self, rows: Array) -> list[Encoding]:
         spec, reader, references = self._spec, self.reader, self._family.reference_levels
-        options = FitOptions(spec.preprocessing, spec.model.bias, references and spec.model.bias)
+        options = FitOptions(spec.preprocessing, spec.model.bias, references and spec.model.bias, self.encoders)
         encodings: list[Encoding] = []
         single_values = reader.features(arrays=False)  # read many columns at a time, in this order
 

@@ -103,6 +103,7 @@ class Examples:
     def _map(self, work: Callable[[slice, Array], Result], monitor: Monitor) -> Iterator[Result]:
         """Encode the rows on the job's cores. `work` is given each block, and which rows those are."""
         most = _CELLS_IN_FLIGHT // (chunk_rows(self._encoder.width) * self._encoder.width)
+        most = 1 if self._encoder.networks else most  # Embedding talks to the monitor, and brings its own threads.
         return in_threads(lambda chunk: work(chunk[0], self._encode(chunk[1])), self._chunks(), monitor, most)
 
     def _chunks(self) -> Iterator[tuple[slice, Columns]]:

@@ -40,6 +40,9 @@ class Monitor(Protocol):
         were not yet reported when they were taken.
         """
 
+    def stage(self, doing: str | None) -> None:
+        """Show what the job is doing other than training, until this is called with None."""
+
     def threads(self) -> int:
         """How many cores this job may use right now."""
 
@@ -92,6 +95,9 @@ class Checkpointer:
 
     def poll(self, snapshot: Callable[[], bytes] | None = None) -> None:
         self._monitor.poll(None if snapshot is None else lambda: self._dump(snapshot()))
+
+    def stage(self, doing: str | None) -> None:
+        self._monitor.stage(doing)
 
     def threads(self) -> int:
         return self._monitor.threads()

@@ -21,6 +21,7 @@ def compare(model: TrainedModel, data: TrainingData, assignment: Assignment) -> 
     def figure(contender: TrainedModel, rows: Array) -> float | None:
         if not len(rows):
             return None
+        data.encoders.adopt(contender.encoder.networks)
         positions, settings = data.labelled.positions[rows], assignment.spec.hyperparameters
         scores = evaluate(contender, assignment.dataset, assignment.table, positions, settings)
         value: float | None = getattr(scores, rule.metric)

@@ -1,0 +1,1 @@
+"""Getting pretrained encoders, and embedding a dataset with them."""
