@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import pairwise
 
+from fitd.data.parsing.pictures import at_small_size
 from fitd.encoding.encoder import encoding_of
 from fitd.specs.dataset import Column, Dataset
 from fitd.specs.job import JobSpec
@@ -15,6 +16,12 @@ _PROCESS_BYTES = 500 * 2**20
 def columns_of(dataset: Dataset, names: list[str] | None) -> list[Column]:
     by_name = {column.name: column for column in dataset.columns}
     return [by_name[name] for name in names or []]
+
+
+def features_of(spec: JobSpec, dataset: Dataset) -> list[Column]:
+    """The feature columns as the model takes them: large pictures are small unless a pretrained network sees them."""
+    features = columns_of(dataset, spec.features)
+    return features if spec.preprocessing.pictures == "pretrained" else list(map(at_small_size, features))
 
 
 def labelled_rows(spec: JobSpec, dataset: Dataset) -> int:
@@ -38,7 +45,7 @@ def training_rows(spec: JobSpec, dataset: Dataset) -> int:
 
 def input_width(spec: JobSpec, dataset: Dataset) -> int:
     """About the most inputs that encoding can give, and exactly that for plain numbers and arrays."""
-    features = columns_of(dataset, spec.features)
+    features = features_of(spec, dataset)
     return sum(encoding_of(column, spec).estimate_width(column, spec.preprocessing) for column in features)
 
 

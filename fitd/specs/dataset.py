@@ -13,7 +13,8 @@ DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Notation = Literal["duration", "magnitude"]
 ShortClock = Literal["h:mm", "m:ss"]
-Side = Annotated[int, Field(ge=1, le=1024)]
+MOST_SIDE = 1024  # of a stored picture
+Side = Annotated[int, Field(ge=1, le=MOST_SIDE)]
 LISTED_VALUES = 20
 LISTED_TEXT = 500  # characters of a listed value
 
@@ -68,6 +69,10 @@ class Reading(Schema):
     """Pictures of more than 8 bits are scaled to their range, and light shapes on a clear ground are laid on black."""
     pixel_ranges: dict[str, tuple[float, float]] | None = Field(default=None, exclude_if=_is_unset)
     """The values that became black and white, in pictures of `uint16`, `int32` or `float`."""
+    frame: tuple[Side, Side] | None = Field(default=None, exclude_if=_is_unset)
+    """The height and width that a picture is fitted into, keeping its proportions. Without it, it is stretched."""
+    small: tuple[Side, Side] | None = Field(default=None, exclude_if=_is_unset)
+    """The smaller height and width at which models of raw pixels, and pages of rows, take large pictures."""
 
 
 class ValueCount(Schema):
@@ -140,7 +145,7 @@ class DatasetOptions(Request):
     types: Mapped[ColumnType] = Field(default_factory=dict, max_length=MAX_COLUMNS)
     """The types of some columns, such as `{"zip": "category"}`."""
     image_size: Side | tuple[Side, Side] | None = None
-    """The side, or `[height, width]`, that pictures are resized to."""
+    """The side, or `[height, width]`, that pictures are fitted into, for every model."""
     like: str | None = None
     """A dataset whose column types this one must have."""
 

@@ -27,6 +27,9 @@ class Preprocessing(Options):
     """`impute` (default) fills in the median; `indicate` also adds a 0/1 input; `drop` leaves such rows out."""
     max_categories: int = Field(256, ge=2, le=100_000)
     """A column's rarer categories beyond this many share one input. Default 256."""
+    pictures: Literal["auto", "pixels", "pretrained"] = "auto"
+    """What a picture's inputs are: its `pixels`, or what a frozen `pretrained` network makes of it. `auto` (default)
+    is `pixels` in a recipe of your own, and otherwise depends on the pictures."""
     scale_target: bool = True
     """Regression only: train on the standardised target. Default true."""
     target_transform: Literal["none", "log", "log1p"] = "none"

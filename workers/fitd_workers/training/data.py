@@ -15,7 +15,7 @@ from fitd.encoding.scaling import centre_and_scale
 from fitd.encoding.target import ClassTarget, RegressionTarget, Target, transformed
 from fitd.errors import JobFailure, listed, quoted
 from fitd.families.registry import family_of
-from fitd.families.sizes import columns_of
+from fitd.families.sizes import columns_of, features_of
 from fitd.model import archive
 from fitd.model.evaluation import labelled_for
 from fitd.model.shift import TrainedColumn, describe
@@ -82,7 +82,7 @@ class TrainingData:
         self._described: dict[str, TrainedColumn] = {}
         self.targets: list[ColumnSchema]
         if self.parent is None:
-            self.reader = FeatureReader(assignment.table, dataset, columns_of(dataset, spec.features))
+            self.reader = FeatureReader(assignment.table, dataset, features_of(spec, dataset))
             self.targets = [*columns_of(dataset, spec.targets)]
             labelled = read_labelled(self.reader, self.targets, spec.task)
         else:
