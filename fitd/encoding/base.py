@@ -9,6 +9,7 @@ import numpy as np
 
 from fitd.columns import Array, Columns, Values, numbers, peaks
 from fitd.encoding.onnx_graph import Graph, OnnxValue
+from fitd.metrics.loss import Head
 from fitd.pretrained.attachment import Attachment
 from fitd.pretrained.network import Encoders, Network
 from fitd.specs.base import Label, Notice, Schema
@@ -31,6 +32,17 @@ class Input:
 
 
 @dataclass(frozen=True)
+class Supervision:
+    """The training rows' target, for an encoding that learns from it."""
+
+    head: Head
+    outputs: int
+    y: Array  # as in `Rows`, in float64
+    weight: Array | None
+    fold: Array  # [rows], from 0 to 8. Rows that the split keeps together share one, so some may be empty.
+
+
+@dataclass(frozen=True)
 class TrainingColumn:
     """A column, and which of its rows train. Nothing is read until it is asked for, as pictures can fill the memory."""
 
@@ -38,6 +50,14 @@ class TrainingColumn:
     rows: Array  # ascending positions in the dataset
     read: Callable[[], Values]  # all rows of the dataset
     chunks: Callable[[int], Iterator[Values]]  # the training rows, so many at a time
+    supervise: Callable[[], Supervision]
+    # An encoding that has learned from a row's target would give it away. So it hands over, for trainers to see in
+    # place of its own, inputs [training rows, width] that were each computed without their row's fold.
+    held_out: Callable[["Encoding", Array], None]
+
+    @property
+    def target(self) -> Supervision:
+        return self.supervise()
 
     def values(self) -> Values:
         return self.read()[self.rows]

@@ -13,6 +13,7 @@ from fitd.sampling.rows import FeatureReader, Labelled
 from fitd.specs.job import JobSpec
 from fitd.specs.split import DEFAULT_SHARE, Part, part_named
 
+FOLDS = 9  # so that the validation rows of a default split, a tenth of all and a ninth of these, are one of them
 _PERIODS = 20  # Errors run in streaks over time, so held-out rows count as this many consecutive periods.
 
 
@@ -150,6 +151,7 @@ class Holdout:
         testing: Splitter
         self._validating: Splitter
         strata = labelled.actual if labelled.levels else np.zeros(len(rows), np.int32)
+        self._at_random = at_random = AtRandom(strata, spec.seed)
         if split.key is not None:
             self.hashes = key_hashes(coded(reader.column(split.key)[labelled.positions]))
             testing = ByKey(self.hashes)
@@ -158,9 +160,9 @@ class Holdout:
             times = numbers(reader.column(split.order_by))[labelled.positions]
             self.times = np.nan_to_num(times, nan=np.finfo(float).min)  # A row without a date is never the latest.
             testing = ByOrder(self.times)
-            self._validating = testing if split.validation_rows == "latest" else AtRandom(strata, spec.seed)
+            self._validating = testing if split.validation_rows == "latest" else at_random
         else:
-            testing = self._validating = at_random = AtRandom(strata, spec.seed)
+            testing = self._validating = at_random
             if split.group_copies and (originals := copy_groups(reader, labelled)) is not None:
                 self.originals = originals
                 testing = self._validating = WithCopies(originals, at_random)
@@ -194,6 +196,14 @@ class Holdout:
         rows = np.union1d(self.parts.train, self.parts.validation)
         for fitting, scoring in self._testing.folds(rows, self.spec.split.folds or 0):
             yield self._with_validation(fitting, scoring, share, len(fitting))
+
+    def fold_numbers(self, rows: Array, count: int, *, mixes_groups: bool = False) -> Array:
+        """A fold for each of these rows. Keys and copies stay together; moments do not, as a model needs the latest."""
+        splitter = self._at_random if mixes_groups or self.times is not None else self._testing
+        fold = np.zeros(len(rows), np.intp)
+        for number, (_, held) in enumerate(splitter.folds(rows, count)):
+            fold[np.searchsorted(rows, held)] = number
+        return fold
 
     def _with_validation(self, rows: Array, test: Array, share: float, of: int) -> Parts:
         held = self._validating.hold_out(rows, share, of)

@@ -12,5 +12,5 @@ def fitted(kind, name, values, *, rows=None, intercept=True, reference=False, **
     def chunks(most):
         return (values[rows[at : at + most]] for at in range(0, len(rows), most))
 
-    column = TrainingColumn(name, rows, lambda: values, chunks)
+    column = TrainingColumn(name, rows, lambda: values, chunks, supervise=None, held_out=None)
     return list(kind.fit(column, FitOptions(Preprocessing(**preprocessing), intercept, reference)))

@@ -148,7 +148,7 @@ def _ridge(data: EncodedData, spec: JobSpec, monitor: Monitor) -> DenseNetworks:
     used = np.flatnonzero([not one.is_bin for one in inputs])
     coefficients = (1 + len(used)) * (max(1, outputs - 1) if head == "softmax" else 1)
     most = min(max(_LEAST_ROWS, int(_NEWTON_WORK / coefficients**2)), _MOST_CELLS // len(used))
-    sample = data.parts["train"].sample(most, spec.seed, np.float64)
+    sample = data.scaled_parts["train"].sample(most, spec.seed, np.float64)
     blocks = [replace(block, x=block.x[:, used]) for block in sample.blocks(monitor)]
     rows = sum(map(len, blocks))
     # Least squares is shrunk noticeably only where there are few rows an input; classes get scikit-learn's C = 1.

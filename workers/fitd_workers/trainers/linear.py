@@ -34,7 +34,7 @@ def fit(task: FitTask, monitor: Monitor) -> Fit:
 
 
 def _solve(task: FitTask, monitor: Monitor) -> tuple[Fit, Uncertainty | None]:
-    examples, target = task.data.parts["train"], task.data.target
+    examples, target = task.data.scaled_parts["train"], task.data.target
     examples.hold_if_small(monitor)
     began = time.perf_counter()
     exact = fit_exact(

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from fitd.columns import Array, Values
 from fitd.data.parsing.values import as_label
-from fitd.encoding.base import Encoding, FitOptions, TrainingColumn
+from fitd.encoding.base import Encoding, FitOptions, Supervision, TrainingColumn
 from fitd.encoding.encoder import Encoder, encoding_of
 from fitd.encoding.scaling import centre_and_scale
 from fitd.encoding.target import ClassTarget, RegressionTarget, Target, transformed
@@ -21,7 +21,7 @@ from fitd.model.evaluation import labelled_for
 from fitd.model.shift import TrainedColumn, describe
 from fitd.planning.continuation import SEEN_ROWS
 from fitd.sampling.rows import FeatureReader, Labelled, read_labelled, usable_rows
-from fitd.sampling.splits import Holdout, Parts
+from fitd.sampling.splits import FOLDS, Holdout, Parts
 from fitd.specs.base import Notice
 from fitd.specs.dataset import ColumnSchema, Dataset
 from fitd.specs.job import Engine, JobSpec, Promotion, StoppedBy
@@ -30,7 +30,7 @@ from fitd.specs.model import ModelInfo
 from fitd.specs.split import Part
 from fitd_workers.pretrained.encoders import JobEncoders
 from fitd_workers.training import diagnostics
-from fitd_workers.training.examples import Examples, balancing_weights, weighted
+from fitd_workers.training.examples import Examples, HeldOutInputs, balancing_weights, weighted
 from fitd_workers.training.guidance import InputScaling, guided
 
 
@@ -68,7 +68,7 @@ class EncodedData:
     encoder: Encoder
     target: Target
     parts: dict[Part, Examples]  # those that have rows; the last is the one to report
-    scaled_parts: dict[Part, Examples]  # the same rows through `input_scaling`, if there is one
+    scaled_parts: dict[Part, Examples]  # the same rows as a trainer sees them: with held-out inputs, and scaled
     input_scaling: InputScaling | None
 
 
@@ -97,12 +97,19 @@ class TrainingData:
 
     def encode(self, parts: Parts) -> EncodedData:
         """Every statistic comes from these parts' training rows alone."""
-        spec, train, scaling = self._spec, self.labelled[parts.train], None
+        spec, train, scaling, held_out = self._spec, self.labelled[parts.train], None, list[HeldOutInputs]()
         if self.parent is None:
-            encoder = Encoder(self._fit_encodings(train.positions), spec.preprocessing.clip)
             target = self._fit_target(train)
+            encodings, given = self._fit_encodings(parts.train, target)
+            encoder = Encoder(encodings, spec.preprocessing.clip)
             if spec.preprocessing.guided:
                 encoder, scaling = guided(encoder, target, train, self.reader, spec)
+            ends = np.cumsum([one.width for one in encoder.encodings]).tolist()
+            held_out = [
+                HeldOutInputs(slice(end - one.width, end), train.positions, given[id(one)])
+                for one, end in zip(encodings, ends, strict=True)
+                if id(one) in given
+            ]
         else:
             encoder, target = self.parent.encoder, self._inherit_target(self.parent.description.target, train)
         if not encoder.width:
@@ -113,8 +120,10 @@ class TrainingData:
             name: Examples(self.reader, weighted(self.labelled[rows], class_weights), encoder, target, dtype)
             for name, rows in parts.filled().items()
         }
-        scaled = {name: replace(one, input_scaling=scaling) for name, one in examples.items()} if scaling else examples
-        return EncodedData(self.reader, encoder, target, examples, scaled, scaling)
+        seen = examples
+        if scaling or held_out:
+            seen = {name: replace(one, input_scaling=scaling, held_out=held_out) for name, one in examples.items()}
+        return EncodedData(self.reader, encoder, target, examples, seen, scaling)
 
     def warnings(self, encoded: EncodedData) -> list[Notice]:
         """`encoded` holds the job's own parts."""
@@ -133,11 +142,23 @@ class TrainingData:
             return False
         return bool((times[self.holdout.parts.test] <= parent.description.seen_until).any())
 
-    def _fit_encodings(self, rows: Array) -> list[Encoding]:
+    def _fit_encodings(self, train: Array, target: Target) -> tuple[list[Encoding], dict[int, Array]]:
+        """With the held-out inputs of those that learn from the target, by their `id`."""
         spec, reader, references = self._spec, self.reader, self._family.reference_levels
         options = FitOptions(spec.preprocessing, spec.model.bias, references and spec.model.bias, self.encoders)
         encodings: list[Encoding] = []
         single_values = reader.features(arrays=False)  # read many columns at a time, in this order
+
+        labelled, given = self.labelled[train], dict[int, Array]()
+        rows = labelled.positions
+
+        @cache
+        def supervise() -> Supervision:
+            y, fold = target.encode(labelled.per_exposure, np.float64), self.holdout.fold_numbers(train, FOLDS)
+            return Supervision(target.head, len(target.outputs()), y, weighted(labelled, None).weight, fold)
+
+        def hold(encoding: Encoding, inputs: Array) -> None:
+            given[id(encoding)] = inputs
 
         def chunks(schema: ColumnSchema, most: int) -> Iterator[Values]:
             reader.poll()
@@ -146,11 +167,11 @@ class TrainingData:
         for schema in reader.schemas:
             values = None if schema.shape else next(single_values)[1]
             read = partial(reader.column, schema.name) if values is None else partial(lambda held: held, values)
-            column = TrainingColumn(schema.name, rows, read, partial(chunks, schema))
+            column = TrainingColumn(schema.name, rows, read, partial(chunks, schema), supervise, hold)
             encodings += (fitted := encoding_of(schema, spec).fit(column, options))
             if references and fitted[0].replaces_intercept:  # As in R, later categories then have a reference.
                 options = replace(options, reference_level=True)
-        return encodings
+        return encodings, given
 
     def _fit_target(self, train: Labelled) -> Target:
         spec, transform = self._spec, self._spec.preprocessing.target_transform

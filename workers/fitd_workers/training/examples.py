@@ -1,6 +1,6 @@
 """Labelled rows as a trainer takes them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,6 +20,20 @@ from fitd_workers.training.threads import Result, in_threads
 _CELLS_IN_FLIGHT = 2**23  # in all threads together
 
 
+@dataclass(frozen=True)
+class HeldOutInputs:
+    """What trainers see in place of an encoding's own inputs, in the rows whose targets it has learned from."""
+
+    span: slice
+    positions: Array  # ascending, in the dataset
+    values: Array  # [positions, the span's width]
+
+    def write(self, positions: Array, x: Array) -> None:
+        at = np.minimum(self.positions.searchsorted(positions), len(self.positions) - 1)
+        is_mine = self.positions[at] == positions
+        x[is_mine, self.span] = self.values[at[is_mine]]
+
+
 @dataclass(eq=False)
 class Examples:
     _reader: FeatureReader
@@ -28,6 +42,7 @@ class Examples:
     _target: Target
     _dtype: type[np.floating]
     input_scaling: InputScaling | None = None
+    held_out: Sequence[HeldOutInputs] = ()
     _whole: Rows | None = field(default=None, init=False)
     _bytes: Rows | None = field(default=None, init=False)
     # For rows that are scored again and again. Blocks keep their bounds, on which a product's last bits depend.
@@ -40,7 +55,7 @@ class Examples:
 
     def sample(self, most: int, seed: int, dtype: type[np.floating] = np.float32) -> "Examples":
         labelled = weighted(self.labelled.sample(most, seed), None)
-        return Examples(self._reader, labelled, self._encoder, self._target, dtype)
+        return Examples(self._reader, labelled, self._encoder, self._target, dtype, held_out=self.held_out)
 
     def whole(self, monitor: Monitor) -> Rows:
         if self._whole is None:
@@ -74,7 +89,7 @@ class Examples:
             return
         for rows, columns in self._chunks():
             monitor.poll()
-            yield self._rows(self._encode(columns), rows)
+            yield self._rows(self._encode(rows, columns), rows)
 
     def inputs(self, monitor: Monitor) -> Iterable[Array]:
         """The encoded rows in blocks."""
@@ -104,7 +119,7 @@ class Examples:
         """Encode the rows on the job's cores. `work` is given each block, and which rows those are."""
         most = _CELLS_IN_FLIGHT // (chunk_rows(self._encoder.width) * self._encoder.width)
         most = 1 if self._encoder.networks else most  # Embedding talks to the monitor, and brings its own threads.
-        return in_threads(lambda chunk: work(chunk[0], self._encode(chunk[1])), self._chunks(), monitor, most)
+        return in_threads(lambda chunk: work(chunk[0], self._encode(*chunk)), self._chunks(), monitor, most)
 
     def _chunks(self) -> Iterator[tuple[slice, Columns]]:
         """A few rows at a time: which they are, and their features."""
@@ -112,8 +127,10 @@ class Examples:
         for columns in self._reader.chunks(self.labelled.positions, chunk_rows(self._encoder.width)):
             yield slice(done, done := done + row_count(columns)), columns
 
-    def _encode(self, columns: Columns) -> Array:
+    def _encode(self, rows: slice, columns: Columns) -> Array:
         x = self._encoder.encode(columns, self._dtype)
+        for inputs in self.held_out:
+            inputs.write(self.labelled.positions[rows], x)
         return x if self.input_scaling is None else self.input_scaling.apply(x)
 
     def _rows(self, x: Array, rows: slice) -> Rows:
