@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from fitd.pretrained.runtime import is_plain
+from fitd.pretrained.attachment import Attachment
+from fitd.pretrained.runtime import runner
 from fitd_workers.pretrained.recipes import ABOUT, FILES, GRAPH, RECIPES, TOKENIZER, About, Recipe
 
 if TYPE_CHECKING:  # Without a network it fails before the seconds that this import takes.
     import torch
 
-_OPSET = 18
+_OPSET, _LEAST_LIKENESS = 18, 0.9
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _export(built: Built, path: Path, *, int8: bool) -> None:
         built.module.eval(),
         (built.example,),
         input_names=["input"],
-        output_names=["embedding"],
+        output_names=["output"],  # The exporter names other values after their operators, such as "embedding".
         dynamic_shapes=(axes,) if axes else None,
         opset_version=_OPSET,
         verbose=False,
@@ -99,9 +100,10 @@ def _export(built: Built, path: Path, *, int8: bool) -> None:
     graph = model.graph
     for part in (model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output, *graph.value_info):
         del part.metadata_props[:]  # They hold this machine's paths, and equal encoders should be equal bytes.
-    if not is_plain(content := model.SerializeToString()):
-        raise ValueError("it needs more than ONNX's standard operators")
-    path.write_bytes(content)
+    path.write_bytes(content := model.SerializeToString())
+    ours, theirs = runner(Attachment.of(content))(built.example[0].numpy()), built.module(built.example)[0].detach()
+    if not torch.cosine_similarity(torch.from_numpy(ours), theirs, 0) > _LEAST_LIKENESS:
+        raise ValueError("its conversion to ONNX gives other embeddings")
 
 
 if __name__ == "__main__":
