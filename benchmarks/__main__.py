@@ -23,6 +23,7 @@ SECTIONS = {
     "quality": ("benchmarks.quality:measure", ["lightgbm", "catboost"]),
     "auto_time": ("benchmarks.quality:measure_time", ["catboost"]),
     "honesty": ("benchmarks.honesty:measure", []),
+    "explain": ("benchmarks.explain:measure", ["shap"]),
     "sweep": ("benchmarks.sweep:measure", ["optuna", "scikit-learn"]),
     "queue": ("benchmarks.queue:measure", ["sqlalchemy", "psycopg"]),
     "database_load": ("benchmarks.database_load:measure", ["sqlalchemy", "psycopg"]),

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from fitd.cli import predict, resources, service, training
+from fitd.cli import predict, resources, review, service, training
 from fitd.errors import FitdError
 
 _COMMANDS = [
@@ -12,6 +12,7 @@ _COMMANDS = [
     *(training.train, training.sweep, training.wait, training.cancel, training.jobs),
     *(resources.upload, resources.datasets, resources.models, resources.alias),
     *(resources.import_, resources.export, resources.delete, predict.predict),
+    *(review.evaluate, review.copy, review.held_out, review.plot),
 ]
 
 

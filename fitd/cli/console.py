@@ -64,6 +64,19 @@ def path_or_stdin(file: Path) -> Path | IO[bytes]:
 
 
 @contextmanager
+def text_output(output: Path | None) -> Iterator[IO[bytes]]:
+    """A file, or else stdout, written whole or not at all. A terminal would obey the escapes in a cell."""
+    from fitd.client.files import atomic_output
+
+    shown = io.BytesIO() if output is None and sys.stdout.isatty() else None
+    with atomic_output(output or shown or sys.stdout.buffer) as file:
+        yield file
+    if shown:
+        for line in shown.getvalue().decode("utf-8-sig").removesuffix("\n").split("\n"):
+            click.echo("\t".join(map(printable, line.removesuffix("\r").split("\t"))))
+
+
+@contextmanager
 def handle_errors() -> Iterator[None]:
     """An error becomes one line and exit code 1, and Ctrl-C prints its notes and exits with 130."""
     if isinstance(sys.stdout, io.TextIOWrapper):

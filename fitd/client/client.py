@@ -1,11 +1,11 @@
 """`fitd.Client`."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from fitd.client import resources, uploading
+from fitd.client import resources, reviewing, uploading
 from fitd.client.connection import Connection, new_key, path
 from fitd.client.files import PathOrFile, atomic_output, file_form, option_fields
 from fitd.client.frames import Frame, Library, frame_of_rows
@@ -16,14 +16,13 @@ from fitd.errors import InvalidInput
 from fitd.specs.dataset import Dataset
 from fitd.specs.history import Epoch, Trace, TraceStep
 from fitd.specs.job import Job
-from fitd.specs.metrics import Evaluated
 from fitd.specs.model import Coefficient, FeatureImportance, Model, Weights
+from fitd.specs.review import Evaluated, HeldOutPart, Plot
 from fitd.specs.sweep import Search, Sweep
 
 if TYPE_CHECKING:
     from fitd.client.predicting import PredictionResult
 
-Plot = Literal["loss", "predicted_vs_actual", "confusion_matrix", "roc", "importance"]
 ExportFormat = Literal["onnx", "safetensors", "npz", "keras", "fitd"]
 
 
@@ -131,9 +130,32 @@ class Client:
         """The loss, gradients and parameters of the first `trace_steps` updates."""
         return Trace.model_validate(self.get(path("jobs", ref_of(job), "trace"))).steps
 
-    def plot(self, job: str | Job, plot: Plot = "loss", to: PathOrFile | None = None) -> str:
-        """A picture as SVG text, which is also written to `to`."""
-        return self._download(path("jobs", ref_of(job), "plots", f"{plot}.svg"), to).decode()
+    def plot(
+        self, job: str | Job, plot: Plot = "loss", to: PathOrFile | None = None, *, features: str | Sequence[str] = ()
+    ) -> str:
+        """A picture as SVG text, which is also written to `to`. `features` choose the axes of those that have some."""
+        route = path("jobs", ref_of(job), "plots", f"{plot}.svg")
+        return self._download(route, to, feature=reviewing.names(features) or None).decode()
+
+    def held_out(
+        self,
+        job: str | Job,
+        part: HeldOutPart | None = None,
+        *,
+        worst: int | None = None,
+        keep: str | Sequence[str] = (),
+    ) -> Frame:
+        """The rows that scored a job: `row`, `actual`, `prediction`, any probabilities, and the columns in `keep`.
+
+        `row` counts from 0, and `worst` gives only so many, worst first.
+        """
+        query = {
+            "part": part,
+            "limit": worst,
+            "sort": None if worst is None else "error",
+            "keep": reviewing.one_line(keep),
+        }
+        return reviewing.held_out_frame(self.get(path("jobs", ref_of(job), "predictions"), **query), self._frames)
 
     def predict(
         self,
@@ -142,18 +164,20 @@ class Client:
         *,
         threshold: float | None = None,
         interval: float | None = None,
+        explain: int | None = None,
         chunk_rows: int | None = None,
         **options: Any,
     ) -> "PredictionResult":
         """Predict for anything that `upload` takes. Columns bind by name, and those of an array by position.
 
-        `options` tell how to read a file.
+        `explain` adds so many reasons for each row, and `options` tell how to read a file.
         """
         from fitd.client.predicting import ChunkedPredictor
 
         if chunk_rows is not None and chunk_rows < 1:
             raise InvalidInput(f"`chunk_rows` must be at least 1, not {chunk_rows}.")
-        query = {"threshold": threshold, "interval": interval}
+        query = {"threshold": threshold, "interval": interval, "explain": explain}
+        chunk_rows = chunk_rows or (reviewing.EXPLAINED_ROWS if explain else None)
         predictor = ChunkedPredictor(self._connection, query, chunk_rows, self._frames)
         if is_file(data):
             with file_form(data, option_fields(options)) as form:
@@ -162,10 +186,23 @@ class Client:
             raise InvalidInput(f"`{next(iter(options))}` is no option for data that is not in a file.")
         return (predictor.on_rows if is_rows(data) else predictor.on_table)(model_ref(model), data)
 
-    def evaluate(self, model: ModelRef, dataset: str | Dataset) -> Evaluated:
-        """A model's metrics on a whole dataset, and its warnings about those rows."""
-        route = path("models", model_ref(model), "evaluate")
-        reply = self._connection.send("POST", route, {"dataset": ref_of(dataset)})
+    def evaluate(
+        self,
+        model: ModelRef,
+        dataset: str | Dataset | None = None,
+        *,
+        part: HeldOutPart | None = None,
+        by: str | Sequence[str] = (),
+        threshold: float | None = None,
+        costs: Mapping[str, float] | None = None,
+    ) -> Evaluated:
+        """A model's metrics and calibration on a dataset, or else on the rows that its job held out.
+
+        `by` names columns to segment by. `costs` of a `false_negative` and a `false_positive` give `best_threshold`.
+        """
+        asked = {"part": part, "by": reviewing.names(by), "threshold": threshold, "costs": costs}
+        body = {"dataset": None if dataset is None else ref_of(dataset), **asked}
+        reply = self._connection.send("POST", path("models", model_ref(model), "evaluate"), body)
         return Evaluated.model_validate_json(reply.content)
 
     def coefficients(self, model: ModelRef) -> Frame:

@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 import orjson
+from pydantic import TypeAdapter
 
 from fitd.client import tables
 from fitd.client.connection import Connection, Form, path
 from fitd.client.frames import Frame, Library, frame_of
+from fitd.client.reviewing import reason_columns
 from fitd.columns import Array
 from fitd.data.parsing.names import match_names
 from fitd.errors import Forbidden, InvalidInput, NotFound, listed
 from fitd.specs.base import Label, Notice
-from fitd.specs.model import Model
+from fitd.specs.model import Explanation, Model
 
 Reply = dict[str, Any]
 
+_EXPLANATIONS = TypeAdapter(list[Explanation | list[Explanation]])
 _TABLE_CELLS = 2_000_000  # in one request, those of its answer included
 _JSON_CELLS = 50_000
 _IN_FLIGHT = 2  # so that one chunk is written or read while the service works on another
@@ -44,6 +47,8 @@ class PredictionResult:
     """With `interval`: its upper ends."""
     warnings: list[Notice]
     """Unseen categories, and numbers far outside the training range."""
+    explanations: list[Explanation | list[Explanation]] | None = None
+    """With `explain`: each row's `base`, `contributions` and `rest`; a list of those for a list of targets."""
     _library: Library = field(default="pandas", repr=False)
 
     def to_frame(self) -> Frame:
@@ -54,7 +59,7 @@ class PredictionResult:
                 columns |= {name: values} if values.ndim == 1 else {f"{name}_{at}": v for at, v in enumerate(values.T)}
         if self.probabilities is not None and self.classes is not None:
             columns |= {f"probability_{c}": p for c, p in zip(self.classes, self.probabilities.T, strict=True)}
-        return frame_of(columns, self._library)
+        return frame_of({**columns, **reason_columns(self.explanations or ())}, self._library)
 
 
 @dataclass(frozen=True)
@@ -160,6 +165,7 @@ class ChunkedPredictor:
             name: np.concatenate([reply[name] for reply in replies])
             for name in first.keys() & {"predictions", "probabilities", "lower", "upper"}
         }
+        explained = [one for reply in replies for one in reply.get("explanations", ())]
         return PredictionResult(
             model=first["model"],
             predictions=arrays["predictions"],
@@ -168,6 +174,7 @@ class ChunkedPredictor:
             lower=arrays.get("lower"),
             upper=arrays.get("upper"),
             warnings=list(warnings.values()),
+            explanations=_EXPLANATIONS.validate_python(explained) if "explanations" in first else None,
             _library=self.library,
         )
 

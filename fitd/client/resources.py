@@ -92,6 +92,12 @@ class Models(Resource[Model, Model]):
         """Delete it permanently. Refused while an alias points at it."""
         super().delete(model_ref(ref))
 
+    def copy(self, ref: ModelRef, *, threshold: float) -> Model:
+        """A new model with another threshold, without training."""
+        return self._call(
+            "POST", path(self.route_name, model_ref(ref), "copy"), {"threshold": threshold}, key=new_key()
+        )
+
 
 class Aliases(Resource[Alias, Alias]):
     route_name, shape, listed = "aliases", Alias, Alias

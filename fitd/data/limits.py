@@ -22,6 +22,7 @@ IMAGE_PIXELS = 80_000_000
 PAGE_CELLS = 5_000_000  # one page of a dataset's rows, array elements included
 PAGE_TEXT_BYTES = 64 * MIB  # the column names and text in it
 EVALUATED_VALUES = 100_000_000  # rows × classes or targets, which an evaluation holds in memory
+EXPLAINED_ROWS = 100_000  # in one request
 
 
 def check_bytes(what: str, size: int, limit: int) -> None:
@@ -64,6 +65,11 @@ def check_missing_arrays(missing: int, given: int) -> None:
     """Both count array elements. A missing array costs a file a byte or two, and a table as much as any other."""
     if missing > 16_000_000 + 100 * given:
         raise TooLarge("Over 99 in 100 arrays are missing in a long run of rows; leave those rows out.")
+
+
+def check_explained_rows(rows: int) -> None:
+    if rows > EXPLAINED_ROWS:
+        raise TooLarge(f"One request explains at most {EXPLAINED_ROWS:,} rows; send fewer at a time.")
 
 
 def check_answer_values(values: int, body_bytes: int) -> None:

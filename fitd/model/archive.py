@@ -20,6 +20,7 @@ from fitd.encoding.scaling import all_finite, all_positive
 from fitd.encoding.target import ClassTarget
 from fitd.errors import FitdError, InvalidInput
 from fitd.families.registry import family_of, load_predictor
+from fitd.model.background import Background
 from fitd.model.trained import FORMAT, Description, TrainedModel
 from fitd.pretrained.attachment import FOLDER, Attachment
 
@@ -46,6 +47,7 @@ class _Version(BaseModel):
 def dump(model: TrainedModel) -> bytes:
     structure, tensors = model.predictor.dump()
     tensors["calibration"] = model.calibration
+    tensors |= model.background.tensors() if model.background else {}
     files = {  # The optional one is first, so that damage which hides the last ones cannot pass unseen.
         "coefficients.json": model.coefficients_json,
         "model.json": model.description.model_dump_json().encode(),
@@ -83,10 +85,11 @@ def load(data: bytes | Path) -> TrainedModel:
             structure = json.loads(archive.read("predictor.json"))
         tensors = numpy.load(archive.read("weights.safetensors"))
         coefficients = archive.read("coefficients.json") if "coefficients.json" in archive.namelist() else None
+    background = Background.pop_from(tensors)
     calibration, predictor = tensors.pop("calibration"), load_predictor(structure, tensors)
     if predictor.dump()[1].keys() != tensors.keys() or _attachments(description).keys() != attachments.keys():
         raise ValueError("some tensors or attachments belong to nothing")
-    return TrainedModel(description, predictor, calibration, coefficients)
+    return TrainedModel(description, predictor, calibration, coefficients, background)
 
 
 def _attachments(description: Description) -> dict[str, Attachment]:
@@ -132,6 +135,7 @@ def _agreements(model: TrainedModel) -> Iterator[bool]:
     # The weights come first: their size bounds the work of the other checks.
     yield model.predictor.check(sum(one.width for one in description.encodings), outputs)
     yield model.calibration.shape[1:] == (outputs,)
+    yield model.background is None or model.background.check(model.encoder)
     if description.spreads is not None:
         yield len(description.spreads) == outputs and all(one.check() for one in description.spreads)
     yield description.clip is None or all_positive(description.clip)

@@ -1,7 +1,9 @@
 """Score a model on labelled rows."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from fitd.metrics.loss import mean_loss
 from fitd.metrics.scores import class_scores, regression_scores
 from fitd.model.trained import TrainedModel
 from fitd.sampling.rows import FeatureReader, Labelled, read_labelled
+from fitd.specs.base import Label
 from fitd.specs.dataset import Profile
 from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.metrics import Scores
@@ -24,7 +27,56 @@ from fitd.specs.metrics import Scores
 _MAX_CLASSES = 4_000
 
 
-@np.errstate(all="ignore")
+@dataclass(frozen=True)
+class Answered:
+    """Labelled rows with a predictor's answers for them."""
+
+    target: Target
+    labelled: Labelled
+    answers: Array
+    groups: Array | None = None  # Rows with one value here are not independent.
+    unknown: Sequence[Label] = ()  # classes that the model never met, which count as predicted wrongly
+
+    def __len__(self) -> int:
+        return len(self.labelled)
+
+    def __getitem__(self, rows: Array) -> "Answered":
+        labelled, groups = self.labelled[rows], None if self.groups is None else self.groups[rows]
+        if labelled.weight is not None:
+            labelled = replace(labelled, weight=labelled.weight / labelled.weight.mean())
+        return replace(self, labelled=labelled, answers=self.answers[rows], groups=groups)
+
+    @property
+    def labels(self) -> list[Label]:
+        """Empty for a regression."""
+        return [*self.target.labels, *self.unknown] if isinstance(self.target, ClassTarget) else []
+
+    @cached_property
+    def decoded(self) -> Array:
+        """A probability for each of `labels`, or the predictions."""
+        with np.errstate(all="ignore"):
+            decoded = decode(self.target, self.answers, self.labelled)
+        return np.pad(decoded, [(0, 0), (0, len(self.unknown))]) if self.unknown else decoded
+
+    @np.errstate(all="ignore")
+    def scores(self, settings: Hyperparameters) -> Scores:
+        target, labelled = self.target, self.labelled
+        if not (isinstance(target, ClassTarget) and self.unknown):
+            return score(target, settings, self.answers, labelled)
+        predicted = target.decide(self.decoded)
+        return class_scores(labelled.actual, predicted, self.decoded, self.labels, None, labelled.sample_weight)
+
+    @np.errstate(all="ignore")
+    def intervals(self) -> dict[str, Bounds]:
+        target, labelled = self.target, self.labelled
+        if not (isinstance(target, ClassTarget) and self.unknown):
+            return confidence_intervals(target, self.answers, labelled, self.groups)
+        predicted = target.decide(self.decoded)
+        return confidence.for_classes(
+            labelled.actual, predicted, self.decoded, None, labelled.sample_weight, self.groups
+        )
+
+
 def evaluate(
     model: TrainedModel,
     dataset: Profile,
@@ -32,9 +84,22 @@ def evaluate(
     positions: Array | None = None,
     settings: Hyperparameters | None = None,
     unusual: UnusualInputs | None = None,
-    most_values: float = math.inf,
 ) -> Scores:
-    """On the dataset's rows that have a target, or on those of them at `positions`.
+    settings = settings or model.spec.hyperparameters
+    return answer_rows(model, dataset, table, positions, settings, unusual).scores(settings)
+
+
+@np.errstate(all="ignore")
+def answer_rows(
+    model: TrainedModel,
+    dataset: Profile,
+    table: Path,
+    positions: Array | None = None,
+    settings: Hyperparameters | None = None,
+    unusual: UnusualInputs | None = None,
+    most_values: float = math.inf,
+) -> Answered:
+    """The dataset's rows that have a target, or those of them at `positions`.
 
     `settings` name another loss, and `unusual` gathers what the rows would be warned of.
     """
@@ -57,16 +122,9 @@ def evaluate(
         parts.append(model.answer(columns, unusual))
         if unusual is not None:
             model.shift_check.in_batch(columns, unusual)
-    answers = np.concatenate(parts)
-    if isinstance(target, ClassTarget) and (unknown := labelled.levels[len(target.levels) :]):
-        # A class that the model never met counts as predicted wrongly.
-        labels = target.labels + [as_label(model.description.targets[0], level) for level in unknown]
-        decoded = target.decode(answers)
-        probabilities = np.pad(decoded, [(0, 0), (0, len(unknown))])
-        return class_scores(
-            labelled.actual, target.decide(decoded), probabilities, labels, None, labelled.sample_weight
-        )
-    return score(target, settings, answers, labelled)
+    strangers = labelled.levels[len(target.levels) :] if isinstance(target, ClassTarget) else []
+    unknown = [as_label(model.description.targets[0], level) for level in strangers]
+    return Answered(target, labelled, np.concatenate(parts), unknown=unknown)
 
 
 def _check_size(labelled: Labelled, targets: int, most_values: float) -> None:

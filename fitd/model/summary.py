@@ -9,6 +9,8 @@ from fitd.specs.job import JobSpec
 from fitd.specs.metrics import Metrics, Scores
 from fitd.specs.warnings import DANGERS
 
+BEWARE = "Beware:"  # begins the last sentence, if there is a warning
+
 
 def summarize(spec: JobSpec, metrics: Metrics, warnings: Sequence[Notice], *, has_copies: bool = False) -> str:
     """Whoever may predict can read it, so it quotes no value from the data but the name of a class."""
@@ -19,7 +21,7 @@ def summarize(spec: JobSpec, metrics: Metrics, warnings: Sequence[Notice], *, ha
     gravest = next((one for code in DANGERS for one in warnings if one.code == code), None)
     if gravest is not None:
         column = "a column" if gravest.column is None else quoted(gravest.column)
-        sentences.append(f"Beware: {DANGERS[gravest.code].format(column=column)} ({gravest.code}).")
+        sentences.append(f"{BEWARE} {DANGERS[gravest.code].format(column=column)} ({gravest.code}).")
     return " ".join(sentences)
 
 

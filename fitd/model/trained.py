@@ -20,6 +20,8 @@ from fitd.families.base import Predictor
 from fitd.families.dense.network import Layer
 from fitd.metrics.intervals import Spread, half_width
 from fitd.metrics.loss import combine
+from fitd.model.background import Background
+from fitd.model.explanation import Explained, Explainer
 from fitd.model.shift import FEWEST_ROWS, ShiftCheck, TrainedColumn
 from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import ColumnSchema
@@ -59,6 +61,7 @@ class Prediction:
     probabilities: Array | None = None  # [rows, classes]
     lower: Array | None = None  # shaped as the predictions
     upper: Array | None = None
+    explanations: list[Explained | list[Explained]] | None = None
 
     def reply(self, model_id: str, rows: slice = EVERY_ROW) -> dict[str, Any]:
         """As `fitd.specs.model.Predictions`, for orjson with OPT_SERIALIZE_NUMPY."""
@@ -67,6 +70,8 @@ class Prediction:
             reply["classes"], reply["probabilities"] = self.classes, self.probabilities[rows]
         if self.lower is not None and self.upper is not None:
             reply["lower"], reply["upper"] = self.lower[rows], self.upper[rows]
+        if self.explanations is not None:
+            reply["explanations"] = self.explanations[rows]
         reply["warnings"] = [notice.model_dump() for notice in self.warnings]
         return reply
 
@@ -77,6 +82,7 @@ class TrainedModel:
     predictor: Predictor
     calibration: Array  # [rows, outputs]; see fitd.metrics.intervals
     coefficients_json: bytes | None = None  # parsed on demand, as a model of pixels has thousands
+    background: Background | None = None  # for explanations; format 1 has none
 
     @cached_property
     def schemas(self) -> list[ColumnSchema]:
@@ -109,6 +115,10 @@ class TrainedModel:
         return chunk_rows(self.predictor.widest)
 
     @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self)
+
+    @cached_property
     def shift_check(self) -> ShiftCheck:
         return ShiftCheck(self.schemas, self.description.trained_on)
 
@@ -134,6 +144,7 @@ class TrainedModel:
     def nbytes(self) -> int:
         """Roughly, for a cache."""
         described = 3_000 * len(self.schemas) + 200 * self.encoder.width + len(self.coefficients_json or b"")
+        described += self.background.nbytes if self.background else 0
         attached = sum(len(one.content) for one in self.encoder.attachments.values())
         return self.predictor.nbytes + described + attached + self.calibration.nbytes
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from fitd.specs.base import Label, Notice, Schema
+from fitd.specs.base import Label, Schema
 
 _LOWER_IS_BETTER = frozenset({"loss", "rmse", "mae", "log_loss", "deviance", "pinball"})
 METRIC_NAMES = {
@@ -88,11 +88,6 @@ class Scores(PartialSchema):
     """In the order of `classes`."""
     confusion_matrix: list[list[int]] | None = None
     """Counts of rows, whatever their weights, `[actual][predicted]`."""
-
-
-class Evaluated(Scores):
-    warnings: list[Notice]
-    """What predicting these rows would warn of."""
 
 
 class FoldScores(Schema):

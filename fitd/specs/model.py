@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from fitd.specs.base import Label, Name, Notice, Request, Schema
+from fitd.specs.base import MAX_COLUMNS, Label, Notice, Request, Schema
 from fitd.specs.dataset import ColumnType
 from fitd.specs.job import Task
 from fitd.specs.metrics import Metrics, PartialSchema
@@ -38,6 +38,8 @@ class ModelInfo(Schema):
     """With two classes: the least probability that predicts the positive one."""
     summary: str | None = None
     """As its job's; null for a model from release 0.2.0 or earlier."""
+    copied_from: str | None = None
+    """The model that it is a copy of, with another threshold."""
     metrics: Metrics
     """How well it did in its job."""
     example: dict[str, Any]
@@ -48,7 +50,7 @@ class Model(ModelInfo):
     id: str
     """Starts with `m_`."""
     job: str | None
-    """The job that made it, which may have been deleted since; null if imported."""
+    """The job that made it, which may have been deleted since; null if imported or copied."""
     dataset: str | None
     """The dataset that it was trained on, which may have been deleted since; null if imported."""
     tags: dict[str, str]
@@ -57,6 +59,28 @@ class Model(ModelInfo):
     """When it was stored."""
     created_by: str | None = None
     """The name of the token that posted its job."""
+
+
+class Contribution(Schema):
+    feature: str
+    """The column."""
+    value: Label | None
+    """Its value in this row; null if it is missing, an array or a picture. A long text is cut."""
+    contribution: float | None
+    """Its Shapley value: how far it moves this row's prediction from `base`."""
+
+
+class Explanation(Schema):
+    class_: Label | None = Field(None, alias="class")
+    """The class whose probability is explained: the positive one, or beyond two the predicted one."""
+    target: str | None = None
+    """With several targets: the one that is explained."""
+    base: float | None
+    """The mean prediction, or probability, for rows like those of training."""
+    contributions: list[Contribution]
+    """The largest first, whatever their sign."""
+    rest: float | None
+    """The sum of the other features'. With `base` and `contributions` it adds up to the prediction or probability."""
 
 
 class Predictions(PartialSchema):
@@ -72,6 +96,8 @@ class Predictions(PartialSchema):
     """With `interval`: its lower ends."""
     upper: list[float | list[float | None] | None] | None = None
     """With `interval`: its upper ends."""
+    explanations: list[Explanation | list[Explanation]] | None = None
+    """With `explain`: one for each row, or a list with several targets."""
     warnings: list[Notice]
     """Input that is unlike the training rows: unseen categories, far numbers, new gaps and other units."""
 
@@ -167,12 +193,9 @@ class DecisionOptions(Schema):
 
 
 class PredictionOptions(DecisionOptions, Request):
+    explain: int | None = Field(None, ge=1, le=MAX_COLUMNS)
+    """Adds, for each row, this many of the features that moved its prediction most, and by how much."""
     keep: str | None = None
     """Input columns to copy into a table answer, as written: names between commas, or `*` for all."""
     format: Literal["json", "csv", "xlsx"] | None = None
     """`csv` or `xlsx` answers a table. Default: as the `Accept` header asks, else `json`."""
-
-
-class Evaluation(Request):
-    dataset: Name
-    """The id or name of a dataset that holds the model's features and target."""

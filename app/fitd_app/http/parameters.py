@@ -1,5 +1,6 @@
 """Parameters that several routes share."""
 
+import csv
 import hashlib
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -7,6 +8,7 @@ from fastapi import Depends, Header, Path, Query, Request
 from python_multipart.multipart import parse_options_header
 
 from fitd.data.output import MEDIA_TYPES, TableFormat
+from fitd.errors import InvalidInput
 from fitd.store.resources.idempotency import Key
 from fitd_app.http import examples
 from fitd_app.http.access import CallerDep
@@ -97,6 +99,14 @@ def table_format(request: Request, asked: Literal["json", "csv", "xlsx"] | None)
     # Weights are written as 0.x or 1, so their text sorts as they do.
     best, _ = max(known, key=lambda one: one[1].get(b"q", b"1").rstrip(b"0").rstrip(b"."), default=(JSON, {}))
     return _FORMATS[best]
+
+
+def kept_names(keep: str | None) -> list[str]:
+    """Read as a line of CSV, so that a name with a comma can be given in quotes."""
+    try:
+        return [name.strip() for name in next(csv.reader([keep or ""], skipinitialspace=True), []) if name.strip()]
+    except csv.Error:
+        raise InvalidInput("`keep` must be one line of names between commas.", loc=["keep"]) from None
 
 
 def download(table: TableFormat | None, stem: str) -> dict[str, str]:

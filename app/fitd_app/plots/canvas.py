@@ -1,6 +1,7 @@
 """The look that all plots share, and their way to SVG."""
 
 import io
+import math
 import threading
 import unicodedata
 import warnings
@@ -73,6 +74,18 @@ def new_figure(width: float = 6.4, height: float = 4.0) -> "Figure":
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     return Figure((width, height), layout=ConstrainedLayoutEngine(w_pad=0.14, h_pad=0.14))
+
+
+def panels(title: str, count: int, height: float = 3.1, *, sharey: bool = False) -> tuple["Figure", list["Axes"]]:
+    """Up to three in a row. `height` is a row's, where there are several panels."""
+    columns = 2 if count == 4 else min(max(count, 1), 3)
+    rows = max(math.ceil(count / columns), 1)
+    figure = new_figure(5.2, 5.0) if columns == 1 else new_figure(3.2 * columns, height * rows + 0.3)
+    figure.suptitle(title, size=11, weight="bold")
+    places = figure.subplots(rows, columns, sharey=sharey, squeeze=False).ravel().tolist()
+    for spare in places[max(count, 1) :]:
+        spare.remove()
+    return figure, places[: max(count, 1)]
 
 
 def short_label(label: Label) -> str:

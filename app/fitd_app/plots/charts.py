@@ -1,6 +1,5 @@
 """The plots of a job, each as SVG text. Matplotlib is loaded when the first is drawn."""
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,17 @@ import numpy as np
 from fitd.columns import Array
 from fitd.specs.base import Label
 from fitd.specs.history import Curves, Epoch
-from fitd_app.plots.canvas import COLOURS, FAINT, INK, as_svg, new_figure, plot_values, short_label, show_message
+from fitd_app.plots.canvas import (
+    COLOURS,
+    FAINT,
+    INK,
+    as_svg,
+    new_figure,
+    panels,
+    plot_values,
+    short_label,
+    show_message,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,22 +71,19 @@ def _downsampled(values: Array) -> Array:
 def predicted_vs_actual(curves: Curves) -> "Figure":
     every = curves.predicted_vs_actual or []
     targets = every[:_MAX_TARGETS]
-    columns = 2 if len(targets) == 4 else min(max(len(targets), 1), 3)
-    rows = max(math.ceil(len(targets) / columns), 1)
-    figure = new_figure(5.2, 5.0) if columns == 1 else new_figure(3.2 * columns, 3.1 * rows + 0.3)
     cut = f", first {len(targets)} of {len(every):,} targets" if len(every) > len(targets) else ""
-    figure.suptitle(f"Predicted against actual, {curves.part} rows{cut}", size=11, weight="bold")
+    figure, places = panels(f"Predicted against actual, {curves.part} rows{cut}", len(targets))
     if not targets:
-        show_message(figure.add_subplot(), "There are no predictions.")
-    for at, pairs in enumerate(targets, 1):
+        show_message(places[0], "There are no predictions.")
+    for axes, pairs in zip(places, targets, strict=False):
         name = short_label(pairs.name)
-        axes = figure.add_subplot(rows, columns, at, xlabel=f"actual {name}", ylabel=f"predicted {name}")
+        axes.set(xlabel=f"actual {name}", ylabel=f"predicted {name}")
         x, y = plot_values(pairs.x), plot_values(pairs.y)
         if len(x):
             ends = [min(x.min(), y.min()), max(x.max(), y.max())]
             axes.plot(ends, ends, color=FAINT, linestyle="--", linewidth=1)
         axes.plot(x, y, "o", color=COLOURS[0], alpha=0.4 if len(x) > 200 else 0.7, ms=4, markeredgewidth=0)
-        axes.locator_params(nbins=5 if columns == 1 else 4)
+        axes.locator_params(nbins=5 if len(targets) == 1 else 4)
     return figure
 
 

@@ -27,6 +27,7 @@ from fitd.model.trained import Prediction
 from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.model import DecisionOptions
+from fitd_app.prediction import explaining
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.prediction.predict import predict
 from fitd_app.protocols.base import PredictionProtocol
@@ -142,8 +143,15 @@ def _predictions(
 ) -> Iterator[tuple[Prediction, OutputBatch]]:
     """A few megabytes at a time, each with its rows' kept cells. Its warnings cover the earlier ones too."""
     step, unusual, values = max(1, _OUTPUT_CELLS // loaded.values_per_row), UnusualInputs(), 0
+    per_row = loaded.values_per_row
+    if reasons := explaining.reasons_asked(options):
+        per_row += 3 * explaining.reasons_per_row(loaded.model, reasons)
+        step, batches = (
+            min(step, explaining.rows_at_once(loaded.model, reasons)),
+            explaining.within_limit(loaded, batches),
+        )
     for columns, kept_cells in batches:
-        values += row_count(columns) * (loaded.values_per_row + len(kept_cells))
+        values += row_count(columns) * (per_row + len(kept_cells))
         limits.check_answer_values(values, body_bytes)
         for start in range(0, max(row_count(columns), 1), step):
             output.path.stat()  # It is deleted when the client leaves, which ends the work.
@@ -178,8 +186,13 @@ def _write(
         if output.format == "json":
             write_json(file, loaded.id, (prediction for prediction, _ in predictions()), path.parent, warnings)
         else:
-            header = table_header(loaded.model.info(), target, kept, with_interval=output.options.interval is not None)
+            reasons, with_interval = explaining.reasons_asked(output.options), output.options.interval is not None
+            explained = explaining.table_header(loaded.model, reasons) if reasons else []
+            header = table_header(loaded.model.info(), target, kept, explained, with_interval=with_interval)
             decimal = dialect.decimal if output.format == "csv" else None
-            parts = ([*cells, *table_columns(prediction, target, decimal)] for prediction, cells in predictions())
+            parts = (
+                [*cells, *table_columns(one, target, decimal), *explaining.table_columns(one)]
+                for one, cells in predictions()
+            )
             write_table(file, output.format, header, parts, dialect, path.parent)
     return warnings()

@@ -28,7 +28,7 @@ async def respond(
     loaded = await state.model(ref)
     start = await reader.read(MAX_INLINE_BYTES)
     if reader.ended and not compressed and loaded.inline_rows:
-        if isinstance(protocol, NativeProtocol) and len(start) <= batching.MAX_BODY_BYTES:
+        if isinstance(protocol, NativeProtocol) and len(start) <= batching.MAX_BODY_BYTES and not protocol.explains:
             reply = await state.batcher.answer(ref, loaded, protocol, start)
         else:
             reply = answer_inline(ref, loaded, protocol, start)

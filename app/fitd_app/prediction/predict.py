@@ -7,6 +7,7 @@ from fitd.encoding.base import UnusualInputs
 from fitd.model.trained import Prediction
 from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
+from fitd_app.prediction.explaining import reasons_asked, work_per_row
 from fitd_app.protocols.base import PredictionProtocol, Reply
 
 
@@ -20,14 +21,18 @@ def predict(
     apart: bool = False,
 ) -> Prediction:
     """`ref` is the alias or id that the request named. The last two arguments are `TrainedModel.predict`'s."""
-    return loaded.model.predict(
+    prediction = loaded.model.predict(
         columns, threshold=options.threshold, interval=options.interval, unusual=unusual, apart=apart
     )
+    if reasons := reasons_asked(options):
+        prediction.explanations = loaded.model.explainer.explain(columns, prediction, reasons)
+    return prediction
 
 
 def answer_inline(ref: str, loaded: LoadedModel, protocol: PredictionProtocol[Any], body: bytes) -> Reply | None:
     """None if the rows are too much work for the event loop, which their bytes do not tell."""
     decoded = protocol.decode(loaded, body)
-    if decoded.rows > loaded.inline_rows:
+    reasons = reasons_asked(decoded.options)
+    if decoded.rows * (work_per_row(loaded.model, reasons) if reasons else 1) > loaded.inline_rows:
         return None
     return protocol.encode(loaded, decoded, predict(ref, loaded, decoded.columns(), decoded.options))

@@ -51,7 +51,9 @@ def append(file: IO[bytes], spool: IO[bytes]) -> None:
     shutil.copyfileobj(spool, file)
 
 
-def table_header(summary: ModelInfo, target: ColumnSchema, kept: Sequence[str], *, with_interval: bool) -> list[str]:
+def table_header(
+    summary: ModelInfo, target: ColumnSchema, kept: Sequence[str], reasons: Sequence[str], *, with_interval: bool
+) -> list[str]:
     """A kept column is renamed if it has the name of one of the prediction's."""
     if summary.classes is not None:
         names = ["prediction", *(f"probability_{as_written(target, one)}" for one in summary.classes)]
@@ -59,6 +61,7 @@ def table_header(summary: ModelInfo, target: ColumnSchema, kept: Sequence[str], 
         endings = [""] if isinstance(summary.target, str) else [f"_{name}" for name in summary.target]
         stems = ("prediction", "lower", "upper") if with_interval else ("prediction",)
         names = [stem + ending for stem in stems for ending in endings]
+    names += reasons
     unique, _ = unique_names([*names, *kept])
     return unique[len(names) :] + unique[: len(names)]
 

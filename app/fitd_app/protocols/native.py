@@ -17,7 +17,7 @@ def request_rows(body: bytes) -> list[Any]:
         if len(given) == 1:
             return rows
         unknown = next(name for name in given if name != "rows")
-        in_query = unknown in ("threshold", "interval", "keep", "format")
+        in_query = unknown in ("threshold", "interval", "explain", "keep", "format")
         way_out = f"give it in the URL, as ?{unknown}=…" if in_query else suggestion(unknown, ["rows"])
         raise InvalidInput(f"Unknown field {quoted(unknown)}; {way_out}", loc=[unknown])
     raise InvalidInput('The body must hold a list named `rows`, as in {"rows": [{"column": value}]}.', loc=["rows"])
@@ -26,6 +26,7 @@ def request_rows(body: bytes) -> list[Any]:
 @dataclass(frozen=True, slots=True, eq=False)
 class NativeProtocol(JsonReplies):
     options: DecisionOptions  # from the URL
+    explains: bool = False  # Such a request is too much work to share a batch.
 
     def decode(self, loaded: LoadedModel, body: bytes) -> Decoded:
         model = loaded.model

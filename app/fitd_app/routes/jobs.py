@@ -1,6 +1,6 @@
 """`/v1/jobs`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Header, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -8,10 +8,11 @@ from fastapi.responses import StreamingResponse
 from fitd.specs.base import Page
 from fitd.specs.history import History, Trace
 from fitd.specs.job import Job, JobSpec, Status
+from fitd.specs.review import HeldOutPart, HeldOutRows, Plot
 from fitd.store.resources import jobs
 from fitd_app.http import examples, openapi, waiting
 from fitd_app.http.access import CallerDep
-from fitd_app.http.bodies import BodyReader
+from fitd_app.http.bodies import BodyReader, file_response
 from fitd_app.http.parameters import (
     JSON,
     FiltersDep,
@@ -22,18 +23,21 @@ from fitd_app.http.parameters import (
     Wait,
     download,
     example,
+    kept_names,
     table_format,
 )
 from fitd_app.http.replies import whole_response
 from fitd_app.http.routing import MAX_SPEC_BYTES, new_router
 from fitd_app.state import StateDep
-from fitd_app.tasks import evaluation, records
+from fitd_app.tasks import held_out, plots, records
 from fitd_app.tasks.submission import parse_job, submit_job
 
 router = new_router("/v1/jobs", "jobs", "train")
 
 LARGE_SPEC_BYTES = 200_000  # a few milliseconds of work
 SVG = "image/svg+xml"
+PLOTTED_FEATURES = "For `effects`, `fitted_line` and `decision_boundary`. Default: the most important ones."
+WORST_FIRST = "`error` puts the worst first: the largest error, or the least probability for the actual class."
 EVENT_FIELDS = {
     "event": {"enum": ["status", "epoch"], "description": "What `data` holds."},
     "data": {"type": "string", "description": "As JSON: the job, or a point of its history."},
@@ -111,6 +115,27 @@ async def get_trace(job_id: JobId, state: StateDep) -> Response:
     return Response(trace or Trace(steps=[]).model_dump_json(), media_type="application/json")
 
 
+@router.get("/{job_id}/predictions", response_model=HeldOutRows, responses=openapi.ALSO_AS_TABLE)
+async def get_held_out_rows(
+    job_id: JobId,
+    request: Request,
+    state: StateDep,
+    part: Annotated[HeldOutPart | None, Query(description="Default: `test`, else `validation`.")] = None,
+    sort: Annotated[Literal["row", "error"], Query(description=WORST_FIRST)] = "row",
+    limit: Annotated[int | None, Query(ge=1, description="The most rows. Default: all.")] = None,
+    keep: Annotated[
+        str | None, Query(description="Columns of the dataset to add: names between commas, or `*`.")
+    ] = None,
+    format: Format = None,
+) -> Response:
+    """Read the held-out rows with the predictions that the job's metrics came from, which precede any refit."""
+    table = table_format(request, format)
+    asked = held_out.Asked(part, sort == "error", limit, kept_names(keep), table)
+    async with state.workspace() as folder:
+        await state.in_pool(held_out.write, job_id, asked, folder / "rows")
+        return file_response(folder / "rows", download(table, "held-out"))
+
+
 @router.get("/{job_id}/events", response_class=StreamingResponse, responses={200: {"content": EVENTS}})
 async def follow_job(
     job_id: JobId,
@@ -127,12 +152,13 @@ async def follow_job(
 @router.get("/{job_id}/plots/{plot}.svg", response_class=Response, responses=openapi.also_as(SVG))
 async def get_plot(
     job_id: JobId,
-    plot: Annotated[evaluation.Plot, Path(description="What to draw.", openapi_examples=example("loss"))],
+    plot: Annotated[Plot, Path(description="What to draw.", openapi_examples=example("loss"))],
     state: StateDep,
+    feature: Annotated[list[str] | None, Query(description=PLOTTED_FEATURES)] = None,
 ) -> Response:
     """Draw a job's results. `loss` can be drawn while it runs; the rest once it has succeeded."""
-    no_scripts = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    return Response(await state.in_pool(evaluation.draw, job_id, plot), 200, no_scripts, SVG)
+    no_scripts = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
+    return Response(await state.in_pool(plots.draw, job_id, plot, feature or []), 200, no_scripts, SVG)
 
 
 @router.post("/{job_id}/cancel")

@@ -7,8 +7,8 @@ from fastapi import Body, Path, Query, Request, Response
 from fitd import exports
 from fitd.data.limits import MIB, UPLOAD_BYTES
 from fitd.specs.base import Page
-from fitd.specs.metrics import Evaluated
-from fitd.specs.model import Coefficients, Evaluation, Importance, Model, Weights
+from fitd.specs.model import Coefficients, Importance, Model, Weights
+from fitd.specs.review import Evaluated, Evaluation, ModelCopy
 from fitd.store.resources import models
 from fitd_app.http import examples, openapi
 from fitd_app.http.access import CallerDep
@@ -33,6 +33,7 @@ router = new_router("/v1/models", "models", "train")
 
 MANY_WEIGHTS_BYTES = MIB
 MANY_COEFFICIENTS_BYTES = 120_000
+EVALUATION = {"dataset": examples.DATASET, "by": ["plan"], "costs": {"false_negative": 5, "false_positive": 1}}
 ARCHIVE = "application/octet-stream"
 EXPORT_FORMATS = """`fitd` is the whole model, for another fitd. `onnx` holds any model with all its encoding.
 `safetensors`, `npz` and `keras` hold one plain network on unscaled numbers and one-hot categories."""
@@ -80,12 +81,23 @@ async def get_importance(ref: ModelRef, state: StateDep) -> Importance:
 
 @router.post("/{ref}/evaluate", response_model=Evaluated)
 async def evaluate_model(
-    ref: ModelRef,
-    on: Annotated[Evaluation, Body(openapi_examples=example({"dataset": examples.DATASET}))],
-    state: StateDep,
+    ref: ModelRef, asked: Annotated[Evaluation, Body(openapi_examples=example(EVALUATION))], state: StateDep
 ) -> Response:
-    """Score a model on every row of a dataset that has a target."""
-    return Response(await state.in_pool(evaluation.evaluate, ref, on.dataset), media_type="application/json")
+    """Score a model on a dataset, or on the rows that its job held out: as a whole, by segment and by cost."""
+    return Response(await state.in_pool(evaluation.evaluate, ref, asked), media_type="application/json")
+
+
+@router.post("/{ref}/copy", status_code=201, response_model=Model)
+async def copy_model(
+    ref: ModelRef,
+    changed: Annotated[ModelCopy, Body(openapi_examples=example({"threshold": 0.2}))],
+    state: StateDep,
+    caller: CallerDep,
+    key: IdempotencyKey,
+) -> Response:
+    """Make a new model with another threshold, without training. Its held-out metrics are those at that threshold."""
+    model_id = await state.in_pool(evaluation.copy_model, ref, changed.threshold, caller, key)
+    return await whole_response(state, await state.read(models.get, model_id), 201)
 
 
 @router.get("/{ref}/export", response_class=Response, responses=openapi.also_as(ARCHIVE))

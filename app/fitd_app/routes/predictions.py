@@ -1,6 +1,5 @@
 """`/v1/models/{ref}/predict`."""
 
-import csv
 from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated
@@ -14,7 +13,7 @@ from fitd.errors import InvalidInput
 from fitd.specs.model import PredictionOptions, PredictionRequest, Predictions
 from fitd_app.http import examples, openapi
 from fitd_app.http.bodies import BodyReader, file_response, is_multipart, save_form
-from fitd_app.http.parameters import ModelRef, download, table_format
+from fitd_app.http.parameters import ModelRef, download, kept_names, table_format
 from fitd_app.http.routing import allow, new_router
 from fitd_app.http.validation import refuse_unknown_parameters, validated
 from fitd_app.prediction import files, handler
@@ -53,14 +52,14 @@ def _options(query: bytes) -> tuple[PredictionOptions, NativeProtocol]:
     given = QueryParams(query)
     refuse_unknown_parameters(given, PredictionOptions.model_fields)
     options = validated(PredictionOptions, {**given, "keep": ",".join(given.getlist("keep"))})
-    return options, NativeProtocol(options)
+    return options, NativeProtocol(options, explains=bool(options.explain))
 
 
 async def _answer_by_file(
     request: Request, ref: str, options: PredictionOptions, table: TableFormat | None
 ) -> Response:
     """The whole answer is written before any is sent, so that a bad last row is a 422 and not a truncated 200."""
-    keep = _names(options.keep or "")
+    keep = kept_names(options.keep)
     if keep and table is None:
         raise InvalidInput("`keep` applies to a table answer; add `format=csv` or `format=xlsx`.", loc=["keep"])
     state = state_of(request)
@@ -79,11 +78,3 @@ async def _answer_by_file(
         if table and warnings:
             headers["fitd-warnings"] = ", ".join(dict.fromkeys(warning.code for warning in warnings))
         return file_response(output.path, headers)
-
-
-def _names(listed: str) -> list[str]:
-    """Read as a line of CSV, so that a name with a comma can be given in quotes."""
-    try:
-        return [name.strip() for name in next(csv.reader([listed], skipinitialspace=True), []) if name.strip()]
-    except csv.Error:
-        raise InvalidInput("`keep` must be one line of names between commas.", loc=["keep"]) from None

@@ -1,30 +1,60 @@
-"""How well a stored model does: its scores on a dataset, its features' importance, and its job's plots."""
+"""How well a stored model does, on a dataset or on its job's held-out rows, and a copy with another threshold."""
 
-from typing import Literal
+import dataclasses
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from fitd.data.limits import EVALUATED_VALUES
+from fitd.data.table import Table
 from fitd.encoding.base import UnusualInputs
 from fitd.errors import Conflict, InvalidInput, NotFound
-from fitd.model import evaluation
+from fitd.model import archive, held_out, review
 from fitd.model import importance as permutation
-from fitd.specs.history import Curves
-from fitd.specs.metrics import Evaluated, Metrics, Scores
-from fitd.specs.model import Importance
-from fitd.store import cache
-from fitd.store.blobs import metric_tables
-from fitd.store.resources import datasets, history, jobs, models
-from fitd_app.plots import charts
+from fitd.model.evaluation import Answered, answer_rows
+from fitd.model.held_out import HeldOut
+from fitd.model.threshold import with_threshold
+from fitd.sampling.rows import FeatureReader
+from fitd.specs.dataset import Dataset
+from fitd.specs.model import Importance, Model
+from fitd.specs.review import Evaluation
+from fitd.store import blobs, cache
+from fitd.store.blobs import archives
+from fitd.store.resources import datasets, idempotency, jobs, models
+from fitd.store.resources.idempotency import Key
+from fitd.store.resources.ownership import Caller
 from fitd_app.tasks import TaskContext
 
 
-def evaluate(context: TaskContext, model_ref: str, dataset_ref: str) -> bytes:
+def evaluate(context: TaskContext, model_ref: str, asked: Evaluation) -> bytes:
+    if asked.dataset is not None and asked.part is not None:
+        raise InvalidInput("`part` names rows that the job held out, so it cannot go with `dataset`.", loc=["part"])
     with context.db.read() as connection:
-        model_id, dataset = models.resolve(connection, model_ref), datasets.get(connection, dataset_ref)
-    model, unusual = context.models.load(model_id).model, UnusualInputs()
-    scores = evaluation.evaluate(
-        model, dataset, cache.table(context.db, dataset.id), unusual=unusual, most_values=EVALUATED_VALUES
-    )
-    return Evaluated(**scores.model_dump(), warnings=model.warnings(unusual)).model_dump_json().encode()
+        shown = models.get(connection, model_ref)
+        dataset = None if asked.dataset is None else datasets.get(connection, asked.dataset)
+    review.check_applies(asked, shown.threshold is not None)
+    model, unusual, part = context.models.load(shown.id).model, UnusualInputs(), None
+    rows: Answered
+    if dataset is not None:
+        table, columns = cache.table(context.db, dataset.id), review.columns_named(dataset, asked.by, "by")
+        rows = answer_rows(model, dataset, table, unusual=unusual, most_values=EVALUATED_VALUES)
+        if model.spec.split.method in ("key", "order_by", "group_copies"):
+            rows = review.with_groups(rows, model.spec, FeatureReader(table, dataset, model.description.features))
+    else:
+        part, rows = _held_out_of_model(context, shown).part(asked.part)
+        if shown.threshold is not None:  # A copy has its own.
+            rows = dataclasses.replace(rows, target=model.description.target)
+        if asked.by:
+            dataset, table = training_table(context, shown.id, "`by` cannot be read for the held-out rows")
+            columns = review.columns_named(dataset, asked.by, "by")
+    segments: review.Segmented = []
+    if asked.by and dataset is not None:
+        stored, codes = Table(table, dataset), {one.name for one in shown.features if one.type == "category"}
+        segments = review.segmented(columns, lambda one: stored.read([one])[one.name][rows.labelled.positions], codes)
+    found = review.review(rows, model.spec.hyperparameters, asked, segments)
+    found.warnings = model.warnings(unusual)
+    if part is not None:
+        found.part = part
+    return found.model_dump_json().encode()
 
 
 def importance(context: TaskContext, model_id: str) -> Importance:
@@ -32,49 +62,88 @@ def importance(context: TaskContext, model_id: str) -> Importance:
     with context.db.read() as connection:
         if stored := models.importance(connection, model_id):
             return Importance.model_validate(stored)
-        dataset_id = models.get(connection, model_id).dataset
-    try:
-        with context.db.read() as connection:
-            dataset = datasets.get(connection, dataset_id or "")
-        table = cache.table(context.db, dataset.id)
-    except NotFound:
-        cause = f"its dataset {dataset_id} was deleted" if dataset_id else "it was imported without its dataset"
-        raise Conflict(f"The importance of {model_id} cannot be computed: {cause}.", code="dataset_gone") from None
+    dataset, table = training_table(context, model_id, f"The importance of {model_id} cannot be computed")
     computed = permutation.importance(context.models.load(model_id).model, dataset, table)
     with context.db.write() as connection:
         models.keep_importance(connection, model_id, computed)
     return computed
 
 
-Plot = Literal["loss", "predicted_vs_actual", "confusion_matrix", "roc", "importance"]
+def training_table(context: TaskContext, model_id: str, refusal: str) -> tuple[Dataset, Path]:
+    """The dataset that a model was trained on. `refusal` begins the sentence that says that it is gone."""
+    with context.db.read() as connection:
+        dataset_id = models.get(connection, model_id).dataset
+    return stored_table(context, dataset_id, refusal)
 
 
-def draw(context: TaskContext, job_id: str, plot: Plot) -> str:
-    """Drawing holds the GIL for a tenth of a second, so it always runs in the pool."""
+def stored_table(context: TaskContext, dataset_id: str | None, refusal: str) -> tuple[Dataset, Path]:
+    try:
+        with context.db.read() as connection:
+            dataset = datasets.get(connection, dataset_id or "")
+        return dataset, cache.table(context.db, dataset.id)
+    except NotFound:
+        cause = f"the dataset {dataset_id} was deleted" if dataset_id else "the model was imported without its dataset"
+        raise Conflict(f"{refusal}: {cause}.", code="dataset_gone") from None
+
+
+def held_out_of_job(context: TaskContext, job_id: str) -> HeldOut:
     with context.db.read() as connection:
-        if plot == "loss":
-            return charts.loss(history.read(connection, job_id))
-        job, stored = jobs.get(connection, job_id), jobs.artifact(connection, job_id, "curves")
-    if job.model is None or stored is None:
-        raise Conflict(
-            f"The job {job_id} is {job.status} and has no model, so its one plot is `loss`.", code="no_model"
-        )
-    if plot == "importance":
-        features = importance(context, job.model).features
-        values, deviations = [one.importance or 0 for one in features], [one.std or 0 for one in features]
-        return charts.importance([one.name for one in features], values, deviations)
-    curves = Curves.model_validate_json(stored)
-    if curves.classes is None:
-        if plot != "predicted_vs_actual":
-            raise InvalidInput(f"`{plot}` is for classifiers; a regression has `predicted_vs_actual`.", loc=["plot"])
-        return charts.predicted_vs_actual(curves)
-    if plot == "predicted_vs_actual":
-        raise InvalidInput(f"`{plot}` is for regression; a classifier has `confusion_matrix` and `roc`.", loc=["plot"])
-    if plot == "roc":
-        return charts.roc(curves)
+        job, stored = jobs.get(connection, job_id), jobs.artifact(connection, job_id, "held_out")
+    if job.model is None or job.metrics is None:
+        raise Conflict(f"The job {job_id} is {job.status} and has no model, so no predictions.", code="no_model")
+    if stored:
+        return HeldOut.load(stored)
+    if not (job.metrics.test or job.metrics.validation):
+        raise Conflict(f"The job {job_id} held out no rows; evaluate its model on a dataset.", code="no_held_out_rows")
+    refusal, found = f"The job {job_id} is from a release that kept no held-out predictions", None
+    with suppress(NotFound):
+        with context.db.read() as connection:
+            scored = archives.read(connection, job.model, "scored_model") or models.archive(connection, job.model)
+        found = held_out.recomputed(archive.load(scored), *training_table(context, job.model, refusal))
+    if found is None:
+        message = f"{refusal}, and the model that made them was refitted or deleted; run its spec again."
+        raise Conflict(message, code="no_held_out_rows")
+    return found
+
+
+def _held_out_of_model(context: TaskContext, model: Model) -> HeldOut:
+    """A copy has no job, and keeps the rows itself."""
     with context.db.read() as connection:
-        whole = metric_tables.whole_text(connection, job_id)
-    scores: Scores = getattr(Metrics.model_validate_json(whole) if whole else job.metrics, curves.part)
-    if scores.confusion_matrix is None:
-        raise InvalidInput(f"{len(curves.classes):,} classes are too many for a confusion matrix.", loc=["plot"])
-    return charts.confusion_matrix(scores.confusion_matrix, curves.classes)
+        if stored := blobs.read(connection, model.id, "held_out"):
+            return HeldOut.load(stored)
+    with suppress(NotFound):
+        return held_out_of_job(context, model.job or "")
+    message = f"The job of {model.id} is not here, nor are its held-out rows; give a `dataset`."
+    raise Conflict(message, code="no_held_out_rows")
+
+
+def copy_model(context: TaskContext, ref: str, threshold: float, caller: Caller, key: Key | None) -> str:
+    """The new model's id."""
+    with context.db.read() as connection:
+        original = models.get(connection, ref)
+        scored = archives.read(connection, original.id, "scored_model")
+    review.check_applies(Evaluation(threshold=threshold), original.threshold is not None)
+    rows = None
+    with suppress(Conflict):
+        rows = _held_out_of_model(context, original)
+    copy = with_threshold(context.models.load(original.id).model, threshold, rows)
+    info = copy.info().model_copy(update={"copied_from": original.id})
+    with ExitStack() as stack:
+        blob = stack.enter_context(archives.staged(context.db, archive.dump(copy)))
+        others: dict[blobs.Kind, blobs.Staged] = {}
+        if scored:  # A later `promote_if` compares with this one.
+            again = archive.dump(with_threshold(archive.load(scored), threshold, rows))
+            others["scored_model"] = stack.enter_context(archives.staged(context.db, again))
+        if rows:
+            others["held_out"] = stack.enter_context(blobs.staged(context.db, rows.dump()))
+        connection = stack.enter_context(context.db.write())
+
+        def create() -> str:
+            model_id = models.create(
+                connection, blob, info, created_by=caller.name, dataset=original.dataset, tags=original.tags
+            )
+            for kind, one in others.items():
+                archives.publish(connection, one, model_id, kind)
+            return model_id
+
+        return idempotency.once(connection, key and dataclasses.replace(key, fingerprint=repr(threshold)), create)

@@ -18,7 +18,9 @@ from fitd.store.database.outages import OUTAGES
 from fitd.store.refs import new_id
 from fitd.store.tables import blobs, chunks
 
-Kind = Literal["table", "model", "scored_model", "checkpoint", "trace", "curves", "weights", "metrics", "attachment"]
+Kind = Literal[
+    "table", "model", "scored_model", "checkpoint", "trace", "curves", "held_out", "weights", "metrics", "attachment"
+]
 CHUNK_BYTES = 4 << 20
 DISCARDED = 0.0  # the `expires_at` of a blob that the collector may delete
 _ABANDONED_SECONDS = 600

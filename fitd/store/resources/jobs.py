@@ -87,7 +87,7 @@ def with_alias(connection: Connection, job_id: str) -> tuple[Job, str | None]:
     return _from_row(row), row.alias
 
 
-def artifact(connection: Connection, job_id: str, kind: Literal["trace", "curves"]) -> bytes | None:
+def artifact(connection: Connection, job_id: str, kind: Literal["trace", "curves", "held_out"]) -> bytes | None:
     _JOB.get(connection, job_id)
     return blobs.read(connection, job_id, kind)
 

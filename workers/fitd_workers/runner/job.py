@@ -15,6 +15,7 @@ from fitd.families.registry import family_of
 from fitd.metrics.intervals import Spread
 from fitd.model import archive
 from fitd.model.evaluation import score
+from fitd.model.held_out import HeldOut
 from fitd.model.summary import summarize
 from fitd.model.trained import Description, TrainedModel
 from fitd.sampling.splits import Parts
@@ -27,6 +28,7 @@ from fitd_workers.runner.attempt import Attempt, DiskFault, is_disk_fault
 from fitd_workers.runner.recorder import GaveWay, ShuttingDown
 from fitd_workers.trainers.base import Fit, FitTask, Trainer, Tuned
 from fitd_workers.training import promotion, scoring
+from fitd_workers.training.background import with_background
 from fitd_workers.training.data import Assignment, EncodedData, Outcome, TrainingData
 from fitd_workers.training.monitor import Checkpointer, Diverged, Monitor, ScoredFit
 from fitd_workers.training.threads import one_blas_thread
@@ -90,6 +92,8 @@ def train(assignment: Assignment, monitor: Monitor, read_data: ReadData = Traini
     assert metrics is not None
     fits.report_trace(progress.done.trace)
     monitor.artifact("curves", scored.curves.model_dump_json().encode())
+    if progress.held_out:
+        monitor.artifact("held_out", progress.held_out)
 
     if spec.split.folds:
         metrics = fits.cross_validate(metrics)
@@ -139,6 +143,8 @@ class _Fits:
                 Epoch(epoch=1, train_loss=train, validation_loss=held_out, learning_rate=None, seconds=fit.seconds)
             )
         model = self._model(fit, encoded, parts, report.target, report.metrics, report.spreads, report.calibration)
+        model = model if self.refits else with_background(model, encoded, progress)
+        progress.held_out = HeldOut.of(report.parts, self.data.targets).dump() if report.parts else b""
         progress.done.trace = fit.trace
         progress.done.scored = ScoredFit(
             engine=fit.engine,
@@ -176,7 +182,8 @@ class _Fits:
         fit = self._fit(encoded, is_served=True, tuned=Tuned(scored.best_epoch, scored.blend_shares))
         before = model.description
         target = before.target if isinstance(before.target, ClassTarget) else encoded.target
-        return self._model(fit, encoded, parts, target, before.metrics, before.spreads, model.calibration), fit.warnings
+        model = self._model(fit, encoded, parts, target, before.metrics, before.spreads, model.calibration)
+        return with_background(model, encoded, self.progress), fit.warnings
 
     def report_trace(self, trace: list[TraceStep]) -> None:
         if trace:

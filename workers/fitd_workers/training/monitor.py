@@ -13,7 +13,7 @@ from fitd.specs.history import Curves, Epoch, TraceStep
 from fitd.specs.job import Engine, StoppedBy
 from fitd.specs.metrics import Scores
 
-Artifact = Literal["trace", "curves"]
+Artifact = Literal["trace", "curves", "held_out"]
 
 
 class Diverged(JobFailure):
@@ -75,6 +75,7 @@ class Checkpointer:
         self.done = FitsDone.model_validate_json(stored.get("record", b"{}"))
         self._has_fitted = False
         self.scored_model = stored.get("model", b"")  # in a job that has more fits to do
+        self.held_out = stored.get("held_out", b"")  # that model's predictions
 
     def take_trainer_state(self) -> bytes | None:
         """Only the first fit after a restart resumes."""
@@ -104,4 +105,5 @@ class Checkpointer:
 
     def _dump(self, trainer_state: bytes) -> bytes:
         parts = {"record": self.done.model_dump_json().encode(), "model": self.scored_model, "descent": trainer_state}
+        parts["held_out"] = self.held_out
         return numpy.save({name: np.frombuffer(content, np.uint8) for name, content in parts.items()})

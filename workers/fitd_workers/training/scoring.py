@@ -9,7 +9,7 @@ from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.metrics.curves import predicted_vs_actual, roc
 from fitd.metrics.intervals import Spread, calibrate
 from fitd.metrics.scores import best_f1_threshold
-from fitd.model.evaluation import confidence_intervals, decode, score
+from fitd.model.evaluation import Answered, confidence_intervals, decode, score
 from fitd.sampling.rows import Labelled
 from fitd.sampling.splits import Holdout
 from fitd.specs.base import Notice
@@ -37,6 +37,7 @@ class Report:
     spreads: list[Spread] | None
     calibration: Array
     warnings: list[Notice]
+    parts: dict[Part, Answered]  # what the held-out metrics were computed from
 
 
 def answers(fit: Fit, examples: Examples, monitor: Monitor) -> Array:
@@ -94,7 +95,12 @@ def _report(
             pairs = {name: (decode(target, answered[name], labelled[name]), labelled[name].actual) for name in answered}
             held_out = np.concatenate([pairs[name] for name in names], axis=1)
             spreads, calibration = calibrate((held_out[0], held_out[1]), pairs["train"])
-    return Report(target, metrics, curves, spreads, calibration, warnings)
+    parts = {
+        name: Answered(target, labelled[name], answered[name], holdout.groups(rows))
+        for name, rows in holdout.parts.filled().items()
+        if name != "train"
+    }
+    return Report(target, metrics, curves, spreads, calibration, warnings, parts)
 
 
 def _constant_guess(target: Target, settings: Hyperparameters, train: Labelled) -> Array:
