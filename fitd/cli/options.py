@@ -12,6 +12,7 @@ from fitd.client.specs import merged
 from fitd.errors import InvalidInput, quoted, suggestion
 
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+DATA = click.Path(exists=True, allow_dash=True, path_type=Path)  # a file, or a folder of pictures
 OUTPUT = click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON, for scripts.")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from fitd.cli.console import echo_err, handle_errors, path_or_stdin, text_output
-from fitd.cli.options import INPUT, OUTPUT, reading_option
+from fitd.cli.options import DATA, OUTPUT, reading_option
 
 _FORMATS = ("csv", "xlsx", "json")
 _EXPLAINING_SECONDS = 3600  # The most rows that one request may explain can take much of it.
@@ -16,7 +16,7 @@ _EXPLAINING_SECONDS = 3600  # The most rows that one request may explain can tak
 
 @click.command()
 @click.argument("model")
-@click.argument("file", type=INPUT)
+@click.argument("file", type=DATA)
 @click.option("--keep", multiple=True, metavar="COLS", help="Input columns to copy, between commas, or * for all.")
 @click.option("--output", "-o", type=OUTPUT, help="Write this file, whole or not at all, in place of stdout.")
 @click.option("--format", type=click.Choice(_FORMATS), help="Default: as --output ends, else csv.")
@@ -37,7 +37,7 @@ def predict(
 ) -> None:
     """Predict for each row of FILE, as CSV.
 
-    MODEL is a model's id or an alias. FILE may be - for stdin.
+    MODEL is a model's id or an alias. FILE may be a folder of pictures, or - for stdin.
     """
     output = None if str(output) == "-" else output
     ending = output.suffix.lower().removeprefix(".") if output else None

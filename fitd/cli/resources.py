@@ -9,13 +9,13 @@ import click
 
 from fitd.cli import console
 from fitd.cli.console import echo, echo_err, echo_json, echo_notices, echo_table, open_client
-from fitd.cli.options import INPUT, OUTPUT, json_option, limit_option, reading_option, tag_option
+from fitd.cli.options import DATA, INPUT, OUTPUT, json_option, limit_option, reading_option, tag_option
 
 _EXPORT_FORMATS = ("onnx", "safetensors", "npz", "keras", "fitd")
 
 
 @click.command()
-@click.argument("file", type=INPUT)
+@click.argument("file", type=DATA)
 @click.option("--name", help="A name that stands for the dataset's id.")
 @click.option("--replace", is_flag=True, help="If the name is taken, move it to this dataset.")
 @reading_option

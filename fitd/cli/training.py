@@ -10,7 +10,7 @@ import click
 
 from fitd.cli import options as shared
 from fitd.cli.console import echo, echo_err, echo_json, echo_notices, echo_table, open_client, path_or_stdin
-from fitd.cli.options import INPUT, json_option, progress_option, read_spec
+from fitd.cli.options import DATA, INPUT, json_option, progress_option, read_spec
 from fitd.client.specs import merged
 from fitd.client.terminal import format_number
 from fitd.errors import Conflict, InvalidInput
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from fitd.specs.job import Job
 
 _OPTIONS = (
-    click.argument("file", type=INPUT, required=False),
+    click.argument("file", type=DATA, required=False),
     click.option("--target", "-t", multiple=True, metavar="COL", help="The column to predict. Repeat it for several."),
     click.option("--dataset", metavar="REF", help="A dataset that is already uploaded, in place of FILE."),
     click.option(
@@ -72,6 +72,8 @@ class TrainingArguments:
             raise click.UsageError("Give FILE or --dataset, not both.")
         if self.file is None and self.options:
             raise click.UsageError("--option tells how to read FILE, and a dataset has been read already.")
+        if self.file is not None and self.file.is_dir():
+            spec.setdefault("target", "label")  # Pictures have no other column.
         if "target" not in spec:
             raise click.UsageError("Name the column to predict with --target, or as `target` in the spec.")
         return spec
@@ -115,7 +117,7 @@ class TrainingArguments:
 def train(spec: Path | None, **options: Any) -> None:
     """Upload FILE, train a model and show how well it does.
 
-    Ctrl-C cancels the job.
+    FILE may be a folder that holds a folder of pictures for each class. Ctrl-C cancels the job.
     """
     arguments = TrainingArguments(**options)
     with open_client() as client:

@@ -84,7 +84,7 @@ class Client:
     def upload(
         self, data: Any, y: Any = None, *, name: str | None = None, replace: bool = False, **options: Any
     ) -> Dataset:
-        """Make a dataset of a path, a binary file, a frame, an array, a dict of columns or a list of dicts.
+        """Make a dataset of a file, a folder of pictures, a frame, an array, a dict of columns or a list of dicts.
 
         `y` adds target columns. `options` override what is detected, such as `types={"zip": "category"}`.
         """
@@ -168,10 +168,12 @@ class Client:
         chunk_rows: int | None = None,
         **options: Any,
     ) -> "PredictionResult":
-        """Predict for anything that `upload` takes. Columns bind by name, and those of an array by position.
+        """Predict for anything that `upload` takes, or for a PIL image or a list of them.
 
+        Columns bind by name, and those of an array by position.
         `explain` adds so many reasons for each row, and `options` tell how to read a file.
         """
+        from fitd.client.pictures import images_in
         from fitd.client.predicting import ChunkedPredictor
 
         if chunk_rows is not None and chunk_rows < 1:
@@ -184,6 +186,8 @@ class Client:
                 return predictor.on_file(model_ref(model), form)
         if options:
             raise InvalidInput(f"`{next(iter(options))}` is no option for data that is not in a file.")
+        if images := images_in(data):
+            return predictor.on_images(model_ref(model), images)
         return (predictor.on_rows if is_rows(data) else predictor.on_table)(model_ref(model), data)
 
     def evaluate(

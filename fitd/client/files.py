@@ -20,7 +20,13 @@ def option_fields(options: Mapping[str, Any] | None) -> dict[str, str]:
 
 @contextmanager
 def file_form(source: PathOrFile, fields: Mapping[str, str]) -> Iterator[Form]:
-    """A pipe is saved first: its length is unknown, and a retry could not read it again."""
+    """A folder is zipped. A pipe is saved first: its length is unknown, and a retry could not read it again."""
+    if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
+        from fitd.client.pictures import folder_form
+
+        with folder_form(Path(source).expanduser(), fields) as form:
+            yield form
+        return
     if isinstance(source, str | os.PathLike):
         with Path(source).expanduser().open("rb") as file, file_form(file, fields) as form:
             yield form

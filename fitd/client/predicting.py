@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import chain
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 from pydantic import TypeAdapter
 
-from fitd.client import tables
+from fitd.client import pictures, tables
 from fitd.client.connection import Connection, Form, path
 from fitd.client.frames import Frame, Library, frame_of
 from fitd.client.reviewing import reason_columns
@@ -49,11 +49,13 @@ class PredictionResult:
     """Unseen categories, and numbers far outside the training range."""
     explanations: list[Explanation | list[Explanation]] | None = None
     """With `explain`: each row's `base`, `contributions` and `rest`; a list of those for a list of targets."""
+    files: list[str] | None = None
+    """For a folder or a zip of pictures: each row's path in it."""
     _library: Library = field(default="pandas", repr=False)
 
     def to_frame(self) -> Frame:
-        """`prediction`, then `probability_<class>` or `lower` and `upper`. Several targets are numbered from 0."""
-        columns: dict[str, Array] = {}
+        """Any `file`, `prediction`, then `probability_<class>` or `lower` and `upper`. Several targets count from 0."""
+        columns: dict[str, Array] = {"file": np.array(self.files, object)} if self.files else {}
         for name, values in (("prediction", self.predictions), ("lower", self.lower), ("upper", self.upper)):
             if values is not None:
                 columns |= {name: values} if values.ndim == 1 else {f"{name}_{at}": v for at, v in enumerate(values.T)}
@@ -71,6 +73,10 @@ class ChunkedPredictor:
 
     def on_file(self, ref: str, form: Form) -> PredictionResult:
         return self._joined([self._post(ref, form)])
+
+    def on_images(self, ref: str, images: Sequence[Any]) -> PredictionResult:
+        with pictures.images_form(images) as form:
+            return replace(self.on_file(ref, form), files=None)
 
     def on_rows(self, ref: str, rows: Sequence[Mapping[Any, Any]]) -> PredictionResult:
         step = self.chunk_rows or max(1, _JSON_CELLS // (1 + sum(map(_size, rows[0].values())) if rows else 1))
@@ -175,6 +181,7 @@ class ChunkedPredictor:
             upper=arrays.get("upper"),
             warnings=list(warnings.values()),
             explanations=_EXPLANATIONS.validate_python(explained) if "explanations" in first else None,
+            files=first.get("files"),
             _library=self.library,
         )
 
@@ -192,10 +199,14 @@ def _labels(values: list[Label | None], classes: list[Label]) -> Array:
 
 
 def _size(cell: Any) -> int:
+    if pictures.is_image(cell):
+        return int(cell.width * cell.height)
     return len(cell) * _size(cell[0]) if isinstance(cell, list) and cell else int(getattr(cell, "size", 1))
 
 
 def _plain_cell(cell: Any) -> object:
+    if pictures.is_image(cell):
+        return pictures.as_cell(cell)
     if hasattr(cell, "tolist"):
         return cell.tolist()
     if tables.is_missing(cell):

@@ -11,7 +11,7 @@ from fitd.client.connection import Connection, Form, new_key, path
 from fitd.client.files import file_form, option_fields
 from fitd.client.resources import Datasets, deleted_if_refused, ref_of
 from fitd.client.specs import column_name
-from fitd.errors import InvalidInput, quoted
+from fitd.errors import InvalidInput, NotFound, quoted
 from fitd.specs.dataset import Dataset
 
 TARGET = "y"
@@ -40,9 +40,9 @@ def upload(
 
 @contextmanager
 def training_data(connection: Connection, data: Any, target: Any) -> Iterator[dict[str, Any]]:
-    """The `dataset` and `target` of a spec. A string is a path if it names a file or has a slash."""
+    """The `dataset` and `target` of a spec. A string is a path or a dataset's name."""
     names = _target_names(data, target)
-    if isinstance(data, Dataset) or (isinstance(data, str) and "/" not in data and not Path(data).is_file()):
+    if isinstance(data, Dataset) or (isinstance(data, str) and not _is_path(connection, data)):
         if names is None:
             raise InvalidInput("A dataset holds its own target; give that column's name in place of its values.")
         yield {"dataset": ref_of(data), "target": names}
@@ -50,6 +50,16 @@ def training_data(connection: Connection, data: Any, target: Any) -> Iterator[di
     dataset, added = upload(connection, data, target if names is None else None, None, False, {})
     with deleted_if_refused(Datasets(connection), dataset):
         yield {"dataset": dataset.id, "target": names or (added[0] if len(added) == 1 else added)}
+
+
+def _is_path(connection: Connection, text: str) -> bool:
+    """If it has a slash or names a file, or names a folder and no dataset."""
+    if "/" in text or not text or not Path(text).is_dir():
+        return "/" in text or Path(text).is_file()
+    try:
+        return text in (".", "..") or not connection.get(path("datasets", text))
+    except NotFound:
+        return True
 
 
 def _target_names(data: Any, target: Any) -> str | list[str] | None:

@@ -46,15 +46,23 @@ def decoded_pixels(packed: int) -> int:
     return max(100_000_000, 2_000 * packed)
 
 
+def cell_pixels(packed: int) -> int:
+    """The same for one picture in a cell, of which a request can hold thousands."""
+    return max(1_000_000, 2_000 * packed)
+
+
 def check_fill(cells: int, filled: int) -> None:
     """Empty cells cost a file nothing, and a table as much as any other."""
     if cells > 2_000_000 and filled * 1000 < cells:
         raise TooLarge("Fewer than 1 in 1,000 of the table's cells are filled, which is the limit for a large table.")
 
 
-def check_request_values(values: int, body_bytes: int) -> None:
-    """A JSON or tensor request is held whole. A value that it spells takes a byte at least, and a missing one none."""
-    if values > (most := 8_000_000 + body_bytes):
+def check_request_values(values: int, body_bytes: int, *, has_pictures: bool = False) -> None:
+    """A JSON or tensor request is held whole. A value that it spells takes a byte at least, and a missing one none.
+
+    Picture files hold ten pixels or more in a byte, so they get room for some 250 photos.
+    """
+    if values > (most := (40_000_000 if has_pictures else 8_000_000) + body_bytes):
         raise TooLarge(
             f"The rows stand for {values:,} values, missing ones included, and the limit for a request of this size "
             f"is {most:,}; send fewer rows at a time."

@@ -19,10 +19,11 @@ from typing import Any, BinaryIO
 import numpy as np
 import orjson
 
-from fitd.columns import Array, Coded, Columns, Values
+from fitd.columns import Array, Coded, Columns, Values, numbers
 from fitd.data import limits
 from fitd.data.parsing.dates import as_digits
 from fitd.data.parsing.names import match_names, missing_columns_error
+from fitd.data.parsing.pictures import at_small_size, layout_of
 from fitd.data.parsing.values import CODED_TYPES, CellReader, as_label, as_value, as_written, cleaned, recoded, without
 from fitd.data.parsing.words import Unreadable
 from fitd.errors import FitdError, InvalidInput, quoted
@@ -66,7 +67,9 @@ class Table:
 
     def rows(self, offset: int, limit: int) -> list[dict[str, Any]]:
         end = min(offset + limit, self._rows)
-        most = max(1, limits.PAGE_CELLS // sum(math.prod(column.shape or ()) for column in self._columns.values()))
+        most = max(
+            1, limits.PAGE_CELLS // sum(math.prod(at_small_size(one).shape or ()) for one in self._columns.values())
+        )
         if end - offset > most:
             raise InvalidInput(f"A page holds at most {most:,} rows of this dataset; lower `limit`.", loc=("limit",))
         rows: list[dict[str, Any]] = []
@@ -78,7 +81,7 @@ class Table:
                     window = slice(max(offset - start, 0), end - start)
                     cells = []
                     for stored in self._columns.values():
-                        values = self._read(file, [group], stored, stored)[window]
+                        values = self._read(file, [group], stored, at_small_size(stored))[window]
                         text_bytes += _text_bytes(values)
                         if text_bytes > limits.PAGE_TEXT_BYTES and end - offset > 1:
                             most = limits.PAGE_TEXT_BYTES // limits.MIB
@@ -96,6 +99,8 @@ class Table:
         return [(self._columns[matched[schema.name]], schema) for schema in schemas]
 
     def _read(self, file: "TableFile", groups: Sequence[int], stored: Column, schema: ColumnSchema) -> Values:
+        if stored.reading.frame and stored.shape != schema.shape and len(groups) > 1:  # They may not fit in memory.
+            return np.concatenate([numbers(self._read(file, [group], stored, schema)) for group in groups])
         wants_utc = stored.reading.has_zones and schema.type == "datetime" and not schema.reading.local_time
         values = file.read(utc_twin(stored) if wants_utc else stored, groups)
         if (stored.type, stored.shape, stored.reading) == (schema.type, schema.shape, schema.reading):
@@ -126,6 +131,8 @@ class Table:
         ranges, wanted_ranges = stored.reading.pixel_ranges or {}, schema.reading.pixel_ranges or {}
         if any(ranges[depth] != wanted_ranges[depth] for depth in ranges.keys() & wanted_ranges.keys()):
             raise _mismatch(schema, "its pictures were scaled to another range; upload it `like` the model's dataset")
+        if stored.reading.frame and stored.shape != schema.shape and layout_of(schema):
+            return reader.resized(values)
         if schema.type == "array":
             try:
                 return reader.arrays(values)

@@ -98,6 +98,8 @@ class Predictions(PartialSchema):
     """With `interval`: its upper ends."""
     explanations: list[Explanation | list[Explanation]] | None = None
     """With `explain`: one for each row, or a list with several targets."""
+    files: list[str] | None = None
+    """For a zip of pictures: each row's path in it, in the zip's order."""
     warnings: list[Notice]
     """Input that is unlike the training rows: unseen categories, far numbers, new gaps and other units."""
 

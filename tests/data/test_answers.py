@@ -258,7 +258,7 @@ def test_a_picture_is_converted_to_what_the_model_saw(score, train, shape, white
     assert score(model, picture(filled(100, 30, 20, 3)))["predictions"] == pytest.approx([100.5], abs=0.01)
     content = zipped({"b.png": picture(filled(50, 4, 4)), "a.png": picture(filled(200, 9, 9))})
     _, *rows = table(score(model, content, "csv", keep=["file"]))
-    assert [(name, round(float(shade) - 0.5)) for name, shade in rows] == [("a.png", 200), ("b.png", 50)]
+    assert [(name, round(float(shade) - 0.5)) for name, shade in rows] == [("b.png", 50), ("a.png", 200)]
 
 
 def test_a_picture_is_refused_where_its_scale_is_unknown(score, train, line):

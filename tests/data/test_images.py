@@ -42,9 +42,10 @@ def test_top_folders_become_the_split(upload):
     assert (read.cells["label"], read["split"].role, read["image"].shape) == (["0", "1"] * 3, "split", [2, 2])
 
 
-def test_the_size_is_kept_small_unless_it_is_given(upload):
+def test_the_size_suits_a_pretrained_network_unless_it_is_given(upload):
     content = zipped({f"{label}/a.png": picture(filled(0, 200, 400)) for label in "ab"})
-    assert upload(content)["image"].shape == [32, 64]
+    assert (upload(content)["image"].shape, upload(content)["image"].reading.small) == ([158, 317], (32, 64))
+    assert upload(content, image_size=200)["image"].reading.small is None
     assert upload(content, image_size=[5, 7])["image"].shape == [5, 7]
     assert upload(zipped({"a/a.png": DOT}), like=upload(content, image_size=3))["image"].shape == [3, 3]
 

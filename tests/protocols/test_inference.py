@@ -248,7 +248,7 @@ def sized(size, datatype="FP64"):
         (sized(47), bytes(47), "middle of a FP64"),
         (sized(5, "BYTES"), struct.pack("<I", 2**32 - 1) + b"a", "middle of a BYTES"),
         (sized(2, "BYTES"), b"ab", "middle of a BYTES"),
-        (sized(5, "BYTES"), struct.pack("<I", 1) + b"\xff", "not UTF-8"),
+        (sized(30, "BYTES"), (struct.pack("<I", 1) + b"\xff") * 6, "not UTF-8"),
     ],
 )
 def test_a_bad_tensor_is_named(fitd, served, change, binary, cause):

@@ -3,7 +3,7 @@
 import resource
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -46,6 +46,7 @@ class FileOutput:
     keep: Sequence[str] = ()  # input columns to copy into a table; "*" is all
     options: DecisionOptions = field(default_factory=DecisionOptions)
     in_memory: bool = False  # whether its folder is
+    file_names: Sequence[str] | None = None  # of each row, for JSON
 
     @contextmanager
     def size_limit(self) -> Iterator[None]:
@@ -66,7 +67,7 @@ def answer_body(
     """For a body that is too much work for the event loop. Returns the reply's headers."""
     loaded = context.models.load(model_id)
     decoded = protocol.decode(loaded, body.read_bytes())
-    limits.check_request_values(decoded.rows * loaded.cells_per_row, decoded.body_bytes)
+    _check_size(loaded, decoded.rows * loaded.cells_per_row, decoded.body_bytes)
     predictions = _predictions(ref, loaded, [(decoded.columns(), [])], decoded.options, decoded.body_bytes, output)
     with output.size_limit(), output.path.open("wb") as file:
         return protocol.write(file, loaded, decoded, (one for one, _ in predictions), output.path.parent)
@@ -79,7 +80,7 @@ def answer_rows(context: TaskContext, ref: str, model_id: str, body: Path, outpu
     cells = [flattened(row) if isinstance(row, dict) else {} for row in rows] if output.keep else []
     scalars = (name for row in cells for name, cell in row.items() if not isinstance(cell, list))
     kept = names_to_keep(output.keep if rows else (), list(dict.fromkeys(scalars)))
-    limits.check_request_values(len(rows) * (loaded.cells_per_row + len(kept)), size)
+    _check_size(loaded, len(rows) * (loaded.cells_per_row + len(kept)), size)
     kept_cells: OutputBatch = [[passthrough_value(row.get(name)) for row in cells] for name in kept]
     with output.size_limit():
         return _write(ref, loaded, [(loaded.model.parser.parse(rows), kept_cells)], size, output, kept, Dialect(), list)
@@ -111,6 +112,8 @@ def answer_file(
         open_reader(source, filename, options, schemas, scratch=output.path.parent, scoring=True) as reader,
     ):
         converter = Converter(reader, options, schemas, scoring=True)
+        if reader.file_names:
+            output = replace(output, keep=["file", *output.keep], file_names=reader.file_names)
 
         def left_out() -> list[Notice]:
             converter.check_some_cells_fit()
@@ -131,6 +134,10 @@ def answer_file(
             return _write(ref, loaded, with_kept_cells, source.stat().st_size, output, kept, dialect, left_out)
 
         return converter.feed(write)
+
+
+def _check_size(loaded: LoadedModel, values: int, body_bytes: int) -> None:
+    limits.check_request_values(values, body_bytes, has_pictures=any(one.reading.small for one in loaded.model.schemas))
 
 
 def _predictions(
@@ -184,7 +191,7 @@ def _write(
 
     with path.open("wb") as file:
         if output.format == "json":
-            write_json(file, loaded.id, (prediction for prediction, _ in predictions()), path.parent, warnings)
+            write_json(file, loaded.id, (one for one, _ in predictions()), path.parent, warnings, output.file_names)
         else:
             reasons, with_interval = explaining.reasons_asked(output.options), output.options.interval is not None
             explained = explaining.table_header(loaded.model, reasons) if reasons else []

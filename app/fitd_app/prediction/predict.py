@@ -3,6 +3,7 @@
 from typing import Any
 
 from fitd.columns import Columns
+from fitd.data.parsing.pictures import DEFERS_PICTURES, PictureDeferred
 from fitd.encoding.base import UnusualInputs
 from fitd.model.trained import Prediction
 from fitd.specs.model import DecisionOptions
@@ -35,4 +36,11 @@ def answer_inline(ref: str, loaded: LoadedModel, protocol: PredictionProtocol[An
     reasons = reasons_asked(decoded.options)
     if decoded.rows * (work_per_row(loaded.model, reasons) if reasons else 1) > loaded.inline_rows:
         return None
-    return protocol.encode(loaded, decoded, predict(ref, loaded, decoded.columns(), decoded.options))
+    before = DEFERS_PICTURES.set(True)
+    try:
+        columns = decoded.columns()
+    except PictureDeferred:
+        return None
+    finally:
+        DEFERS_PICTURES.reset(before)
+    return protocol.encode(loaded, decoded, predict(ref, loaded, columns, decoded.options))

@@ -24,6 +24,7 @@ def write_json(
     predictions: Iterable[Prediction],
     scratch: Path,
     warnings: Callable[[], list[Notice]] | None = None,
+    files: Sequence[str] | None = None,
 ) -> None:
     """The reply that one prediction of all the rows would give. `warnings` replaces the last batch's, after it."""
     with ExitStack() as stack:
@@ -41,6 +42,8 @@ def write_json(
             file.write(b'"%s":[' % name.encode())
             append(file, spool)
             file.write(b"],")
+    if files:
+        reply["files"] = files
     if warnings:
         reply["warnings"] = [one.model_dump() for one in warnings()]
     file.write(orjson.dumps(reply)[1:])

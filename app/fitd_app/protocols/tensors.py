@@ -84,17 +84,19 @@ def _from_bytes(tensor: Tensor, content: memoryview) -> Array:
         if tensor.datatype == "BYTES":
             return np.fromiter(_texts(bytes(content)), object)
         return np.frombuffer(content, dtype)
-    except UnicodeDecodeError as error:
-        raise _bad_input(tensor, f"holds {quoted(error.object)}, which is not UTF-8") from None
     except (ValueError, struct.error):
         raise _bad_input(tensor, f"ends in the middle of a {tensor.datatype} value") from None
 
 
-def _texts(content: bytes) -> Iterator[str]:
+def _texts(content: bytes) -> Iterator[str | bytes]:
+    """What is not UTF-8 may be a picture file, and is left for its column to judge."""
     end, size, length_at = 0, len(content), _LENGTH.unpack_from
     while end < size:
         start = end + 4
         end = start + length_at(content, end)[0]
         if end > size:
             raise ValueError
-        yield content[start:end].decode()
+        try:
+            yield content[start:end].decode()
+        except UnicodeDecodeError:
+            yield content[start:end]

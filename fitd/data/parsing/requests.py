@@ -100,7 +100,7 @@ class RowParser:
 
     def _checked_row(self, row: Any, at: int) -> dict[str, Any]:
         if not isinstance(row, dict):
-            if self._takes_bare_arrays and isinstance(row, list):
+            if self._takes_bare_arrays and isinstance(row, list | str):
                 return dict.fromkeys(self._readers, row)
             raise InvalidInput(
                 f"Row {at + 1} must be an object with a value for each column, not {quoted(row)}.", loc=("rows", at)
@@ -181,7 +181,7 @@ def _factorized(cells: Sequence[Any]) -> tuple[Array, Sequence[Any]] | None:
 def _from_sequence(reader: CellReader, cells: Array | Sequence[Any]) -> Values:
     kind = reader.schema.type
     if isinstance(cells, np.ndarray):
-        if kind != "array" and cells.ndim > 1 and cells.size == len(cells):
+        if (kind != "array" or cells.dtype == object) and cells.ndim > 1 and cells.size == len(cells):
             cells = cells.reshape(-1)
         if kind == "array" and cells.dtype.kind in "fiub":
             with suppress(Unreadable):
@@ -189,7 +189,7 @@ def _from_sequence(reader: CellReader, cells: Array | Sequence[Any]) -> Values:
         if reader.takes_floats and cells.ndim == 1 and cells.dtype.kind in "fiu" and not np.isinf(cells).any():
             return without(cells.astype(np.float64), reader.missing_numbers)
         cells = (np.datetime_as_string(cells, "us") if cells.dtype.kind == "M" else cells).tolist()
-    if bytes in set(map(type, cells)):
+    if kind != "array" and bytes in set(map(type, cells)):
         try:
             cells = [cell.decode() if isinstance(cell, bytes) else cell for cell in cells]
         except UnicodeDecodeError as error:

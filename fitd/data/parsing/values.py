@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic_core import from_json
@@ -12,11 +13,15 @@ from fitd.columns import Array, Coded, Values
 from fitd.data.parsing.dates import iso, read_date
 from fitd.data.parsing.json_values import json_text, numeric_array
 from fitd.data.parsing.numbers import EXACT_INTEGERS, finite, plain
+from fitd.data.parsing.pictures import DEFERS_PICTURES, PictureDeferred, layout_of
 from fitd.data.parsing.quantities import READERS
 from fitd.data.parsing.words import MISSING_CATEGORIES, Unreadable, is_missing, read_boolean, tidy
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Label
 from fitd.specs.dataset import ColumnSchema, Reading
+
+if TYPE_CHECKING:
+    from fitd.data.parsing.pixels import PixelFormat
 
 CODED_TYPES = ("category", "text")
 
@@ -85,22 +90,44 @@ class CellReader:
         if isinstance(cell, str):
             with suppress(ValueError):
                 cell = None if is_missing(tidy(cell)) else from_json(cell)
-        if cell is None:
-            return np.full(shape, np.nan)
+        if cell is None:  # The smallest floats hold any byte, and keep the pictures around a gap small.
+            return np.full(shape, np.nan, np.float16 if self._reading.frame else np.float64)
+        if isinstance(cell, str | bytes) and layout_of(self.schema):
+            return self._pixel_format().of_cell(cell).reshape(shape)
         found = numeric_array([cell])
         if found is None:
             raise Unreadable(f"is not an array of numbers with shape {shape}")
         return self.arrays(found)[0]  # type: ignore[no-any-return]
 
     def arrays(self, rows: Array) -> Array:
-        """Flat rows and spare axes of length 1 are reshaped. Any other shape might be transposed, so it is refused."""
+        """Flat rows and spare axes of length 1 are reshaped. Any other shape might be transposed, so it is refused.
+
+        Only photos, which come in all sizes, are resized.
+        """
         shape, given = self.schema.shape or [], list(rows.shape[1:])
         long_axes = [[side for side in sides if side != 1] for sides in (given, shape)]
         if long_axes[0] != long_axes[1] and long_axes[0] != [math.prod(shape)]:
+            if self._reading.small and len(given) == len(shape) and given[2:] == shape[2:] and _are_bytes(rows):
+                return self.resized(rows)
             raise Unreadable(f"has shape {given}, but the column's arrays have shape {shape}")
         if rows.dtype.kind == "f" and np.isinf(rows).any():
             raise Unreadable("holds a number that is not finite")
         return rows.reshape(len(rows), *shape)
+
+    def resized(self, pictures: Array) -> Array:
+        """From pictures of any size, with pixels from 0 to 255, as if they were files."""
+        return self._pixel_format().of_arrays(pictures).reshape(len(pictures), *self.schema.shape or ())
+
+    def _pixel_format(self) -> "PixelFormat":
+        if DEFERS_PICTURES.get():
+            raise PictureDeferred
+        from fitd.data.parsing.pixels import PixelFormat
+
+        return PixelFormat.of([self.schema])
+
+
+def _are_bytes(values: Array) -> bool:
+    return values.size > 0 and bool(((values >= 0) & (values <= 255) & (values == np.round(values))).all())
 
 
 def recoded(codes: Array, levels: Sequence[str | None]) -> Coded:

@@ -9,13 +9,14 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from fitd.data import limits
-from fitd.data.readers.archive import is_ignored_member, open_archive, refusing_damage
+from fitd.data.parsing.damage import refusing_damage
+from fitd.data.parsing.pixels import is_image
+from fitd.data.readers.archive import is_ignored_member, open_archive
 from fitd.data.readers.arrays import NumpyReader
 from fitd.data.readers.base import TableReader
 from fitd.data.readers.delimited import DelimitedReader
 from fitd.data.readers.images import ImageZipReader, SingleImageReader
 from fitd.data.readers.json import is_json, open_json
-from fitd.data.readers.pixels import is_image
 from fitd.data.readers.text import TextFile
 from fitd.errors import InvalidInput, UnsupportedFile
 from fitd.specs.dataset import ColumnSchema, DatasetOptions

@@ -1,29 +1,13 @@
 """Zip files, which hold workbooks, arrays or pictures."""
 
-import errno
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from fitd.data import limits
-from fitd.errors import FitdError, InvalidInput, UnsupportedFile
+from fitd.data.parsing.damage import refusing_damage
+from fitd.errors import FitdError, UnsupportedFile
 
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini"}
-
-
-@contextmanager
-def refusing_damage(what: str) -> Iterator[None]:
-    """Wraps a library's decoding of a user's bytes, which can fail with an exception of any class."""
-    try:
-        yield
-    except (FitdError, MemoryError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        why = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
-        raise InvalidInput(f"{what} is damaged or cut short ({why}).", code="unreadable_file") from None
 
 
 def open_archive(path: Path) -> ZipFile:

@@ -10,8 +10,8 @@ import numpy as np
 from fitd.columns import Array
 from fitd.data import limits
 from fitd.data.parsing.cells import Cells, from_numbers, from_strings
+from fitd.data.parsing.damage import refusing_damage
 from fitd.data.parsing.names import unique_names
-from fitd.data.readers.archive import refusing_damage
 from fitd.data.readers.base import BATCH_BYTES, SPLIT_COLUMN, SPLIT_NAMES, SPLIT_ORDER, Batch, TableReader, batch_rows
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Notice

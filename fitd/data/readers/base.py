@@ -1,7 +1,7 @@
 """The interface of every reader, and the batches that it yields."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
@@ -47,6 +47,7 @@ class TableReader(ABC):
     split_column: str | None = None
     identifiers: Collection[str] = ()  # columns that the format says only label the rows
     picture_reading: Mapping[str, object] = MappingProxyType({})  # fields of `Reading`, if the arrays are pictures
+    file_names: Sequence[str] | None = None  # of each row, when a zip of pictures is scored
 
     @property
     def typed_columns(self) -> Collection[str] | None:

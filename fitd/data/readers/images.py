@@ -1,6 +1,7 @@
 """A zip of pictures in class folders, or one picture to score. Both become pixels in the same way."""
 
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,9 +17,9 @@ from PIL import ExifTags, Image
 
 from fitd.data import limits
 from fitd.data.parsing.cells import Cells, from_strings
-from fitd.data.readers.archive import is_ignored_member, parts_of, refusing_damage
-from fitd.data.readers.base import BATCH_BYTES, SPLIT_COLUMN, SPLIT_NAMES, SPLIT_ORDER, Batch, TableReader
-from fitd.data.readers.pixels import (
+from fitd.data.parsing.damage import refusing_damage
+from fitd.data.parsing.pictures import HEIC_SUFFIXES, SUFFIXES, natural_order
+from fitd.data.parsing.pixels import (
     DEEP_MODES,
     PixelFormat,
     Range,
@@ -27,13 +28,16 @@ from fitd.data.readers.pixels import (
     open_picture,
     value_range,
 )
+from fitd.data.readers.archive import is_ignored_member, parts_of
+from fitd.data.readers.base import BATCH_BYTES, SPLIT_COLUMN, SPLIT_NAMES, SPLIT_ORDER, Batch, TableReader
 from fitd.errors import InvalidInput, UnsupportedFile, listed, quoted
 from fitd.specs.base import Notice
-from fitd.specs.dataset import ColumnSchema, DatasetOptions
+from fitd.specs.dataset import MOST_SIDE, ColumnSchema, DatasetOptions
 
 _MOST_UNSCALED_SIDE = 128  # A size that most pictures share is kept up to this many pixels.
-_DEFAULT_SIDE = 64  # Otherwise the longer side shrinks to this.
-_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".avif")
+_STORED_PIXELS = 224 * 224  # Otherwise they shrink to the area that pretrained networks take,
+_STORED_BYTES = 4 * limits.GIB  # or further if they are very many.
+_SMALL_SIDE = 64  # the longer one, for models of raw pixels
 _GREY_MODES = ("1", "L", "LA", *DEEP_MODES)
 
 
@@ -62,20 +66,24 @@ class ImageZipReader(TableReader):
         self, archive: ZipFile, options: DatasetOptions, like: Sequence[ColumnSchema], *, scoring: bool
     ) -> None:
         self._archive, self._scoring = archive, scoring
-        files = sorted(((_name_of(one), one) for one in archive.infolist()), key=lambda pair: _natural_order(pair[0]))
+        files = [(_name_of(member), member) for member in archive.infolist()]
+        if not scoring:  # A dataset, and so its split, does not depend on how it was zipped.
+            files.sort(key=lambda pair: natural_order(pair[0]))
         files = [(name, member) for name, member in files if not is_ignored_member(name)]
-        self._others = [name for name, _ in files if not name.lower().endswith(_SUFFIXES)]
-        converted = {name.rpartition(".")[0] for name, _ in files if name.lower().endswith(_SUFFIXES)}
+        self._others = [name for name, _ in files if not name.lower().endswith(SUFFIXES)]
+        converted = {name.rpartition(".")[0] for name, _ in files if name.lower().endswith(SUFFIXES)}
         for name in self._others:
-            if name.lower().endswith((".heic", ".heif")) and name.rpartition(".")[0] not in converted:
+            if name.lower().endswith(HEIC_SUFFIXES) and name.rpartition(".")[0] not in converted:
                 raise heic_refusal(name)
-        self._pictures = _labelled([(name, member) for name, member in files if name.lower().endswith(_SUFFIXES)])
+        self._pictures = _labelled([(name, member) for name, member in files if name.lower().endswith(SUFFIXES)])
         if not self._pictures or "[Content_Types].xml" in self._others or "mimetype" in self._others:
             raise UnsupportedFile(
                 f"The zip file holds {listed(self._others, 3) or 'nothing'}, not pictures in class folders, one table, "
                 "or an .xlsx workbook."
             )
-        if not scoring:
+        if scoring:
+            self.file_names = [picture.name for picture in self._pictures]
+        else:
             self._others += [picture.name for picture in self._pictures if not picture.label]
             self._pictures = [picture for picture in self._pictures if picture.label]
             if all(str(picture.label).lower() in SPLIT_NAMES for picture in self._pictures):
@@ -87,10 +95,11 @@ class ImageZipReader(TableReader):
         self._damaged: dict[str, InvalidInput] = {}
         self._pixels = 0  # in this pass over the pictures
         self._most_pixels = limits.decoded_pixels(Path(archive.filename or "").stat().st_size)
-        self._format, self._is_resized = (
-            (PixelFormat.of(like), False) if like else self._choose_format(options.image_size)
-        )
+        self._is_resized = False
+        self._format = PixelFormat.of(like) if like else self._choose_format(options.image_size)
         self.picture_reading = {
+            "frame": self._format.frame,
+            "small": self._format.small,
             "white": self._format.white,
             "keeps_contrast": self._format.keeps_contrast,
             "pixel_ranges": self._format.ranges or None,
@@ -108,24 +117,26 @@ class ImageZipReader(TableReader):
                     pictures.append(picture)
             if pictures:
                 columns = {"image": Cells(arrays=np.stack(pixels))}
+                if self._scoring:
+                    columns["file"] = from_strings([picture.name for picture in pictures], quoted=True)
                 columns["label"] = from_strings([picture.label for picture in pictures], quoted=True)
                 if self.split_column:
                     columns[SPLIT_COLUMN] = from_strings([one.split or "train" for one in pictures], quoted=True)
-                if self._scoring:
-                    columns["file"] = from_strings([picture.name for picture in pictures], quoted=True)
                 yield Batch(columns, len(pictures))
 
     def notes(self) -> list[Notice]:
         found, size = {}, f"{self._format.height} × {self._format.width}"
         if self._is_resized:
-            found["resized"] = f"Resized the pictures to {size}; `image_size` overrides it."
+            found["resized"] = (
+                f"Resized the pictures to fit {size}, keeping their proportions; `image_size` overrides it."
+            )
         if self._others:
             found["skipped_files"] = f"Skipped what is not a picture in a class folder: {listed(self._others)}."
         if self._damaged:
             found["damaged_pictures"] = f"Skipped the damaged {listed(self._damaged)}."
         return [Notice(code=code, message=message) for code, message in found.items()]
 
-    def _choose_format(self, size: int | tuple[int, int] | None) -> tuple[PixelFormat, bool]:
+    def _choose_format(self, size: int | tuple[int, int] | None) -> PixelFormat:
         sizes, is_grey, deep = Counter[tuple[int, int]](), True, []
         for picture in self._pictures:  # No pixels are decoded yet.
             with self._skipping_damage(picture), self._open(picture) as image:
@@ -134,12 +145,18 @@ class ImageZipReader(TableReader):
                 is_grey &= image.mode in _GREY_MODES
                 deep += [picture] * (image.mode in DEEP_MODES)
         (height, width), count = sizes.most_common(1)[0]
+        small = None
         if size is not None:
             height, width = (size, size) if isinstance(size, int) else size
         elif count <= sizes.total() / 2 or max(height, width) > _MOST_UNSCALED_SIDE:
             sides = [median(sides) for sides in zip(*sizes.elements(), strict=True)]
-            height, width = (max(1, round(side * min(1, _DEFAULT_SIDE / max(sides)))) for side in sides)
-        return PixelFormat(height, width, is_grey, ranges=self._ranges(deep)), sizes.keys() != {(height, width)}
+            area = min(_STORED_PIXELS, _STORED_BYTES / sizes.total() / (1 if is_grey else 3))
+            least = min(1, _SMALL_SIDE / max(sides))
+            scale = max(least, min(1, math.sqrt(area / math.prod(sides)), MOST_SIDE / max(sides)))
+            height, width = _scaled(sides, scale)
+            small = _scaled(sides, least) if least < scale else None
+        self._is_resized = sizes.keys() != {(height, width)}
+        return PixelFormat(height, width, is_grey, ranges=self._ranges(deep), frame=(height, width), small=small)
 
     def _ranges(self, deep: Sequence[_Picture]) -> dict[str, Range]:
         """One for all pictures of a depth, so that a dark picture stays darker than a bright one."""
@@ -180,9 +197,8 @@ def _name_of(member: ZipInfo) -> str:
         return member.filename
 
 
-def _natural_order(name: str) -> list[str]:
-    """Sorts 2.png before 10.png."""
-    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in parts_of(name)]
+def _scaled(sides: Sequence[float], scale: float) -> tuple[int, int]:
+    return max(1, round(sides[0] * scale)), max(1, round(sides[1] * scale))
 
 
 def _labelled(files: Sequence[tuple[str, ZipInfo]]) -> list[_Picture]:

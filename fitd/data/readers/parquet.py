@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 
 from fitd.data import limits
 from fitd.data.parsing.cells import Cells, from_numbers, from_values, with_missing_rows
+from fitd.data.parsing.damage import refusing_damage
 from fitd.data.parsing.names import unique_names
 from fitd.data.parsing.numbers import EXACT_INTEGERS
-from fitd.data.readers.archive import refusing_damage
 from fitd.data.readers.base import BATCH_BYTES, Batch, TableReader, batch_rows
 from fitd.errors import InvalidInput, quoted
 from fitd.specs.base import Notice

@@ -12,8 +12,8 @@ from fitd.data import limits
 from fitd.data.layout.header import HEAD_ROWS
 from fitd.data.layout.rows import Block, TextRow
 from fitd.data.parsing.cells import cell_text
+from fitd.data.parsing.damage import refusing_damage
 from fitd.data.parsing.names import match_names
-from fitd.data.readers.archive import refusing_damage
 from fitd.data.readers.base import Batch
 from fitd.data.readers.grid import GridReader
 from fitd.data.readers.xlsx import Findings, Merge, Sheet, Workbook

@@ -1,19 +1,23 @@
-"""One picture file to an array of pixels, in the same way for a dataset and for a prediction."""
+"""A picture to an array of pixels, in the same way for a dataset and for a prediction."""
 
+import io
 import re
 import warnings
+from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
-from fitd.columns import Array
+from fitd.columns import Array, missing_rows
 from fitd.data import limits
-from fitd.data.readers.archive import refusing_damage
-from fitd.errors import InvalidInput, TooLarge, UnsupportedFile, quoted
+from fitd.data.parsing.damage import refusing_damage
+from fitd.data.parsing.pictures import layout_of
+from fitd.data.parsing.words import Unreadable
+from fitd.errors import FitdError, InvalidInput, TooLarge, UnsupportedFile, quoted
 from fitd.specs.dataset import ColumnSchema
 
 Range = tuple[float, float]  # the values of black and white
@@ -37,42 +41,75 @@ class PixelFormat:
     is_grey: bool
     white: float = 255
     channels_first: bool = False
-    keeps_contrast: bool = True  # This and the next are as in `Reading`.
+    keeps_contrast: bool = True  # This and the rest are as in `Reading`.
     ranges: Mapping[str, Range] = field(default_factory=dict)
+    frame: tuple[int, int] | None = None
+    small: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, schemas: Sequence[ColumnSchema]) -> "PixelFormat":
         arrays = [schema for schema in schemas if schema.type == "array"]
         if len(arrays) != 1:
             raise InvalidInput("A picture needs a model or dataset with one array column; send rows or a table.")
-        shape, reading = arrays[0].shape or [], arrays[0].reading
-        white, contrast = reading.white, (reading.keeps_contrast, reading.pixel_ranges or {})
-        if white and (len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3))):
-            return cls(shape[0], shape[1], shape[2:] != [3], white, False, *contrast)
-        if white and len(shape) == 3 and shape[0] in (1, 3):
-            return cls(shape[1], shape[2], shape[0] == 1, white, True, *contrast)
-        raise InvalidInput(
-            f"Column {quoted(arrays[0].name)} holds arrays of shape {shape} that are not pictures with pixels from 0 "
-            "to 255 or from 0 to 1; send the array itself."
+        schema, reading = arrays[0], arrays[0].reading
+        if (layout := layout_of(schema)) is None or reading.white is None:
+            raise InvalidInput(
+                f"Column {quoted(schema.name)} holds arrays of shape {schema.shape} that are not pictures with pixels "
+                "from 0 to 255 or from 0 to 1; send the array itself."
+            )
+        return cls(
+            **layout._asdict(),
+            white=reading.white,
+            keeps_contrast=reading.keeps_contrast,
+            ranges=reading.pixel_ranges or {},
+            frame=reading.frame,
+            small=reading.small,
         )
 
     def pixels(self, opened: Image.Image) -> Array:
-        """Upright, with 8 bits, on a plain ground where it is transparent, and stretched to this size."""
-        side = 2 * max(self.height, self.width)
+        """Upright, with 8 bits, on a plain ground where it is transparent, and of this size."""
+        side = 2 * max(self.frame or (self.height, self.width))
         opened.draft(None, (side, side))  # A JPEG is decoded at a fraction of its size.
         ImageOps.exif_transpose(opened, in_place=True)
         image = self._with_8_bits(opened) if opened.mode in DEEP_MODES else opened
-        mode = "L" if self.is_grey else "RGB"
+        mode, size = "L" if self.is_grey else "RGB", (self.width, self.height)
         with_alpha = "RGBA" if image.has_transparency_data else mode
         image = image if image.mode == with_alpha else image.convert(with_alpha)
-        image = image.resize((self.width, self.height), Image.Resampling.BICUBIC, reducing_gap=3)
+        image = _resized(image, _fitted_size(image, self.frame) if self.frame else size)
         if with_alpha != mode:
             ground = "black" if self.keeps_contrast and _is_light_on_clear(image) else "white"
             image = Image.alpha_composite(Image.new("RGBA", image.size, ground), image).convert(mode)
+        if self.frame:  # A model of raw pixels gets the very same from a file as from the stored picture.
+            image = _resized(_padded(image, self.frame), size)
         pixels = np.asarray(image)
         if self.channels_first and not self.is_grey:
             pixels = pixels.transpose(2, 0, 1)
         return pixels if self.white == 255 else (pixels * (self.white / 255)).astype(np.float32)
+
+    def of_arrays(self, pictures: Array) -> Array:
+        """From [rows, height, width] or [rows, height, width, 3] of 0 to 255. A picture with a gap becomes all gaps."""
+        gaps = missing_rows(pictures) if pictures.dtype.kind == "f" else np.zeros(len(pictures), bool)
+        found = np.stack([self.pixels(Image.fromarray(np.nan_to_num(one).astype(np.uint8))) for one in pictures])
+        if gaps.any():
+            found = found.astype(np.promote_types(found.dtype, np.float16))
+            found[gaps] = np.nan
+        return found
+
+    def of_cell(self, cell: str | bytes) -> Array:
+        """From a picture file's bytes, as they are, in base64 or in a data URL."""
+        content = cell.encode(errors="replace") if isinstance(cell, str) else cell
+        if not is_image(content[:16]):
+            with suppress(ValueError):
+                content = b64decode(content.rpartition(b";base64,")[2] + b"==")  # Spare padding is ignored.
+        if not is_image(content[:16]):
+            raise Unreadable("is neither an array of numbers nor a picture file in base64")
+        try:
+            with open_picture(io.BytesIO(content)) as image:
+                most = limits.cell_pixels(len(content))
+                limits.check_count("pixels for a picture of its size in a cell", image.width * image.height, most)
+                return self.pixels(image)
+        except FitdError as error:
+            raise Unreadable(f"cannot be read: {error.detail[0].lower()}{error.detail[1:].rstrip('.')}") from None
 
     def _with_8_bits(self, image: Image.Image) -> Image.Image:
         depth = DEEP_MODES[image.mode]
@@ -84,6 +121,29 @@ class PixelFormat:
         values -= black
         values /= (white - black) / 255
         return Image.fromarray(np.nan_to_num(values, copy=False).clip(0, 255, out=values).astype(np.uint8))
+
+
+def _fitted_size(image: Image.Image, frame: tuple[int, int]) -> tuple[int, int]:
+    """The largest width and height in the frame. What rounding alone would leave empty is filled."""
+    scale = min(frame[0] / image.height, frame[1] / image.width)
+    sides = zip(image.size, frame[::-1], strict=True)
+    width, height = (most if most - side * scale < 1 else max(1, round(side * scale)) for side, most in sides)
+    return width, height
+
+
+def _resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
+
+
+def _padded(image: Image.Image, frame: tuple[int, int]) -> Image.Image:
+    """Centred on the colour of its own edge, so that a page or a digit on a plain ground gets no border."""
+    if image.size == frame[::-1]:
+        return image
+    pixels = np.atleast_3d(image)
+    edge = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    ground = Image.new(image.mode, frame[::-1], tuple(np.median(edge, axis=0).astype(int).tolist()))
+    ground.paste(image, ((ground.width - image.width) // 2, (ground.height - image.height) // 2))
+    return ground
 
 
 def value_range(image: Image.Image) -> Range | None:
@@ -122,14 +182,18 @@ def is_image(start: bytes) -> bool:
     return bool(_SIGNATURE.match(start) or _HEIC.match(start))
 
 
-def heic_refusal(name: str) -> UnsupportedFile:
-    return UnsupportedFile(f"The picture {quoted(name)} is in HEIC format, which fitd cannot read; export it as JPEG.")
+def _called(name: str | None) -> str:
+    return "The picture" if name is None else f"The picture {quoted(name)}"
+
+
+def heic_refusal(name: str | None) -> UnsupportedFile:
+    return UnsupportedFile(f"{_called(name)} is in HEIC format, which fitd cannot read; export it as JPEG.")
 
 
 @contextmanager
-def open_picture(file: IO[bytes], name: str) -> Iterator[Image.Image]:
-    too_large = TooLarge(f"The picture {quoted(name)} has more than the limit of {limits.IMAGE_PIXELS:,} pixels.")
-    with refusing_damage(f"The picture {quoted(name)}"), warnings.catch_warnings(action="ignore"):
+def open_picture(file: IO[bytes], name: str | None = None) -> Iterator[Image.Image]:
+    too_large = TooLarge(f"{_called(name)} has more than the limit of {limits.IMAGE_PIXELS:,} pixels.")
+    with refusing_damage(_called(name)), warnings.catch_warnings(action="ignore"):
         try:
             image = Image.open(file, formats=_FILE_FORMATS)
         except Image.DecompressionBombError:
