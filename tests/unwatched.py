@@ -16,6 +16,12 @@ class Unwatched:
     def epoch(self, point: Epoch) -> None:
         self.history.append(point)
 
+    def begin_fit(self, number: int, count: int, epochs: int | None) -> None:
+        pass
+
+    def later_epoch(self, point: Epoch) -> None:
+        pass
+
     def artifact(self, kind: Artifact, content: bytes) -> None:
         self.artifacts[kind] = content
 

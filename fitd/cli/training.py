@@ -211,6 +211,8 @@ def _result_cell(job: "Job") -> str | None:
         return f"{part} {metric} {format_number(getattr(getattr(job.metrics, part), metric))}"
     if job.error is not None:
         return job.error.code
+    if (job.progress.fit or 1) > 1:
+        return f"fit {job.progress.fit}/{job.progress.fits}"
     return f"epoch {job.progress.epoch:,}/{job.progress.epochs:,}" if job.progress.epochs else None
 
 

@@ -151,7 +151,8 @@ class Jobs(QueuedResource[Job, Job]):
         if epoch:
             history = self._connection.get(path(self.route_name, now.id, "history"), after=epoch - 1)
             latest = next(iter(History.model_validate(history).epochs), None)
-        bar.show(epoch, now.progress.epochs, _progress_text(now, latest))
+        share = now.progress.share
+        bar.show(int(1000 * (share or 0)), None if share is None else 1000, _progress_text(now, latest))
 
 
 class Sweeps(QueuedResource[Sweep, SweepSummary]):
@@ -166,10 +167,11 @@ def _progress_text(job: Job, latest: Epoch | None) -> str:
     if job.status == "queued":
         return "waiting for a worker"
     progress = job.progress
-    if progress.stage or not progress.epochs or not progress.epoch:
+    is_first = (progress.fit or 1) == 1
+    if progress.stage or (is_first and not (progress.epochs and progress.epoch)):
         return progress.stage or "training"
-    parts = [f"epoch {progress.epoch:,}/{progress.epochs:,}"]
-    if latest is not None:
+    parts = [f"epoch {progress.epoch:,}/{progress.epochs:,}" if is_first else f"fit {progress.fit}/{progress.fits}"]
+    if is_first and latest is not None:
         parts.append(f"loss {format_number(latest.train_loss)}")
         if latest.validation_loss is not None:
             parts.append(f"validation {format_number(latest.validation_loss)}")

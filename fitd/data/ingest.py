@@ -16,15 +16,16 @@ from fitd.data.parsing.dates import ORDER_NAMES
 from fitd.data.parsing.json_values import load_json
 from fitd.data.parsing.numbers import plain
 from fitd.data.parsing.values import CODED_TYPES, CellReader
-from fitd.data.readers import open_reader
+from fitd.data.readers import FORMAT_OPTIONS, open_reader
 from fitd.data.readers.base import TableReader
 from fitd.data.readers.json import JsonReader
-from fitd.data.table import open_table, save_table
+from fitd.data.table import Table, open_table, save_table
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.specs.base import Notice
-from fitd.specs.dataset import Column, ColumnSchema, DatasetOptions, DatasetRequest, Profile
+from fitd.specs.dataset import Column, ColumnSchema, DatasetOptions, DatasetRequest, Preview, Profile
 
 _THREADED_ROWS = 100_000  # A shorter column's time goes to Python code, which holds the GIL.
+_PREVIEWED_ROWS = 10
 
 
 def ingest(
@@ -42,6 +43,20 @@ def ingest(
     """
     opening = open_reader(path, filename, options, like or (), scratch=destination.parent)
     return _store(opening, destination, options, like or (), on_growth)
+
+
+def preview(path: Path, filename: str, table: Path, options: DatasetOptions, like: Sequence[Column] = ()) -> Preview:
+    """What `ingest` makes of the file. All of it is read, into `table`, since types are decided on whole columns."""
+    with open_reader(path, filename, options, like, scratch=table.parent) as reader:
+        profile = _store(nullcontext(reader), table, options, like, lambda _: None)
+    try:
+        rows = Table(table, profile).rows(0, _PREVIEWED_ROWS)
+    except InvalidInput:  # So many of these rows are more than a page may hold.
+        rows = Table(table, profile).rows(0, 1)
+    unused = [name for name in FORMAT_OPTIONS if name not in reader.options]
+    return Preview(
+        **dict(profile), first_rows=rows, unused_options=unused, sheets=list(reader.sheets), sheet=reader.sheet
+    )
 
 
 def ingest_request(

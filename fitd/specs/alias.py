@@ -30,6 +30,8 @@ class Alias(Schema):
     """Stands for the model's id in any request."""
     model: str
     """The model that it points at."""
+    previous: str | None
+    """The model that a rollback would return to; null if there is none, or it was deleted."""
     history: list[Move]
     """Its last 100 moves, newest first."""
     created_at: datetime

@@ -177,6 +177,17 @@ class Profile(Schema):
     """What was detected and what was skipped."""
 
 
+class Preview(Profile):
+    first_rows: list[dict[str, Any]]
+    """Up to ten, typed as read; null is a missing value."""
+    unused_options: list[str]
+    """The options that this kind of file does not take."""
+    sheets: list[str]
+    """The sheets of a workbook, in order."""
+    sheet: str | None
+    """The one that was read."""
+
+
 class Dataset(Profile):
     id: str
     """Starts with `ds_`."""

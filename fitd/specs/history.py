@@ -46,6 +46,8 @@ class TraceStep(Schema):
 
 
 class Trace(Schema):
+    inputs: list[str] | None = None
+    """The names of the first layer's inputs; null in a trace from release 0.2.0 or earlier."""
     steps: list[TraceStep]
     """The first `trace_steps` updates."""
 

@@ -155,11 +155,17 @@ class JobSpec(Options):
 
 class Progress(Schema):
     epoch: int = 0
-    """Epochs finished."""
+    """Epochs finished in the first fit, which is the one that has a history."""
     epochs: int | None = None
     """Epochs planned; null for an exact fit."""
+    fit: int | None = None
+    """While it runs: which of its fits, from 1. The scored one comes first, then each fold, then a refit."""
+    fits: int | None = None
+    """While it runs: how many fits it has."""
+    share: float | None = None
+    """While it runs: how much of all those fits is done, from 0 to 1; null for one exact fit."""
     eta_seconds: float | None = None
-    """The time left, if all planned epochs run."""
+    """The time left for all its fits, if all planned epochs run."""
     stage: str | None = None
     """What the job is doing other than training, such as `downloading the text encoder`."""
 
@@ -184,6 +190,8 @@ class Job(Schema):
     """How many times a worker has taken it."""
     spec: dict[str, Any]
     """The job spec with every default filled in; posting it again repeats the job."""
+    alias: str | None = None
+    """The alias that its success is to move. `spec` leaves it out, so that posting that again moves nothing."""
     sweep: str | None = None
     """The sweep that it is a trial of."""
     progress: Progress

@@ -161,6 +161,20 @@ class Coefficients(Schema):
     """For each category column, and for a target of classes, the level that the others are measured against."""
 
 
+class KnownValues(Schema):
+    name: str
+    """The feature."""
+    values: list[Label]
+    """Up to 1,000 of those that the model learned, sorted."""
+    complete: bool
+    """The training rows held no other value."""
+
+
+class Categories(Schema):
+    features: list[KnownValues]
+    """Those that the model treats as categories."""
+
+
 class FeatureImportance(Schema):
     name: str
     """The column."""

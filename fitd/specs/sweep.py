@@ -93,6 +93,10 @@ class Trial(Schema):
     """Its metric, once it has succeeded."""
     model: str | None
     """The model that it made."""
+    job_deleted: bool = False
+    """Its job has been deleted since."""
+    model_deleted: bool = False
+    """Its model has been deleted since."""
 
 
 class SweepSummary(Schema):

@@ -110,6 +110,7 @@ jobs = _listed(
     Column("checkpoint_epoch", BigInteger, nullable=False, default=0),
     Column("eta_seconds", Double),
     Column("stage", Text),
+    Column("pace", Json),  # `fit`, `fits` and `share` of its Progress
     Column("started_at", Double),
     Column("finished_at", Double),
     Column("model", Text),

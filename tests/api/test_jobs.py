@@ -53,7 +53,7 @@ def test_a_long_history_is_whole(api, dataset):
 
 def test_the_trace_holds_the_steps_asked_for(api, short, regression):
     assert [step["step"] for step in api.get(f"/v1/jobs/{short['id']}/trace")["steps"]] == [1, 2]
-    assert api.get(f"/v1/jobs/{regression['id']}/trace") == {"steps": []}
+    assert api.get(f"/v1/jobs/{regression['id']}/trace") == {"inputs": None, "steps": []}
 
 
 def test_events_resume_after_the_last_one_seen(api, short):

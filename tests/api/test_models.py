@@ -122,3 +122,23 @@ def test_an_alias_moves_rolls_back_once_for_a_retry_and_protects_its_model(api, 
     assert api.get("/v1/aliases", limit=1)["items"] == [api.get(path)]
     assert api.http.delete(path).status_code == 204
     assert name in problem(api.post_rows(aliased, [ROW]), 404)
+
+
+def test_an_alias_names_the_model_that_a_rollback_returns_to(api):
+    dataset, name = api.upload(houses(20)), fresh_name()
+    first, second, _ = (api.train(dataset, "price", alias=name, **LINEAR) for _ in range(3))
+    assert (first["alias"], "alias" in first["spec"]) == (name, False)
+    assert api.get(f"/v1/aliases/{name}")["previous"] == second["model"]
+    assert reply(api.http.post(f"/v1/aliases/{name}/rollback"))["previous"] == first["model"]
+    api.http.delete(f"/v1/models/{first['model']}")
+    assert api.get(f"/v1/aliases/{name}")["previous"] is None
+
+
+def test_a_models_categories_say_whether_they_are_all(fitd):
+    rows = [{"zip": 100 + row % 2, "shop": "aaaabbbccd"[row % 10], "x": row / 3, "y": row % 7} for row in range(60)]
+    spec = {"types": {"zip": "category"}, "preprocessing": {"max_categories": 2}, "split": {"test": 0}}
+    job = fitd.train(fitd.upload(rows), "y", model={"type": "linear_regression"}, **spec)
+    assert fitd.get(f"/v1/models/{job['model']}/categories")["features"] == [
+        {"name": "zip", "values": [100, 101], "complete": True},
+        {"name": "shop", "values": ["a", "b"], "complete": False},
+    ]

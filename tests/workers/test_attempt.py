@@ -50,10 +50,29 @@ def test_progress_shows_while_the_job_runs(db, run):
     def script(_, monitor):
         train(monitor, 1, 4)
         assert read(db, history.read, made.id) == points(1, 4)
-        assert read(db, jobs.get, made.id).progress.model_dump() == {"epoch": 4, "epochs": 10, "eta_seconds": 6}
+        shown = read(db, jobs.get, made.id).progress.model_dump(exclude_none=True)
+        assert shown == {"epoch": 4, "epochs": 10, "fit": 1, "fits": 1, "share": 0.4, "eta_seconds": 6}
         return train(monitor, 5, 10)
 
-    assert run(script).progress.model_dump() == {"epoch": 10, "epochs": 10, "eta_seconds": 0}
+    assert run(script).progress.model_dump(exclude_none=True) == {"epoch": 10, "epochs": 10, "eta_seconds": 0}
+
+
+def test_progress_counts_the_folds_and_the_refit(db, run):
+    made, shown = job(db, hyperparameters={"epochs": 10}), []
+
+    def script(_, monitor):
+        for number, planned, finished in ((1, 10, 10), (2, 10, 5), (3, 10, 0), (4, 8, 6)):
+            monitor.begin_fit(number, 4, planned)
+            for point in points(1, finished):
+                (monitor.epoch if number == 1 else monitor.later_epoch)(point)
+            monitor.poll(lambda: b"state")
+            now = read(db, jobs.get, made.id).progress
+            shown.append((now.epoch, now.fit, now.share, now.eta_seconds))
+        return OUTCOME
+
+    run(script)
+    assert shown == [(10, 1, 0.25, 30), (10, 2, 0.375, 25), (10, 3, 0.5, 20), (10, 4, 0.9375, 2)]
+    assert read(db, history.read, made.id) == points(1, 10)
 
 
 @pytest.mark.parametrize(

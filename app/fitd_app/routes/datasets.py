@@ -6,12 +6,12 @@ from fastapi import Query, Request, Response
 
 from fitd.data.limits import JSON_BYTES, UPLOAD_BYTES
 from fitd.specs.base import Page
-from fitd.specs.dataset import Dataset, DatasetOptions, DatasetRequest, DatasetRows
+from fitd.specs.dataset import Dataset, DatasetOptions, DatasetRequest, DatasetRows, Preview
 from fitd.store import cache
 from fitd.store.resources import datasets
 from fitd_app.http import examples, openapi
 from fitd_app.http.access import CallerDep
-from fitd_app.http.bodies import BodyReader, is_multipart, save_form
+from fitd_app.http.bodies import BodyReader, Upload, is_multipart, save_form
 from fitd_app.http.parameters import JSON, DatasetRef, IdempotencyKey, PagingDep, example
 from fitd_app.http.routing import new_router
 from fitd_app.state import LARGE_PROFILE_BYTES, AppState, StateDep
@@ -19,10 +19,14 @@ from fitd_app.tasks import records, uploads
 
 router = new_router("/v1/datasets", "datasets", "train")
 
+OPTIONS = {**openapi.OPTIONS_FIELD, "contentSchema": openapi.schema_of(DatasetOptions)}
+PREVIEWED = openapi.form_content("Any file that could become a dataset.", options=OPTIONS) | openapi.json_content(
+    DatasetRequest, {"rows": [{"zip": "00501", "price": "1,250.50"}]}
+)
 BODY = openapi.form_content(
     "CSV or TSV (also gzipped), JSON, JSON Lines, Parquet, .xlsx, .npz, or a .zip of images in class folders.",
     name={"type": "string", "description": "Stands for the id in any request.", "default": ""},
-    options={**openapi.OPTIONS_FIELD, "contentSchema": openapi.schema_of(DatasetOptions)},
+    options=OPTIONS,
 ) | openapi.json_content(DatasetRequest, {"name": examples.DATASET, "rows": examples.ROWS})
 
 
@@ -54,6 +58,18 @@ async def create_dataset(
                 uploads.dataset_from_json, new, await BodyReader(request, JSON_BYTES).save(folder)
             )
     return await _dataset_response(state, dataset_id, 201)
+
+
+@router.post("/preview", response_model=Preview, openapi_extra=openapi.own_body(PREVIEWED))
+async def preview_dataset(request: Request, state: StateDep) -> Response:
+    """Read a file, or rows as JSON, as an upload would, and keep nothing."""
+    async with state.workspace() as folder:
+        if is_multipart(request):
+            upload = await save_form(request, folder, UPLOAD_BYTES, ["options"])
+        else:
+            upload = Upload(await BodyReader(request, JSON_BYTES).save(folder), "rows.json", {})
+        content = await state.in_pool(uploads.preview_file, upload.path, upload.filename, upload.options())
+    return Response(content, media_type=JSON)
 
 
 @router.get("", response_model=Page[Dataset])

@@ -7,7 +7,7 @@ from fastapi import Body, Path, Query, Request, Response
 from fitd import exports
 from fitd.data.limits import MIB, UPLOAD_BYTES
 from fitd.specs.base import Page
-from fitd.specs.model import Coefficients, Importance, Model, Weights
+from fitd.specs.model import Categories, Coefficients, Importance, Model, Weights
 from fitd.specs.review import Evaluated, Evaluation, ModelCopy
 from fitd.store.resources import models
 from fitd_app.http import examples, openapi
@@ -71,6 +71,14 @@ async def get_coefficients(
     table, loaded = table_format(request, format), await state.model(ref)
     content = await state.run_task(loaded.nbytes > MANY_COEFFICIENTS_BYTES, records.coefficients, loaded.id, table)
     return Response(content, headers=download(table, "coefficients"))
+
+
+@router.get("/{ref}/categories", response_model=Categories)
+async def get_categories(ref: ModelRef, state: StateDep) -> Response:
+    """List the values that each category feature had in training. They outlast the dataset."""
+    loaded = await state.model(ref)
+    content = await state.run_task(loaded.nbytes > MANY_WEIGHTS_BYTES, records.categories, loaded.id)
+    return Response(content, media_type="application/json")
 
 
 @router.get("/{ref}/importance")

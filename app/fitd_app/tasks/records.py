@@ -8,15 +8,18 @@ from pydantic import BaseModel
 
 from fitd import exports
 from fitd.data.output import TableFormat, table_bytes
+from fitd.data.parsing.values import as_value
 from fitd.data.table import Table
+from fitd.encoding.category import Category
 from fitd.specs.history import Epoch
-from fitd.specs.model import Coefficient
+from fitd.specs.model import Categories, Coefficient, KnownValues
 from fitd.store import cache
 from fitd.store.resources import datasets
 from fitd.store.resources import history as stored_history
 from fitd_app.tasks import TaskContext
 
 MANY_EPOCHS = 3000  # about 20 ms of work
+_LISTED_CATEGORIES = 1000
 
 
 def dataset(context: TaskContext, ref: str) -> bytes:
@@ -56,6 +59,16 @@ def coefficients(context: TaskContext, model_id: str, table: TableFormat | None)
     if table:
         return _table(table, Coefficient, (one.model_dump() for one in found.coefficients))
     return found.model_dump_json().encode()
+
+
+def categories(context: TaskContext, model_id: str) -> bytes:
+    model, features = context.models.load(model_id).model, []
+    for schema in model.schemas:
+        if isinstance(how := model.encoder.features.get(schema.name), Category):
+            values = [as_value(schema, level) for level in how.levels[:_LISTED_CATEGORIES]]
+            complete = len(values) == len(how.levels) and not how.pooled
+            features.append(KnownValues(name=schema.name, values=values, complete=complete))
+    return Categories(features=features).model_dump_json().encode()
 
 
 def export(context: TaskContext, model_id: str, format: exports.Format) -> bytes:

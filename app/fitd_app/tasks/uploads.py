@@ -64,6 +64,14 @@ def dataset_from_json(context: TaskContext, new: NewDataset, body: Path) -> str:
         return table.publish(dataclasses.replace(new, key=key), profile, name)
 
 
+def preview_file(context: TaskContext, source: Path, filename: str, options: DatasetOptions) -> bytes:
+    from fitd.data.ingest import preview
+
+    with context.db.read() as connection:
+        like = [] if options.like is None else datasets.get(connection, options.like).columns
+    return preview(source, filename, source.with_name("table"), options, like).model_dump_json().encode()
+
+
 def model_from_file(context: TaskContext, source: Path, caller: Caller, key: Key | None) -> str:
     key = _fingerprinted(key, source)
     model = archive.load_foreign(source)

@@ -36,7 +36,7 @@ _UNSUPPORTED = {
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"BZh91AY": "compressed with bzip2",
 }
-_FORMAT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows", "last_line", "sheet", "image_size")
+FORMAT_OPTIONS = ("delimiter", "encoding", "header", "skip_rows", "last_line", "sheet", "image_size")
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def open_reader(
     with ExitStack() as stack:
         reader = _choose_reader(*_unpacked(path, filename, scratch, stack), options, like, scoring, stack)
         reader.keeps_every_row = scoring
-        for option in _FORMAT_OPTIONS:
+        for option in FORMAT_OPTIONS:
             if getattr(options, option) is not None and option not in reader.options:
                 raise InvalidInput(
                     f"The option `{option}` does not apply to this kind of file.", loc=("options", option)

@@ -41,6 +41,8 @@ class TableReader(ABC):
     options: Collection[str] = ()  # the format-specific options that this reader accepts
     keeps_every_row = False  # when scoring, where a skipped row would move all later answers up
     delimiter: str | None = None
+    sheets: Sequence[str] = ()  # the titles in a workbook
+    sheet: str | None = None  # the one that is read
     is_plain_utf8 = False  # UTF-8 without a BOM; an answer in CSV then has none either.
     types: Mapping[str, ColumnType] = MappingProxyType({})  # column types that the format fixes
     unnamed: Collection[str] = ()  # columns that are dropped if they are empty too

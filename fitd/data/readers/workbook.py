@@ -51,6 +51,7 @@ class SheetReader(GridReader):
         if not heads:
             raise InvalidInput("The workbook has no visible sheet; `sheet` chooses a hidden one.", code="no_rows")
         self._sheet, self._merges, head = heads[-1]
+        self.sheets, self.sheet = [one.title for one in self._book.sheets], self._sheet.title
         stack.enter_context(self._naming_the_sheet())
         super().__init__(head, options, like)
         self._needed = set(match_names([one.name for one in like], self.names).values()) if scoring else set(self.names)
@@ -84,8 +85,7 @@ class SheetReader(GridReader):
     def _choice(self) -> str:
         if len(self._book.sheets) == 1:
             return f"the sheet {quoted(self._sheet.title)}."
-        titles = listed(sheet.title for sheet in self._book.sheets)
-        return f"the sheet {quoted(self._sheet.title)} of {titles}; `sheet` chooses another."
+        return f"the sheet {quoted(self._sheet.title)} of {listed(self.sheets)}; `sheet` chooses another."
 
     @contextmanager
     def _naming_the_sheet(self) -> Iterator[None]:

@@ -177,7 +177,7 @@ def _requeue(connection: Connection, row: Row[Any], crash: str | None, **also: o
         result = {"error": Notice(code="worker_crashed", message=message)}
         completion.end_job(connection, row.id, "failed", {"crashes": crashes, "result": result})
         return
-    waiting = dict.fromkeys(("worker", "device", "lease_until", "eta_seconds", "stage", "batch"))
+    waiting = dict.fromkeys(("worker", "device", "lease_until", "eta_seconds", "stage", "pace", "batch"))
     changes = {**waiting, "status": "queued", "crashes": crashes, "epoch": row.checkpoint_epoch}
     connection.execute(_REQUEUE, {"leaving": row.seq, **changes, **also})
     history.cut(connection, row.id, after=row.checkpoint_epoch)  # The next attempt runs those epochs again.

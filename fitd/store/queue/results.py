@@ -43,10 +43,11 @@ def progress(
     epoch: int,
     eta_seconds: float | None,
     lease_seconds: float,
+    pace: Mapping[str, float | None] | None = None,
     checkpoint: blobs.Staged | None = None,
 ) -> None:
     """Store new history and renew the lease. A checkpoint commits with all the history up to it."""
-    fields = {"epoch": epoch, "eta_seconds": eta_seconds, "lease": lease_seconds}
+    fields = {"epoch": epoch, "eta_seconds": eta_seconds, "pace": pace, "lease": lease_seconds}
     if checkpoint:
         fields["checkpoint_epoch"] = epoch
     _change(connection, claim, fields, _RENEW)

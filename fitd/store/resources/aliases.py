@@ -11,7 +11,7 @@ from fitd.errors import Conflict, NotFound, quoted
 from fitd.planning.contract import about_move
 from fitd.specs.alias import SHOWN_MOVES, Alias, Move, MovedAlias, Reason
 from fitd.specs.base import Notice, Page
-from fitd.store import refs
+from fitd.store import refs, tables
 from fitd.store.database.dialects import NOW, advisory_lock
 from fitd.store.resources import listing, models, tokens
 from fitd.store.resources.ownership import Caller
@@ -101,11 +101,15 @@ def _found(row: Row[Any] | None, name: str) -> Row[Any]:
 
 
 def _from_row(connection: Connection, row: Row[Any]) -> Alias:
+    made = connection.execute(_newest(row.name, SHOWN_MOVES)).all()
     history = [
-        Move(model=one.model, reason=one.reason, moved_at=one.created_at, moved_by=one.created_by)
-        for one in connection.execute(_newest(row.name, SHOWN_MOVES))
+        Move(model=one.model, reason=one.reason, moved_at=one.created_at, moved_by=one.created_by) for one in made
     ]
-    return Alias.model_validate({**row._asdict(), "history": history})
+    previous = None
+    if made and made[0].back_to is not None:
+        kept = select(moves.c.model).join(tables.models, tables.models.c.id == moves.c.model)
+        previous = connection.scalar(kept.where(moves.c.seq == made[0].back_to))
+    return Alias.model_validate({**row._asdict(), "previous": previous, "history": history})
 
 
 def promote(

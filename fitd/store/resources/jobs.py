@@ -117,7 +117,10 @@ def _from_row(row: Row[Any]) -> Job:
     fields = row._asdict()
     epochs = fields["spec"].get("hyperparameters", {}).get("epochs")
     progress = {"epoch": fields["epoch"], "epochs": epochs, "eta_seconds": fields["eta_seconds"]}
-    progress["stage"] = fields["stage"] if row.status == "running" else None
+    if row.status == "running":
+        progress |= {"stage": row.stage, **(row.pace or {})}
+    if row.sweep:  # A trial moves no alias; its sweep does.
+        fields["alias"] = None
     if row.status != "queued":
         fields["warnings"] = [one for one in fields["warnings"] if one["code"] != workers.NO_GPU_WORKER.code]
     fields["warnings"] = sorted(fields["warnings"], key=lambda one: one.get("routine", False))

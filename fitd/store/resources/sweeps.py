@@ -22,6 +22,9 @@ _SWEEP = RowLookup(sweeps, "sweep")
 _TRIALS = (
     select(trials.c.number, trials.c.job, trials.c.params, trials.c.value, trials.c.model)
     .add_columns(func.coalesce(trials.c.status, tables.jobs.c.status).label("status"))
+    .add_columns(tables.jobs.c.id.is_(None).label("job_deleted"))
+    .add_columns((trials.c.model.is_not(None) & tables.models.c.id.is_(None)).label("model_deleted"))
+    .outerjoin(tables.models, tables.models.c.id == trials.c.model)
     .outerjoin(tables.jobs, tables.jobs.c.id == trials.c.job)  # A finished sweep outlives its jobs.
     .where(trials.c.sweep == bindparam("sweep"))
     .order_by(trials.c.number)

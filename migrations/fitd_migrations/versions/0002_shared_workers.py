@@ -18,6 +18,7 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("next_turn_at", sa.Double()))
     op.add_column("jobs", sa.Column("batch", sa.Text()))
     op.add_column("jobs", sa.Column("stage", sa.Text()))
+    op.add_column("jobs", sa.Column("pace", sa.Text()))
     op.create_table(
         "attachments", *(sa.Column(name, sa.Text(), primary_key=True) for name in ("model", "kind", "sha256"))
     )

@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 import numpy as np
 
 from fitd.columns import Array
+from fitd.encoding.encoder import Encoder
 from fitd.encoding.target import ClassTarget, Target
 from fitd.errors import JobFailure
 from fitd.families.registry import family_of
@@ -30,7 +31,7 @@ from fitd_workers.trainers.base import Fit, FitTask, Trainer, Tuned
 from fitd_workers.training import promotion, scoring
 from fitd_workers.training.background import with_background
 from fitd_workers.training.data import Assignment, EncodedData, Outcome, TrainingData
-from fitd_workers.training.monitor import Checkpointer, Diverged, Monitor, ScoredFit
+from fitd_workers.training.monitor import Checkpointer, Diverged, JobMonitor, ScoredFit
 from fitd_workers.training.threads import one_blas_thread
 
 log = logging.getLogger("fitd.worker")
@@ -80,7 +81,7 @@ def _resume_or_start_over(attempt: Attempt, assignment: Assignment) -> Outcome:
     return _resume_or_start_over(attempt, replace(assignment, checkpoint=None))
 
 
-def train(assignment: Assignment, monitor: Monitor, read_data: ReadData = TrainingData) -> Outcome:
+def train(assignment: Assignment, monitor: JobMonitor, read_data: ReadData = TrainingData) -> Outcome:
     """Fit and score a model, cross-validate, compare with the aliased model, and refit on all rows."""
     spec, progress = assignment.spec, Checkpointer(monitor, assignment.checkpoint)
     raise_if_named(spec.fail_on, assignment.warnings)
@@ -90,7 +91,7 @@ def train(assignment: Assignment, monitor: Monitor, read_data: ReadData = Traini
     scored, metrics = progress.done.scored, model.description.metrics
     assert scored is not None
     assert metrics is not None
-    fits.report_trace(progress.done.trace)
+    fits.report_trace(progress.done.trace, model.encoder)
     monitor.artifact("curves", scored.curves.model_dump_json().encode())
     if progress.held_out:
         monitor.artifact("held_out", progress.held_out)
@@ -133,7 +134,7 @@ class _Fits:
         try:
             fit = self._fit(encoded, is_served=not self.refits)
         except Diverged as failure:
-            self.report_trace(failure.trace)
+            self.report_trace(failure.trace, encoded.encoder)
             raise
         report = scoring.report(spec, fit, encoded, self.data.holdout, progress)
         if fit.tuned.best_epoch is None:  # A fit without epochs still has a history, of one point.
@@ -185,11 +186,12 @@ class _Fits:
         model = self._model(fit, encoded, parts, target, before.metrics, before.spreads, model.calibration)
         return with_background(model, encoded, self.progress), fit.warnings
 
-    def report_trace(self, trace: list[TraceStep]) -> None:
+    def report_trace(self, trace: list[TraceStep], encoder: Encoder) -> None:
         if trace:
             positions = self.data.labelled.positions[self.data.holdout.parts.train]
             steps = [step.model_copy(update={"rows": positions[step.rows].tolist()}) for step in trace]
-            self.progress.artifact("trace", Trace(steps=steps).model_dump_json().encode())
+            inputs = [one.name for one in encoder.inputs()]
+            self.progress.artifact("trace", Trace(inputs=inputs, steps=steps).model_dump_json().encode())
 
     def _encode(self, parts: Parts) -> EncodedData:
         cause, needs = "there are too few rows, keys or moments for this split", self.spec.validation_needs
@@ -205,6 +207,7 @@ class _Fits:
             spec = spec.changed(max_seconds=spec.max_seconds / self.count)
         if progress.done.scored is not None and spec.hyperparameters.trace_steps:
             spec = spec.changed(hyperparameters=spec.hyperparameters.without("trace_steps"))
+        progress.begin_fit(self.count, (tuned and tuned.best_epoch) or spec.planned_epochs)
         trainer: Trainer = resolve_name(family_of(spec).trainer)
         start, resume = parent.predictor if parent else None, progress.take_trainer_state()
         fit = trainer(FitTask(spec, encoded, self.device, start, resume, tuned, is_served), progress)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from math import inf
-from statistics import fmean
 from time import monotonic
 
 from fitd.runtime import machine
@@ -14,6 +13,7 @@ from fitd.store import blobs, queue
 from fitd.store.database import Database
 from fitd.store.database.outages import OUTAGES
 from fitd.store.queue import Claim, ClaimLost, results
+from fitd_workers.runner.pace import Pace
 from fitd_workers.training.monitor import Artifact
 
 log = logging.getLogger("fitd.worker")
@@ -47,8 +47,7 @@ class GaveWay(ClaimLost):
 class Recorder:
     def __init__(self, db: Database, claim: Claim, controls: Controls, *, epoch: int, epochs: int | None) -> None:
         self._db, self._claim, self._controls = db, claim, controls
-        self._epoch, self._epochs = epoch, epochs
-        self._eta_seconds: float | None = None
+        self._epoch, self._pace = epoch, Pace(epoch, epochs)
         self._stage: str | None = None
         self.unstored: list[Epoch] = []
         self.artifacts: dict[Artifact, bytes] = {}
@@ -63,6 +62,13 @@ class Recorder:
     def epoch(self, point: Epoch) -> None:
         self.unstored.append(point)
         self._epoch, self.has_trained = point.epoch, True
+        self._pace.epoch(point)
+
+    def begin_fit(self, number: int, count: int, epochs: int | None) -> None:
+        self._pace.begin_fit(number, count, epochs)
+
+    def later_epoch(self, point: Epoch) -> None:
+        self._pace.epoch(point)
 
     def artifact(self, kind: Artifact, content: bytes) -> None:
         self.artifacts[kind] = content
@@ -112,7 +118,7 @@ class Recorder:
 
     def _report(self, now: float) -> None:
         # The supervisor renews the lease too, but it may be the one that is paused.
-        if self.unstored or now - self._renewed_at > self._db.settings.lease_seconds / 3:
+        if self.unstored or self._pace.has_news or now - self._renewed_at > self._db.settings.lease_seconds / 3:
             self._store(None)
             return
         with self._db.read() as connection:
@@ -121,8 +127,7 @@ class Recorder:
         self._report_at = monotonic() + self._report_seconds
 
     def _store(self, checkpoint: bytes | None, *, gives_way: bool = False) -> None:
-        if self.unstored and self._epochs is not None:
-            self._eta_seconds = max(self._epochs - self._epoch, 0) * fmean(point.seconds for point in self.unstored)
+        pace, eta_seconds = self._pace.report()
         staging = nullcontext() if checkpoint is None else blobs.staged(self._db, checkpoint)
         with staging as blob, self._db.write() as connection:
             results.progress(
@@ -130,7 +135,8 @@ class Recorder:
                 self._claim,
                 self.unstored,
                 epoch=self._epoch,
-                eta_seconds=self._eta_seconds,
+                eta_seconds=eta_seconds,
+                pace=pace,
                 lease_seconds=self._db.settings.lease_seconds,
                 checkpoint=blob,
             )

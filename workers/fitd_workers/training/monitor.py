@@ -47,6 +47,16 @@ class Monitor(Protocol):
         """How many cores this job may use right now."""
 
 
+class JobMonitor(Monitor, Protocol):
+    """It follows a whole job, which may have folds and a refit after its first fit."""
+
+    def begin_fit(self, number: int, count: int, epochs: int | None) -> None:
+        """`number` counts from 1, and `epochs` is the most that this fit runs."""
+
+    def later_epoch(self, point: Epoch) -> None:
+        """Take an epoch of a fold or of a refit, which is progress but no history."""
+
+
 class ScoredFit(Schema):
     """What is kept of the job's first fit, beside its model."""
 
@@ -69,7 +79,7 @@ class FitsDone(Schema):
 class Checkpointer:
     """The monitor that a trainer gets. It wraps the trainer's snapshots into checkpoints of the whole job."""
 
-    def __init__(self, monitor: Monitor, checkpoint: bytes | None) -> None:
+    def __init__(self, monitor: JobMonitor, checkpoint: bytes | None) -> None:
         stored = {name: part.tobytes() for name, part in numpy.load(checkpoint).items()} if checkpoint else {}
         self._monitor, self._trainer_state = monitor, stored.get("descent", b"")
         self.done = FitsDone.model_validate_json(stored.get("record", b"{}"))
@@ -83,13 +93,15 @@ class Checkpointer:
         self._has_fitted = True
         return state or None
 
+    def begin_fit(self, count: int, epochs: int | None) -> None:
+        self._monitor.begin_fit(1 + (self.done.scored is not None) + len(self.done.folds), count, epochs)
+
     def between_fits(self) -> None:
         """Before an attempt's first fit there is nothing new to store, so the job cannot give way there."""
         self.poll((lambda: b"") if self._has_fitted else None)
 
     def epoch(self, point: Epoch) -> None:
-        if self.done.scored is None:  # The epochs of folds and of a refit are no history.
-            self._monitor.epoch(point)
+        (self._monitor.epoch if self.done.scored is None else self._monitor.later_epoch)(point)
 
     def artifact(self, kind: Artifact, content: bytes) -> None:
         self._monitor.artifact(kind, content)
