@@ -1,5 +1,7 @@
 """The Chromium on PATH, kept from the network, and what tests do in it."""
 
+import csv
+import io
 import json
 import shutil
 import subprocess
@@ -41,6 +43,26 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def keep(page):
+    """Keep the file that was dropped, and wait for its dataset's page."""
+    press(page, "Keep the dataset")
+    page.get_by_role("heading", name="Train a model").wait_for()
+
+
+def train(page, fitd):
+    press(page, "Train")
+    expect(page.get_by_role("link", name="Open the model")).to_be_visible()
+    return fitd.get(f"/v1/jobs/{shown_id(page)}")
+
+
+def written(page):
+    """The spec that the form would post."""
+    press(page, "Edit as JSON")
+    spec = json.loads(page.get_by_label("Job spec").input_value())
+    press(page, "Back to the form")
+    return spec
+
+
 def follow(page, name):
     page.get_by_role("link", name=name, exact=True).first.click()
 
@@ -51,11 +73,18 @@ def downloaded(page, button):
     return download.value.path().read_bytes()
 
 
+def downloaded_rows(page, button="CSV"):
+    return list(csv.DictReader(io.StringIO(downloaded(page, button).decode("utf-8-sig"))))
+
+
 def cells(page, table):
-    """The text of a table's body, by row."""
+    """The text of a table's body, by row. Of a menu, it is what is chosen."""
     found = page.get_by_role("table", name=table, exact=True)
     found.wait_for()
-    return found.evaluate("t => [...t.tBodies[0].rows].map(row => [...row.cells].map(cell => cell.textContent.trim()))")
+    return found.evaluate(
+        """table => [...table.tBodies[0].rows].map(row => [...row.cells].map(
+            cell => (cell.querySelector("option:checked") ?? cell).textContent.trim()))"""
+    )
 
 
 def tile(page, label):
@@ -63,8 +92,12 @@ def tile(page, label):
     return page.locator(".tiles > div", has=page.locator("dt").get_by_text(label, exact=True)).locator(".figure")
 
 
+def menu(page, label):
+    return page.get_by_role("combobox", name=label, exact=True)
+
+
 def choose(page, label, value):
-    page.get_by_role("combobox", name=label, exact=True).select_option(value)
+    menu(page, label).select_option(value)
 
 
 def shown_id(page):

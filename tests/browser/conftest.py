@@ -1,4 +1,5 @@
 import os
+import zlib
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -7,6 +8,21 @@ from tests.browser.chromium import PROGRAM, launch
 
 PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
+DATABASES = ["sqlite", "postgres"]
+
+
+def pytest_generate_tests(metafunc):
+    """A test runs on the database that its name picks, or on both if it is so marked or BOTH_DATABASES is set."""
+    if "database_kind" in metafunc.fixturenames:
+        on_both = os.environ.get("BOTH_DATABASES") or metafunc.definition.get_closest_marker("both_databases")
+        picked = DATABASES[zlib.crc32(metafunc.function.__name__.encode()) % 2]
+        metafunc.parametrize("database_kind", DATABASES if on_both else [picked])
+
+
+@pytest.fixture
+def fitd(request, database_kind):
+    """In place of the suite's own, which it also asks for."""
+    return request.getfixturevalue("fitd" if database_kind == "sqlite" else "fitd_on_postgres")
 
 
 # Not for the session: Playwright keeps an event loop running in this thread, which other tests would trip over.

@@ -1,12 +1,15 @@
 """What holds on every page: the policy, the keyboard, themes and narrow screens."""
 
 from itertools import combinations_with_replacement
+from typing import get_args
 
 from playwright.sync_api import expect
 
+from fitd.specs.dataset import ColumnType, DatasetOptions
 from fitd.specs.metrics import METRIC_NAMES, shortfall
-from tests.browser.chromium import press, tile, visit
-from tests.browser.samples import flats, network
+from tests.browser.chromium import follow, press, tile, visit
+from tests.browser.samples import LINE, flats, network
+from tests.service import eventually
 
 
 def test_the_policy_admits_no_inline_code_and_no_other_host(fitd):
@@ -26,10 +29,17 @@ def test_the_forms_choices_and_the_metrics_are_those_of_the_api(page, fitd):
         shape, name = option.split(".")
         field = schemas[shape]["properties"][name]
         assert set(field.get("anyOf", [field])[0]["enum"]) - {"auto", "nll"} == set(choices) - {"auto"}
+    fields = page.evaluate("import('/dashboard/components/reading-options.js').then(m => Object.keys(m.OPTIONS))")
+    assert {*fields, "types"} == DatasetOptions.model_fields.keys()
+    assert {*page.evaluate("import('/dashboard/pages/upload.js').then(m => m.TYPES)"), "array"} == {
+        *get_args(ColumnType)
+    }
+    explained = page.evaluate("import('/dashboard/lib/scores.js').then(m => Object.keys(m.MEANINGS))")
     shown = page.evaluate(
         "import('/dashboard/lib/scores.js').then(m => Object.keys(m.METRICS).map(one => [one, m.shortfall(one, 3)]))"
     )
     assert dict(shown) == {name: shortfall(name, 3) for names in METRIC_NAMES.values() for name in names}
+    assert set(explained) == dict(shown).keys()
 
 
 def test_the_keyboard_alone_goes_from_a_file_to_a_prediction(page, fitd):
@@ -47,7 +57,10 @@ def test_the_keyboard_alone_goes_from_a_file_to_a_prediction(page, fitd):
         page.keyboard.press("Space")
     table = "x,y\n" + "".join(f"{row % 9 / 2},{row % 9 * 1.5}\n" for row in range(40))
     chooser.value.set_files({"name": "keys.csv", "mimeType": "text/csv", "buffer": table.encode()})
-    expect(page.get_by_role("heading", name="keys")).to_be_focused()
+    expect(page.get_by_role("heading", name="keys.csv")).to_be_focused()
+    tab_to(page.get_by_role("button", name="Keep the dataset"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="keys", exact=True)).to_be_focused()
     tab_to(page.get_by_role("combobox", name="Model"))
     page.keyboard.type("lin")
     for role, name in (("button", "Train"), ("link", "Open the model"), ("link", "Predict")):
@@ -79,7 +92,7 @@ def test_no_page_is_wider_than_a_phone_even_with_long_names(page, fitd):
     page.goto(fitd.url)
     paths = [
         *("datasets", "jobs", "sweeps", "models", "workers", "", "nowhere"),
-        *(f"datasets/{long}?from={job['id']}", f"jobs/{job['id']}", f"compare?job={job['id']}"),
+        *(f"datasets/{long}?from={job['id']}&sweep=1", f"jobs/{job['id']}", f"compare?job={job['id']}"),
         *(f"models/{long}?tab={tab}" for tab in ("results", "predict", "deploy", "trace")),
     ]
     for path in paths:
@@ -107,3 +120,54 @@ def test_a_chart_takes_any_losses_on_either_scale(page, fitd):
     )
     shown = [None if legend == "–" else float(legend) for legend in legends]
     assert shown == [values[-1] if values else None for values in curves]
+
+
+def test_a_charts_axis_has_room_for_its_ticks(page, fitd):
+    page.goto(fitd.url)
+    ticks = page.evaluate(
+        """async () => {
+            const [{ h, render }, { LossChart }] = await Promise.all(
+                ["preact", "/dashboard/components/loss-chart.js"].map((name) => import(name)));
+            const ticks = [];
+            CanvasRenderingContext2D.prototype.fillText = function (text, x) {
+                if (this.textAlign === "right") ticks.push([text, x - this.measureText(text).width]);
+            };
+            const curves = [{ label: "", colour: "red", values: [9e8, 1e6] }];
+            render(h(LossChart, { curves }), document.body.appendChild(document.createElement("div")));
+            while (!ticks.length) await new Promise(requestAnimationFrame);
+            return ticks;
+        }"""
+    )
+    assert "800,000,000" in dict(ticks)
+    assert min(left for _, left in ticks) >= 0
+
+
+def test_back_returns_to_the_ticks_and_the_place_and_the_tag_box_agrees_with_the_list(page, fitd):
+    dataset = fitd.upload(flats())
+    jobs = [fitd.submit(dataset, "rent", tags={"back": str(at % 2)}, **LINE) for at in range(8)]
+    fitd.wait(jobs[-1])
+    page.set_viewport_size({"width": 1280, "height": 300})
+    page.goto(f"{fitd.url}/#/jobs?dataset={dataset['id']}")
+    rows, box = page.get_by_role("table", name="Jobs").locator("tbody tr"), page.get_by_label("Filter by tag")
+    page.get_by_label(f"Compare {jobs[0]['id']}").check()
+    place = page.evaluate("scrollY")
+    follow(page, jobs[0]["id"][:10])
+    follow(page, "Edit and train again")
+    page.get_by_label("Use district").uncheck()
+    follow(page, "Its models")
+    expect(page.get_by_role("heading", name="Models")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_label("Use district")).not_to_be_checked()
+    page.evaluate("history.go(-2)")
+    expect(page.get_by_label(f"Compare {jobs[0]['id']}")).to_be_checked()
+    eventually(lambda: page.evaluate("scrollY") == place > 0)
+
+    box.fill("back=1")
+    box.blur()
+    expect(rows).to_have_count(4)
+    box.fill("")
+    expect(rows).to_have_count(8)
+    page.go_back()
+    expect(box).to_have_value("back=1")
+    follow(page, "Jobs")
+    expect(box).to_have_value("")

@@ -1,12 +1,13 @@
 """Signing in, outages and great numbers, on a service of their own."""
 
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.chromium import cells, downloaded, drop, follow, press, run_snippets, tile
+from tests.browser.chromium import cells, downloaded, drop, follow, press, run_snippets, tile, train
 from tests.browser.samples import LINE, flats, network
 from tests.service import Service, reply
 
@@ -62,7 +63,7 @@ def test_a_predict_token_opens_a_model_by_its_alias(page, guarded):
     guarded.train(guarded.upload(flats()), "rent", alias="rents", **LINE)
     page.goto(guarded.url)
     sign_in(page, reply(guarded.http.post("/v1/tokens", json={"role": "predict"}), 201)["secret"])
-    follow(page, "Open a model")
+    expect(page.get_by_role("navigation", name="Sections").get_by_role("link")).to_have_text(["Models"])
     expect(page.get_by_text("may predict, but not list")).to_be_visible()
     page.get_by_label("id or alias").fill("rents")
     press(page, "Open")
@@ -71,6 +72,24 @@ def test_a_predict_token_opens_a_model_by_its_alias(page, guarded):
     drop(page, "one.csv", b"area,district\n40,north\n")
     expect(tile(page, "rent")).to_have_text("600")
     expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_train_token_is_offered_only_what_it_may_change(page, guarded):
+    dataset = guarded.upload(flats())
+    others, _ = (guarded.train(dataset, "rent", alias="theirs", **LINE) for _ in range(2))
+    page.goto(f"{guarded.url}/#/models/theirs?tab=deploy")
+    sign_in(page, reply(guarded.http.post("/v1/tokens", json={"role": "train"}), 201)["secret"])
+    changes = page.get_by_role("button", name=re.compile("Delete|Remove|Roll back"))
+    cells(page, "Aliases")
+    expect(changes).to_have_count(0)
+    page.goto(f"{guarded.url}/#/jobs/{others['id']}")
+    page.get_by_role("link", name="Edit and train again").wait_for()
+    expect(changes).to_have_count(0)
+    follow(page, "Edit and train again")
+    expect(page.get_by_label("Alias on success")).to_have_value("")
+    expect(changes).to_have_count(0)
+    train(page, guarded)
+    expect(changes).to_have_text("Delete")
 
 
 def test_a_history_of_100_000_epochs_is_read_once_and_drawn_whole(page, guarded):

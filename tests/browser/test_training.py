@@ -1,23 +1,20 @@
 """From a dropped file to a prediction, and the pages of jobs and sweeps."""
 
-import csv
 import io
+import json
 import re
+import zipfile
 
+import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.chromium import cells, choose, downloaded, drop, follow, press, shown_id, tile
+from tests.browser.chromium import cells, choose, downloaded, downloaded_rows, drop, follow, keep, press, tile, train
 from tests.browser.samples import LINE, flats, network, picture, pictures, rent
 from tests.service import eventually, reply
 
 
-def train(page, fitd):
-    press(page, "Train")
-    expect(page.get_by_role("link", name="Open the model")).to_be_visible()
-    return fitd.get(f"/v1/jobs/{shown_id(page)}")
-
-
+@pytest.mark.both_databases
 def test_from_a_dropped_file_to_a_prediction(page, fitd):
     lines = [
         "rent;area;district;floor",
@@ -25,6 +22,7 @@ def test_from_a_dropped_file_to_a_prediction(page, fitd):
     ]
     page.goto(fitd.url)
     drop(page, "Mieten.csv", "\n".join(lines).replace(".", ",").encode())
+    keep(page)
     assert [row[1:3] for row in cells(page, "Columns")] == [
         ["rent", "number"],
         ["area", "number"],
@@ -63,8 +61,13 @@ def test_from_a_dropped_file_to_a_prediction(page, fitd):
 
     drop(page, "new.csv", b"name,area,district\nA,40,north\nB,80,centre\n")
     assert cells(page, "Predictions") == [["1", "600"], ["2", "1300"]]
-    answer = list(csv.DictReader(io.StringIO(downloaded(page, "CSV").decode())))
+    answer = downloaded_rows(page)
     assert {row["name"]: float(row["prediction"]) for row in answer} == pytest.approx({"A": 600, "B": 1300})
+    assert list(openpyxl.load_workbook(io.BytesIO(downloaded(page, "Excel"))).active.values) == [
+        ("name", "area", "district", "prediction"),
+        ("A", 40, "north", pytest.approx(600)),
+        ("B", 80, "centre", pytest.approx(1300)),
+    ]
 
 
 def test_a_generated_example_trains_with_defaults(page, fitd):
@@ -109,11 +112,18 @@ def test_the_form_posts_what_was_typed_and_the_trace_shows_it(page, fitd):
     page.goto(f"{fitd.url}/#/models/{job['model']}?tab=trace")
     page.get_by_role("slider").press("ArrowRight")
     expect(page.get_by_role("heading", name="Step 2 of 2")).to_be_visible()
-    layer = fitd.get(f"/v1/jobs/{job['id']}/trace")["steps"][1]["gradients"][0]
+    trace = json.loads(downloaded(page, "JSON"))
+    assert trace == fitd.get(f"/v1/jobs/{job['id']}/trace")
+    assert [int(row[0]) - 1 for row in cells(page, "Batch")] == trace["steps"][1]["rows"][:8]
+    headings = page.get_by_role("table", name="Gradients").first.get_by_role("columnheader")
+    expect(headings).to_have_text(["Unit", "Bias", "area", "district=centre", "district=north", "district=south"])
+    layer = trace["steps"][1]["gradients"][0]
     shown = cells(page.get_by_role("region", name="Layer 1"), "Gradients")[0]
     assert [float(cell) for cell in shown[1:]] == pytest.approx([layer["bias"][0], *layer["weight"][0]], rel=1e-5)
 
     page.goto(f"{fitd.url}/#/jobs/{job['id']}")
+    history = [(int(row["epoch"]), float(row["train_loss"])) for row in downloaded_rows(page)]
+    assert history == [(one["epoch"], pytest.approx(one["train_loss"])) for one in fitd.history(job)]
     follow(page, "Edit and train again")
     press(page, "Edit as JSON")
     editor = page.get_by_label("Job spec")
@@ -123,7 +133,8 @@ def test_the_form_posts_what_was_typed_and_the_trace_shows_it(page, fitd):
 
 def test_an_earlier_spec_is_edited_past_the_options_that_the_form_does_not_show(page, fitd):
     dataset = fitd.upload(flats())
-    earlier = fitd.train(dataset, "rent", features=["area"], model={"ensemble": 1, "blend": True})
+    blended = {"type": "mlp", "layers": [{"units": 4}], "blend": True}
+    earlier = fitd.train(dataset, "rent", features=["area"], model=blended, hyperparameters={"epochs": 3})
     page.goto(f"{fitd.url}/#/datasets/{dataset['id']}?from={earlier['id']}")
     choose(page, "Target", "district")
     choose(page.get_by_role("group", name="Layer 1"), "Activation", "tanh")
@@ -186,9 +197,11 @@ def test_a_sweep_is_ranked_best_first(page, fitd, metric):
     expect(page.locator(".facts")).to_contain_text(sweep["best"]["model"])
 
 
-def test_pictures_are_previewed_and_one_is_classified(page, fitd):
+def test_pictures_are_previewed_and_one_or_a_zip_of_them_is_classified(page, fitd):
     page.goto(fitd.url)
     drop(page, "skies.zip", pictures())
+    expect(page.get_by_role("img", name="A picture")).to_have_count(10)
+    keep(page)
     expect(page.get_by_role("img", name="A picture")).to_have_count(10)
     choose(page, "Model", "logistic_regression")
     page.get_by_label("L2 penalty").fill("0.1")
@@ -198,18 +211,54 @@ def test_pictures_are_previewed_and_one_is_classified(page, fitd):
         drop(page, "sky.png", picture(bright, seed=99), "image/png")
         expect(tile(page, "label")).to_have_text(label)
 
+    labels = {"z 10.png": "day", "roll/z 2.png": "night", "a.png": "day"}
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+        for name, label in labels.items():
+            archive.writestr(name, picture(label == "day", seed=len(name)))
+    drop(page, "new.zip", zipped.getvalue())
+    assert [tuple(row[:2]) for row in cells(page, "Predictions")] == list(labels.items())
+    assert [(row["file"], row["prediction"]) for row in downloaded_rows(page)] == list(labels.items())
+
 
 def test_a_refused_file_a_taken_name_and_a_failed_job_lose_nothing_and_say_why(page, fitd):
     dataset = fitd.upload(flats(), name="taken")
     page.goto(fitd.url)
     drop(page, "empty.csv", b"")
     expect(page.get_by_role("alert")).to_contain_text("empty")
-    page.get_by_text("How to read the file").click()
-    page.get_by_label("Decimal mark").fill(",")
+    press(page, "Discard")
     drop(page, "taken.csv", b"a;b\n1,234;2\n3,456;4\n")
+    keep(page)
     assert cells(page, "First rows")[0] == ["1.234", "2"]
     assert fitd.get("/v1/datasets/taken")["id"] == dataset["id"]
 
     job = fitd.submit(dataset, "rent", **network(optimizer="sgd", learning_rate=1e6))
     page.goto(f"{fitd.url}/#/jobs/{job['id']}")
     expect(page.get_by_role("alert")).to_contain_text("diverged")
+
+
+def test_progress_goes_on_through_the_folds_and_past_a_server_error(page, fitd):
+    dataset = fitd.upload(flats(3000))
+    job = fitd.submit(dataset, "rent", split={"folds": 99}, refit=True, **network(64, epochs=30, batch_size=1))
+    page.route("**/history*", lambda route: route.fulfill(status=500), times=1)
+    page.goto(f"{fitd.url}/#/jobs/{job['id']}")
+    try:
+        expect(page.get_by_role("alert")).to_contain_text("Trying again")
+        expect(page.locator(".tiles")).to_contain_text(re.compile(r"fold \d+ of 99"))
+        done, fit = re.search(r"Done(\d+)%.*Fit(\d+) of 101", page.locator(".tiles").text_content()).groups()
+        assert int(done) == pytest.approx(int(fit) - 1, abs=1.5)
+    finally:
+        fitd.http.post(f"/v1/jobs/{job['id']}/cancel")
+
+
+def test_a_refusal_that_comes_after_the_user_has_left_is_still_shown(page, fitd):
+    held = []
+    page.route("**/v1/jobs", lambda route: held.append(route), times=1)
+    page.goto(f"{fitd.url}/#/datasets/{fitd.upload(flats())['id']}")
+    page.get_by_label("Test share").fill("2")
+    press(page, "Train")
+    follow(page, "Workers")
+    cells(page, "Workers")
+    held[0].continue_()
+    expect(page.get_by_role("list", name="warnings")).to_contain_text("split.test")
+    press(page, "Dismiss")
+    expect(page.locator(".news")).to_be_hidden()

@@ -1,13 +1,14 @@
 import { render } from "preact";
 import { useEffect, useErrorBoundary, useState } from "preact/hooks";
 import { Empty, Loaded, Problem } from "./components/messages.js";
+import { News } from "./components/news.js";
 import { Page } from "./components/page.js";
 import { Sidebar } from "./components/sidebar.js";
 import { get, v1 } from "./lib/api.js";
 import { html } from "./lib/html.js";
 import { useLoaded } from "./lib/loading.js";
 import { useLocation } from "./lib/router.js";
-import { me, onRefusal } from "./lib/session.js";
+import { mayRead, me, onRefusal } from "./lib/session.js";
 import { ComparePage } from "./pages/compare.js";
 import { DatasetPage } from "./pages/dataset.js";
 import { DatasetsPage } from "./pages/datasets.js";
@@ -19,11 +20,13 @@ import { ModelsPage } from "./pages/models.js";
 import { SignInPage } from "./pages/sign-in.js";
 import { SweepPage } from "./pages/sweep.js";
 import { SweepsPage } from "./pages/sweeps.js";
+import { UploadPage } from "./pages/upload.js";
 import { WorkersPage } from "./pages/workers.js";
 
 /** For each first part of a path: its page without an id, and with one. */
 const PAGES = new Map([
   ["", [HomePage]],
+  ["upload", [UploadPage]],
   ["datasets", [DatasetsPage, DatasetPage]],
   ["jobs", [JobsPage, JobPage]],
   ["compare", [ComparePage]],
@@ -43,6 +46,7 @@ function NoPage() {
 function Routed({ section, id, query }) {
   const [error] = useErrorBoundary(reportError);
   if (error) return html`<${Page} title="This page failed"><${Problem} error=${error} /><//>`;
+  if (!mayRead() && section !== "models") return html`<${ModelsPage} query=${query} />`;
   return html`<${PAGES.get(section)?.[id ? 1 : 0] ?? NoPage} id=${id} query=${query} />`;
 }
 
@@ -58,8 +62,11 @@ function App() {
   return html`
     <div class="shell">
       <button class="skip" onClick=${() => document.querySelector("h1")?.focus()}>Skip to the page</button>
-      <${Sidebar} section=${section === "compare" ? "jobs" : section} />
-      <main><${Routed} key=${`${section}/${id}`} section=${section} id=${id} query=${query} /></main>
+      <${Sidebar} section=${{ compare: "jobs", upload: "datasets" }[section] ?? section} />
+      <main>
+        <${News} section=${section} id=${id} />
+        <${Routed} key=${`${section}/${id}`} section=${section} id=${id} query=${query} />
+      </main>
     </div>
   `;
 }

@@ -1,9 +1,10 @@
 /** Buttons that call the API, and show its refusal beside themselves. */
 
-import { download, remove, v1 } from "../lib/api.js";
+import { download, post, remove, v1 } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { useAction } from "../lib/loading.js";
 import { link } from "../lib/router.js";
+import { mayChange } from "../lib/session.js";
 import { Icon } from "./icon.js";
 import { Problem } from "./messages.js";
 
@@ -26,11 +27,18 @@ export function DownloadButton({ path, filename, options, children }) {
   `;
 }
 
-export function DeleteButton({ section, id, question, onDeleted }) {
+/** `thing` is a dataset, job, sweep or model. */
+export function DeleteButton({ section, thing, question }) {
+  if (!mayChange(thing)) return null;
   async function perform() {
-    await remove(v1([section, id]));
-    onDeleted?.();
+    await remove(v1([section, thing.id]));
     location.replace(link([section]));
   }
   return html`<${ActionButton} kind="danger" question=${question} perform=${perform}>Delete<//>`;
+}
+
+/** `thing` is a job or a sweep. */
+export function CancelButton({ section, thing, question, onCancelled }) {
+  const cancel = () => post(v1([section, thing.id, "cancel"])).then(onCancelled);
+  return mayChange(thing) && html`<${ActionButton} kind="danger" question=${question} perform=${cancel}>Cancel<//>`;
 }

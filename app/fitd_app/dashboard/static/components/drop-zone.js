@@ -2,6 +2,7 @@ import { useState } from "preact/hooks";
 import { html } from "../lib/html.js";
 import { Icon } from "./icon.js";
 import { Busy, Problem } from "./messages.js";
+import { inScreenWords } from "./reading-options.js";
 
 /** Takes one file, dropped or chosen, and runs `action` (see `useAction`) on it. */
 export function DropZone({ title, hint, action }) {
@@ -17,7 +18,9 @@ export function DropZone({ title, hint, action }) {
     setOver(false);
     take(event.dataTransfer.files, event.dataTransfer.items[0]?.webkitGetAsEntry()?.isDirectory);
   }
-  function onChange({ target }) {
+  function onChange(event) {
+    const { target } = event;
+    event.stopPropagation(); // The form around it takes a change for one of its options.
     if (target.files.length) take(target.files);
     target.value = ""; // so that the same file can be chosen again
   }
@@ -33,6 +36,6 @@ export function DropZone({ title, hint, action }) {
       <strong>${title}</strong>
       ${action.busy ? html`<${Busy}>Sending and reading the file…<//>` : html`<p class="muted">${hint}</p>`}
     </label>
-    <${Problem} error=${refusal ?? action.error} />
+    <${Problem} error=${refusal ?? inScreenWords(action.error)} />
   `;
 }

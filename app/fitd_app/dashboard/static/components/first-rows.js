@@ -36,21 +36,26 @@ function cell({ type, shape, reading }, value) {
   return `[${elements.slice(0, 4).map(number).join(", ")}${elements.length > 4 ? ", …" : ""}]`;
 }
 
-export function FirstRows({ dataset }) {
-  const state = useLoaded(v1(["datasets", dataset.id, "rows"], { limit: ROWS }));
-  const columns = dataset.columns.slice(0, MOST_COLUMNS).map((column) => {
+/** `state` holds {rows}, as `useLoaded` gives it. */
+export function RowsCard({ columns, state }) {
+  const shown = columns.slice(0, MOST_COLUMNS).map((column) => {
     return [
       html`<${Clipped} text=${column.name} />`,
       (row) => cell(column, row[column.name]),
       column.type === "number" ? "number" : null,
     ];
   });
-  const cut = dataset.columns.length > MOST_COLUMNS ? `, in the first ${MOST_COLUMNS} columns` : "";
+  const cut = columns.length > MOST_COLUMNS ? `, in the first ${MOST_COLUMNS} columns` : "";
   return html`
     <${Card} title="First rows" note=${`As fitd read them${cut}.`}>
       <${Loaded} state=${state}>
-        ${({ rows }) => html`<${Table} label="First rows" rows=${rows} columns=${columns} />`}
+        ${({ rows }) => html`<${Table} label="First rows" rows=${rows} columns=${shown} />`}
       <//>
     <//>
   `;
+}
+
+export function FirstRows({ dataset }) {
+  const state = useLoaded(v1(["datasets", dataset.id, "rows"], { limit: ROWS }));
+  return html`<${RowsCard} columns=${dataset.columns} state=${state} />`;
 }

@@ -1,14 +1,14 @@
 import { duration } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { modelText, targetText } from "../lib/specs.js";
-import { Ago, Clipped, DatasetLink, IdLink, JobProgress, JobStatus, LeadingScore, Tags } from "./labels.js";
+import { Ago, Clipped, DatasetLink, Doubts, IdLink, JobProgress, JobStatus, LeadingScore, Tags } from "./labels.js";
 import { byId, Table } from "./table.js";
 
 function Outcome({ job }) {
   if (job.status === "running") return html`<${JobProgress} job=${job} />`;
   if (job.status === "queued" && job.spec.device === "cuda") return "needs a GPU";
   if (job.error) return html`<${Clipped} text=${job.error.message} />`;
-  return html`<${LeadingScore} metrics=${job.metrics} />`;
+  return html`<${LeadingScore} metrics=${job.metrics} /><${Doubts} job=${job} />`;
 }
 
 /** `first` is a column to put before the others. */

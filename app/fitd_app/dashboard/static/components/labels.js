@@ -1,20 +1,21 @@
 /** Small pieces that stand for a status, a time or another page. */
 
-import { get, nullIfGone, v1 } from "../lib/api.js";
-import { ago, duration, NONE, number, shortId } from "../lib/format.js";
+import { ago, duration, NONE, shortId } from "../lib/format.js";
+import { useFound } from "../lib/found.js";
 import { html } from "../lib/html.js";
-import { useLoaded } from "../lib/loading.js";
 import { link } from "../lib/router.js";
-import { judgedPart, leadingMetrics, METRICS, score } from "../lib/scores.js";
+import { better, doubtsOf, judgedPart, leadingMetrics, MEANINGS, METRICS, score } from "../lib/scores.js";
+import { isUnfinished } from "../lib/specs.js";
 import { Notices } from "./messages.js";
 
 export const Status = ({ status }) => html`<span class="status ${status}">${status}</span>`;
 export const Ago = ({ time }) => html`
   <time datetime=${time} title=${new Date(time).toLocaleString()}>${ago(time)}</time>
 `;
-export const IdLink = ({ section, id }) => html`
-  <a class="id" href=${link([section, id])} title=${id}>${shortId(id)}</a>
-`;
+export const IdLink = ({ section, id, deleted }) =>
+  deleted
+    ? html`<span class="muted" title=${id}>deleted</span>`
+    : html`<a class="id" href=${link([section, id])} title=${id}>${shortId(id)}</a>`;
 export const Clipped = ({ text }) => html`<span class="clipped" title=${text}>${text}</span>`;
 
 export function JobStatus({ job }) {
@@ -29,20 +30,32 @@ export function Tags({ tags, section }) {
 export function LeadingScore({ metrics }) {
   if (!metrics) return NONE;
   const [part, [metric]] = [judgedPart(metrics), leadingMetrics(metrics)];
-  const name = metric === "rmse" ? METRICS.rmse : metric;
-  return html`${score(metric, metrics[part][metric])} <span class="muted">${part} ${name}</span>`;
+  const meaning = `${MEANINGS[metric]} The ${better(metric)}, the better.`;
+  const name = metric === "rmse" ? METRICS.rmse : METRICS[metric].toLowerCase();
+  return html`${score(metric, metrics[part][metric])} <span class="muted" title=${meaning}>${part} ${name}</span>`;
 }
 
-export function JobProgress({ job: { progress } }) {
-  if (!progress.epochs) return html`<progress aria-label="Progress" />`;
+export const Doubts = ({ job }) => doubtsOf(job).map((doubt) => html` <span class="tag doubt">${doubt}</span>`);
+
+export function JobProgress({ job }) {
+  const { share, fit, fits, eta_seconds: left } = job.progress;
+  if (share === null) return html`<progress aria-label="Progress" />`;
   return html`
     <span class="row tight">
-      <progress aria-label="Progress" value=${progress.epoch} max=${progress.epochs} />
-      <span class="muted">
-        ${progress.eta_seconds == null ? `${number(progress.epochs)} epochs` : `${duration(progress.eta_seconds)} left`}
-      </span>
+      <progress aria-label="Progress" value=${share} />
+      <span class="muted">${left === null ? `fit ${fit} of ${fits}` : `${duration(left)} left`}</span>
     </span>
   `;
+}
+
+/** What became of the alias that a job or a sweep was to point at its `model`. */
+export function AliasOutcome({ work, model }) {
+  const alias = useFound("aliases", work.status === "succeeded" && work.alias);
+  if (isUnfinished(work)) return `alias ${work.alias}, if it succeeds`;
+  if (work.status !== "succeeded") return `alias ${work.alias} was not moved`;
+  if (alias === undefined) return null;
+  if (alias && alias.model === model) return html`serves as <a href=${link(["models", work.alias])}>${work.alias}</a>`;
+  return alias ? `alias ${work.alias} serves another model` : `there is no alias ${work.alias} now`;
 }
 
 export function Promotion({ promotion }) {
@@ -54,22 +67,9 @@ export function Promotion({ promotion }) {
   return html`<${Notices} kind="note" notices=${[{ message }]} />`;
 }
 
-/** Promises, by path. A list of jobs names the same few datasets again and again. */
-const datasetNames = new Map();
-
-function datasetName(path) {
-  if (!datasetNames.has(path)) {
-    const named = get(path).then(({ name, id }) => name ?? shortId(id), nullIfGone);
-    named.catch(() => datasetNames.delete(path));
-    datasetNames.set(path, named);
-  }
-  return datasetNames.get(path);
-}
-
-export const forgetDatasetNames = () => datasetNames.clear();
-
 export function DatasetLink({ id }) {
-  const { data: name = shortId(id) } = useLoaded(v1(["datasets", id]), { load: datasetName });
-  if (name === null) return html`<span class="muted" title=${id}>deleted dataset</span>`;
+  const dataset = useFound("datasets", id);
+  if (dataset === null) return html`<span class="muted" title=${id}>deleted dataset</span>`;
+  const name = dataset?.name ?? shortId(id);
   return html`<a class="clipped" href=${link(["datasets", id])} title=${name}>${name}</a>`;
 }

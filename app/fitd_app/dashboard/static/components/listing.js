@@ -1,5 +1,6 @@
 /** One page of a list at a time. The cursor and the filters are in the URL. */
 
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { v1 } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { BUSY_MS, IDLE_MS, useLoaded } from "../lib/loading.js";
@@ -27,18 +28,7 @@ export function Listing({ section, query, filters = {}, every = whileListed, emp
           html`
             <nav class="row" aria-label="Pages">
               ${cursor && html`<a class="button" href=${link([section], filters)}>Newest</a>`}
-              ${
-                next &&
-                html`
-                  <a
-                    class="button"
-                    href=${link([section], { ...filters, cursor: next })}
-                    onClick=${() => scrollTo(0, 0)}
-                  >
-                    Older
-                  </a>
-                `
-              }
+              ${next && html`<a class="button" href=${link([section], { ...filters, cursor: next })}>Older</a>`}
             </nav>
           `
         }
@@ -47,21 +37,26 @@ export function Listing({ section, query, filters = {}, every = whileListed, emp
   `;
 }
 
+/** The tag box applies its text when it is left or emptied, so it never shows a filter that the list lacks. */
 export function Filters({ section, filters, children }) {
-  function filterByTag(event) {
+  const [box, tag] = [useRef(), filters.tag ?? ""];
+  useLayoutEffect(() => {
+    box.current.value = tag;
+  }, [tag]);
+  function apply(event) {
     event.preventDefault();
-    go([section], { ...filters, tag: event.currentTarget.elements.tag.value.trim() });
+    if (box.current.value.trim() !== tag) go([section], { ...filters, tag: box.current.value.trim() });
   }
   return html`
-    <form class="row" role="search" onSubmit=${filterByTag}>
+    <form class="row" role="search" onSubmit=${apply}>
       ${children}
       <input
-        key=${filters.tag}
-        name="tag"
+        ref=${box}
         type="search"
         aria-label="Filter by tag"
         placeholder="Filter by tag: key=value"
-        defaultValue=${filters.tag}
+        onChange=${apply}
+        onInput=${(event) => event.target.value || apply(event)}
       />
       ${
         filters.dataset &&

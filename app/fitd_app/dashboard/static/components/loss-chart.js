@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
-import { counted, number } from "../lib/format.js";
+import { counted, measured, number } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { Card } from "./page.js";
 
@@ -19,7 +19,7 @@ export const COLOURS = [
 ];
 const GRID = { stroke: "#80889a29", width: 1 };
 const AXIS = { stroke: "#7d8698", font: "12px Inter, system-ui, sans-serif", grid: GRID, ticks: { show: false } };
-const HEIGHT = 300;
+const [HEIGHT, DIGIT_WIDTH] = [300, 8]; // pixels
 const [LEAST, MOST] = [1e-20, 1e20]; // uPlot finds no ticks far beyond these.
 const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
 
@@ -39,7 +39,9 @@ function roundEnd(value, steps) {
 
 /** Away from the cursor, the legend gives each curve's last value. */
 function optionsOf(latest, logarithmic, width) {
-  const ticks = (_, values) => values.map((value) => (value === null ? "" : number(value)));
+  const label = (value, values) => (logarithmic ? number(value) : measured(value, 10 * (values[1] - values[0])));
+  const ticks = (_, values) => values.map((value) => (value === null ? "" : label(value, values)));
+  const fitting = (_, labels) => 16 + DIGIT_WIDTH * Math.max(5, ...(labels ?? []).map((one) => one.length));
   const series = latest.current.map(({ label, colour }, curve) => ({
     label,
     stroke: colour,
@@ -54,7 +56,7 @@ function optionsOf(latest, logarithmic, width) {
     scales: { x: { time: false }, y: logarithmic ? logScale : {} },
     axes: [
       { ...AXIS, incrs: WHOLE_STEPS, values: ticks, space: 70, size: 32 },
-      { ...AXIS, values: ticks, size: 56 },
+      { ...AXIS, values: ticks, size: fitting },
     ],
     series: [{ label: "Epoch", value: (_, epoch) => number(epoch ?? longest(latest.current)) }, ...series],
     cursor: { y: false },
@@ -89,7 +91,7 @@ function Chart({ curves, logarithmic }) {
 }
 
 /** A curve is {label, colour, values}, with a value for each epoch. Under one `name`, curves may only grow. */
-export function LossChart({ name, curves, actions }) {
+export function LossChart({ title = "Loss", name, curves, actions }) {
   const [logarithmic, setLogarithmic] = useState(false);
   const scale = html`
     <label class="check">
@@ -99,7 +101,7 @@ export function LossChart({ name, curves, actions }) {
   `;
   return html`
     <${Card}
-      title="Loss"
+      title=${title}
       note="Drag to zoom; double-click to reset."
       actions=${html`${scale}${actions}`}
     >

@@ -30,7 +30,7 @@ export function Notices({ notices, kind = "warning" }) {
   return html`${noticeList(having(false), kind)}${noticeList(having(true), "note")}`;
 }
 
-export const Summary = ({ text }) => text && html`<p class="lead">${text}</p>`;
+export const Summary = ({ text }) => text && html`<p class="card lead">${text}</p>`;
 
 /** `children` is a function of the data that `useLoaded` gave. */
 export function Loaded({ state: { data, error }, busy, children }) {

@@ -12,7 +12,6 @@ export function Page({ title, tabTitle = title, badge, facts = [], actions, chil
   }, [tabTitle]);
   // Before the page shows: later, this could take the focus from someone who has already moved on.
   useLayoutEffect(() => {
-    scrollTo(0, 0);
     heading.current.focus({ preventScroll: true }); // so that the keyboard and screen readers start at the new page
   }, []);
   return html`

@@ -1,6 +1,6 @@
 import { html } from "../lib/html.js";
 import { link } from "../lib/router.js";
-import { forgetToken, token } from "../lib/session.js";
+import { forgetToken, mayRead, token } from "../lib/session.js";
 import { Icon } from "./icon.js";
 
 const SECTIONS = {
@@ -35,11 +35,12 @@ export const Brand = () => html`
 `;
 
 export function Sidebar({ section }) {
+  const sections = Object.entries(SECTIONS).filter(([name]) => mayRead() || name === "models");
   return html`
     <header class="sidebar">
       <${Brand} />
       <nav aria-label="Sections">
-        ${Object.entries(SECTIONS).map(
+        ${sections.map(
           ([name, label]) => html`
             <a href=${link([name])} aria-current=${name === section ? "page" : null}>
               <${Icon} name=${name || "overview"} />

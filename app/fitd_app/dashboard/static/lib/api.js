@@ -3,10 +3,15 @@
 import { refused, token } from "./session.js";
 
 export class ApiError extends Error {
-  /** `status` is 0 when no answer came. `loc` leads to the first field at fault. */
+  /** `status` is 0 when no answer came. `loc` leads to the first field at fault. A `passing` one may not recur. */
   constructor(message, status, { code, errors } = {}) {
     super(message);
-    Object.assign(this, { status, code, loc: errors?.[0]?.loc, passing: [0, 502, 503, 504].includes(status) });
+    Object.assign(this, {
+      status,
+      code,
+      loc: errors?.[0]?.loc,
+      passing: status === 0 || status === 429 || status >= 500,
+    });
   }
 }
 
@@ -37,9 +42,15 @@ export async function request(path, { method = "GET", body, signal, secret = tok
   throw error;
 }
 
-export const get = async (path, signal) => (await request(path, { signal })).json();
-export const post = async (path, body) => (await request(path, { method: "POST", body })).json();
-export const put = async (path, body) => (await request(path, { method: "PUT", body })).json();
+async function json(path, options) {
+  return (await request(path, options)).json().catch(() => {
+    throw new ApiError("fitd's answer broke off.", 0);
+  });
+}
+
+export const get = (path, signal) => json(path, { signal });
+export const post = (path, body, signal) => json(path, { method: "POST", body, signal });
+export const put = (path, body) => json(path, { method: "PUT", body });
 export const remove = (path) => request(path, { method: "DELETE" });
 
 export function nullIfGone(error) {

@@ -1,6 +1,7 @@
 /** Values as text. Numbers always have a decimal point, as the API and the forms take them. */
 
 export const NONE = "–";
+const MOST_DIGITS = 10; // Beyond these, an exact fit shows its rounding errors.
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0, useGrouping: "min2" });
 const fourDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, useGrouping: false });
 const fourPlaces = new Intl.NumberFormat("en", { minimumFractionDigits: 4, signDisplay: "negative" });
@@ -11,6 +12,15 @@ export function number(value) {
   const size = Math.abs(value);
   if (size !== 0 && (size < 1e-4 || size >= 1e12)) return Number(value.toPrecision(3)).toExponential();
   return (size >= 1000 ? whole : fourDigits).format(value);
+}
+
+/** With enough digits to tell it from a value that lies `spread` away, and no fewer than `number` gives. */
+export function measured(value, spread) {
+  const power = (size) => Math.floor(Math.log10(Math.abs(size)));
+  const digits = Math.min(power(value) - power(spread) + 2, MOST_DIGITS);
+  if (!(digits > 4) || Math.abs(value) < 1e-4) return number(value);
+  const rounding = { maximumSignificantDigits: digits, maximumFractionDigits: 0, roundingPriority: "morePrecision" };
+  return value.toLocaleString("en", { ...rounding, useGrouping: "min2" });
 }
 
 export const fraction = (value) => (value == null || value < -10 ? number(value) : fourPlaces.format(value));

@@ -1,11 +1,12 @@
 /** Hooks that read from the API and act on it. */
 
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { get } from "./api.js";
+import { tell } from "./shared.js";
 
 export const BUSY_MS = 1000;
 export const IDLE_MS = 5000;
-const RETRY_MS = 2000;
+const [FIRST_RETRY_MS, LONGEST_RETRY_MS] = [1000, 20_000];
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const visible = () =>
@@ -23,7 +24,7 @@ export function useLoaded(key, { load = get, every = () => null } = {}) {
     const controller = new AbortController();
     const { signal } = controller;
     async function follow(data) {
-      while (!signal.aborted) {
+      for (let retry = 0; !signal.aborted;) {
         let error;
         try {
           data = await load(key, signal, data);
@@ -33,7 +34,8 @@ export function useLoaded(key, { load = get, every = () => null } = {}) {
         }
         if (signal.aborted) return;
         setState({ key, data, error });
-        const pause = error ? error.passing && RETRY_MS : every(data);
+        retry = error ? Math.min(2 * retry || FIRST_RETRY_MS, LONGEST_RETRY_MS) : 0;
+        const pause = error ? error.passing && retry : every(data);
         if (!pause) return;
         await sleep(pause);
         await visible();
@@ -46,16 +48,19 @@ export function useLoaded(key, { load = get, every = () => null } = {}) {
   return { data: own.data, error: own.error, reload: () => setRound((count) => count + 1) };
 }
 
-/** `run` calls `perform`, one call at a time, and keeps its result or its error. */
+/** `run` calls `perform`, one call at a time, and keeps its result or its error, even if the user has left. */
 export function useAction(perform) {
   const [state, setState] = useState({});
+  const isShown = useRef(true);
+  useEffect(() => () => (isShown.current = false), []);
   async function run(...given) {
     if (state.busy) return;
     setState({ busy: true, result: state.result });
     try {
       setState({ result: await perform(...given) });
     } catch (error) {
-      setState({ error });
+      if (isShown.current) setState({ error });
+      else if (error.status !== 401) tell({ message: `What you began on another page failed. ${error.message}` });
     }
   }
   function submit(event) {

@@ -6,8 +6,12 @@ export const isUnfinished = ({ status }) => status === "queued" || status === "r
 export const targetsOf = ({ target }) => [target ?? []].flat();
 export const targetText = (spec) => targetsOf(spec).join(", ");
 
+export const isLinear = (type) => type?.endsWith("_regression");
+
 export function modelText({ type, layers = [], ensemble = 1 }) {
-  const name = type === "mlp" ? `MLP ${layers.map((layer) => layer.units).join("-")}`.trim() : words(type);
+  if (type === "blend") return "Blend";
+  const own = { mlp: `MLP ${layers.map((layer) => layer.units).join("-")}`.trim(), cnn: "CNN", trees: "Boosted trees" };
+  const name = own[type] ?? words(type);
   return name[0].toUpperCase() + name.slice(1) + (ensemble > 1 ? ` × ${ensemble}` : "");
 }
 
@@ -21,6 +25,9 @@ export function withValue(spec, path, value) {
   if (copy[key] === undefined && !Array.isArray(copy)) delete copy[key];
   return Object.keys(copy).length || Array.isArray(spec) ? copy : undefined;
 }
+
+/** The changes that remove these paths. */
+export const cleared = (paths) => Object.fromEntries(paths.map((path) => [path, undefined]));
 
 export const withValues = (spec, changes) =>
   Object.entries(changes).reduce((changed, [path, value]) => withValue(changed, path, value), spec);

@@ -1,4 +1,3 @@
-import { useState } from "preact/hooks";
 import { ActionButton } from "../components/buttons.js";
 import { Ago, Clipped, IdLink } from "../components/labels.js";
 import { Notices, Problem } from "../components/messages.js";
@@ -9,6 +8,8 @@ import { shortId } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { IDLE_MS, useAction, useLoaded } from "../lib/loading.js";
 import { link } from "../lib/router.js";
+import { mayChange } from "../lib/session.js";
+import { tell } from "../lib/shared.js";
 
 /** The API cannot filter aliases by model. */
 async function allAliases(_, signal) {
@@ -29,21 +30,20 @@ export function AliasLinks({ aliases, model }) {
   return own.map(({ name }) => html`<a class="tag alias" href=${link(["models", name])}>${name}</a>`);
 }
 
-/** It stays mounted without aliases, so that a rollback's warnings outlive the row that it took away. */
+/** A rollback takes away the row, or the page's model, so its warnings are told apart from both. */
 export function AliasTable({ aliases, onChange }) {
-  const [warnings, setWarnings] = useState();
   async function rollBack(name) {
-    setWarnings((await post(v1(["aliases", name, "rollback"]))).warnings);
+    tell(...(await post(v1(["aliases", name, "rollback"]))).warnings);
     onChange();
   }
-  const actions = ({ name, history }) => html`
+  const actions = ({ name, model, previous }) => html`
     <div class="row tight ends">
       ${
-        history.length > 1 &&
+        previous &&
         html`
           <${ActionButton}
             label=${`Roll back ${name}`}
-            question=${`Return “${name}” to its previous model? Its callers get that model at once.`}
+            question=${`Return “${name}” from ${shortId(model)} to ${shortId(previous)}, for all callers at once?`}
             perform=${() => rollBack(name)}
           >
             Roll back
@@ -73,15 +73,12 @@ export function AliasTable({ aliases, onChange }) {
         `,
       "muted optional",
     ],
-    [html`<${Hidden}>Actions<//>`, actions],
+    [html`<${Hidden}>Actions<//>`, (alias) => mayChange(alias) && actions(alias)],
   ];
-  return html`
-    ${
-      aliases.length > 0 &&
-      html`<${Table} label="Aliases" rows=${aliases} columns=${columns} keyOf=${({ name }) => name} step=${10} />`
-    }
-    <${Notices} notices=${warnings} />
-  `;
+  return (
+    aliases.length > 0 &&
+    html`<${Table} label="Aliases" rows=${aliases} columns=${columns} keyOf=${({ name }) => name} step=${10} />`
+  );
 }
 
 export function AliasCard({ model, aliases, onChange }) {
@@ -109,7 +106,7 @@ export function AliasCard({ model, aliases, onChange }) {
           autocomplete="off"
         />
         <datalist id="aliases">
-          ${aliases.map(({ name }) => html`<option value=${name} />`)}
+          ${aliases.filter(mayChange).map(({ name }) => html`<option value=${name} />`)}
         </datalist>
         <button aria-busy=${point.busy}>Point it at this model</button>
       </form>

@@ -5,6 +5,7 @@ import { v1 } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { token } from "../lib/session.js";
 import { snippets } from "../lib/snippets.js";
+import { isLinear } from "../lib/specs.js";
 import { AliasCard } from "./aliases.js";
 import { takesArrays, takesPictures } from "./file-form.js";
 
@@ -15,11 +16,14 @@ const FORMATS = {
   keras: "One plain network, for Keras.",
   npz: "One plain network, as NumPy arrays.",
 };
+const PLAIN = ["safetensors", "keras", "npz"];
 
 function Exports({ model }) {
+  const isDense = model.type === "mlp" || isLinear(model.type);
+  const formats = Object.entries(FORMATS).filter(([format]) => isDense || !PLAIN.includes(format));
   return html`
     <${Card} title="Export">
-      ${Object.entries(FORMATS).map(
+      ${formats.map(
         ([format, use]) => html`
           <div class="row export">
             <${DownloadButton}
@@ -36,10 +40,9 @@ function Exports({ model }) {
   `;
 }
 
-/** `name` is the id or alias by which the page was opened. An alias may have moved since. */
+/** `name` is the id or alias by which the page was opened. */
 export function Deploy({ model, name, mayRead, aliases, onChange }) {
-  const own = aliases.filter((alias) => alias.model === model.id).map((alias) => alias.name);
-  const ref = own.includes(name) || !mayRead ? name : (own[0] ?? model.id);
+  const ref = name === model.id ? (aliases.find((alias) => alias.model === model.id)?.name ?? name) : name;
   const filename = takesPictures(model) ? "picture.png" : takesArrays(model) ? "rows.npz" : "rows.csv";
   const { curl, python } = snippets({ ref, rows: model.example.rows, filename, needsToken: token() !== null });
   return html`

@@ -16,6 +16,7 @@ export const takesPictures = ({ features }) => features.length === 1 && features
 
 function Scored({ model, scored: { file, body, answer, picture } }) {
   const keep = takesArrays(model) ? null : "*";
+  const size = answer ? counted(answer.predictions.length, answer.files ? "picture" : "row") : "too large to preview";
   const table = (format, label) => html`
     <${DownloadButton}
       path=${v1(["models", model.id, "predict"], { format, keep })}
@@ -35,7 +36,7 @@ function Scored({ model, scored: { file, body, answer, picture } }) {
             !picture &&
             html`
               <span class="muted">
-                ${" · "}${answer ? counted(answer.predictions.length, "row") : "too large to preview"}
+                ${" · "}${size}
               </span>
             `
           }
@@ -48,8 +49,9 @@ function Scored({ model, scored: { file, body, answer, picture } }) {
 }
 
 export function FileForm({ model }) {
-  const form = useRef();
+  const [form, dropped] = [useRef(), useRef()];
   const predict = useAction(async (file) => {
+    dropped.current = file;
     const body = formOf(file, { options: readingOptions(form.current) });
     const picture = file.type.startsWith("image/") && (await dataUrl(file));
     const previewed = picture || file.size <= MOST_PREVIEWED_BYTES;
@@ -60,12 +62,12 @@ export function FileForm({ model }) {
     : ["Drop a file here, or choose one", "Any dataset format, with the model's columns"];
   return html`
     <${Card} title="Predict for a file" note="The file is not stored.">
-      <form ref=${form} class="stack">
+      <form ref=${form} class="stack" onChange=${() => dropped.current && predict.run(dropped.current)}>
         <${DropZone} title=${title} hint=${hint} action=${predict} />
-        <${ReadingOptions} />
+        <${ReadingOptions} error=${predict.error} />
       </form>
       <div role="status">
-        ${predict.result && html`<${Scored} model=${model} scored=${predict.result} />`}
+        ${predict.result && !predict.busy && html`<${Scored} model=${model} scored=${predict.result} />`}
       </div>
     <//>
   `;

@@ -27,6 +27,7 @@ function Ranking({ features, metric, rows, held_out }) {
 
 export function Importance({ model }) {
   const state = useLoaded(v1(["models", model.id, "importance"]));
+  if (state.error?.status === 409) return null; // Its dataset went before anyone asked.
   return html`
     <${Card} title="Importance" note="How much worse the model gets when one column is shuffled.">
       <${Loaded} state=${state} busy="Shuffling each column…">${Ranking}<//>

@@ -1,22 +1,55 @@
 import { Clipped } from "../components/labels.js";
 import { Card, Tiles } from "../components/page.js";
-import { Table } from "../components/table.js";
-import { counted, text } from "../lib/format.js";
+import { Bar, Hidden, Table } from "../components/table.js";
+import { counted, number, percent, text, words } from "../lib/format.js";
 import { html } from "../lib/html.js";
-import { judgedPart, leadingMetrics, METRICS, score } from "../lib/scores.js";
+import { better, judgedPart, leadingMetrics, MEANINGS, METRICS, score } from "../lib/scores.js";
 
 const PARTS = { train: "Train", validation: "Validation", test: "Test", baseline: "Baseline" };
 
+/** With two classes, recall and precision as counts of rows, which need no explaining. */
+function inRows(metric, { confusion_matrix: matrix, per_class: classes, positive_class: positive }) {
+  if (positive == null || !matrix) return null;
+  const at = classes.findIndex(({ label }) => label === positive);
+  const [right, missed, mistaken] = [matrix[at][at], matrix[at][1 - at], matrix[1 - at][at]];
+  const rows = (others) => `${number(right)} of the ${counted(right + others, "row")}`;
+  return {
+    recall: `It finds ${rows(missed)} of “${text(positive)}”, and misses ${number(missed)}.`,
+    precision: `It is right for ${rows(mistaken)} that it calls “${text(positive)}”.`,
+  }[metric];
+}
+
 export function ScoreTiles({ metrics }) {
   const part = judgedPart(metrics);
-  const interval = (metric) => metrics[part].ci?.[metric]?.map((end) => score(metric, end)).join(" to ");
-  const tiles = leadingMetrics(metrics).map((metric) => [
-    `${METRICS[metric]}, ${part}`,
-    score(metric, metrics[part][metric]),
-    `baseline ${score(metric, metrics.baseline?.[metric])}${interval(metric) ? ` · 95%: ${interval(metric)}` : ""}`,
-  ]);
-  return html`<${Tiles} tiles=${tiles} />`;
+  const scores = metrics[part];
+  function note(metric) {
+    const interval = scores.ci?.[metric]?.map((end) => score(metric, end)).join(" to ");
+    const guess = metrics.baseline?.[metric];
+    return html`
+      <p>${inRows(metric, scores) ?? MEANINGS[metric]} The ${better(metric)}, the better.</p>
+      ${guess != null && html`<p>A constant guess gets ${score(metric, guess)}.</p>`}
+      ${interval && html`<p>95% interval: ${interval}.</p>`}
+    `;
+  }
+  const tile = (metric) => [`${METRICS[metric]}, ${part}`, score(metric, scores[metric]), note(metric)];
+  return html`<${Tiles} tiles=${leadingMetrics(metrics).map(tile)} />`;
 }
+
+const Meanings = ({ metrics }) => html`
+  <details>
+    <summary>What they mean</summary>
+    <dl class="options">
+      ${metrics.map(
+        (metric) => html`
+          <div>
+            <dt>${METRICS[metric]}</dt>
+            <dd>${MEANINGS[metric]} The ${better(metric)}, the better.</dd>
+          </div>
+        `,
+      )}
+    </dl>
+  </details>
+`;
 
 export function MetricsCard({ metrics }) {
   const judged = judgedPart(metrics);
@@ -35,10 +68,11 @@ export function MetricsCard({ metrics }) {
     ),
     folds && ["Folds", overFolds, "number"],
   ];
-  const rows = [...Object.keys(METRICS).filter((metric) => metric in metrics.train), "rows"];
+  const shown = Object.keys(METRICS).filter((metric) => metric in metrics.train);
   return html`
     <${Card} title="Metrics" note=${`The baseline is a constant guess, on the ${judged} rows.`}>
-      <${Table} label="Metrics" rows=${rows} columns=${columns} />
+      <${Table} label="Metrics" rows=${[...shown, "rows"]} columns=${columns} />
+      <${Meanings} metrics=${shown} />
     <//>
   `;
 }
@@ -58,6 +92,21 @@ export function BreakdownCard({ metrics }) {
   return html`
     <${Card} title=${title} note=${`On ${counted(count, `${part} row`)}.`}>
       <${Table} label=${title} rows=${rows} columns=${columns} step=${20} />
+    <//>
+  `;
+}
+
+export function MembersCard({ metrics: { members } }) {
+  if (!members?.length) return null;
+  const columns = [
+    ["Member", ({ name }) => words(name)],
+    ["Loss alone", ({ loss }) => number(loss), "number"],
+    [html`<${Hidden}>Share as a bar<//>`, ({ share }) => html`<${Bar} share=${share} />`, "fills"],
+    ["Share", ({ share }) => percent(share), "number"],
+  ];
+  return html`
+    <${Card} title="Members of the blend" note="Each one's loss on held-out rows, and its share of the answer.">
+      <${Table} label="Members" rows=${members} columns=${columns} />
     <//>
   `;
 }

@@ -1,9 +1,10 @@
 import { Notices, Summary } from "../components/messages.js";
 import { html } from "../lib/html.js";
+import { isLinear } from "../lib/specs.js";
 import { Coefficients } from "./coefficients.js";
 import { Confusion } from "./confusion.js";
 import { Importance } from "./importance.js";
-import { BreakdownCard, MetricsCard, ScoreTiles } from "./metrics.js";
+import { BreakdownCard, MembersCard, MetricsCard, ScoreTiles } from "./metrics.js";
 import { Plot } from "./plot.js";
 
 /** `job` is null if it was deleted, the model was imported, or the token may only predict. */
@@ -27,9 +28,10 @@ export function Results({ model, job, mayRead }) {
       <div class="stack">
         ${classes && html`<${Confusion} model=${model} job=${job} />`}
         ${job && html`<${Plot} job=${job.id} name=${name} label=${label} />`}
+        <${MembersCard} metrics=${metrics} />
         ${mayRead && !job && html`<${Notices} kind="note" notices=${[{ message: noJob }]} />`}
       </div>
     </div>
-    ${mayRead && type !== "mlp" && html`<${Coefficients} model=${model} />`}
+    ${mayRead && isLinear(type) && html`<${Coefficients} model=${model} spec=${model.spec ?? job?.spec} />`}
   `;
 }

@@ -9,10 +9,12 @@ import { useAction, useLoaded } from "../lib/loading.js";
 import { Answer } from "./answer.js";
 
 const INTERVAL = 0.9;
+const LONGEST_MENU = 50;
 
 /** A number goes as one, since as text "1.234" would be read by the training file's decimal mark. */
-function valueOf({ name, type }, typed) {
+function valueOf({ name, type }, typed, category) {
   if (!typed.trim()) return null;
+  if (category) return category.values.find((one) => text(one) === typed) ?? typed;
   if (type !== "array") return type === "number" ? numberOrText(typed) : typed;
   try {
     return JSON.parse(typed);
@@ -21,8 +23,8 @@ function valueOf({ name, type }, typed) {
   }
 }
 
-/** `column` is the training dataset's, where that can be read. It lists the commonest values. */
-function Input({ feature: { name, type, shape }, value, column, onInput }) {
+/** `category` lists the values that the model knows, where the token may read them. */
+function Input({ feature: { name, type, shape }, value, category, onInput }) {
   const list = useId();
   const shared = { value, autocomplete: "off", onInput: (event) => onInput(event.target.value) };
   if (type === "array") {
@@ -33,14 +35,13 @@ function Input({ feature: { name, type, shape }, value, column, onInput }) {
       </label>
     `;
   }
-  const listed = type === "category" ? column?.values?.map((one) => text(one.value)) : null;
+  const listed = category?.values.map(text);
   const known = type === "boolean" ? ["false", "true"] : listed;
   const options = [...new Set([...(known ?? []), value])]
     .filter(Boolean)
-    .sort()
     .map((one) => html`<option value=${one}>${one}</option>`);
   const caption = html`<span class="clipped" title=${`${name}: ${type}`}>${name}</span>`;
-  if (type === "boolean" || (listed && listed.length === column.distinct)) {
+  if (type === "boolean" || (category?.complete && listed.length <= LONGEST_MENU)) {
     return html`
       <label>
         ${caption}
@@ -67,14 +68,17 @@ export function RowForm({ model, mayRead }) {
   const [edits, setEdits] = useState(new Map());
   const [withInterval, setWithInterval] = useState(false);
   const [features, more] = useGradual(model.features, 48);
-  const suggests = mayRead && model.dataset && model.features.some(({ type }) => type === "category");
-  const { data: dataset } = useLoaded(suggests ? v1(["datasets", model.dataset]) : null);
-  const predict = useAction(() => {
+  const suggests = mayRead && model.features.some(({ type }) => type === "category");
+  const { data: categories } = useLoaded(suggests ? v1(["models", model.id, "categories"]) : null);
+  const categoryOf = (feature) => categories?.features.find(({ name }) => name === feature.name);
+  const predict = useAction(async () => {
     const cell = (feature) =>
-      edits.has(feature.name) ? valueOf(feature, edits.get(feature.name)) : typical[feature.name];
+      edits.has(feature.name) ? valueOf(feature, edits.get(feature.name), categoryOf(feature)) : typical[feature.name];
     const row = Object.fromEntries(model.features.map((feature) => [feature.name, cell(feature)]));
-    return post(v1(["models", model.id, "predict"], { interval: withInterval ? INTERVAL : null }), { rows: [row] });
+    const path = v1(["models", model.id, "predict"], { interval: withInterval ? INTERVAL : null });
+    return { edits, withInterval, answer: await post(path, { rows: [row] }) };
   });
+  const isCurrent = predict.result?.edits === edits && predict.result.withInterval === withInterval;
   return html`
     <${Card} title="Try a row" note="It starts from typical values. A blank is a missing value.">
       <form class="stack" onSubmit=${predict.submit}>
@@ -84,7 +88,7 @@ export function RowForm({ model, mayRead }) {
               <${Input}
                 feature=${feature}
                 value=${edits.get(feature.name) ?? text(typical[feature.name] ?? "")}
-                column=${dataset?.columns.find((column) => column.name === feature.name)}
+                category=${categoryOf(feature)}
                 onInput=${(typed) => setEdits((latest) => new Map(latest).set(feature.name, typed))}
               />
             `,
@@ -106,7 +110,7 @@ export function RowForm({ model, mayRead }) {
       </form>
       <${Problem} error=${predict.error} />
       <div role="status">
-        ${predict.result && html`<${Answer} model=${model} answer=${predict.result} />`}
+        ${isCurrent && html`<${Answer} model=${model} answer=${predict.result.answer} />`}
       </div>
     <//>
   `;

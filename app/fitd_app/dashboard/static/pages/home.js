@@ -10,17 +10,6 @@ import { useLoaded } from "../lib/loading.js";
 
 export function HomePage() {
   const jobs = useLoaded(v1(["jobs"], { limit: 8 }), { every: whileListed });
-  if (jobs.error?.status === 403) {
-    return html`
-      <${Page} title="Overview">
-        <${Card}>
-          <${Empty} title="This token may only predict">
-            <a href="#/models">Open a model</a> by its id or alias.
-          <//>
-        <//>
-      <//>
-    `;
-  }
   const none = html`
     <${Empty} title="Nothing has been trained yet">
       Drop a file or take an example above, then pick the column to predict.

@@ -1,49 +1,63 @@
-import { ActionButton, DeleteButton, DownloadButton } from "../components/buttons.js";
-import { Ago, DatasetLink, IdLink, JobStatus, Promotion, Tags } from "../components/labels.js";
+import { CancelButton, DeleteButton, DownloadButton } from "../components/buttons.js";
+import { Ago, AliasOutcome, DatasetLink, IdLink, JobStatus, Promotion, Tags } from "../components/labels.js";
 import { COLOURS, LossChart } from "../components/loss-chart.js";
 import { Busy, Empty, Notices, Problem, Summary } from "../components/messages.js";
 import { Card, LoadedPage, Page, Tiles } from "../components/page.js";
 import { SpecCard } from "../components/spec-card.js";
-import { post, v1 } from "../lib/api.js";
+import { v1 } from "../lib/api.js";
 import { counted, duration, number, words } from "../lib/format.js";
+import { useFound } from "../lib/found.js";
 import { html } from "../lib/html.js";
 import { BUSY_MS, useLoaded } from "../lib/loading.js";
 import { link } from "../lib/router.js";
 import { hasNews, hasValues, loadRun } from "../lib/runs.js";
 import { isUnfinished, modelText, targetText } from "../lib/specs.js";
-import { ScoreTiles } from "../model/metrics.js";
+import { MembersCard, ScoreTiles } from "../model/metrics.js";
 import { isTraced, Trace } from "../model/trace.js";
 
 function Actions({ job, reload }) {
+  const [model, dataset] = [useFound("models", job.model), useFound("datasets", job.spec.dataset)];
   if (isUnfinished(job)) {
-    const cancel = () => post(v1(["jobs", job.id, "cancel"])).then(reload);
-    return html`
-      <${ActionButton} key="cancel" kind="danger" question="Cancel this job? It will make no model." perform=${cancel}>
-        Cancel
-      <//>
-    `;
+    const question = "Cancel this job? It will make no model.";
+    return html`<${CancelButton} section="jobs" thing=${job} question=${question} onCancelled=${reload} />`;
   }
+  const again = link(["datasets", job.spec.dataset], { from: job.id });
   return html`
-    ${job.model && html`<a class="button primary" href=${link(["models", job.model])}>Open the model</a>`}
-    <a class="button" href=${link(["datasets", job.spec.dataset], { from: job.id })}>Edit and train again</a>
+    ${model && html`<a class="button primary" href=${link(["models", model.id])}>Open the model</a>`}
+    ${model === null && html`<span class="muted">Its model was deleted.</span>`}
+    ${dataset && html`<a class="button" href=${again}>Edit and train again</a>`}
     <${DeleteButton}
       section="jobs"
-      id=${job.id}
+      thing=${job}
       question="Delete this job, its history and its plots for good? Its model stays."
     />
   `;
 }
 
-function Progress({ job: { progress }, train, validation }) {
-  const tiles = [
-    ["Epoch", number(progress.epoch), progress.epochs && `of ${number(progress.epochs)}`],
-    ["Time left", duration(progress.eta_seconds), "if every epoch runs"],
+/** Never 100 while it runs, as the last fit still has to be scored and stored. */
+const percentDone = ({ share }) => `${Math.min(Math.floor(100 * share), 99)}%`;
+
+function fitText({ spec, progress: { fit } }) {
+  const folds = spec.split.folds ?? 0;
+  return fit === 1 ? "the one that is scored" : fit <= 1 + folds ? `fold ${fit - 1} of ${folds}` : "again, on all rows";
+}
+
+function Progress({ job, train, validation }) {
+  const { progress } = job;
+  const ofFirstFit = [
+    ["Epoch", number(progress.epoch), `of ${number(progress.epochs)}`],
     ["Training loss", number(train.at(-1))],
     ["Validation loss", number(validation.at(-1))],
   ];
+  const tiles = [
+    ["Done", percentDone(progress)],
+    progress.epochs && ["Time left", duration(progress.eta_seconds), "if every epoch runs"],
+    progress.fits > 1 && ["Fit", `${progress.fit} of ${progress.fits}`, fitText(job)],
+    ...(progress.epochs && progress.fit === 1 ? ofFirstFit : []),
+  ];
   return html`
-    <${Tiles} tiles=${tiles} />
-    <progress class="long" aria-label="Progress" value=${progress.epoch} max=${progress.epochs} />
+    <${Tiles} tiles=${tiles.filter(Boolean)} />
+    <progress class="long" aria-label="Progress" value=${progress.share} />
   `;
 }
 
@@ -60,7 +74,7 @@ function Losses({ job, train, validation, withoutLosses }) {
   }
   if (job.status === "running" && !train.length)
     return html`<${Card}><${Empty} title="Working">No loss has been reported yet.<//><//>`;
-  if (!train.length || job.spec.hyperparameters.solver === "exact") return null;
+  if (!train.length || job.engine === "exact") return null;
   const curves = [
     { label: "Training", colour: COLOURS[0], values: train },
     { label: "Validation", colour: COLOURS[1], values: validation },
@@ -87,14 +101,15 @@ function Job({ run, reload }) {
       `${progress.epochs ? counted(progress.epoch, "epoch") : "fitted"} in ${duration(job.train_seconds)}`,
     stoppedBy && !["epochs", "solved", "pruned"].includes(stoppedBy) && `ended by ${words(stoppedBy)}`,
     job.attempt > 1 && `attempt ${job.attempt}`,
+    job.alias && html`<${AliasOutcome} work=${job} model=${job.model} />`,
     spec.tags && html`<${Tags} section="jobs" tags=${spec.tags} />`,
   ];
   const title = `${targetText(spec)} · ${modelText(spec.model)}`;
-  const live = job.status === "running" && progress.epochs;
+  const live = progress.share !== null;
   return html`
     <${Page}
       title=${title}
-      tabTitle=${`${live ? `${Math.floor((100 * progress.epoch) / progress.epochs)}%` : job.status} · ${title}`}
+      tabTitle=${`${live ? percentDone(progress) : job.status} · ${title}`}
       badge=${html`<span role="status"><${JobStatus} job=${job} /></span>`}
       facts=${facts}
       actions=${html`<${Actions} job=${job} reload=${reload} />`}
@@ -106,6 +121,7 @@ function Job({ run, reload }) {
       ${live && html`<${Progress} ...${run} />`}
       ${job.metrics && html`<${ScoreTiles} metrics=${job.metrics} />`}
       <${Losses} ...${run} />
+      ${job.metrics && html`<${MembersCard} metrics=${job.metrics} />`}
       <${SpecCard} spec=${spec} />
       ${job.status === "failed" && isTraced(job) && html`<${Trace} job=${job} />`}
     <//>

@@ -1,18 +1,17 @@
-import { useState } from "preact/hooks";
 import { JobTable } from "../components/job-table.js";
 import { Filters, Listing } from "../components/listing.js";
 import { Empty } from "../components/messages.js";
 import { Card, Page } from "../components/page.js";
 import { Hidden } from "../components/table.js";
 import { html } from "../lib/html.js";
-import { go } from "../lib/router.js";
+import { go, useRemembered } from "../lib/router.js";
 import { MOST_COMPARED } from "./compare.js";
 
 const STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"];
 
 export function JobsPage({ query }) {
   const filters = { status: query.get("status"), tag: query.get("tag"), dataset: query.get("dataset") };
-  const [chosen, setChosen] = useState([]);
+  const [chosen, setChosen] = useRemembered("ticked", []);
   function tick({ id }) {
     const checked = chosen.includes(id);
     const onChange = () => setChosen(checked ? chosen.filter((one) => one !== id) : [...chosen, id]);

@@ -1,11 +1,13 @@
+import { useEffect } from "preact/hooks";
 import { DeleteButton } from "../components/buttons.js";
 import { Ago, DatasetLink, IdLink, Tags } from "../components/labels.js";
 import { LoadedPage, Page } from "../components/page.js";
 import { get, nullIfGone, v1 } from "../lib/api.js";
 import { counted, text } from "../lib/format.js";
 import { html } from "../lib/html.js";
-import { useLoaded } from "../lib/loading.js";
+import { IDLE_MS, useLoaded } from "../lib/loading.js";
 import { link } from "../lib/router.js";
+import { mayRead } from "../lib/session.js";
 import { modelText, targetText } from "../lib/specs.js";
 import { AliasLinks, useAliases } from "../model/aliases.js";
 import { Deploy } from "../model/deploy.js";
@@ -26,20 +28,25 @@ const TABS = [
   ["trace", "Step trace", Trace],
 ];
 
-/** A `predict` token may read the model's description and no more, and only a refusal tells so. */
-async function load(path, signal) {
-  const model = await get(path, signal);
-  try {
-    const job = await get(v1(["jobs", model.job ?? "none"]), signal).catch(nullIfGone);
-    return { model, job, mayRead: true };
-  } catch (error) {
-    if (error.status !== 403) throw error;
-    return { model, job: null, mayRead: false };
-  }
+/** An alias can move, and its page then shows the new model. If it is removed, the page stays with the model. */
+async function load(path, signal, previous) {
+  const model = await get(path, signal).catch((error) => {
+    if (error.status !== 404 || !previous || path === v1(["models", previous.model.id])) throw error;
+    location.replace(location.hash.replace(/^[^?]*/, link(["models", previous.model.id])));
+    return previous.model;
+  });
+  if (model.id === previous?.model.id) return { ...previous, model };
+  const job = mayRead() && model.job ? await get(v1(["jobs", model.job]), signal).catch(nullIfGone) : null;
+  return { model, job, mayRead: mayRead() };
 }
 
-function Model({ name, tab, model, job, mayRead }) {
-  const { data: aliases = [], reload } = useAliases(mayRead);
+function Model({ name, tab, model, job, mayRead, reloadModel }) {
+  const { data: aliases = [], reload: reloadAliases } = useAliases(mayRead);
+  useEffect(reloadAliases, [model.id]);
+  function reload() {
+    reloadAliases();
+    reloadModel();
+  }
   const tabs = TABS.filter(([key]) => key !== "trace" || isTraced(job));
   const [current, , Tab] = tabs.find(([key]) => key === tab) ?? tabs[0];
   const facts = [
@@ -57,9 +64,7 @@ function Model({ name, tab, model, job, mayRead }) {
       title=${`${targetText(model)} · ${modelText(job?.spec.model ?? model)}`}
       badge=${html`<${AliasLinks} aliases=${aliases} model=${model} />`}
       facts=${facts}
-      actions=${
-        mayRead && html`<${DeleteButton} section="models" id=${model.id} question="Delete this model for good?" />`
-      }
+      actions=${html`<${DeleteButton} section="models" thing=${model} question="Delete this model for good?" />`}
     >
       <nav class="tabs" aria-label="Parts of the model">
         ${tabs.map(
@@ -68,16 +73,16 @@ function Model({ name, tab, model, job, mayRead }) {
           `,
         )}
       </nav>
-      <${Tab} model=${model} job=${job} name=${name} mayRead=${mayRead} aliases=${aliases} onChange=${reload} />
+      <${Tab} key=${model.id} ...${{ model, job, name, mayRead, aliases }} onChange=${reload} />
     <//>
   `;
 }
 
 export function ModelPage({ id, query }) {
-  const state = useLoaded(v1(["models", id]), { load });
+  const state = useLoaded(v1(["models", id]), { load, every: ({ model }) => model.id !== id && IDLE_MS });
   return html`
     <${LoadedPage} noun="model" state=${state}>
-      ${(loaded) => html`<${Model} name=${id} tab=${query.get("tab")} ...${loaded} />`}
+      ${(loaded) => html`<${Model} name=${id} tab=${query.get("tab")} reloadModel=${state.reload} ...${loaded} />`}
     <//>
   `;
 }

@@ -8,6 +8,7 @@ import { formOf, post, v1 } from "../lib/api.js";
 import { html } from "../lib/html.js";
 import { IDLE_MS, useAction } from "../lib/loading.js";
 import { go } from "../lib/router.js";
+import { mayRead } from "../lib/session.js";
 import { modelText, targetText } from "../lib/specs.js";
 import { AliasLinks, AliasTable, useAliases } from "../model/aliases.js";
 
@@ -61,8 +62,8 @@ function Importer() {
 
 export function ModelsPage({ query }) {
   const filters = { tag: query.get("tag"), dataset: query.get("dataset") };
-  const { data: aliases = [], error, reload } = useAliases();
-  if (error?.status === 403) {
+  const { data: aliases = [], reload } = useAliases(mayRead());
+  if (!mayRead()) {
     return html`
       <${Page} title="Models">
         <${Card} title="Open a model" note="This token may predict, but not list."><${Opener} /><//>

@@ -1,19 +1,17 @@
-import { Code } from "../components/code.js";
 import { Ago, Clipped, DatasetLink, IdLink, Status } from "../components/labels.js";
 import { Listing } from "../components/listing.js";
-import { Empty } from "../components/messages.js";
+import { Empty, Loaded } from "../components/messages.js";
 import { Card, Page } from "../components/page.js";
 import { byId, Table } from "../components/table.js";
-import { NONE, number } from "../lib/format.js";
+import { v1 } from "../lib/api.js";
+import { NONE, number, shortId } from "../lib/format.js";
 import { html } from "../lib/html.js";
+import { useLoaded } from "../lib/loading.js";
+import { link } from "../lib/router.js";
 import { METRICS, score } from "../lib/scores.js";
 import { targetText } from "../lib/specs.js";
 
-const EXAMPLE = `from fitd import Client
-
-space = {"hyperparameters.learning_rate": {"log_uniform": [1e-4, 1e-1]}}
-Client().sweep("houses.csv", "price", space, model={"type": "mlp"})`;
-
+const OFFERED_DATASETS = 8;
 const COLUMNS = [
   ["Sweep", ({ id }) => html`<${IdLink} section="sweeps" id=${id} />`],
   ["Status", ({ status }) => html`<${Status} status=${status} />`],
@@ -29,16 +27,30 @@ const COLUMNS = [
   ["Created", ({ created_at }) => html`<${Ago} time=${created_at} />`, "muted"],
 ];
 
-export function SweepsPage({ query }) {
-  const empty = html`
-    <${Empty} title="No sweeps yet">
-      A sweep trains many jobs and ranks them.
-      Start one with <code>fitd sweep</code>, the <a href="docs#/sweeps">API</a> or Python.
-    <//>
-    <${Code} label="Python" text=${EXAMPLE} />
+function DatasetChoice() {
+  const state = useLoaded(v1(["datasets"], { limit: OFFERED_DATASETS }));
+  const start = ({ id, name }) => html`
+    <a class="button" href=${link(["datasets", id], { sweep: 1 })}><${Clipped} text=${name ?? shortId(id)} /></a>
   `;
   return html`
+    <${Card} title="Start a sweep" note="Choose the dataset. Its form then asks which options to vary.">
+      <${Loaded} state=${state}>
+        ${({ items }) => html`
+          <div class="row">
+            ${items.map(start)}
+            <a href="#/datasets">${items.length ? "All datasets" : "Upload a file first"}</a>
+          </div>
+        `}
+      <//>
+    <//>
+  `;
+}
+
+export function SweepsPage({ query }) {
+  const empty = html`<${Empty} title="No sweeps yet">A sweep trains one job with many values and ranks them.<//>`;
+  return html`
     <${Page} title="Sweeps">
+      <${DatasetChoice} />
       <${Card}>
         <${Listing} section="sweeps" query=${query} empty=${empty}>
           ${(items) => html`<${Table} label="Sweeps" rows=${items} columns=${COLUMNS} keyOf=${byId} />`}

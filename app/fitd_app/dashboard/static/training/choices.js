@@ -1,11 +1,12 @@
 /** The values that the form offers, by the name of the option in the API's schema. */
 
 export const CHOICES = {
-  "ModelSpec.type": ["mlp", "linear_regression", "logistic_regression", "softmax_regression"],
+  "ModelSpec.type": ["trees", "mlp", "cnn", "blend", "linear_regression", "logistic_regression", "softmax_regression"],
   "HiddenLayer.activation": ["relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity"],
   "Hyperparameters.solver": ["exact", "gradient"],
   "Hyperparameters.optimizer": ["sgd", "adam", "adamw", "adagrad", "rmsprop"],
   "Hyperparameters.loss": ["mse", "mae", "huber", "poisson", "gamma", "tweedie", "quantile", "cross_entropy"],
   "JobSpec.task": ["regression", "classification"],
+  "JobSpec.effort": ["quick", "standard", "best"],
   "JobSpec.device": ["auto", "cpu", "cuda"],
 };

@@ -3,15 +3,23 @@
 import { useState } from "preact/hooks";
 import { numberOrText } from "../lib/format.js";
 import { html } from "../lib/html.js";
-import { valueAt } from "../lib/specs.js";
+import { cleared, valueAt } from "../lib/specs.js";
 
-export function Field({ draft, path, label, hint = "default", read = numberOrText }) {
+/** `changes` gives the values by path for the field's new value. */
+export function Field({
+  draft,
+  path,
+  label,
+  hint = "default",
+  read = numberOrText,
+  changes = (one) => ({ [path]: one }),
+}) {
   const [typed, setTyped] = useState("");
   const value = valueAt(draft.spec, path);
   const valueOf = (text) => (text.trim() ? read(text.trim()) : undefined);
   function onInput({ target }) {
     setTyped(target.value);
-    draft.change({ [path]: valueOf(target.value) });
+    draft.change(changes(valueOf(target.value)));
   }
   // "0.0" on the way to "0.01" must not be rewritten as "0".
   const shown = valueOf(typed) === value ? typed : (value ?? "");
@@ -23,17 +31,23 @@ export function Field({ draft, path, label, hint = "default", read = numberOrTex
   `;
 }
 
-/** `resets` are the paths whose options depend on this one. */
-export function Choice({ draft, path, label, choices, hint = "default", resets = [] }) {
-  const cleared = Object.fromEntries(resets.map((one) => [one, undefined]));
-  const onChange = ({ target }) => draft.change({ ...cleared, [path]: target.value || undefined });
+/** `choices` are [value, label]. `hint` stands for no value; without one, there is no such choice. */
+export function Select({ label, value, choices, hint, onChoose }) {
+  const all = hint ? [[undefined, hint], ...choices] : choices;
+  const onChange = ({ target }) => onChoose(all[target.selectedIndex][0]);
   return html`
     <label>
       ${label}
-      <select value=${valueAt(draft.spec, path) ?? ""} onChange=${onChange}>
-        <option value="">${hint}</option>
-        ${choices.map((choice) => html`<option value=${choice}>${choice}</option>`)}
+      <select value=${String(value ?? "")} onChange=${onChange}>
+        ${all.map(([one, shown]) => html`<option value=${String(one ?? "")}>${shown}</option>`)}
       </select>
     </label>
   `;
+}
+
+/** A choice is a value, or [value, label]. `resets` are the paths whose options depend on this one. */
+export function Choice({ draft, path, label, choices, hint = "default", resets = [], changes }) {
+  const onChoose = (value) => draft.change(changes?.(value) ?? { ...cleared(resets), [path]: value });
+  const labelled = choices.map((one) => (Array.isArray(one) ? one : [one, one]));
+  return html`<${Select} ...${{ label, hint, onChoose }} value=${valueAt(draft.spec, path)} choices=${labelled} />`;
 }

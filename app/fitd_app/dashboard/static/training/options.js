@@ -1,45 +1,121 @@
 /** The commonest options of a job. The rest are reached through its JSON. */
 
+import { useGradual } from "../components/table.js";
 import { html } from "../lib/html.js";
+import { METRICS } from "../lib/scores.js";
+import { isLinear } from "../lib/specs.js";
 import { CHOICES } from "./choices.js";
-import { OF_THE_TASK } from "./draft.js";
-import { Choice, Field } from "./fields.js";
+import { isFeature, OF_THE_TASK, ofColumn, solverChanges, withOfColumn } from "./draft.js";
+import { Choice, Field, Select } from "./fields.js";
+
+const DIRECTIONS = [
+  [1, "only raises it"],
+  [-1, "only lowers it"],
+];
 
 export function Hyperparameters({ draft }) {
-  const { model, hyperparameters: { solver, optimizer } = {} } = draft.spec;
+  const { model, hyperparameters: { solver, optimizer, loss } = {} } = draft.spec;
   const field = (name, label, hint) => html`
     <${Field} key=${name} draft=${draft} path=${`hyperparameters.${name}`} label=${label} hint=${hint} />
   `;
-  const choice = (name, label, resets) => html`
+  const choice = (name, label, { resets = [], changes }) => html`
     <${Choice}
       key=${name}
       draft=${draft}
       path=${`hyperparameters.${name}`}
       label=${label}
       choices=${CHOICES[`Hyperparameters.${name}`]}
-      resets=${resets}
+      resets=${resets.map((one) => `hyperparameters.${one}`)}
+      changes=${changes}
     />
   `;
+  const isPlain = model.type === "mlp" || isLinear(model.type); // The others bring a recipe with its own defaults.
+  const plain = (hint) => (isPlain ? hint : undefined);
   const gradient = [
-    choice("optimizer", "Optimizer", ["hyperparameters.momentum", "hyperparameters.nesterov"]),
+    choice("optimizer", "Optimizer", { resets: ["momentum", "nesterov"] }),
     optimizer === "sgd" && field("momentum", "Momentum", "0"),
-    field("learning_rate", "Learning rate", (optimizer ?? "adam").startsWith("adam") ? "0.001" : "0.01"),
+    field("learning_rate", "Learning rate", plain((optimizer ?? "adam").startsWith("adam") ? "0.001" : "0.01")),
     field("epochs", "Epochs", "automatic"),
-    field("batch_size", "Batch size", "64, or full"),
-    choice("loss", "Loss"),
+    field("batch_size", "Batch size", plain("64, or full")),
     field("early_stopping.patience", "Early-stop patience"),
     field("weight_decay", "Weight decay"),
-    field("trace_steps", "Steps to trace", "0"),
+    isPlain && field("trace_steps", "Steps to trace", "0"),
   ];
+  const hasWeights = model.type !== "trees";
   return html`
     <fieldset>
       <legend>Hyperparameters</legend>
       <div class="fields">
-        ${model.type !== "mlp" && choice("solver", "Solver", ["hyperparameters", "engine"])}
-        ${(model.type === "mlp" || solver === "gradient") && gradient}
-        ${field("l1", "L1 penalty", "0")}${field("l2", "L2 penalty", "0")}
+        ${isLinear(model.type) && choice("solver", "Solver", { changes: (one) => solverChanges(draft.spec, one) })}
+        ${choice("loss", "Loss", { resets: ["quantile", "tweedie_power"] })}
+        ${loss === "quantile" && field("quantile", "Quantile", "0.5")}
+        ${loss === "tweedie" && field("tweedie_power", "Tweedie power", "1.5")}
+        ${hasWeights && (!isLinear(model.type) || solver === "gradient") && gradient}
+        ${hasWeights && [field("l1", "L1 penalty", plain("0")), field("l2", "L2 penalty", plain("0"))]}
       </div>
     </fieldset>
+  `;
+}
+
+export const Trees = ({ draft }) => html`
+  <fieldset>
+    <legend>Trees</legend>
+    <div class="fields">
+      <${Field} draft=${draft} path="model.trees.rounds" label="Most rounds" />
+      <${Field} draft=${draft} path="model.trees.depth" label="Depth" />
+      <${Field} draft=${draft} path="model.trees.learning_rate" label="Rate of each round" />
+    </div>
+  </fieldset>
+`;
+
+export function Monotone({ spec, setSpec, dataset }) {
+  const isNumber = (column) => column.type === "number" && !ofColumn(spec, "types", column.name);
+  const [columns, more] = useGradual(
+    dataset.columns.filter((column) => isNumber(column) && isFeature(spec, column)),
+    20,
+  );
+  const direction = ({ name }) => html`
+    <${Select}
+      label=${html`<span class="clipped">More ${name}</span>`}
+      value=${ofColumn(spec, "model.monotone", name)}
+      choices=${DIRECTIONS}
+      hint="may do either"
+      onChoose=${(value) => setSpec(withOfColumn(spec, "model.monotone", name, value))}
+    />
+  `;
+  return (
+    columns.length > 0 &&
+    html`
+      <details open=${spec.model?.monotone ? true : undefined}>
+        <summary>How a column may move the prediction</summary>
+        <div class="fields">${columns.map(direction)}</div>
+        ${more}
+      </details>
+    `
+  );
+}
+
+/** It stands in the open, as the one option that changes what callers get. */
+export function Alias({ draft }) {
+  const changes = (alias) => ({ alias, ...(!alias && { promote_if: undefined }) });
+  const metrics = Object.entries(METRICS).filter(([metric]) => metric !== "loss");
+  return html`
+    <div class="fields">
+      <${Field} draft=${draft} path="alias" label="Alias on success" hint="none" read=${String} changes=${changes} />
+      ${
+        draft.spec.alias &&
+        html`
+          <${Choice}
+            draft=${draft}
+            path="promote_if.metric"
+            label="Only if better by"
+            hint="always move it"
+            choices=${metrics}
+            resets=${["promote_if"]}
+          />
+        `
+      }
+    </div>
   `;
 }
 
@@ -57,12 +133,8 @@ export function MoreOptions({ draft }) {
           resets=${OF_THE_TASK}
         />
         <${Choice} draft=${draft} path="device" label="Device" choices=${CHOICES["JobSpec.device"]} />
-        <${Field} draft=${draft} path="split.validation" label="Validation share" />
-        <${Field} draft=${draft} path="split.test" label="Test share" />
-        <${Field} draft=${draft} path="split.folds" label="Cross-validation folds" hint="none" />
         <${Field} draft=${draft} path="seed" label="Seed" hint="0" />
         <${Field} draft=${draft} path="max_seconds" label="Time limit, seconds" hint="none" />
-        <${Field} draft=${draft} path="alias" label="Alias on success" hint="none" read=${String} />
       </div>
     </details>
   `;
