@@ -38,7 +38,8 @@ export function LeadingScore({ metrics }) {
 export const Doubts = ({ job }) => doubtsOf(job).map((doubt) => html` <span class="tag doubt">${doubt}</span>`);
 
 export function JobProgress({ job }) {
-  const { share, fit, fits, eta_seconds: left } = job.progress;
+  const { share, fit, fits, stage, eta_seconds: left } = job.progress;
+  if (stage) return html`<span class="muted">${stage}</span>`;
   if (share === null) return html`<progress aria-label="Progress" />`;
   return html`
     <span class="row tight">

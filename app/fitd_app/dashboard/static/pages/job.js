@@ -72,8 +72,9 @@ function Losses({ job, train, validation, withoutLosses }) {
       <//>
     `;
   }
+  const doing = job.progress.stage ? `It is ${job.progress.stage}.` : "No loss has been reported yet.";
   if (job.status === "running" && !train.length)
-    return html`<${Card}><${Empty} title="Working">No loss has been reported yet.<//><//>`;
+    return html`<${Card}><${Empty} title="Working">${doing}<//><//>`;
   if (!train.length || job.engine === "exact") return null;
   const curves = [
     { label: "Training", colour: COLOURS[0], values: train },

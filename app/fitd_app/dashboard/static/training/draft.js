@@ -10,7 +10,7 @@ export const holdsTheSplit = (column) => column.name.toLowerCase() === "split" &
 export const canBeTarget = (column) => !["array", "datetime"].includes(column.type) && !holdsTheSplit(column);
 
 export function firstDraft({ id, columns }) {
-  const candidates = columns.filter((column) => canBeTarget(column) && !isLeftOut({}, column));
+  const candidates = columns.filter((column) => canBeTarget(column) && column.type !== "text" && !isLeftOut({}, column));
   const target = candidates.find(({ name }) => /^(target|label|class)$/i.test(name)) ?? candidates.at(-1);
   return { dataset: id, target: target?.name };
 }
@@ -70,12 +70,15 @@ export function withOfColumn(spec, path, name, value) {
   return withValue(spec, path, entries.length ? Object.fromEntries(entries) : undefined);
 }
 
+const readsText = ({ model, preprocessing }) =>
+  preprocessing?.text ? preprocessing.text !== "none" : ["auto", "text", undefined].includes(model?.type);
+
 /** Such a column is no feature unless `features` names it. */
 function isLeftOut(spec, { name, type, role, distinct, missing }) {
   if (ofColumn(spec, "types", name)) return false;
   const isConstant = distinct !== null && distinct + (type === "category" && missing > 0) < 2;
   const hasOtherUse = [spec.split?.key, spec.split?.column, spec.sample_weight, spec.exposure].includes(name);
-  return role !== null || type === "text" || isConstant || hasOtherUse;
+  return role !== null || (type === "text" && !readsText(spec)) || isConstant || hasOtherUse;
 }
 
 export function isFeature(spec, column) {
