@@ -22,6 +22,7 @@ SECTIONS = {
     "ingest": ("benchmarks.ingest:measure", ["pyarrow", "pandas"]),
     "quality": ("benchmarks.quality:measure", ["lightgbm", "catboost"]),
     "auto_time": ("benchmarks.quality:measure_time", ["catboost"]),
+    "cnn": ("benchmarks.cnn:measure", ["torch", "onnxruntime"]),
     "honesty": ("benchmarks.honesty:measure", []),
     "explain": ("benchmarks.explain:measure", ["shap"]),
     "sweep": ("benchmarks.sweep:measure", ["optuna", "scikit-learn"]),

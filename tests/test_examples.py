@@ -51,6 +51,15 @@ def test_line(run, table):
     assert figures(run("line.py", table, "a", "c"), "slope") == pytest.approx([4], abs=0.3)
 
 
+def test_cnn_digits(run, tmp_path):
+    digits = load_digits()
+    x, y = (digits.images * 15).astype(np.uint8), digits.target
+    np.savez(tmp_path / "few.npz", x_train=x[100:300], y_train=y[100:300], x_test=x[:100], y_test=y[:100])
+    printed = run("cnn_digits.py", "few.npz")
+    assert figures(printed, "accuracy")[0] > 0.85
+    assert np.mean(figures(printed, "read as") == y[:10]) > 0.7
+
+
 def test_sgd_step_by_step(run, table):
     printed = run("sgd_step_by_step.py")
     steps = np.array([figures(printed, f" +{step}") for step in range(1, 16)])

@@ -9,6 +9,7 @@ from zipfile import ZipFile, ZipInfo
 import h5py
 
 from fitd.exports.sequential import sequential
+from fitd.families.conv.network import ConvLayer
 from fitd.families.dense.network import Network
 from fitd.metrics.loss import Head
 from fitd.model.trained import TrainedModel
@@ -17,7 +18,8 @@ from fitd.specs.network import LEAKY_SLOPE
 
 def dump(model: TrainedModel) -> bytes:
     network, buffer = sequential(model), io.BytesIO()
-    shape = [None, network.layers[0].weight.shape[1]]
+    picture = network.about.get("picture")
+    shape = [None, *(picture.values() if picture else [network.layers[0].weight.shape[1]])]
     layers = [
         _layer("InputLayer", "inputs", batch_shape=shape),
         *_layers(network.layers, model.description.target.head),
@@ -45,13 +47,26 @@ def _layer(kind: str, name: str, **config: object) -> dict[str, Any]:
 def _layers(network: Network, head: Head) -> Iterator[dict[str, Any]]:
     for depth, layer in enumerate(network):
         activation = "linear" if layer.activation in ("identity", "leaky_relu") else layer.activation
-        yield _layer("Dense", f"dense_{depth}", units=len(layer.bias), activation=activation)
+        if isinstance(layer, ConvLayer):
+            yield from _convolution(layer, depth, activation)
+        else:
+            yield _layer("Dense", f"dense_{depth}", units=len(layer.bias), activation=activation)
         if layer.activation == "leaky_relu":  # Keras's activation of that name has another slope.
             yield _layer("LeakyReLU", f"leaky_relu_{depth}", negative_slope=LEAKY_SLOPE)
+    if isinstance(network[-1], ConvLayer):
+        yield _layer("Flatten", "flatten")
     if head == "exp":
         yield _layer("Activation", "predictions", activation="exponential")
     elif head != "values":
         yield _layer("Activation", "probabilities", activation=head)
+
+
+def _convolution(layer: ConvLayer, depth: int, activation: str) -> Iterator[dict[str, Any]]:
+    layout = {"padding": "same" if layer.padding else "valid", "data_format": "channels_last"}
+    filters, _, *kernel = layer.weight.shape
+    yield _layer("Conv2D", f"conv2d_{depth}", filters=filters, kernel_size=kernel, activation=activation, **layout)
+    if layer.pool:
+        yield _layer("MaxPooling2D", f"max_pooling2d_{depth}", pool_size=[2, 2], **layout)
 
 
 def _weights(network: Network) -> bytes:
@@ -59,6 +74,7 @@ def _weights(network: Network) -> bytes:
     with h5py.File(buffer, "w") as file:
         for depth, layer in enumerate(network):
             # Keras finds a layer by its class and its turn among that class, whatever its name.
-            group = file.create_group(f"layers/dense_{depth}/vars" if depth else "layers/dense/vars")
-            group["0"], group["1"] = layer.weight.T, layer.bias
+            kind, axes = ("conv2d", (2, 3, 1, 0)) if isinstance(layer, ConvLayer) else ("dense", (1, 0))
+            group = file.create_group(f"layers/{kind}_{depth}/vars" if depth else f"layers/{kind}/vars")
+            group["0"], group["1"] = layer.weight.transpose(axes), layer.bias
     return buffer.getvalue()

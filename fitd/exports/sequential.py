@@ -1,5 +1,6 @@
 """A model as one float32 network on unscaled inputs: what safetensors, npz and Keras files hold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -10,12 +11,15 @@ from fitd.encoding.base import Input
 from fitd.encoding.target import RegressionTarget
 from fitd.errors import InvalidInput, quoted
 from fitd.exports.outputs import about_outputs
+from fitd.families.conv.network import ConvLayer, ConvNetworks
 from fitd.families.dense.network import Layer, Network, forward
 from fitd.model.trained import TrainedModel
+from fitd.specs.network import Activation
 
 TOLERANCE = 1e-3  # of a logit or a logarithm, or of the target's spread
 _FAR_TOLERANCE = 1e-5  # of an output's distance from the typical one
 _PROBE_ROWS = 128
+_TOO_FEW_DIGITS = "In float32 and on unscaled numbers, this model would lose too many digits"
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,10 @@ class Sequential:
     about: dict[str, Any]  # travels with the file, as JSON
 
     def state_dict(self) -> dict[str, Array]:
-        """As `torch.nn.Sequential` names them, with an activation after each linear layer."""
+        """As `torch.nn.Sequential` names them, with an activation after each layer, and a pool after a convolution."""
+        modules = 3 if isinstance(self.layers[0], ConvLayer) else 2
         return {
-            f"{2 * depth}.{name}": array
+            f"{modules * depth}.{name}": array
             for depth, layer in enumerate(self.layers)
             for name, array in (("weight", layer.weight), ("bias", layer.bias))
         }
@@ -34,9 +39,14 @@ class Sequential:
 
 @np.errstate(all="ignore")
 def sequential(model: TrainedModel) -> Sequential:
-    networks = model.predictor.as_networks() or []
+    predictor = model.predictor
+    networks: Sequence[Sequence[Layer]] = (
+        predictor.layers() if isinstance(predictor, ConvNetworks) else predictor.as_networks() or []
+    )
     if obstacle := _obstacle(model, networks):
         _refuse(f"This format holds one plain network, and this model {obstacle}")
+    if isinstance(predictor, ConvNetworks):
+        return _convolutional(model, predictor)
     inputs, target = model.encoder.inputs(), model.description.target
     precise = _folded(networks[0], inputs, target.outputs())
     if isinstance(target, RegressionTarget) and target.non_negative:
@@ -54,11 +64,33 @@ def sequential(model: TrainedModel) -> Sequential:
     return Sequential(rounded, about | about_outputs(model))
 
 
+def _convolutional(model: TrainedModel, predictor: ConvNetworks) -> Sequential:
+    """A layer of its own scales the pixels, as the zeros that pad the next one stand for scaled ones."""
+    (picture,), target = model.description.encodings, model.description.target
+    if picture.byte_scaling is None:
+        _refuse("This format scales all pixels alike, and this model has a scale for each")
+    (centre, factor), (height, width, channels) = picture.byte_scaling, predictor.architecture.maps[0]
+    if np.spacing(np.float32(abs(centre))) * factor > _FAR_TOLERANCE:
+        _refuse(_TOO_FEW_DIGITS)
+    first = ConvLayer(factor * np.eye(channels)[..., None, None], np.full(channels, -centre * factor), "identity")
+    (*hidden, head), (mean, scale) = predictor.layers()[0], _scaling(target.outputs())
+    activation: Activation = "relu" if isinstance(target, RegressionTarget) and target.non_negative else "identity"
+    layers = [first, *hidden, ConvLayer(head.weight * scale[:, None, None, None], head.bias * scale + mean, activation)]
+    about = {
+        "picture": {"height": height, "width": width, "channels": channels},
+        "activations": [layer.activation for layer in layers],
+        "paddings": [layer.padding for layer in layers],
+        "pools": [layer.pool for layer in layers],
+        "head": target.head,
+    }
+    return Sequential([_as(np.float32, layer) for layer in layers], about | about_outputs(model))
+
+
 def _refuse(cause: str) -> NoReturn:
     raise InvalidInput(f"{cause}; export it with format=onnx.", code="not_exportable", loc=["format"])
 
 
-def _obstacle(model: TrainedModel, networks: list[Network]) -> str | None:
+def _obstacle(model: TrainedModel, networks: Sequence[Sequence[Layer]]) -> str | None:
     description = model.description
     if len(networks) != 1:
         return f"averages {len(networks)} of them" if networks else "is not made of dense layers"
@@ -72,14 +104,14 @@ def _obstacle(model: TrainedModel, networks: list[Network]) -> str | None:
 
 
 def _as(dtype: type[np.floating], layer: Layer) -> Layer:
-    return Layer(np.ascontiguousarray(layer.weight, dtype), layer.bias.astype(dtype), layer.activation)
+    return replace(layer, weight=np.ascontiguousarray(layer.weight, dtype), bias=layer.bias.astype(dtype))
 
 
 def _scaling(of: list[Input]) -> tuple[Array, Array]:
     return np.array([one.centre for one in of]), np.array([one.scale for one in of])
 
 
-def _folded(network: Network, inputs: list[Input], outputs: list[Input]) -> Network:
+def _folded(network: Sequence[Layer], inputs: list[Input], outputs: list[Input]) -> Network:
     """In float64, with the inputs' scaling in the first layer and the targets' in the last."""
     layers = [_as(np.float64, layer) for layer in network]
     first, (centre, scale) = layers[0], _scaling(inputs)
@@ -105,4 +137,4 @@ def _check_accuracy(model: TrainedModel, precise: Network, rounded: Network) -> 
         seen = np.where(spread > 0, spread, np.abs(typical))
         unit = np.where(np.equal(target.scale, 1), seen, target.scale)  # An unscaled target's spread is not stored.
     if not (np.abs(got - wanted) <= TOLERANCE * unit + _FAR_TOLERANCE * np.abs(wanted - typical)).all():
-        _refuse("In float32 and on unscaled numbers, this model would lose too many digits")
+        _refuse(_TOO_FEW_DIGITS)

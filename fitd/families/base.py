@@ -35,6 +35,9 @@ class Predictor(ABC):
     def outputs(self, x: Array, *, apart: bool = False) -> Outputs:
         """With `apart`, no bit of a row's outputs depends on the rows that come with it, which can be slower."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Do now whatever would make the first `outputs` slow."""
+
     def permuted_outputs(self, x: Array, permutations: Iterable[tuple[slice, list[Array]]]) -> Iterator[Outputs]:
         """For each span of inputs and each of its row orders: the outputs once those inputs alone are reordered."""
         changed = x.copy()
@@ -84,6 +87,7 @@ class Family(ABC):
 
     trainer: ClassVar[str]  # `module:function` of a `fitd_workers.trainers.base.Trainer`
     task: Task | None = None  # if it can do only one
+    options: ClassVar[tuple[str, ...]] = ()  # those of `model` that no other family takes
     reference_levels: ClassVar[bool] = False  # see `fitd.encoding.base.FitOptions`
 
     @abstractmethod

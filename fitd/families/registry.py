@@ -6,6 +6,8 @@ from typing import Any
 from fitd.columns import Array
 from fitd.families.base import Cost, Family, Predictor
 from fitd.families.blend import Blend
+from fitd.families.conv.family import Conv
+from fitd.families.conv.network import ConvNetworks
 from fitd.families.dense.family import Dense
 from fitd.families.dense.network import DenseNetworks
 from fitd.families.linear import Linear
@@ -18,8 +20,9 @@ FAMILIES: dict[ModelType, Family] = {
     "logistic_regression": Linear("sigmoid"),
     "softmax_regression": Linear("softmax"),
     "mlp": Dense(),
+    "cnn": Conv(),
 }
-PREDICTORS: dict[str, type[Predictor]] = {one.kind: one for one in (DenseNetworks, Blend)}
+PREDICTORS: dict[str, type[Predictor]] = {one.kind: one for one in (DenseNetworks, Blend, ConvNetworks)}
 
 
 def family_of(spec: JobSpec) -> Family:

@@ -40,6 +40,11 @@ def _softmax(z: Array) -> Array:
 
 def mean_loss(settings: Hyperparameters, head: Head, answer: Array, y: Array, weight: Array | None) -> float:
     """The training loss of `combine`'s result; `y` and `weight` are as in `Rows`."""
+    each = row_losses(settings, head, answer, y)
+    return float(np.mean(each if weight is None else each * weight))
+
+
+def row_losses(settings: Hyperparameters, head: Head, answer: Array, y: Array) -> Array:
     rows, loss = np.arange(len(y)), settings.loss
     if loss in ("cross_entropy", "nll"):
         each = negative_log(answer[rows, y] if head == "softmax" else np.where(y == 1, answer, 1 - answer)[:, 0])
@@ -60,7 +65,7 @@ def mean_loss(settings: Hyperparameters, head: Head, answer: Array, y: Array, we
             elif loss == "huber":
                 size = np.where(size < 1, size * size / 2, size - 0.5)
         each = size.mean(axis=1)
-    return float(np.mean(each if weight is None else each * weight))
+    return each
 
 
 def deviance(actual: Array, mean: Array, power: float) -> Array:

@@ -1,7 +1,7 @@
 """A trained model, which joins parser, encoder, predictor and labels, and its predictions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
@@ -17,6 +17,7 @@ from fitd.encoding.encoder import AnyEncoding, Encoder, chunk_rows
 from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.families.base import Predictor
+from fitd.families.conv.network import ConvNetworks
 from fitd.families.dense.network import Layer
 from fitd.metrics.intervals import Spread, half_width
 from fitd.metrics.loss import combine
@@ -27,7 +28,7 @@ from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import Metrics, Scores
-from fitd.specs.model import Coefficients, Feature, ModelInfo, TrainedLayer, TrainedNetwork, Weights
+from fitd.specs.model import Coefficients, Feature, ModelInfo, TrainedNetwork, Weights
 
 FORMAT = 2
 EVERY_ROW = slice(None)
@@ -287,15 +288,16 @@ class TrainedModel:
         )
 
     def weights(self) -> Weights:
-        if (networks := self.predictor.as_networks()) is None:
+        networks = self.predictor.layers() if isinstance(self.predictor, ConvNetworks) else self.predictor.as_networks()
+        if networks is None:
             raise InvalidInput("This model is not made of dense layers; see its /importance, or export it.")
 
-        def listed_layer(layer: Layer) -> TrainedLayer:
-            return TrainedLayer(weight=layer.weight.tolist(), bias=layer.bias.tolist(), activation=layer.activation)
+        def listed_layer(layer: Layer) -> dict[str, Any]:
+            return asdict(layer) | {"weight": layer.weight.tolist(), "bias": layer.bias.tolist()}
 
         return Weights(
             inputs=[one.name for one in self.encoder.inputs()],
-            networks=[TrainedNetwork(layers=list(map(listed_layer, network))) for network in networks],
+            networks=[TrainedNetwork.model_validate({"layers": list(map(listed_layer, one))}) for one in networks],
         )
 
     def coefficients(self) -> Coefficients:

@@ -7,7 +7,7 @@ from typing import get_args
 
 from fitd.encoding.encoder import encoding_of
 from fitd.errors import quoted, suggestion
-from fitd.families.registry import family_of
+from fitd.families.registry import FAMILIES, family_of
 from fitd.families.sizes import columns_of
 from fitd.planning.auto import resolve_auto
 from fitd.planning.continuation import about_seen_rows, inherit
@@ -18,7 +18,7 @@ from fitd.planning.target import resolve_target
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
-from fitd.specs.refusals import refusal
+from fitd.specs.refusals import refusal, refuse_given
 from fitd.specs.warnings import DataLoss, WarningCode, warning
 
 
@@ -30,6 +30,9 @@ def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> t
     spec, about_target = resolve_target(spec.filled("seed"), dataset)
     spec, about_features = resolve_features(spec, dataset)
     spec = resolve_loss(resolve_auto(spec, dataset), dataset)
+    for name, family in FAMILIES.items():
+        if name != spec.model.type:
+            refuse_given(spec.model, "model.", family.options, f'it applies to model.type "{name}".')
     spec, about_model = family_of(spec).resolve(spec, dataset)
     spec = _resolve_preprocessing(spec, dataset)
     spec = resolve_split(spec, dataset)

@@ -124,8 +124,9 @@ class Hyperparameters(Options):
     """Stop once the training loss changes by less than this between epochs."""
     clip_norm: float | None = Field(None, gt=0, le=1e30)
     """Scale each step's whole gradient down to at most this length."""
-    precision: Literal["float32", "bfloat16"] = "float32"
-    """`bfloat16` multiplies in half precision, on the torch engine. Default `float32`."""
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
+    """`bfloat16` multiplies in half precision, on the torch engine. Default `float32`, and for a `cnn` `auto`:
+    `bfloat16` on a CPU that has instructions for it."""
     trace_steps: int = Field(0, ge=0, le=10_000)
     """Record the loss, gradients and parameters of this many first updates, 2,000,000 numbers at most."""
 

@@ -113,8 +113,21 @@ class TrainedLayer(Schema):
     """Applied to the outputs. A classifier's last layer gives logits."""
 
 
+class TrainedConvolution(Schema):
+    weight: list[list[list[list[float]]]]
+    """Outputs × inputs × height × width, with the batch norm folded in. The last layer's covers its whole map."""
+    bias: list[float]
+    """One for each output."""
+    activation: Activation
+    """Applied to the outputs. A classifier's last layer gives logits."""
+    padding: int
+    """The zeros around its inputs, on each side."""
+    pool: bool
+    """Whether a 2×2 max pool follows. An odd side's last pixels are pooled by themselves."""
+
+
 class TrainedNetwork(Schema):
-    layers: list[TrainedLayer]
+    layers: list[TrainedLayer] | list[TrainedConvolution]
     """The output layer last."""
 
 

@@ -7,8 +7,9 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from fitd.specs.base import Items, Options
 
 Activation = Literal["relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity"]
-ModelType = Literal["auto", "linear_regression", "logistic_regression", "softmax_regression", "mlp"]
+ModelType = Literal["auto", "linear_regression", "logistic_regression", "softmax_regression", "mlp", "cnn"]
 NamedInit = Literal["zeros", "uniform", "normal", "xavier_uniform", "kaiming_uniform", "kaiming_normal"]
+Flip = Literal["none", "horizontal", "vertical", "both"]
 Float32 = Annotated[float, Field(ge=-1e38, le=1e38)]
 LEAKY_SLOPE = 0.01
 MAX_HIDDEN_LAYERS = 256
@@ -21,6 +22,13 @@ class HiddenLayer(Options):
     """Default `relu`. `leaky_relu` has slope 0.01; `gelu` is the erf form."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """The share of the layer's outputs set to zero in each training step. Default 0."""
+
+
+class Convolution(Options):
+    channels: int = Field(ge=1, le=4096)
+    """How many maps it makes, each by a 3×3 kernel, a batch norm and a ReLU."""
+    pool: bool = False
+    """Halves the maps' height and width, keeping the largest of each 2×2. Default false."""
 
 
 class UniformInit(Options):
@@ -90,6 +98,12 @@ class ModelSpec(Options):
     """Default `auto`: the best that fitd can make."""
     layers: Items[HiddenLayer] = Field(default_factory=list, max_length=MAX_HIDDEN_LAYERS)
     """The hidden layers of an `mlp`."""
+    convolutions: Items[Convolution] = Field(default_factory=list, min_length=1, max_length=64)
+    """The layers of a `cnn`, before its linear one. Default: by the size of the pictures."""
+    shift: Annotated[int, Field(ge=0)] | Literal["auto"] = "auto"
+    """A `cnn` trains on pictures moved by up to this many pixels. Default `auto`: a pilot run decides."""
+    flip: Flip | Literal["auto"] = "auto"
+    """A `cnn` trains on mirrored pictures too. Default `auto`: a pilot run decides."""
     output_activation: Activation = "identity"
     """Regression only. Default `identity`."""
     init: Init | None = None

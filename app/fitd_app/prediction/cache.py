@@ -64,6 +64,7 @@ class ModelCache:
             return loaded
         with self._db.read() as connection:
             model = archive.load(models.archive(connection, model_id))
+        model.predictor.warm_up()
         loaded = LoadedModel.of(model_id, model)
         with self._lock:
             if self._loaded.setdefault(model_id, loaded) is loaded:

@@ -78,6 +78,8 @@ class Dense(Family):
         return spec.changed(hyperparameters=options)
 
     def resolve_training(self, spec: JobSpec, dataset: Dataset) -> JobSpec:
+        if spec.hyperparameters.precision == "auto":  # The float32 kernel is faster than torch in either.
+            spec = spec.changed(hyperparameters=spec.hyperparameters.changed(precision="float32"))
         spec = resolve_optimizer(spec, dataset, self.widths(spec, dataset))
         if isinstance(spec.model.init, GivenInit):
             _check_given_weights(spec, spec.model.init, dataset, self.widths(spec, dataset))

@@ -30,7 +30,6 @@ class LayerShape:
 class DenseWorkload(Workload):
     layers: list[LayerShape]
     bias: bool
-    trials: Sequence["DenseWorkload"] = ()  # the sweep trials whose networks are its members, if it joins several
 
     @classmethod
     def of(cls, spec: JobSpec, head: Head, outputs: int, rows: Rows, validation: Rows | None = None) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fitd.metrics.loss import Head, combine, mean_loss
 from fitd.specs.history import Epoch, LayerValues, TraceStep
 from fitd.specs.job import Engine, JobSpec, StoppedBy
 from fitd_workers.trainers.gradient.dense import DenseWorkload, initial_parameters
-from fitd_workers.trainers.gradient.engine import TrainingEngine
+from fitd_workers.trainers.gradient.engine import OpenEngine, TrainingEngine
 from fitd_workers.trainers.gradient.engines import choose_engine
 from fitd_workers.trainers.gradient.schedules import LearningRates
 from fitd_workers.trainers.gradient.state import State
@@ -36,6 +36,13 @@ class GradientFit:
     seconds: float  # over all attempts
     best_epoch: int  # the last one, unless early stopping kept an earlier one's weights
     trace: list[TraceStep]
+
+
+class Run(NamedTuple):
+    parameters: Array  # [members, size]
+    stopped_by: StoppedBy
+    seconds: float
+    best_epoch: int
 
 
 def warm_up() -> None:
@@ -65,15 +72,23 @@ def train(
         state = State.load(resume)
     else:
         state = State(initial_parameters(workload, spec.model.init, start), np.zeros(workload.members))
+    run = run_epochs(workload, open_engine, state, monitor, began, spec.max_seconds)
+    networks = [workload.network(flat) for flat in run.parameters]
+    return GradientFit(networks, factory.name, run.stopped_by, run.seconds, run.best_epoch, state.trace)
+
+
+def run_epochs(
+    workload: Workload, open_engine: OpenEngine, state: State, monitor: Monitor, began: float, max_seconds: float | None
+) -> Run:
+    """From `state` to the end, for any architecture. `began` is the `perf_counter` at which this attempt did."""
     # An overflow is no error here: it shows in the loss, which is checked.
     with open_engine(workload, monitor) as engine, np.errstate(all="ignore"):
-        loop = EpochLoop(workload, engine, state, monitor, began, spec.max_seconds)
+        loop = EpochLoop(workload, engine, state, monitor, began, max_seconds)
         stopped_by = None
         while stopped_by is None:
             stopped_by = loop.epoch()
         parameters, best_epoch = loop.stop_rules.final_parameters()
-    networks = [workload.network(flat) for flat in parameters]
-    return GradientFit(networks, factory.name, stopped_by, loop.clock(), best_epoch, loop.trace)
+    return Run(parameters, stopped_by, loop.clock(), best_epoch)
 
 
 class EpochLoop:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from fitd.columns import Array
 from fitd.errors import JobFailure
 from fitd.specs.history import Trace, TraceStep
+from fitd.specs.network import Flip
 
 FORMAT = 1
 
@@ -35,6 +36,10 @@ class Counters:
     plateau_best: float | None = None
     plateau_epochs: int = 0
     cooldown: int = 0
+
+    # What a convolutional network's pilot run chose.
+    shift: int = 0
+    flip: Flip = "none"
 
 
 class _Header(BaseModel):

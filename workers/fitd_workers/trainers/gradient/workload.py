@@ -1,8 +1,10 @@
 """What the loop knows of a run: rows, settings, and the network's size and cost, but not its architecture."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from fitd.encoding.base import Rows
 from fitd.metrics.loss import Head
 from fitd.specs.hyperparameters import Hyperparameters
 
-WEIGHTS, ORDER, DROPOUT = range(3)  # the purposes of random streams
+WEIGHTS, ORDER, DROPOUT, AUGMENTATION, PILOT = range(5)  # the purposes of random streams
 _STREAM_GAP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # the distance of PCG64.jumped; powers of 2 give related streams
 
 
@@ -26,6 +28,8 @@ class Workload(ABC):
     validation: Rows | None
     batch: int  # rows in every step but an epoch's last
     seed: int
+    # The sweep trials whose networks are its members, if it joins several.
+    trials: Sequence[Self] = field(default=(), kw_only=True)
 
     @property
     @abstractmethod
@@ -42,9 +46,9 @@ class Workload(ABC):
     def numbers_per_row(self) -> int:
         """The most values that a row has in one layer of all members, or in its inputs."""
 
-    @abstractmethod
     def by_layer(self, flat: Array) -> list[tuple[Array, Array]]:
-        """Each layer's weight and bias, out of one network's `size` numbers."""
+        """Each layer's weight and bias, out of one network's `size` numbers, if its family has traces."""
+        raise NotImplementedError
 
     @cached_property
     def steps_per_epoch(self) -> int:

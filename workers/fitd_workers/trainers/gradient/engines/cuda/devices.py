@@ -62,7 +62,7 @@ def using_gpu(device: str) -> Iterator[tuple[Gpu, Trust]]:
         if isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _NO_MEMORY):
             traceback.clear_frames(error.__traceback__)
             gc.collect()
-            advice = 'use fewer units, a smaller batch_size or ensemble, or device "cpu"'
+            advice = 'use fewer units or channels, a smaller batch_size or ensemble, or device "cpu"'
             raise JobFailure(f"The GPU {device} ran out of memory; {advice}.", code="out_of_memory") from None
         if isinstance(error, torch.AcceleratorError) or str(error).startswith(_FAULT):
             # It may fail every later call of this process. The supervisor starts another, and the job is tried again.

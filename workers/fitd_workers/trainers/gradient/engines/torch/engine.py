@@ -9,7 +9,7 @@ from fitd.columns import Array
 from fitd_workers.trainers.gradient.dense import DenseWorkload
 from fitd_workers.trainers.gradient.engine import Poll, SliceTuner
 from fitd_workers.trainers.gradient.engines.torch.loaders import BatchLoader
-from fitd_workers.trainers.gradient.engines.torch.networks import Networks
+from fitd_workers.trainers.gradient.engines.torch.networks import Networks, row_losses
 from fitd_workers.trainers.gradient.engines.torch.optimizer import TensorRateOptimizer
 from fitd_workers.trainers.gradient.state import State
 
@@ -140,7 +140,7 @@ class TorchEngine:
         """What the next rows add to the gradient of a batch of `batch` rows, in which they start at `first`."""
         networks = self.networks
         x, y, *weight = self.loader.next_rows(rows)
-        losses = networks.row_losses(networks(x, self.steps_made, first), y)
+        losses = row_losses(self.workload, networks(x, self.steps_made, first), y)
         if weight:
             losses = losses * weight[0]
         self.loss_sums += losses.detach().sum(dim=1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +13,9 @@ from torch.nn import functional
 from fitd.specs.network import LEAKY_SLOPE, Activation
 from fitd_workers.trainers.gradient import dropout
 from fitd_workers.trainers.gradient.dense import DenseWorkload
+from fitd_workers.trainers.gradient.workload import Workload
+
+AnyWorkload = TypeVar("AnyWorkload", bound=Workload)
 
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "identity": nn.Identity(),
@@ -30,7 +33,7 @@ ELEMENTWISE_LOSSES: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def by_member(workload: DenseWorkload, device: torch.device, read: Callable[[DenseWorkload], object]) -> Tensor:
+def by_member(workload: AnyWorkload, device: torch.device, read: Callable[[AnyWorkload], object]) -> Tensor:
     """An option of each member's trial, [members, 1, ...]."""
     values = [[read(trial)] for trial in workload.trials or [workload] for _ in range(trial.members)]
     return torch.tensor(values, dtype=torch.float32).to(device)
@@ -93,22 +96,24 @@ class Networks(nn.Module):
             if settings.l1:
                 gradient.addcmul_(weights.sign_(), self.l1)
 
-    def row_losses(self, z: Tensor, y: Tensor) -> Tensor:
-        head, cross_entropy = self.workload.head, self.workload.cross_entropy
-        if head == "softmax":
-            if cross_entropy:
-                return functional.cross_entropy(z.flatten(0, 1), y.flatten().long(), reduction="none").view_as(y)
-            z, y = z.softmax(dim=2), (y[..., None] == torch.arange(z.shape[2], device=z.device)).float()
-        elif head == "sigmoid":
-            if cross_entropy:
-                return functional.binary_cross_entropy_with_logits(z, y, reduction="none").mean(dim=2)
-            z = z.sigmoid()
-        settings = self.workload.settings
-        if (power := settings.variance_power) is not None:
-            return _deviance(z, y, power).mean(dim=2)
-        if settings.loss == "quantile":
-            return ((y - z).relu() * settings.quantile + (z - y).relu() * (1 - settings.quantile)).mean(dim=2)
-        return ELEMENTWISE_LOSSES[settings.loss](z, y, reduction="none").mean(dim=2)
+
+def row_losses(workload: Workload, z: Tensor, y: Tensor) -> Tensor:
+    """[members, rows], from outputs [members, rows, outputs]."""
+    head, cross_entropy = workload.head, workload.cross_entropy
+    if head == "softmax":
+        if cross_entropy:
+            return functional.cross_entropy(z.flatten(0, 1), y.flatten().long(), reduction="none").view_as(y)
+        z, y = z.softmax(dim=2), (y[..., None] == torch.arange(z.shape[2], device=z.device)).float()
+    elif head == "sigmoid":
+        if cross_entropy:
+            return functional.binary_cross_entropy_with_logits(z, y, reduction="none").mean(dim=2)
+        z = z.sigmoid()
+    settings = workload.settings
+    if (power := settings.variance_power) is not None:
+        return _deviance(z, y, power).mean(dim=2)
+    if settings.loss == "quantile":
+        return ((y - z).relu() * settings.quantile + (z - y).relu() * (1 - settings.quantile)).mean(dim=2)
+    return ELEMENTWISE_LOSSES[settings.loss](z, y, reduction="none").mean(dim=2)
 
 
 def _deviance(z: Tensor, y: Tensor, power: float) -> Tensor:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from fitd.columns import Array
-from fitd_workers.trainers.gradient.dense import DenseWorkload
 from fitd_workers.trainers.gradient.engines.torch.networks import by_member
+from fitd_workers.trainers.gradient.workload import Workload
 
 MOMENTS = {
     "sgd": ["momentum_buffer"],
@@ -25,7 +25,7 @@ ADAM_PIECES, PIECE_MULTIPLE = 32, 512
 class TensorRateOptimizer:
     """Its state exists from the start and is only ever changed in place."""
 
-    def __init__(self, workload: DenseWorkload, parameters: Tensor) -> None:
+    def __init__(self, workload: Workload, parameters: Tensor) -> None:
         self._settings, self._parameters = workload.settings, parameters.detach()
         self._delta = torch.zeros_like(self._parameters)
         self._decay = by_member(workload, parameters.device, lambda trial: -trial.settings.weight_decay)

@@ -1,0 +1,1 @@
+"""`cnn`: small convolutional networks, trained from scratch."""
