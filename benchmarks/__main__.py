@@ -23,6 +23,7 @@ SECTIONS = {
     "quality": ("benchmarks.quality:measure", ["lightgbm", "catboost"]),
     "auto_time": ("benchmarks.quality:measure_time", ["catboost"]),
     "cnn": ("benchmarks.cnn:measure", ["torch", "onnxruntime"]),
+    "classes": ("benchmarks.classes:measure", []),
     "honesty": ("benchmarks.honesty:measure", []),
     "explain": ("benchmarks.explain:measure", ["shap"]),
     "sweep": ("benchmarks.sweep:measure", ["optuna", "scikit-learn"]),

@@ -6,32 +6,41 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from fitd.columns import Array
+from fitd.metrics.confusion import confusion
 from fitd.metrics.loss import deviance, negative_log, pinball
 from fitd.specs.base import Label
 from fitd.specs.hyperparameters import Hyperparameters
 from fitd.specs.metrics import ClassScores, Scores
 
 _OF_AMOUNTS = {"total_ratio", "deviance", "pinball"}
+_BLOCK_CLASSES = (
+    16  # Reading one column of thousands touches a page of memory for each row, so several are read at once.
+)
 
 
 class Ranking:
     """Some rows' scores in ascending order, and how much of the rows' weight lies on either side of a threshold."""
 
     def __init__(self, scores: Array, weight: Array | None) -> None:
+        self.weight: Array | None = None
         if weight is None:
-            self.scores, self.weight = np.sort(scores), np.ones(len(scores))
+            self.scores = np.sort(scores)
         else:
             order = np.argsort(scores)
             self.scores, self.weight = scores[order], weight[order]
-        self._from = np.append(np.cumsum(self.weight[::-1])[::-1], 0)  # the weight from each position up
-        self.total = float(self._from[0])
+            self._sums = np.append(np.cumsum(self.weight[::-1])[::-1], 0)
+        self.total = float(self._from(np.array(0)))
+
+    def _from(self, positions: Array) -> Array:
+        """The weight from each position up."""
+        return len(self.scores) - positions if self.weight is None else self._sums[positions]
 
     def at_or_above(self, thresholds: Array) -> Array:
-        return self._from[self.scores.searchsorted(thresholds)]
+        return self._from(self.scores.searchsorted(thresholds))
 
     def share_below(self, thresholds: Array) -> Array:
         """A tie counts half."""
-        above = self._from[self.scores.searchsorted(thresholds, side="right")]
+        above = self._from(self.scores.searchsorted(thresholds, side="right"))
         share: Array = 1 - (self.at_or_above(thresholds) + above) / (2 * self.total)
         return share
 
@@ -70,7 +79,6 @@ def class_scores(
 ) -> Scores:
     """`actual` and `predicted` index `classes`, as does `positive`, which is given for two classes."""
     rows, count, is_right = len(actual), len(classes), actual == predicted
-    matrix = np.bincount(actual.astype(np.int64) * count + predicted, minlength=count * count).reshape(count, count)
     weights = np.ones(rows) if weight is None else weight
     sums = [
         np.bincount(one, own, count)
@@ -85,7 +93,7 @@ def class_scores(
             f1=_share(2 * right, present + chosen),
         )
         for label, members, (right, present, chosen) in zip(
-            classes, matrix.sum(axis=1).tolist(), np.transpose(sums).tolist(), strict=True
+            classes, np.bincount(actual, minlength=count).tolist(), np.transpose(sums).tolist(), strict=True
         )
     ]
     if positive is None:
@@ -109,7 +117,7 @@ def class_scores(
         average_precision=_mean([precision for _, precision in areas]),
         log_loss=_finite(np.average(losses, weights=weight)) if rows else None,
         per_class=per_class,
-        confusion_matrix=matrix.tolist(),
+        **confusion(actual, predicted, count),
     )
     if positive is not None:
         scores.positive_class = classes[positive]
@@ -136,9 +144,11 @@ def ranked_classes(
     A class that has no rows, or all of them, cannot be ranked and is left out.
     """
     members = np.bincount(actual, minlength=probabilities.shape[1])
-    for at in range(len(members)) if positive is None else [positive]:
-        if 0 < members[at] < len(actual):
-            yield at, *_ranked(actual == at, np.ascontiguousarray(probabilities[:, at]), weight)
+    for first in range(0, len(members), _BLOCK_CLASSES):
+        block = np.ascontiguousarray(probabilities[:, first : first + _BLOCK_CLASSES])
+        for at, column in enumerate(block.T, first):
+            if positive in (None, at) and 0 < members[at] < len(actual):
+                yield at, *_ranked(actual == at, np.ascontiguousarray(column), weight)
 
 
 def _ranked(is_member: Array, scores: Array, weight: Array | None) -> tuple[Ranking, Ranking]:

@@ -20,9 +20,12 @@ from fitd.encoding.scaling import all_finite, all_positive
 from fitd.encoding.target import ClassTarget
 from fitd.errors import FitdError, InvalidInput
 from fitd.families.registry import family_of, load_predictor
+from fitd.metrics.confusion import cells_fit
 from fitd.model.background import Background
 from fitd.model.trained import FORMAT, Description, TrainedModel
+from fitd.planning.target import MAX_CLASSES
 from fitd.pretrained.attachment import FOLDER, Attachment
+from fitd.specs.metrics import Scores
 
 # zipfile raises EOFError for a cut member, OSError for an offset outside the file and RuntimeError for an encrypted
 # member; the rest come of parts that disagree.
@@ -134,6 +137,7 @@ def _agreements(model: TrainedModel) -> Iterator[bool]:
     outputs = len(target.outputs())
     # The weights come first: their size bounds the work of the other checks.
     yield model.predictor.check(sum(one.width for one in description.encodings), outputs)
+    yield all(cells_fit(scores, MAX_CLASSES) for _, scores in description.metrics or () if isinstance(scores, Scores))
     yield model.calibration.shape[1:] == (outputs,)
     yield model.background is None or model.background.check(model.encoder)
     if description.spreads is not None:

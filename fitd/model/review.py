@@ -71,7 +71,10 @@ def _without_long_tables(scores: Scores) -> Scores:
     if len(scores.per_class or ()) <= _MOST_CLASSES_LISTED:
         return scores
     return Scores(
-        **{name: getattr(scores, name) for name in scores.model_fields_set - {"per_class", "confusion_matrix"}}
+        **{
+            name: getattr(scores, name)
+            for name in scores.model_fields_set - {"per_class", "confusion_matrix", "confusion_cells"}
+        }
     )
 
 

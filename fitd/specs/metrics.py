@@ -44,6 +44,15 @@ class ClassScores(Schema):
     """The harmonic mean of precision and recall."""
 
 
+class ConfusionCells(Schema):
+    actual: list[int]
+    """Each cell's row in the confusion matrix."""
+    predicted: list[int]
+    """Its column."""
+    rows: list[int]
+    """Its count."""
+
+
 class Scores(PartialSchema):
     rows: int
     """How many rows were scored."""
@@ -88,6 +97,8 @@ class Scores(PartialSchema):
     """In the order of `classes`."""
     confusion_matrix: list[list[int]] | None = None
     """Counts of rows, whatever their weights, `[actual][predicted]`."""
+    confusion_cells: ConfusionCells | None = None
+    """Beyond 100 classes: the cells of that matrix that are not 0."""
 
 
 class FoldScores(Schema):

@@ -15,6 +15,7 @@ import pytest
 import tritonclient.http as triton
 from pyarrow import parquet
 
+from fitd.model import archive
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.inference import InferenceRequest
 from fitd.specs.job import JobSpec
@@ -139,14 +140,30 @@ def test_lists_leave_out_long_tables_that_one_job_or_model_shows(capped):
     assert job["metrics"] == model["metrics"]
     assert np.sum(job["metrics"]["test"]["confusion_matrix"]) == job["metrics"]["test"]["rows"]
     assert len(job["metrics"]["train"]["per_class"]) == CLASSES
+    tables = "per_class", "confusion_matrix", "confusion_cells"
     for path in ("/v1/jobs", "/v1/models"):
         (listed,) = capped.get(path, dataset=capped.classes["id"])["items"]
-        assert listed["metrics"]["test"] == job["metrics"]["test"] | {"per_class": None, "confusion_matrix": None}
+        assert listed["metrics"]["test"] == job["metrics"]["test"] | dict.fromkeys(tables)
         assert len(json.dumps(listed)) < 10_000
         (small,) = capped.get(path, dataset=capped.arrays["id"])["items"]
         assert small["metrics"] == capped.pictures["metrics"]
     export = capped.http.get(f"/v1/models/{job['model']}/export").content
     assert reply(capped.http.post("/v1/models", files={"file": export}), 201)["metrics"] == job["metrics"]
+
+
+def test_the_matrix_of_many_classes_is_stored_as_cells_and_answered_whole(capped):
+    job = capped.wide
+    evaluated = capped.http.post(f"/v1/models/{job['model']}/evaluate", json={"dataset": capped.classes["id"]})
+    for scores in (reply(evaluated), *(job["metrics"][part] for part in ("train", "test", "baseline"))):
+        matrix, cells = np.array(scores["confusion_matrix"]), scores["confusion_cells"]
+        assert matrix.shape == (CLASSES, CLASSES)
+        assert matrix.sum(axis=1).tolist() == [one["rows"] for one in scores["per_class"]]
+        assert matrix[cells["actual"], cells["predicted"]].tolist() == cells["rows"]
+    assert "most confused" in capped.http.get(f"/v1/jobs/{job['id']}/plots/confusion_matrix.svg").text
+    model = archive.load(capped.http.get(f"/v1/models/{job['model']}/export").content)
+    assert model.description.metrics.train.confusion_matrix is None
+    model.description.metrics.train.confusion_cells.actual[0] = CLASSES
+    assert "not a fitd model" in problem(capped.http.post("/v1/models", files={"file": archive.dump(model)}))
 
 
 def test_an_evaluation_is_refused_for_a_matrix_of_unknown_classes(capped):

@@ -1,4 +1,5 @@
 import numpy as np
+import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,6 +7,7 @@ from scipy.special import huber
 from sklearn import metrics as reference
 
 from fitd.metrics import curves
+from fitd.metrics.confusion import matrix_of, with_matrix
 from fitd.metrics.loss import mean_loss
 from fitd.metrics.scores import best_f1_threshold, class_scores, regression_scores
 from fitd.specs.hyperparameters import Hyperparameters
@@ -36,6 +38,17 @@ def test_scores_of_many_classes_equal_scikit_learns(seed, rows, count):
     assert scores.log_loss == pytest.approx(reference.log_loss(actual, probabilities))
     assert scores.confusion_matrix == reference.confusion_matrix(actual, predicted).tolist()
     assert "positive_class" not in scores.model_dump()
+
+
+@pytest.mark.parametrize("count", [100, 101])
+def test_the_matrix_and_areas_of_a_hundred_classes_equal_scikit_learns(count):
+    actual, predicted, probabilities = guesses(0, 300, count)
+    scores = class_scores(actual, predicted, probabilities, list(range(count)), None)
+    matrix = reference.confusion_matrix(actual, predicted).tolist()
+    assert (scores.confusion_matrix is None) == (count > 100)
+    assert matrix_of(scores).tolist() == matrix
+    assert orjson.loads(orjson.dumps(with_matrix(scores.model_dump())))["confusion_matrix"] == matrix
+    assert scores.roc_auc == pytest.approx(reference.roc_auc_score(actual, probabilities, multi_class="ovr"))
 
 
 @settings(max_examples=20)

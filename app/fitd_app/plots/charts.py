@@ -88,8 +88,8 @@ def predicted_vs_actual(curves: Curves) -> "Figure":
 
 
 @as_svg
-def confusion_matrix(matrix: list[list[int]], classes: list[Label]) -> "Figure":
-    counts, names, title = np.array(matrix), [short_label(label) for label in classes], "Confusion matrix"
+def confusion_matrix(matrix: Array, classes: list[Label]) -> "Figure":
+    counts, names, title = np.asarray(matrix), [short_label(label) for label in classes], "Confusion matrix"
     if len(names) > _MAX_CLASSES:
         counts, names = _most_confused(counts, names)
         title = f"Confusion matrix: the {len(names) - 1} most confused of {len(classes):,} classes"

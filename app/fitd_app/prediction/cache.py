@@ -9,6 +9,7 @@ from fitd.encoding.target import ClassTarget
 from fitd.model import archive
 from fitd.model.trained import TrainedModel
 from fitd.runtime import machine
+from fitd.specs.metrics import Scores
 from fitd.store.database import Database
 from fitd.store.resources import models
 
@@ -37,10 +38,15 @@ class LoadedModel:
         nbytes, values = model.nbytes + BYTES_BESIDE_WEIGHTS, len(model.description.targets)
         if isinstance(target, ClassTarget):
             values = len(target.labels) + max(len(str(label)) for label in target.labels) // BYTES_PER_VALUE
-            nbytes += 4 * 8 * len(target.labels) ** 2  # the confusion matrices of its metrics
+            nbytes += sum(_table_bytes(one) for _, one in model.description.metrics or () if isinstance(one, Scores))
         work = model.predictor.work_per_row * model.predictor.dtype().itemsize + WORK_BESIDE_WEIGHTS
         inline_rows = min(MAX_INLINE_WORK // work, MAX_INLINE_CELLS // cells, MAX_INLINE_VALUES // values)
         return cls(model_id, model, nbytes, work, cells, values, 0 if model.encoder.networks else max(1, inline_rows))
+
+
+def _table_bytes(scores: Scores) -> int:
+    cells = len(scores.confusion_cells.rows) if scores.confusion_cells else 0
+    return 500 * len(scores.per_class or ()) + 8 * len(scores.confusion_matrix or ()) ** 2 + 80 * cells
 
 
 class ModelCache:

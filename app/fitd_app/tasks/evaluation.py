@@ -8,6 +8,7 @@ from fitd.data.limits import EVALUATED_VALUES
 from fitd.data.table import Table
 from fitd.encoding.base import UnusualInputs
 from fitd.errors import Conflict, InvalidInput, NotFound
+from fitd.metrics.confusion import with_matrix
 from fitd.model import archive, held_out, review
 from fitd.model import importance as permutation
 from fitd.model.evaluation import Answered, answer_rows
@@ -54,7 +55,7 @@ def evaluate(context: TaskContext, model_ref: str, asked: Evaluation) -> bytes:
     found.warnings = model.warnings(unusual)
     if part is not None:
         found.part = part
-    return found.model_dump_json().encode()
+    return orjson.dumps(with_matrix(found.model_dump(mode="json")))
 
 
 def importance(context: TaskContext, model_id: str) -> Importance:

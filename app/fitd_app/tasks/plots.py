@@ -9,6 +9,7 @@ from fitd.columns import Array
 from fitd.data.parsing.names import match_names
 from fitd.encoding.target import ClassTarget
 from fitd.errors import Conflict, InvalidInput, listed, quoted, suggestion
+from fitd.metrics.confusion import matrix_of
 from fitd.model.effects import Effects
 from fitd.model.review import calibration_of
 from fitd.model.trained import TrainedModel
@@ -74,10 +75,7 @@ def _confusion_matrix(context: TaskContext, job: Job, curves: Curves) -> str:
     with context.db.read() as connection:
         whole = metric_tables.whole_text(connection, job.id)
     scores: Scores = getattr(Metrics.model_validate_json(whole) if whole else job.metrics, curves.part)
-    classes = curves.classes or []
-    if scores.confusion_matrix is None:
-        raise InvalidInput(f"{len(classes):,} classes are too many for a confusion matrix.", loc=["plot"])
-    return charts.confusion_matrix(scores.confusion_matrix, classes)
+    return charts.confusion_matrix(matrix_of(scores), curves.classes or [])
 
 
 def _calibration(context: TaskContext, job: Job) -> str:

@@ -3,13 +3,16 @@
 Lists, waits and predictions then never read them. In the row, the tables are null.
 """
 
+import orjson
 from sqlalchemy import Connection
 
+from fitd.metrics.confusion import with_matrix
 from fitd.specs.metrics import Metrics, Scores
 from fitd.store import blobs, refs
 
 MAX_LINES_IN_ROW = 20  # classes or targets
-_TABLES = ("per_class", "confusion_matrix", "targets")
+_PARTS = ("train", "validation", "test", "baseline")
+_TABLES = ("per_class", "confusion_matrix", "confusion_cells", "targets")
 
 
 def set_apart(connection: Connection, owner: str, metrics: Metrics) -> Metrics:
@@ -35,3 +38,11 @@ def are_apart(metrics: Metrics | None) -> bool:
 def whole_text(connection: Connection, owner: str) -> bytes | None:
     """The metrics as JSON, if they were set apart."""
     return blobs.read(connection, owner, "metrics")
+
+
+def with_matrices(text: bytes) -> object:
+    """That JSON as orjson should put it in a reply. What holds its matrices already is megabytes, and is not parsed."""
+    if b'"confusion_cells":' not in text:
+        return orjson.Fragment(text)
+    parts = orjson.loads(text)
+    return parts | {name: with_matrix(parts[name]) for name in _PARTS if parts.get(name)}

@@ -18,7 +18,7 @@ def lacks_parts(shown: Job | Model) -> bool:
 def as_json(connection: Connection, shown: Job | Model) -> bytes:
     fields = shown.model_dump(mode="json")
     if metrics := metric_tables.whole_text(connection, shown.id):
-        fields["metrics"] = orjson.Fragment(metrics)
+        fields["metrics"] = metric_tables.with_matrices(metrics)
     if isinstance(shown, Job):
         fields["spec"] = given_weights.unparsed_spec(connection, shown.id, shown.spec)
     return orjson.dumps(fields)

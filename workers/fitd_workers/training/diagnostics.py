@@ -48,14 +48,16 @@ def about_result(metrics: Metrics) -> Iterator[Notice]:
 
 
 def about_unpredicted_classes(
-    target: ClassTarget, metrics: Metrics, answers: dict[Part, Array], parts: dict[Part, Labelled]
+    target: ClassTarget, answers: dict[Part, Array], parts: dict[Part, Labelled]
 ) -> Iterator[Notice]:
     """Those that no held-out row is given. A class with few held-out rows counts only if no training row is either."""
-    matrices = {name: np.array(getattr(metrics, name).confusion_matrix) for name in parts}
-    train = matrices.pop("train")
-    held_out = sum(matrices.values(), np.zeros_like(train))
-    is_missed = (held_out.sum(axis=0) == 0) & ((held_out.sum(axis=1) >= _FEW_ROWS) | (train.sum(axis=0) == 0))
-    if not (missed := np.flatnonzero(is_missed & (train.sum(axis=1) > 0)).tolist()):
+    present, given = np.zeros((2, 2, len(target.labels)), np.int64)  # by class: training rows, then held-out ones
+    for name, rows in parts.items():
+        predicted = target.decide(target.decode(answers[name]))
+        present[int(name != "train")] += np.bincount(rows.actual, minlength=len(target.labels))
+        given[int(name != "train")] += np.bincount(predicted, minlength=len(target.labels))
+    is_missed = (given[1] == 0) & ((present[1] >= _FEW_ROWS) | (given[0] == 0))
+    if not (missed := np.flatnonzero(is_missed & (present[0] > 0)).tolist()):
         return
     message = f"The model never predicts {listed(target.labels[index] for index in missed)}; "
     if target.positive is None:

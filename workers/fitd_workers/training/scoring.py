@@ -86,7 +86,7 @@ def _report(
     if isinstance(target, ClassTarget):
         points = roc(actual, decoded, target.labels, target.positive, labelled[shown].sample_weight)
         curves = Curves(part=shown, classes=target.labels, roc=points)
-        warnings += diagnostics.about_unpredicted_classes(target, metrics, answered, labelled)
+        warnings += diagnostics.about_unpredicted_classes(target, answered, labelled)
     else:
         curves = Curves(part=shown, predicted_vs_actual=predicted_vs_actual(actual, decoded, target.names))
         if shown != "train":
