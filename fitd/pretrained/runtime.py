@@ -1,11 +1,11 @@
 """ONNX Runtime, held to arithmetic. It is imported on first use, so that a service without encoders never loads it."""
 
-import os
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from fitd.columns import Array
 from fitd.pretrained.attachment import Attachment
+from fitd.runtime.onnx_session import open_session
 
 _RUNNERS: WeakKeyDictionary[Attachment, Callable[[Array], Array]] = WeakKeyDictionary()
 
@@ -20,15 +20,7 @@ def runner(graph: Attachment) -> Callable[[Array], Array]:
 def _load(graph: bytes) -> Callable[[Array], Array]:
     if not is_plain(graph):
         raise ValueError("an encoder's graph does more than arithmetic")
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    # Bytes can be valid in ONNX Runtime's own format too, and would then be read as a graph that was never checked.
-    options.add_session_config_entry("session.load_model_format", "ONNX")
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = open_session(graph)
     return lambda row: session.run(None, {"input": row[None]})[0][0]
 
 

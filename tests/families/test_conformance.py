@@ -9,6 +9,7 @@ from fitd.encoding.encoder import ENCODINGS
 from fitd.errors import InvalidInput
 from fitd.exports import export
 from fitd.families.blend import Blend
+from fitd.families.conv.network import ConvNetworks
 from fitd.families.registry import FAMILIES, PREDICTORS, cost_of
 from fitd.model import archive
 from fitd.model.importance import importance
@@ -47,7 +48,14 @@ RECIPES = {
         {"model": {"layers": [{"units": 6, "activation": "tanh"}], "ensemble": 2}, **GRADIENT},
         {"model": {"layers": [{"units": 6}], "blend": True}, "preprocessing": {"bins": 4, "guided": True}, **GRADIENT},
     ],
+    "cnn": [
+        {
+            "model": {"convolutions": [{"channels": 4, "pool": True}]},
+            "hyperparameters": {"epochs": 14, "learning_rate": 0.02},
+        }
+    ],
 }
+ONLY_KINDS = {"cnn": ["array"]}  # of the families that refuse the others
 JOBS = [
     pytest.param(
         {**recipe, "target": task, "model": {**recipe.get("model", {}), "type": name}}, id=f"{name}-{task}-{at}"
@@ -62,6 +70,10 @@ KINDS = [kind.model_fields["kind"].default for kind in ENCODINGS]
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):
     return Local.of(tmp_path_factory.mktemp("conformance"), **FEATURES, **TARGETS)
+
+
+def kinds_of(job):
+    return ONLY_KINDS.get(job["model"]["type"], KINDS)
 
 
 def numbers(prediction):
@@ -87,6 +99,10 @@ def check_model(model):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("job", JOBS)
 def test_it_learns_predicts_and_survives_the_archive_and_onnx(local, job, kind):
+    if kind not in kinds_of(job):
+        with pytest.raises(InvalidInput, match=job["model"]["type"]):
+            local.resolve(**job, features=[kind])
+        return
     result = local.train(**job, features=[kind], split={"validation": 0.2, "test": 0.3})
     model = result.model
     assert {one.kind for one in model.encoder.encodings} == {kind}
@@ -107,7 +123,7 @@ class Snapshots(Unwatched):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_a_resumed_job_gives_the_same_model(local, job):
-    job = {**job, "features": KINDS, "split": {"validation": 0.2, "folds": 2}, "refit": True}
+    job = {**job, "features": kinds_of(job), "split": {"validation": 0.2, "folds": 2}, "refit": True}
     unbroken = local.train(**job, monitor=(monitor := Snapshots()))
     check_model(unbroken.model)
     for share in (0.1, 0.5, 0.9):
@@ -117,7 +133,7 @@ def test_a_resumed_job_gives_the_same_model(local, job):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_a_resolved_spec_resolves_to_itself_and_has_a_cost(local, job):
-    spec, _ = local.resolve(**job, features=KINDS)
+    spec, _ = local.resolve(**job, features=kinds_of(job))
     assert local.resolve(**spec.document())[0].document() == spec.document()
     assert cost_of(spec, local.dataset).memory_bytes > 0
 
@@ -129,7 +145,7 @@ def test_a_blend_of_predictors_is_their_weighted_sum_and_a_predictor_too(local, 
         for model in (RECIPES["mlp"][0]["model"], {"layers": [{"units": 3, "activation": "gelu"}]})
     )
     blend = Blend([first.predictor, Blend([second.predictor], [0.5])], [0.7, 0.6])
-    assert {blend.kind, first.predictor.kind} == PREDICTORS.keys()
+    assert {blend.kind, first.predictor.kind, ConvNetworks.kind} == PREDICTORS.keys()
     x = first.encoder.encode(first.parser.parse(ASKED), np.float32)
     expected = 0.7 * np.array(first.predictor.outputs(x)) + 0.3 * np.array(second.predictor.outputs(x))
     np.testing.assert_allclose(blend.outputs(x), expected, atol=1e-6)

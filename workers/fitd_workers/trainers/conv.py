@@ -137,5 +137,8 @@ class _Unrecorded:
     def poll(self, snapshot: Callable[[], bytes] | None = None) -> None:
         self.job.poll()
 
+    def stage(self, doing: str | None) -> None:
+        self.job.stage(doing)
+
     def threads(self) -> int:
         return self.job.threads()
