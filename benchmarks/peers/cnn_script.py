@@ -26,8 +26,9 @@ network = nn.Sequential(*modules, nn.Flatten(), nn.Linear(channels * side**2, 10
 rate, batch, shift = options["learning_rate"], options["batch_size"], model["shift"]
 steps = options["epochs"] * -(-len(x) // batch)
 optimizer = torch.optim.AdamW(network.parameters(), rate, weight_decay=options["weight_decay"], fused=True)
+rising, shape = options["schedule"]["pct_start"], options["schedule"]["anneal_strategy"]
 schedule = torch.optim.lr_scheduler.OneCycleLR(
-    optimizer, rate, steps, pct_start=options["schedule"]["pct_start"], cycle_momentum=False
+    optimizer, rate, steps, pct_start=rising, anneal_strategy=shape, cycle_momentum=False
 )
 padded, side = nn.functional.pad(x, [shift] * 4, "replicate"), x.shape[2]
 for _ in range(options["epochs"]):

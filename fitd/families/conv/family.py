@@ -19,11 +19,11 @@ LEAST_BATCH = 8  # A batch norm of fewer rows does not stand for the one that pr
 MOST_THREADS = 8
 _SHARD_ROWS, _SHARD_NUMBERS = 64, 2**24
 
-_CHANNELS = (32, 32, 64, 64, 128)
-_POOLS = (2, 4, 0)  # the layers that pool, in the order in which a growing picture needs them
+_CHANNELS = (32, 64, 64, 64)
+_POOLS = (1, 3, 0)  # the layers that pool, in the order in which a growing picture needs them
 _LAST_SIDE, _STEM_CHANNELS = 4, 16
 _EPOCHS_AT_60_000_ROWS, _LEAST_EPOCHS, _MOST_EPOCHS = 6, 2, 40
-_ADAM_RATE = 0.004
+_ADAM_RATE, _ADAMW_DECAY = 0.005, 0.1
 
 _COPIES_OF_PARAMETERS = 12
 _BYTES_AN_ACTIVATION = 24  # with what is derived from it, and their gradients
@@ -56,11 +56,13 @@ class Conv(Family):
         options = options.filled(
             optimizer="adamw",
             batch_size=2 ** round(math.log2(min(max(math.sqrt(rows) / 2, 32), 128))),
-            schedule=OneCycle(type="one_cycle", pct_start=0.2),
+            schedule=OneCycle(type="one_cycle", pct_start=0.2, anneal_strategy="linear"),
             precision="auto",
         )
         if options.optimizer in ("adam", "adamw"):
             options = options.filled(learning_rate=_ADAM_RATE)
+        if options.optimizer == "adamw":
+            options = options.filled(weight_decay=_ADAMW_DECAY)
         if options.max_steps is None:
             epochs = round(_EPOCHS_AT_60_000_ROWS * math.sqrt(60_000 / rows))
             options = options.filled(epochs=min(max(epochs, _LEAST_EPOCHS), _MOST_EPOCHS))

@@ -30,6 +30,9 @@ from fitd_workers.training.monitor import Monitor
 
 NORM_MOMENTUM = 0.1  # a step's share in the statistics that predictions use
 GPU_SHARD_NUMBERS = 2**26
+# glibc keeps freed blocks up to the size of the largest that it has unmapped, if that was under 32 MiB. Without one such
+# block each step would map its activations anew, and their page faults take a fifth of its time.
+_KEPT_BYTES = 31 * 2**20
 
 Result = TypeVar("Result")
 
@@ -57,6 +60,7 @@ class ConvEngine:
 
     def __init__(self, workload: ConvWorkload, monitor: Monitor, device: torch.device) -> None:
         torch.set_num_threads(1)
+        torch.empty(_KEPT_BYTES, dtype=torch.uint8)
         self.workload, self.monitor, self.device = workload, monitor, device
         architecture = self.architecture = workload.architecture
         self.dtype = product_dtype(workload.settings.precision, device)
