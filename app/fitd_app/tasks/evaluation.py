@@ -4,6 +4,8 @@ import dataclasses
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import orjson
+
 from fitd.data.limits import EVALUATED_VALUES
 from fitd.data.table import Table
 from fitd.encoding.base import UnusualInputs
