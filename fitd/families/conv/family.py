@@ -22,7 +22,7 @@ _SHARD_ROWS, _SHARD_NUMBERS = 64, 2**24
 _CHANNELS = (32, 64, 64, 64)
 _POOLS = (1, 3, 0)  # the layers that pool, in the order in which a growing picture needs them
 _LAST_SIDE, _STEM_CHANNELS = 4, 16
-_EPOCHS_AT_60_000_ROWS, _LEAST_EPOCHS, _MOST_EPOCHS = 6, 2, 40
+_EPOCHS_AT_60_000_ROWS, _LEAST_EPOCHS, _MOST_EPOCHS = 5, 2, 40
 _ADAM_RATE, _ADAMW_DECAY = 0.005, 0.1
 
 _COPIES_OF_PARAMETERS = 12

@@ -30,8 +30,8 @@ from fitd_workers.training.monitor import Monitor
 
 NORM_MOMENTUM = 0.1  # a step's share in the statistics that predictions use
 GPU_SHARD_NUMBERS = 2**26
-# glibc keeps freed blocks up to the size of the largest that it has unmapped, if that was under 32 MiB. Without one such
-# block each step would map its activations anew, and their page faults take a fifth of its time.
+# glibc keeps freed blocks up to the size of the largest that it has unmapped, if that was under 32 MiB. Without such
+# a block each step would map its activations anew, and their page faults take a fifth of its time.
 _KEPT_BYTES = 31 * 2**20
 
 Result = TypeVar("Result")
