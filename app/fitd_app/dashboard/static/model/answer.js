@@ -8,6 +8,7 @@ import { measured, number, percent, text } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { judgedPart } from "../lib/scores.js";
 import { targetsOf } from "../lib/specs.js";
+import { Reasons } from "./reasons.js";
 
 /** A number gets as many digits as the model's usual error leaves meaningful. */
 function shown({ classes, metrics }, target, value) {
@@ -53,6 +54,7 @@ export function Answer({ model, answer }) {
   return html`
     <div class="stack answer">
       <${answer.predictions.length === 1 && !answer.files ? OneRow : ManyRows} model=${model} answer=${answer} />
+      <${Reasons} model=${model} answer=${answer} />
       <${Notices} notices=${answer.warnings} />
     </div>
   `;

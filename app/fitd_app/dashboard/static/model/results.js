@@ -14,7 +14,7 @@ export function Results({ model, job, mayRead }) {
   const ranksFeatures = mayRead && model.dataset && model.features.length > 1;
   const noJob = model.job
     ? "This model's job was deleted, and its plot and warnings with it."
-    : "An imported model has no job here, so no plot or warnings.";
+    : `${model.copied_from ? "A copy" : "An imported model"} has no job here, so no plot or warnings.`;
   return html`
     <${Summary} text=${model.summary} />
     <${Notices} notices=${job?.warnings} />

@@ -7,6 +7,7 @@ import { numberOrText, text } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { useAction, useLoaded } from "../lib/loading.js";
 import { Answer } from "./answer.js";
+import { REASONS } from "./reasons.js";
 
 const INTERVAL = 0.9;
 const LONGEST_MENU = 50;
@@ -75,7 +76,7 @@ export function RowForm({ model, mayRead }) {
     const cell = (feature) =>
       edits.has(feature.name) ? valueOf(feature, edits.get(feature.name), categoryOf(feature)) : typical[feature.name];
     const row = Object.fromEntries(model.features.map((feature) => [feature.name, cell(feature)]));
-    const path = v1(["models", model.id, "predict"], { interval: withInterval ? INTERVAL : null });
+    const path = v1(["models", model.id, "predict"], { interval: withInterval ? INTERVAL : null, explain: REASONS });
     return { edits, withInterval, answer: await post(path, { rows: [row] }) };
   });
   const isCurrent = predict.result?.edits === edits && predict.result.withInterval === withInterval;

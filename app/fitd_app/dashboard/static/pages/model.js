@@ -13,6 +13,7 @@ import { AliasLinks, useAliases } from "../model/aliases.js";
 import { Deploy } from "../model/deploy.js";
 import { FileForm, takesPictures } from "../model/file-form.js";
 import { Results } from "../model/results.js";
+import { Review } from "../model/review.js";
 import { RowForm } from "../model/row-form.js";
 import { isTraced, Trace } from "../model/trace.js";
 
@@ -23,6 +24,7 @@ function Predict(props) {
 
 const TABS = [
   ["results", "Results", Results],
+  ["review", "Review", Review],
   ["predict", "Predict", Predict],
   ["deploy", "Deploy", Deploy],
   ["trace", "Step trace", Trace],
@@ -47,7 +49,7 @@ function Model({ name, tab, model, job, mayRead, reloadModel }) {
     reloadAliases();
     reloadModel();
   }
-  const tabs = TABS.filter(([key]) => key !== "trace" || isTraced(job));
+  const tabs = TABS.filter(([key]) => (key === "trace" ? isTraced(job) : key !== "review" || mayRead));
   const [current, , Tab] = tabs.find(([key]) => key === tab) ?? tabs[0];
   const facts = [
     html`<code>${model.id}</code>`,
