@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.rows import NOT_INSTALLED, Row, against, within
 from benchmarks.run import Run, finished, serve
 from benchmarks.timing import seconds
+from fitd.columns import take
 from fitd.model import archive
+from fitd.model.background import MOST_ROWS, Background
 from fitd.model.trained import TrainedModel
 from tests.service import Service
 
@@ -47,56 +50,59 @@ def measure(run: Run) -> Iterator[Row]:
             yield within(f"{target}: one row over HTTP", "ms", 1000 * _median_request(service, job, rows), 20)
     with threadpool_limits(1):
         for target, model in models.items():
-            yield beside_shap(f"{target}: a row at equal error", model, rows, run.pick(12, 2))
+            yield from beside_shap(target, model, rows, frame[features][:MOST_ROWS].to_dict("records"), run.pick(12, 2))
 
 
 def _median_request(service: Service, job: dict, rows: list[dict]) -> float:
     return float(np.median([seconds(service.predict, job, [row], explain=5) for row in rows * 5]))
 
 
-def beside_shap(work: str, model: TrainedModel, rows: list[dict], true_rounds: int) -> Row:
-    """Both sides have the model's background and call its predictor on encoded rows, so they seek the same values."""
-    columns = model.parser.parse(rows)
-    x, background = model.encoder.encode(columns, model.predictor.dtype), model.background.rows(model.predictor.dtype)
-    spans, pool = list(model.encoder.spans.values()), np.vstack([background, x])
+def beside_shap(target: str, model: TrainedModel, rows: list[dict], others: list[dict], rounds: int) -> Iterator[Row]:
+    """Both sides get `others` as the background, so that they seek the same values."""
+    pool, count = model.parser.parse([*others, *rows]), len(others)
+    encoded, spans = model.encoder.encode(pool, model.predictor.dtype), model.encoder.spans
+    background = Background(encoded[:count].mean(axis=0), np.arange(encoded.shape[1]), encoded[:count])
+    model = replace(model, background=background)
+    # Each cell names the first row of `pool` that has its value, so shap can skip equal ones as it would in a table.
+    names = np.column_stack([_first_equal(encoded[:, span]) for span in spans.values()]).astype(float)
 
-    def predict(sources: np.ndarray) -> np.ndarray:
-        """Each cell names the row of `pool` that its feature comes from."""
-        sources, mixed = sources.astype(int), np.empty((len(sources), pool.shape[1]), pool.dtype)
-        for at, span in enumerate(spans):
-            mixed[:, span] = pool[sources[:, at], span]
-        step = model.chunk_rows
-        return np.concatenate(
-            [model.explainer.outputs(mixed[at : at + step])[:, -1] for at in range(0, len(mixed), step)]
-        )
+    def from_columns(sources: np.ndarray) -> np.ndarray:
+        columns = {name: pool[name][sources[:, at]] for at, name in enumerate(spans)}
+        return model.encoder.encode(columns, encoded.dtype)
 
-    # Equal values get one name, so that shap can skip them as it would in a table.
-    names = np.column_stack([_first_equal(pool[:, span]) for span in spans]).astype(float)
-    theirs, mine = names[: len(background)], names[len(background) :]
-    truth = np.array([_reference(predict, theirs, row, true_rounds) for row in mine])
+    def from_inputs(sources: np.ndarray) -> np.ndarray:
+        return np.hstack([encoded[sources[:, at], span] for at, span in enumerate(spans.values())])
+
+    def predict(encode: Callable, sources: np.ndarray) -> np.ndarray:
+        chunks = np.split(sources.astype(int), range(model.chunk_rows, len(sources), model.chunk_rows))
+        return np.concatenate([model.explainer.outputs(encode(chunk))[:, -1] for chunk in chunks])
+
+    truth = np.array([_reference(partial(predict, from_inputs), names[:count], row, rounds) for row in names[count:]])
 
     def on_fitd() -> Values:
-        outputs = model.explainer.outputs(x)
-        return np.array([values[:, 0] for _, values in model.explainer.contributions(columns, outputs)])
+        columns = take(pool, slice(count, None))
+        found = model.explainer.contributions(columns, model.description.target.decode(model.answer(columns)))
+        return np.array([values[:, 0] for _, values in found])
 
     def judged(explain: Callable[[], Values]) -> tuple[float, float]:
         """The processor's milliseconds for a row, and the error as a share of the values' size."""
         began, values = time.process_time(), explain()
-        return 1000 * (time.process_time() - began) / len(rows), np.linalg.norm(values - truth) / np.linalg.norm(truth)
+        error = float(np.linalg.norm(values - truth) / np.linalg.norm(truth))
+        return 1000 * (time.process_time() - began) / len(rows), error
 
-    on_fitd()
     ms, error = min(judged(on_fitd) for _ in range(3))
-    peers, notes = {}, [f"error {error:.1%}"]
-    for name, (explain, effort) in _shap_explainers(predict, theirs).items():
-        explain(mine[:1], effort)  # It compiles.
-        # Its effort doubles until it is as accurate, and its time is then scaled back as its error allows.
-        for doubling in range(4):
-            their_ms, their_error = judged(partial(explain, mine, effort * 2**doubling))
-            if their_error <= error:
-                break
-        peers[name] = their_ms * min(1, (their_error / error) ** 2) if doubling else their_ms
-        notes.append(f"{name} {their_error:.1%} in {their_ms:,.0f} ms")
-    return against(work, "ms", ms, peers or {"shap": NOT_INSTALLED}, 10, ", ".join(notes))
+    for work, encode, times in [("the model", from_columns, 10), ("its predictor, on encoded rows", from_inputs, None)]:
+        peers, notes = {}, [f"error {error:.1%}"]
+        for name, (explain, effort) in _shap_explainers(partial(predict, encode), names[:count]).items():
+            explain(names[-1:], effort)  # It compiles.
+            for doubling in range(5):
+                their_ms, their_error = judged(partial(explain, names[count:], effort * 2**doubling))
+                if their_error <= error:
+                    break
+            peers[name] = their_ms * min(1, (their_error / error) ** 2) if doubling else their_ms
+            notes.append(f"{name} {their_error:.1%} in {their_ms:,.0f} ms")
+        peers = peers or {"shap": NOT_INSTALLED}
+        yield against(f"{target}: at equal error, shap calling {work}", "ms", ms, peers, times, ", ".join(notes))
 
 
 def _first_equal(inputs: np.ndarray) -> np.ndarray:
