@@ -20,6 +20,7 @@ SECTIONS = {
     "overheads": ("benchmarks.overheads:measure", ["numba", "torch"]),
     "serving": ("benchmarks.serving.section:measure", ["fastapi", "torch", "mlserver", "mlflow"]),
     "ingest": ("benchmarks.ingest:measure", ["pyarrow", "pandas"]),
+    "tracking": ("benchmarks.tracking:measure", ["pyarrow"]),
     "quality": ("benchmarks.quality:measure", ["lightgbm", "catboost"]),
     "auto_time": ("benchmarks.quality:measure_time", ["catboost"]),
     "cnn": ("benchmarks.cnn:measure", ["torch", "onnxruntime"]),

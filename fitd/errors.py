@@ -72,10 +72,17 @@ def listed(values: Iterable[object], most: int = 5) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that is a slip of the pen away, or else the only one that holds this one whole."""
+    # With both ends marked, a short name may differ in an inner letter, while `lr` is not near `l2`.
+    wanted, by_marked = name[:200].casefold(), {f"\0{one.casefold()}\1": one for one in known}
+    close = get_close_matches(f"\0{wanted}\1", by_marked, n=1, cutoff=0.8)
+    found = close or [marked for marked in by_marked if len(wanted) >= 4 and wanted in marked]
+    return by_marked[found[0]] if wanted and len(found) == 1 else None
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a sentence that refuses an unknown name."""
-    by_folded = {one.casefold(): one for one in known}
-    nearest = get_close_matches(name[:200].casefold(), by_folded, n=1, cutoff=0.5)
-    if nearest:
-        return f"did you mean {quoted(by_folded[nearest[0]])}?"
-    return f"choose from {listed(by_folded.values(), 12)}."
+    known = list(known)
+    near = nearest(name, known)
+    return f"choose from {listed(known, 12)}." if near is None else f"did you mean {quoted(near)}?"

@@ -4,14 +4,15 @@ from typing import Any
 
 import click
 
-from fitd.cli import predict, resources, review, service, training
+from fitd.cli import datasets, housekeeping, models, predict, review, service, training
 from fitd.errors import FitdError
 
 _COMMANDS = [
     *(service.serve, service.worker, service.token, service.backup, service.copy_database, service.download),
     *(training.train, training.sweep, training.wait, training.cancel, training.jobs),
-    *(resources.upload, resources.datasets, resources.models, resources.alias),
-    *(resources.import_, resources.export, resources.delete, predict.predict),
+    *(datasets.upload, datasets.append, datasets.datasets, datasets.rows),
+    *(models.models, models.importance, models.coefficients, models.alias, models.import_, models.export),
+    *(housekeeping.tag, housekeeping.delete, housekeeping.prune, predict.predict),
     *(review.evaluate, review.copy, review.held_out, review.plot),
 ]
 

@@ -1,7 +1,7 @@
 """The options that several commands share, and the parsing of specs as they are typed or saved."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,29 @@ DATA = click.Path(exists=True, allow_dash=True, path_type=Path)  # a file, or a 
 OUTPUT = click.Path(dir_okay=False, readable=False, allow_dash=True, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the service's JSON, for scripts.")
-limit_option = click.option(
-    "--limit", type=click.IntRange(min=1), default=20, show_default=True, help="How many of the newest to list."
-)
-tag_option = click.option("--tag", multiple=True, metavar="KEY[=VALUE]", help="Only those with this tag. Repeatable.")
 progress_option = click.option(
     "--progress/--no-progress", default=None, help="Show live progress on stderr. Default: on a terminal."
+)
+
+_MOMENT = click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"])
+
+
+def together(*options: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """One decorator for several options."""
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+list_filters = together(
+    click.option("--tag", multiple=True, metavar="KEY[=VALUE]", help="Only those with this tag. Repeatable."),
+    click.option("--since", type=_MOMENT, metavar="DATE", help="Only those made from this local date or time on."),
+    click.option("--before", type=_MOMENT, metavar="DATE", help="Only those made before it."),
+    click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True, help="How many to list."),
+)
+work_filters = together(
+    click.option("--dataset", metavar="REF", help="Only those trained on this dataset, or on any version of a name."),
+    click.option("--target", "-t", metavar="COL", help="Only those that predict this column."),
+    click.option("--sort", metavar="METRIC", help="Best first on held-out rows, by rmse, roc_auc or another metric."),
+    list_filters,
 )
 
 

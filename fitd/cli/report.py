@@ -11,14 +11,14 @@ import httpx
 from fitd.cli.console import echo, echo_json, echo_table
 from fitd.client.client import Client
 from fitd.client.connection import is_local, path, token_for
+from fitd.client.replies import Job, Sweep
 from fitd.client.resources import describe_end, require_success
+from fitd.client.scores import metric_table
 from fitd.client.terminal import UNPRINTABLE, format_number
 from fitd.errors import NotFound
-from fitd.specs.job import Job, Promotion
-from fitd.specs.metrics import METRIC_NAMES, Metrics, shortfall
-from fitd.specs.sweep import Sweep
+from fitd.specs.job import Promotion
+from fitd.specs.metrics import Metrics, shortfall
 
-_PARTS = ("train", "validation", "test", "baseline")
 _SHOWN_TRIALS = 10
 _LONGEST_BODY = 2000  # characters; pictures and very wide rows go as a file
 
@@ -46,7 +46,7 @@ def echo_outcome(client: Client, work: Job | Sweep, alias: str | None = None, fi
     except NotFound:
         echo(f"{work.id} succeeded, and its model has been deleted since.")
         if isinstance(work, Job) and work.metrics:
-            _echo_metrics(work.metrics, work.spec["task"])
+            _echo_metrics(work.metrics)
         return
     took = f" in {work.train_seconds:.2f} s" if isinstance(work, Job) and work.train_seconds is not None else ""
     echo(f"{work.id} trained {model.id} ({model.type}, {model.task}){took}.")
@@ -56,7 +56,7 @@ def echo_outcome(client: Client, work: Job | Sweep, alias: str | None = None, fi
         echo(_promotion(work.promotion))
         alias = alias if work.promotion.moved else None
     echo()
-    _echo_metrics(model.metrics, model.task)
+    _echo_metrics(model.metrics)
     echo()
     echo(curl_line(client, alias or model.id, model.example, file))
 
@@ -67,17 +67,8 @@ def _promotion(promotion: Promotion) -> str:
     return f"The alias {outcome}: {promotion.metric} {format_number(promotion.candidate)}{against}."
 
 
-def _echo_metrics(metrics: Metrics, task: str) -> None:
-    parts = {name: scores for name in _PARTS if (scores := getattr(metrics, name))}
-    folds = metrics.cross_validation or {}
-    rows = [["rows", *(f"{scores.rows:,}" for scores in parts.values()), *([""] if folds else [])]]
-    for name in filter(metrics.train.model_fields_set.__contains__, METRIC_NAMES[task][1:]):
-        rows.append([name, *(format_number(getattr(scores, name)) for scores in parts.values())])
-        if folds:
-            rows[-1].append(
-                f"{format_number(folds[name].mean)} ± {format_number(folds[name].std)}" if name in folds else "-"
-            )
-    echo_table(["", *parts, *(["folds"] if folds else [])], rows, numeric=True)
+def _echo_metrics(metrics: Metrics) -> None:
+    echo_table(*metric_table(metrics), numeric=True)
 
 
 def _echo_trials(sweep: Sweep) -> None:

@@ -12,7 +12,6 @@ from fitd.cli import options as shared
 from fitd.cli.console import echo, echo_err, echo_json, echo_notices, echo_table, open_client, path_or_stdin
 from fitd.cli.options import DATA, INPUT, json_option, progress_option, read_spec
 from fitd.client.specs import merged
-from fitd.client.terminal import format_number
 from fitd.errors import Conflict, InvalidInput
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from fitd.client.resources import Jobs, QueuedResource, Sweeps
     from fitd.specs.job import Job
 
-_OPTIONS = (
+training_options = shared.together(
     click.argument("file", type=DATA, required=False),
     click.option("--target", "-t", multiple=True, metavar="COL", help="The column to predict. Repeat it for several."),
     click.option("--dataset", metavar="REF", help="A dataset that is already uploaded, in place of FILE."),
@@ -34,12 +33,6 @@ _OPTIONS = (
     progress_option,
     json_option,
 )
-
-
-def training_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @dataclass(frozen=True)
@@ -182,9 +175,7 @@ def cancel(id: str, as_json: bool) -> None:
     type=click.Choice(["queued", "running", "succeeded", "failed", "cancelled"]),
     help="Only those with this status.",
 )
-@click.option("--dataset", metavar="REF", help="Only those on this dataset.")
-@shared.tag_option
-@shared.limit_option
+@shared.work_filters
 @json_option
 def jobs(id: str | None, as_json: bool, **filters: Any) -> None:
     """List the newest jobs, or show the job or sweep ID."""
@@ -196,7 +187,8 @@ def jobs(id: str | None, as_json: bool, **filters: Any) -> None:
             echo_json(shown)
         elif isinstance(shown, list):
             rows = (
-                [job.id, job.status, job.spec["target"], _result_cell(job), job.model, job.created_at] for job in shown
+                [job.id, job.status, job.spec["target"], _result_cell(job, filters["sort"]), job.model, job.created_at]
+                for job in shown
             )
             echo_table(["id", "status", "target", "result", "model", "created"], rows)
         else:
@@ -204,11 +196,11 @@ def jobs(id: str | None, as_json: bool, **filters: Any) -> None:
             echo_outcome(client, shown)
 
 
-def _result_cell(job: "Job") -> str | None:
+def _result_cell(job: "Job", metric: str | None) -> str | None:
+    from fitd.client.scores import score_cell
+
     if job.metrics is not None:
-        part = next(name for name in ("test", "validation", "train") if getattr(job.metrics, name))
-        metric = "rmse" if job.spec["task"] == "regression" else "accuracy"
-        return f"{part} {metric} {format_number(getattr(getattr(job.metrics, part), metric))}"
+        return score_cell(job.metrics, metric)
     if job.error is not None:
         return job.error.code
     if (job.progress.fit or 1) > 1:

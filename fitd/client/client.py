@@ -3,26 +3,28 @@
 import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from fitd.client import resources, reviewing, uploading
 from fitd.client.connection import Connection, new_key, path
 from fitd.client.files import PathOrFile, atomic_output, file_form, option_fields
 from fitd.client.frames import Frame, Library, frame_of_rows
+from fitd.client.replies import Dataset, Job, Model, Svg, Sweep
 from fitd.client.resources import ModelRef, model_ref, ref_of
 from fitd.client.specs import with_column_names
 from fitd.client.uploading import is_file, is_rows
 from fitd.errors import InvalidInput
-from fitd.specs.dataset import Dataset
 from fitd.specs.history import Epoch, Trace, TraceStep
-from fitd.specs.job import Job
-from fitd.specs.model import Coefficient, FeatureImportance, Model, Weights
+from fitd.specs.housekeeping import Pruned
+from fitd.specs.model import Coefficient, FeatureImportance, Weights
 from fitd.specs.review import Evaluated, HeldOutPart, Plot
-from fitd.specs.sweep import Search, Sweep
+from fitd.specs.sweep import Search
 
 if TYPE_CHECKING:
     from fitd.client.predicting import PredictionResult
 
+TableFormat = Literal["csv", "parquet"]
 ExportFormat = Literal["onnx", "safetensors", "npz", "keras", "fitd"]
 
 
@@ -90,6 +92,27 @@ class Client:
         """
         return uploading.upload(self._connection, data, y, name, replace, options)[0]
 
+    def append(self, dataset: str | Dataset, data: Any, y: Any = None, **options: Any) -> Dataset:
+        """Make the next version, with more rows. They are given as to `upload`, and read with the dataset's types."""
+        return uploading.append(self._connection, dataset, data, y, options)
+
+    def download(self, dataset: str | Dataset, to: PathOrFile, format: TableFormat | None = None) -> None:
+        """Write a whole table to a file. The format is Parquet if the name ends so, and else CSV."""
+        format = format or ("parquet" if str(getattr(to, "name", to)).lower().endswith(".parquet") else "csv")
+        with atomic_output(to) as file:
+            self._connection.send("GET", path("datasets", ref_of(dataset), "rows"), query={"format": format}, into=file)
+
+    def rows(self, dataset: str | Dataset) -> Frame:
+        """A whole table, typed as fitd read it."""
+        self.download(dataset, content := io.BytesIO(), "parquet")
+        content.seek(0)
+        return import_module(self._frames).read_parquet(content)
+
+    def prune(self, older_than: str, *, dry_run: bool = False) -> Pruned:
+        """Delete what is older than, say, `30d`, and that no alias, alias history or unfinished job needs."""
+        reply = self._connection.send("POST", path("prune"), {"older_than": older_than, "dry_run": dry_run})
+        return Pruned.model_validate_json(reply.content)
+
     def train(self, data: Any, target: Any, *, progress: bool | None = None, **spec: Any) -> Job:
         """Train, and return the job once it has succeeded; else raise `JobFailed`. Ctrl-C cancels it.
 
@@ -132,10 +155,10 @@ class Client:
 
     def plot(
         self, job: str | Job, plot: Plot = "loss", to: PathOrFile | None = None, *, features: str | Sequence[str] = ()
-    ) -> str:
-        """A picture as SVG text, which is also written to `to`. `features` choose the axes of those that have some."""
+    ) -> Svg:
+        """A picture as SVG text, which a notebook draws. It is also written to `to`. `features` choose its axes."""
         route = path("jobs", ref_of(job), "plots", f"{plot}.svg")
-        return self._download(route, to, feature=reviewing.names(features) or None).decode()
+        return Svg(self._download(route, to, feature=reviewing.names(features) or None).decode())
 
     def held_out(
         self,

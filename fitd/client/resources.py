@@ -3,19 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from itertools import islice
 from typing import Any, ClassVar, Generic, TypeVar
 
 from fitd.client.connection import Connection, new_key, path
+from fitd.client.replies import Dataset, Job, Model, Sweep
 from fitd.client.terminal import ProgressBar, format_number, is_interactive
 from fitd.errors import Conflict, FitdError, InvalidInput, JobFailure, Unavailable, quoted
 from fitd.specs.alias import Alias, MovedAlias
 from fitd.specs.base import Schema
-from fitd.specs.dataset import Dataset
 from fitd.specs.history import Epoch, History
-from fitd.specs.job import Job
-from fitd.specs.model import Model
-from fitd.specs.sweep import Sweep, SweepSummary
+from fitd.specs.sweep import SweepSummary
 
 Item = TypeVar("Item", bound=Schema)
 Listed = TypeVar("Listed", bound=Schema)
@@ -44,6 +43,12 @@ def model_ref(model: ModelRef) -> str:
     return job.model
 
 
+def _query_value(value: object) -> object:
+    if isinstance(value, datetime):
+        return datetime.astimezone(value).isoformat()  # One without a zone is local time, as everywhere in Python.
+    return ref_of(value) if isinstance(value, Schema) else value
+
+
 class Resource(Generic[Item, Listed]):
     route_name: ClassVar[str]
     shape: type[Item]
@@ -57,8 +62,8 @@ class Resource(Generic[Item, Listed]):
         return self._call("GET", path(self.route_name, ref_of(ref)))
 
     def list(self, *, limit: int | None = None, **filters: Any) -> list[Listed]:
-        """Newest first, through all pages. Jobs and models filter by `dataset` and `tag`, and jobs by `status`."""
-        query = {name: ref_of(value) if isinstance(value, Schema) else value for name, value in filters.items()}
+        """Through all pages; newest first, unless `sort` names a metric. The filters are those of the HTTP API."""
+        query = {name: _query_value(value) for name, value in filters.items()}
         return list(islice(self._items(query | {"limit": min(limit or _PAGE_ITEMS, _PAGE_ITEMS)}), limit))
 
     def delete(self, ref: str | Listed) -> None:
@@ -77,20 +82,38 @@ class Resource(Generic[Item, Listed]):
         return self.shape.model_validate_json(self._connection.send(method, route, body, **options).content)
 
 
-class Datasets(Resource[Dataset, Dataset]):
+class TaggedResource(Resource[Item, Listed]):
+    """Datasets, jobs or models, which have tags and a note."""
+
+    def update(
+        self, ref: str | Listed, *, tags: Mapping[str, str | None] | None = None, note: str | None = None
+    ) -> Item:
+        """Set these tags and keep the others. None for a tag removes it, as an empty `note` removes that."""
+        changes = {name: value for name, value in {"tags": tags, "note": note}.items() if value is not None}
+        return self._call("PATCH", path(self.route_name, ref_of(ref)), changes)
+
+
+class Datasets(TaggedResource[Dataset, Dataset]):
     route_name, shape, listed = "datasets", Dataset, Dataset
 
+    def delete(self, ref: str | Dataset, *, force: bool = False) -> None:
+        """Delete it permanently. A name that has several versions takes `force`, and then all go."""
+        self._connection.send("DELETE", path(self.route_name, ref_of(ref)), query={"force": force or None})
 
-class Models(Resource[Model, Model]):
+
+class Models(TaggedResource[Model, Model]):
     route_name, shape, listed = "models", Model, Model
 
     def get(self, ref: ModelRef) -> Model:
         """By its id, an alias, or the job that made it."""
         return super().get(model_ref(ref))
 
-    def delete(self, ref: ModelRef) -> None:
-        """Delete it permanently. Refused while an alias points at it."""
-        super().delete(model_ref(ref))
+    def update(self, ref: ModelRef, *, tags: Mapping[str, str | None] | None = None, note: str | None = None) -> Model:
+        return super().update(model_ref(ref), tags=tags, note=note)
+
+    def delete(self, ref: ModelRef, *, force: bool = False) -> None:
+        """Delete it permanently. Refused while an alias points at it or, without `force`, would roll back to it."""
+        self._connection.send("DELETE", path(self.route_name, model_ref(ref)), query={"force": force or None})
 
     def copy(self, ref: ModelRef, *, threshold: float) -> Model:
         """A new model with another threshold, without training."""
@@ -143,7 +166,7 @@ class QueuedResource(Resource[Running, Listed]):
     def _draw(self, bar: ProgressBar, now: Running) -> None: ...
 
 
-class Jobs(QueuedResource[Job, Job]):
+class Jobs(QueuedResource[Job, Job], TaggedResource[Job, Job]):
     route_name, shape, listed = "jobs", Job, Job
 
     def _draw(self, bar: ProgressBar, now: Job) -> None:

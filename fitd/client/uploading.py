@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from fitd.client import replies
 from fitd.client.connection import Connection, Form, new_key, path
 from fitd.client.files import file_form, option_fields
 from fitd.client.resources import Datasets, deleted_if_refused, ref_of
@@ -29,13 +30,21 @@ def is_rows(data: object) -> bool:
 
 def upload(
     connection: Connection, data: Any, y: Any, name: str | None, replace: bool, options: Mapping[str, Any]
-) -> tuple[Dataset, list[str]]:
+) -> tuple[replies.Dataset, list[str]]:
     """The dataset, and the names of the columns that `y` became."""
     if isinstance(like := options.get("like"), Dataset):
         options = {**options, "like": like.id}
-    with _dataset_form(data, y, name, options) as (form, targets):
+    with _dataset_form(data, y, name, options, has_types="like" in options) as (form, targets):
         made = connection.send("POST", path("datasets"), form, query={"replace": replace}, key=new_key())
-    return Dataset.model_validate_json(made.content), targets
+    return replies.Dataset.model_validate_json(made.content), targets
+
+
+def append(
+    connection: Connection, dataset: str | Dataset, data: Any, y: Any, options: Mapping[str, Any]
+) -> replies.Dataset:
+    with _dataset_form(data, y, None, options, has_types=True) as (form, _):
+        made = connection.send("POST", path("datasets", ref_of(dataset), "rows"), form, key=new_key())
+    return replies.Dataset.model_validate_json(made.content)
 
 
 @contextmanager
@@ -79,7 +88,10 @@ def _target_names(data: Any, target: Any) -> str | list[str] | None:
 
 
 @contextmanager
-def _dataset_form(data: Any, y: Any, name: str | None, options: Mapping[str, Any]) -> Iterator[tuple[Form, list[str]]]:
+def _dataset_form(
+    data: Any, y: Any, name: str | None, options: Mapping[str, Any], *, has_types: bool
+) -> Iterator[tuple[Form, list[str]]]:
+    """`has_types`: they come from another dataset, so a frame's own are not sent."""
     fields = {} if name is None else {"name": name}
     if is_file(data):
         if y is not None:
@@ -95,7 +107,7 @@ def _dataset_form(data: Any, y: Any, name: str | None, options: Mapping[str, Any
     if shared := sorted(named.keys() & targets.keys()):
         raise InvalidInput(f"The inputs already have a column {quoted(shared[0])}; drop it, or name it as the target.")
     columns = tables.convert(named | targets)
-    types = {} if "like" in options or is_rows(data) else column_types.declared_types(columns)
+    types = {} if has_types or is_rows(data) else column_types.declared_types(columns)
     types |= {column_name(column): kind for column, kind in options.get("types", {}).items()}
     with tables.table_form(columns, fields | option_fields({**options, "types": types})) as form:
         yield form, list(targets)

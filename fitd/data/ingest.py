@@ -60,7 +60,7 @@ def preview(path: Path, filename: str, table: Path, options: DatasetOptions, lik
 
 
 def ingest_request(
-    body: Path, destination: Path, *, on_growth: Callable[[int], None] = lambda _: None
+    body: Path, destination: Path, like: Sequence[Column] = (), *, on_growth: Callable[[int], None] = lambda _: None
 ) -> tuple[str | None, Profile]:
     """The same for the rows in a JSON request body. Also returns the name that the body gives the dataset."""
     limits.check_bytes("The body", body.stat().st_size, limits.JSON_BYTES)
@@ -75,7 +75,7 @@ def ingest_request(
         where = quoted(first["loc"][0]) if first["loc"] else "the body"
         raise InvalidInput(f"In {where}: {why}.", loc=first["loc"]) from None
     rows = nullcontext(JsonReader(lambda: document["rows"]))
-    return name, _store(rows, destination, DatasetOptions(), (), on_growth)
+    return name, _store(rows, destination, DatasetOptions(), like, on_growth)
 
 
 def _store(
@@ -175,7 +175,7 @@ def _column_notes(converter: Converter, columns: Sequence[tuple[str, Column]]) -
         Notice(code=code, message=message.replace("{}", listed(names), 1), column=names[0] if len(names) == 1 else None)
         for (code, message), names in by_message.items()
     ]
-    notes += [_no_data_note(column) for name, column in columns if _holds_no_data_code(converter, name, column)]
+    notes += [no_data_note(column) for name, column in columns if _holds_no_data_code(converter, name, column)]
     return notes + converter.stray_notes()
 
 
@@ -232,7 +232,7 @@ def _holds_no_data_code(converter: Converter, name: str, column: Column) -> bool
     return converter.evidence[name].kinds.total() - invalid > converter.rows - column.missing
 
 
-def _no_data_note(column: Column) -> Notice:
+def no_data_note(column: Column) -> Notice:
     codes = listed(map(plain, column.reading.no_data or ()))
     message = (
         f"In column {quoted(column.name)}, took {codes} for no data, as it lies far from all other values; "

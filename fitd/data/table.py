@@ -10,7 +10,7 @@ its levels. Values are little-endian, and levels are a JSON list that follows th
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
@@ -32,6 +32,7 @@ from fitd.specs.dataset import Column, ColumnSchema, Profile
 
 MAGIC = b"fitdtabl"
 VERSION = 1
+_UTC = "\0utc"
 _NARROWED_ROWS = 128  # A shorter chunk is stored as it is.
 _POWERS = np.array([float(10**power) for power in range(10)])
 _DTYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f2", "<f4", "<f8")]
@@ -54,9 +55,11 @@ class Table:
     def sample(self, columns: Sequence[Column], rows: int) -> Columns:
         """About this many rows of the dataset's own columns, in order: evenly spaced stretches, or all."""
         with open_table(self._path) as file:
-            count = len(file.group_rows)
-            groups = np.unique(np.linspace(0, count - 1, max(3, math.ceil(rows / file.group_rows[0]))).round())
-            return {column.name: file.read(column, groups.astype(int).tolist()) for column in columns}
+            stretches = _stretches(file.group_rows)
+            count = max(3, math.ceil(min(rows / self._rows, 1) * len(stretches)))
+            chosen = np.unique(np.linspace(0, len(stretches) - 1, count).round()).astype(int)
+            groups = [group for at in chosen for group in stretches[at]]
+            return {column.name: file.read(column, groups) for column in columns}
 
     def batches(self, schemas: Sequence[ColumnSchema]) -> Iterator[Columns]:
         """All rows in order, a few megabytes at a time."""
@@ -151,10 +154,23 @@ class Table:
         return _from_cells(reader, codes, labels)
 
 
+def _stretches(group_rows: Sequence[int]) -> list[list[int]]:
+    """Runs of groups with up to as many rows as the largest group has. Appending leaves many small ones."""
+    stretches: list[list[int]] = []
+    room, most = 0, max(group_rows)
+    for group, size in enumerate(group_rows):
+        if size > room:
+            stretches.append([])
+            room = most
+        stretches[-1].append(group)
+        room -= size
+    return stretches
+
+
 def utc_twin(schema: ColumnSchema) -> ColumnSchema:
     """Times that name zones are also stored in UTC, for models that learned them so. No column's name holds a NUL."""
     reading = schema.reading.model_copy(update={"local_time": False})
-    return ColumnSchema(name=f"{schema.name}\0utc", type="datetime", reading=reading)
+    return ColumnSchema(name=schema.name + _UTC, type="datetime", reading=reading)
 
 
 def _from_cells(reader: CellReader, codes: Any, cells: Sequence[object]) -> Values:
@@ -211,9 +227,28 @@ def save_table(path: Path, groups: Iterator[Columns], on_growth: Callable[[int],
             sizes.append(len(columns[names[0]]))
             file.flush()
             on_growth(offset)
-        file.writelines(entry.data for entry in entries)
-        footer = orjson.dumps({"version": VERSION, "names": names, "rows": sizes, "index": offset})
-        file.write(footer + len(footer).to_bytes(8, "little"))
+        _write_index(file, names, sizes, entries)
+
+
+def _write_index(file: BinaryIO, names: list[str], sizes: list[int], entries: Iterable[Array]) -> None:
+    footer = orjson.dumps({"version": VERSION, "names": names, "rows": sizes, "index": file.tell()})
+    file.writelines(entry.data for entry in entries)
+    file.write(footer + len(footer).to_bytes(8, "little"))
+
+
+def join_tables(file: BinaryIO, parts: Iterable[Iterable[bytes]]) -> None:
+    """Write one table with the rows of all `parts`, the bytes of tables of the same columns. No value is decoded."""
+    tables = []
+    for part in parts:
+        start = file.seek(0, os.SEEK_END)
+        file.writelines(part)
+        tables.append(TableFile(file, start))
+    names = dict.fromkeys(name for table in tables for name in table.names)
+    indexes = {name: [table.entries(name) for table in tables] for name in names}
+    shared = {name: np.concatenate(found) for name, found in indexes.items() if all(map(len, found))}
+    sizes = [size for table in tables for size in table.group_rows]
+    file.seek(0, os.SEEK_END)
+    _write_index(file, list(shared), sizes, [np.stack(list(shared.values()), axis=1).reshape(-1)])
 
 
 def _narrowed(values: Array) -> tuple[Array, int]:
@@ -235,7 +270,8 @@ def _narrowed(values: Array) -> tuple[Array, int]:
 class TableFile:
     """The open file. It is not memory-mapped, since mapped pages would count against a worker's memory limit."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, start: int = 0) -> None:
+        """The table runs from `start` to the file's end."""
         self._file = file
         end = file.seek(-8, os.SEEK_END)
         length = int.from_bytes(file.read(8), "little")
@@ -244,9 +280,16 @@ class TableFile:
         if footer["version"] > VERSION:
             raise FitdError("This dataset was stored by a later release of fitd; upgrade to read it.")
         self.group_rows: list[int] = footer["rows"]
-        self._positions = {name: at for at, name in enumerate(footer["names"])}
+        self.names: list[str] = footer["names"]
+        self._positions = {name: at for at, name in enumerate(self.names)}
         self._index = np.empty((len(self.group_rows), len(self._positions), 4), "<i8")
-        self._read_into(self._index, footer["index"])
+        self._read_into(self._index, start + footer["index"])
+        self._index[..., 0] += start
+
+    def entries(self, name: str) -> Array:
+        """[groups, 4]: a column's part of the index, or no groups. Times that named no zone are their own UTC twin."""
+        at = self._positions.get(name, self._positions.get(name.removesuffix(_UTC)))
+        return self._index[:0, 0] if at is None else self._index[:, at]
 
     def read(self, schema: ColumnSchema, groups: Sequence[int]) -> Values:
         """A column, as it was stored, in these groups of rows."""

@@ -163,6 +163,11 @@ class DatasetRequest(Request):
     """One object a row. A key that a row lacks is a missing value."""
 
 
+class AppendedRows(Request):
+    rows: list[dict[str, Any]]
+    """One object a row. Each of the dataset's columns must be a key of some row, and null is a missing value."""
+
+
 class DatasetRows(Schema):
     rows: list[dict[str, Any]]
     """In the file's order and typed as read; null is a missing value."""
@@ -192,7 +197,19 @@ class Dataset(Profile):
     id: str
     """Starts with `ds_`."""
     name: str | None
-    """Stands for the id in any request."""
+    """Stands for the id of its newest version in any request, and `NAME@3` for that of version 3."""
+    version: int = 1
+    """From 1. Appending and `replace=true` make the next, and a name never gives a number twice."""
+    appended_to: str | None = None
+    """The version whose rows it starts with, which may have been deleted since."""
+    sha256: str | None = None
+    """Of the bytes that were uploaded or appended; null for a dataset from release 0.2.0 or earlier."""
+    filename: str | None = None
+    """Of the file that was uploaded or appended; null for rows that came as JSON."""
+    tags: dict[str, str] = Field(default_factory=dict)
+    """Your own labels, to filter lists by."""
+    note: str | None = None
+    """Your own remarks."""
     created_at: datetime
     """When it was uploaded."""
     created_by: str | None = None

@@ -45,6 +45,7 @@ Task = Literal["regression", "classification"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Engine = Literal["kernel", "torch", "exact"]
 StoppedBy = Literal["epochs", "max_steps", "early_stopping", "tolerance", "max_seconds", "solved", "pruned"]
+MAX_TAGS = 50
 TagText = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
 
@@ -109,7 +110,7 @@ class JobSpec(Options):
     """Higher goes first among its token's jobs; above 0, an admin's also passes other tokens'. Default 0."""
     max_seconds: float | None = Field(None, gt=0, le=1e9)
     """Stop training after this long, and keep the model so far."""
-    tags: Annotated[dict[TagText, TagText], Field(fail_fast=True)] | None = Field(None, max_length=50)
+    tags: Annotated[dict[TagText, TagText], Field(fail_fast=True)] | None = Field(None, max_length=MAX_TAGS)
     """Your own labels, to filter lists by."""
 
     def within_seconds(self, most: float | None) -> Self:
@@ -217,6 +218,10 @@ class Job(Schema):
     """What to know before trusting the result. Those that are `routine` come last."""
     error: Notice | None = None
     """Why it failed."""
+    tags: dict[str, str] = Field(default_factory=dict)
+    """Your own labels, as in `spec`."""
+    note: str | None = None
+    """Your own remarks."""
     created_at: datetime
     """When it was accepted."""
     created_by: str | None = None

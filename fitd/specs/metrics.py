@@ -14,6 +14,8 @@ METRIC_NAMES = {
         *("roc_auc", "average_precision", "log_loss"),
     ),
 }
+# The loss is in each job's own scaled units.
+COMPARABLE_METRICS = tuple(name for names in METRIC_NAMES.values() for name in names if name != "loss")
 
 
 def shortfall(metric: str, value: float) -> float:

@@ -46,6 +46,21 @@ class ModelInfo(Schema):
     """A request that `/predict` accepts, made of typical values and no user's row."""
 
 
+class TrainingData(Schema):
+    id: str
+    """The dataset's id."""
+    name: str | None
+    """Its name."""
+    version: int
+    """Its version under that name."""
+    sha256: str | None
+    """Of the bytes that were uploaded or appended to make it."""
+    filename: str | None
+    """The file that they came from."""
+    rows: int
+    """All its rows, the held-out ones too."""
+
+
 class Model(ModelInfo):
     id: str
     """Starts with `m_`."""
@@ -53,8 +68,14 @@ class Model(ModelInfo):
     """The job that made it, which may have been deleted since; null if imported or copied."""
     dataset: str | None
     """The dataset that it was trained on, which may have been deleted since; null if imported."""
+    data: TrainingData | None = None
+    """What that dataset was, even once it is deleted; null if imported."""
+    spec: dict[str, Any] | None = None
+    """Its job's resolved spec, even once that job is deleted."""
     tags: dict[str, str]
-    """Its job's tags."""
+    """Your own labels, to filter lists by. They start as its job's."""
+    note: str | None = None
+    """Your own remarks."""
     created_at: datetime
     """When it was stored."""
     created_by: str | None = None

@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from fitd.errors import Unavailable
 from fitd.store import blobs, tables
 from fitd.store.database import Database
 from fitd.store.refs import is_id, new_id
-from fitd.store.resources import datasets
+from fitd.store.resources import appends, datasets
 from fitd.store.resources.ownership import Caller
 
 _ABANDONED_SECONDS = 3600
@@ -34,13 +34,30 @@ def table(db: Database, dataset_id: str) -> Path:
         os.utime(path)  # `_trim` reads this as the time of last use.
     if not os.access(path, os.R_OK):
         try:
-            with db.read() as connection, atomic_file(path) as partial, partial.open("wb") as file:
-                file.writelines(blobs.stream(connection, dataset_id, "table"))
-        except blobs.Missing:
-            raise datasets.not_found(dataset_id) from None
+            with atomic_file(path) as partial:
+                fetch(db, dataset_id, partial)
         except OSError as error:
             raise Unwritable(f"The cache in FITD_DATA_DIR cannot be written: {error.strerror}.") from error
     return path
+
+
+def fetch(db: Database, dataset_id: str, path: Path, appended: Iterable[bytes] | None = None) -> None:
+    """Write the dataset's file from the database. `appended` is the file of more rows, to follow its own."""
+    with db.read() as connection, path.open("w+b") as file:
+        parts: list[Iterable[bytes]] = [
+            blobs.stream(connection, owner, "table") for owner in appends.parts(connection, dataset_id)
+        ]
+        try:
+            if not parts:
+                raise blobs.Missing
+            if len(parts) == 1 and appended is None:
+                file.writelines(parts[0])
+            else:
+                from fitd.data.table import join_tables  # A supervisor imports this module, and reads no table.
+
+                join_tables(file, parts if appended is None else [*parts, appended])
+        except blobs.Missing:
+            raise datasets.not_found(dataset_id) from None
 
 
 def keep(db: Database, dataset_id: str, source: Path) -> None:
@@ -49,10 +66,11 @@ def keep(db: Database, dataset_id: str, source: Path) -> None:
         shutil.move(source, partial)
 
 
-def delete_dataset(db: Database, ref: str, caller: Caller) -> None:
+def delete_dataset(db: Database, ref: str, caller: Caller, *, force: bool = False) -> None:
     """Its file goes before the commit, which on a full disk needs the room."""
     with db.write() as connection:
-        drop(db, datasets.delete(connection, ref, caller))
+        for dataset_id in datasets.delete(connection, ref, caller, force=force):
+            drop(db, dataset_id)
 
 
 def drop(db: Database, dataset_id: str) -> None:

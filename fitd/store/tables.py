@@ -85,8 +85,34 @@ attachments = Table(
 datasets = _listed(
     "datasets",
     Column("id", Text, nullable=False, unique=True),
-    Column("name", Text, unique=True),
+    Column("name", Text),
     Column("profile", Json, nullable=False),
+    Column("version", Integer, nullable=False, server_default="1"),
+    Column("rows", BigInteger),  # as in the profile, which is slow to read
+    Column("appended_to", Text),
+    Column("sha256", Text),
+    Column("filename", Text),
+    Column("tags", Json, nullable=False, server_default="{}"),
+    Column("note", Text),
+    Index("datasets_by_version", "name", "version", unique=True),
+    Index("datasets_by_name", "name", "seq"),
+)
+
+# A row outlives the name's datasets, so that `NAME@3` never comes to mean other rows.
+dataset_names = Table(
+    "dataset_names",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("last_version", Integer, nullable=False),
+)
+
+# An appended version's blob holds only its new rows. It and its row here stay while any version starts with them.
+appends = Table(
+    "appends",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("base", Text, nullable=False),
+    Index("appends_by_base", "base"),
 )
 
 jobs = _listed(
@@ -97,6 +123,8 @@ jobs = _listed(
     Column("needs_gpu", Boolean, nullable=False),
     Column("gpu_saving", Double, nullable=False, default=0.0),  # estimated seconds, for device `auto`
     Column("dataset", Text, nullable=False),
+    Column("dataset_name", Text),
+    Column("note", Text),
     Column("parent", Text),  # the model that it continues from
     Column("sweep", Text),
     Column("alias", Text),
@@ -122,6 +150,7 @@ jobs = _listed(
     Column("batch", Text),  # the first of the trials that gave way together on a GPU, and so resume together
     Index("jobs_by_status", "status", "seq"),
     Index("jobs_by_dataset", "dataset", "seq"),
+    Index("jobs_by_dataset_name", "dataset_name", "seq"),
     _partial("jobs_by_parent", "parent", where="parent IS NOT NULL"),
     _partial("jobs_by_sweep", "sweep", "status", where="sweep IS NOT NULL"),
     # Without `status`: Postgres drops a condition that the predicate implies, and could then not seek by the rest.
@@ -183,13 +212,18 @@ models = _listed(
     Column("tags", Json, nullable=False),
     Column("summary", Json, nullable=False),
     Column("importance", Json),
+    Column("spec", Json),
+    Column("data", Json),
+    Column("dataset_name", Text),
+    Column("note", Text),
     Index("models_by_dataset", "dataset", "seq"),
+    Index("models_by_dataset_name", "dataset_name", "seq"),
 )
 
 tags = Table(
     "tags",
     metadata,
-    Column("noun", Text, primary_key=True),  # the table that `seq` points into
+    Column("noun", Text, primary_key=True),  # the table that `seq` points into; "jobs.target" for jobs' targets
     Column("label", Text, primary_key=True),  # each tag has two rows: "key" and "key=value"
     Column("seq", BigInteger, primary_key=True),
 )

@@ -70,7 +70,8 @@ def test_a_taken_name_moves_only_on_request(api):
     assert "replace=true" in problem(api.post_file(CSV, name=name), 409)
     second = reply(api.http.post("/v1/datasets?replace=true", json={"name": name, "rows": houses(6)}), 201)
     assert api.get(f"/v1/datasets/{name}")["id"] == second["id"]
-    assert api.get(f"/v1/datasets/{first['id']}")["name"] is None
+    assert api.get(f"/v1/datasets/{name}@1") == first
+    assert (second["name"], second["version"]) == (name, 2)
 
 
 def test_pages_run_from_the_newest(api):

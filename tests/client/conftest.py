@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 from fitd import Client
+from fitd.cli import main
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +32,16 @@ def shop_csv(shop, tmp_path_factory):
 def line(client, shop):
     """A job that fitted the shop's prices by least squares."""
     return client.train(shop, "price", model={"type": "linear_regression"})
+
+
+@pytest.fixture
+def run(fitd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0, input=None, **variables):
+        env = {"FITD_URL": fitd.url, "FITD_TOKEN": None} | variables
+        done = CliRunner().invoke(main, list(map(str, arguments)), input, env, catch_exceptions=False, color=True)
+        assert done.exit_code == code, done.output
+        return done
+
+    return run

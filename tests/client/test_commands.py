@@ -6,29 +6,14 @@ import re
 import subprocess
 
 import pytest
-from click.testing import CliRunner
 
 from fitd import Client
-from fitd.cli import main
 from fitd.cli.report import curl_line
 from fitd.client.connection import Connection
 from tests.client.relay import closed_port, first_of_each, relay
 from tests.service import Service
 
 LINEAR = ("--target", "price", "--model", "linear_regression")
-
-
-@pytest.fixture
-def run(fitd, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, code=0, input=None, **variables):
-        env = {"FITD_URL": fitd.url, "FITD_TOKEN": None} | variables
-        done = CliRunner().invoke(main, list(map(str, arguments)), input, env, catch_exceptions=False, color=True)
-        assert done.exit_code == code, done.output
-        return done
-
-    return run
 
 
 def test_train_shows_the_metrics_beside_the_baseline(run, client, shop_csv):

@@ -16,12 +16,12 @@ from fitd.errors import Conflict
 from fitd.store import tables
 from fitd.store.database import Database
 from fitd.store.database.migrate import migrate
-from fitd.store.resources import jobs, models, whole
+from fitd.store.resources import datasets, jobs, models, whole
 from fitd_migrations import REVISIONS
 from tests.formats.test_stored_formats import VERSIONS, restore
 from tests.postgres import settings_from
 from tests.service import environment
-from tests.store.samples import SUMMARY, claim, job, read, succeed, token
+from tests.store.samples import SUMMARY, claim, dataset, job, read, succeed, token
 
 START = """
 import sys
@@ -131,3 +131,28 @@ def test_long_tables_of_metrics_leave_the_rows_of_the_last_release(database_env)
             assert (whole.lacks_parts(long), whole.lacks_parts(short)) == (True, False)
             assert json.loads(read(db, whole.as_json, long))["metrics"] == metrics(21)
             assert short.metrics.model_dump() == metrics(20)
+
+
+def test_what_the_first_release_stored_gains_versions_and_origins(database_env):
+    restore(VERSIONS[0], database_env)
+    with closing(Database(settings_from(database_env))) as db:
+        with db.write() as connection:
+            rows = connection.exec_driver_sql("SELECT model, spec, id FROM jobs ORDER BY seq").all()
+            connection.execute(text("DELETE FROM jobs WHERE id = :id"), {"id": rows[0].id})
+            connection.exec_driver_sql(
+                "INSERT INTO datasets (created_at, id, profile) SELECT 1, 'ds_replaced', profile FROM datasets"
+            )
+        migrate(db)
+        sales = read(db, datasets.get, "sales@1")
+        assert (sales.version, sales.sha256, sales.tags, sales.rows) == (1, None, {}, 120)
+        assert read(db, datasets.get, "ds_replaced").name is None
+        assert dataset(db, name="sales", replace=True).version == 2
+        jobless, *others = read(db, models.page, limit=9, dataset="sales").items[::-1]
+        assert [one.spec for one in others] == [json.loads(row.spec) for row in rows[1:]]
+        assert jobless.spec == json.loads(rows[0].spec)
+        data = {"id": sales.id, "name": "sales", "version": 1, "sha256": None, "filename": None, "rows": 120}
+        assert [dict(one.data) for one in (jobless, *others)] == [data] * 4
+        for noun, expected in ((models, rows[1].model), (jobs, rows[1].id)):
+            assert [one.id for one in read(db, noun.page, limit=9, target="quick", dataset="sales").items] == [expected]
+        job(db, sales)
+        assert read(db, models.get, succeed(db, claim(db))).data == jobless.data

@@ -24,7 +24,7 @@ def test_a_name_moves_only_when_asked_and_one_racer_gets_it(db):
     outcomes = together(*[lambda: dataset(db, name="sales")] * 4)
     (old,) = [one for one in outcomes if not isinstance(one, Conflict)]
     new = dataset(db, name="sales", replace=True)
-    assert (read(db, datasets.get, "sales").id, read(db, datasets.get, old.id).name) == (new.id, None)
+    assert (read(db, datasets.get, "sales").id, read(db, datasets.get, old.id).name) == (new.id, "sales")
     with pytest.raises(NotFound, match="did you mean 'sales'"):
         read(db, datasets.get, "sale")
     for name in (old.id, "a/b", "..", "", "nul\0", "\ud800"):
@@ -101,7 +101,10 @@ def test_rollbacks_go_further_back_each_time(db):
         write(db, aliases.rollback, "live", LOCAL)
     assert [move.model for move in read(db, aliases.get, "live").history] == [first, second, third, second, first]
     write(db, aliases.move, "live", third, LOCAL)
-    write(db, models.delete, first, LOCAL)
+    with pytest.raises(Conflict, match=f"rollback of the alias 'live' returns to {first}"):
+        write(db, models.delete, first, LOCAL)
+    write(db, models.delete, second, LOCAL)  # It was rolled back from, so no rollback returns to it.
+    write(db, models.delete, first, LOCAL, force=True)
     with pytest.raises(Conflict, match="was deleted"):
         write(db, aliases.rollback, "live", LOCAL)
 

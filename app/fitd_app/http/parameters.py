@@ -2,13 +2,15 @@
 
 import csv
 import hashlib
+from datetime import datetime
 from typing import Annotated, Any, Literal, TypedDict
 
-from fastapi import Depends, Header, Path, Query, Request
+from fastapi import Body, Depends, Header, Path, Query, Request
 from python_multipart.multipart import parse_options_header
 
 from fitd.data.output import MEDIA_TYPES, TableFormat
 from fitd.errors import InvalidInput
+from fitd.specs.housekeeping import Changes
 from fitd.store.resources.idempotency import Key
 from fitd_app.http import examples
 from fitd_app.http.access import CallerDep
@@ -23,9 +25,12 @@ def example(value: object) -> dict[str, Any]:
     return {"example": {"value": value}}
 
 
-DatasetRef = Annotated[str, Path(description="The dataset's id or name.", openapi_examples=example(examples.DATASET))]
+DatasetRef = Annotated[
+    str, Path(description="The dataset's id, its name, or `NAME@3`.", openapi_examples=example(examples.DATASET))
+]
 ModelRef = Annotated[str, Path(description="The model's id, or an alias.", openapi_examples=example(examples.ALIAS))]
 JobId = Annotated[str, Path(description="The job's id.", openapi_examples=example(examples.id_of("job")))]
+ChangesBody = Annotated[Changes, Body(openapi_examples=example({"tags": {"team": "growth"}, "note": "Checked."}))]
 Wait = Annotated[
     float,
     Query(
@@ -53,16 +58,40 @@ async def _paging(
     return {"limit": limit, "cursor": cursor}
 
 
-class Filters(TypedDict):
-    dataset: str | None
+class CommonFilters(TypedDict):
     tags: list[str]
+    since: datetime | None
+    before: datetime | None
+
+
+async def _common_filters(
+    tag: Annotated[list[str] | None, Query(description="Only those with each tag: `key=value`, or `key`.")] = None,
+    since: Annotated[datetime | None, Query(description="Only those made from this date or time (UTC) on.")] = None,
+    before: Annotated[datetime | None, Query(description="Only those made before this date or time (UTC).")] = None,
+) -> CommonFilters:
+    return {"tags": tag or [], "since": since, "before": before}
+
+
+CommonFiltersDep = Annotated[CommonFilters, Depends(_common_filters)]
+
+
+class Filters(CommonFilters):
+    dataset: str | None
+    target: str | None
+    sort: str | None
 
 
 async def _filters(
-    dataset: Annotated[str | None, Query(description="Only those trained on this dataset (id or name).")] = None,
-    tag: Annotated[list[str] | None, Query(description="Only those with each tag: `key=value`, or `key`.")] = None,
+    common: CommonFiltersDep,
+    dataset: Annotated[
+        str | None, Query(description="Only those trained on this dataset; for a name, on any of its versions.")
+    ] = None,
+    target: Annotated[str | None, Query(description="Only those that predict this column.")] = None,
+    sort: Annotated[
+        str | None, Query(description="A metric such as `rmse` or `roc_auc`: the best on held-out rows come first.")
+    ] = None,
 ) -> Filters:
-    return {"dataset": dataset, "tags": tag or []}
+    return {**common, "dataset": dataset, "target": target, "sort": sort}
 
 
 async def _idempotency_key(

@@ -15,6 +15,7 @@ from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import BodyReader, file_response
 from fitd_app.http.parameters import (
     JSON,
+    ChangesBody,
     FiltersDep,
     Format,
     IdempotencyKey,
@@ -91,6 +92,12 @@ async def list_jobs(
 async def get_job(job_id: JobId, request: Request, state: StateDep, wait: Wait = 0) -> Response:
     """Show a job's status, resolved spec and metrics."""
     return await whole_response(state, await waiting.wait_for_job(request, job_id, wait), 200)
+
+
+@router.patch("/{job_id}", response_model=Job)
+async def update_job(job_id: JobId, changes: ChangesBody, state: StateDep, caller: CallerDep) -> Response:
+    """Change a job's tags or note. A model that it has already made keeps its own."""
+    return await whole_response(state, await state.write(jobs.update, job_id, changes, caller), 200)
 
 
 @router.get("/{job_id}/history", response_model=History, responses=openapi.ALSO_AS_TABLE)

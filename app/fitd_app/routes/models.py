@@ -9,12 +9,14 @@ from fitd.data.limits import MIB, UPLOAD_BYTES
 from fitd.specs.base import Page
 from fitd.specs.model import Categories, Coefficients, Importance, Model, Weights
 from fitd.specs.review import Evaluated, Evaluation, ModelCopy
+from fitd.store.blobs import given_weights
 from fitd.store.resources import models
 from fitd_app.http import examples, openapi
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import save_form
 from fitd_app.http.lookups import wait_for_cache_expiry
 from fitd_app.http.parameters import (
+    ChangesBody,
     FiltersDep,
     Format,
     IdempotencyKey,
@@ -47,9 +49,18 @@ async def list_models(paging: PagingDep, filters: FiltersDep, state: StateDep) -
 
 @router.get("/{ref}", response_model=Model)
 @allow("predict")
-async def get_model(ref: ModelRef, state: StateDep) -> Response:
-    """Show what a model takes and gives, how well it did, and an example request."""
-    return await whole_response(state, await state.read(models.get, ref), 200)
+async def get_model(ref: ModelRef, request: Request, state: StateDep) -> Response:
+    """Show what a model takes and gives, how well it did, what it was made from, and an example request."""
+    model = await state.read(models.get, ref)
+    if model.spec and request.scope.get("role") == "predict":
+        model.spec = given_weights.left_out(model.spec)
+    return await whole_response(state, model, 200)
+
+
+@router.patch("/{ref}", response_model=Model)
+async def update_model(ref: ModelRef, changes: ChangesBody, state: StateDep, caller: CallerDep) -> Response:
+    """Change a model's tags or note."""
+    return await whole_response(state, await state.write(models.update, ref, changes, caller), 200)
 
 
 @router.get("/{ref}/weights", response_model=Weights)
@@ -141,7 +152,8 @@ async def delete_model(
     ref: Annotated[str, Path(description="The model's id.", openapi_examples=example(examples.id_of("m")))],
     state: StateDep,
     caller: CallerDep,
+    force: Annotated[bool, Query(description="Delete it even if an alias's rollback would return to it.")] = False,
 ) -> None:
     """Delete a model for good, unless an alias points at it or an unfinished job continues from it."""
-    await state.write(models.delete, ref, caller)
+    await state.write(models.delete, ref, caller, force=force)
     await wait_for_cache_expiry()

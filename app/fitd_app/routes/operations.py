@@ -1,23 +1,26 @@
-"""What an operator watches: health, readiness, metrics, workers, and who is asking."""
+"""For operators: health, readiness, metrics, workers, who is asking, and clearing up."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import Request, Response
+from fastapi import Body, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from sqlalchemy import Connection
 
 from fitd.errors import Unavailable
 from fitd.specs.base import Page, Schema
+from fitd.specs.housekeeping import Pruned, PruneRequest
 from fitd.specs.job import Worker
 from fitd.specs.token import Identity
 from fitd.store.resources import jobs, workers
 from fitd.store.resources.listing import part_of
 from fitd_app.http.access import CallerDep
+from fitd_app.http.lookups import wait_for_cache_expiry
 from fitd_app.http.monitoring import exposition
-from fitd_app.http.parameters import PagingDep
+from fitd_app.http.parameters import JSON, PagingDep, example
 from fitd_app.http.routing import allow, new_router
 from fitd_app.state import StateDep
+from fitd_app.tasks import housekeeping
 
 router = new_router("", "operations", "train")
 
@@ -66,3 +69,18 @@ async def list_workers(paging: PagingDep, state: StateDep) -> Page[Worker]:
 async def get_identity(request: Request, caller: CallerDep) -> Identity:
     """Show the name and role of the token that asks."""
     return Identity(name=caller.name, role="admin" if caller.admin else request.scope["role"])
+
+
+@router.post("/v1/prune", response_model=Pruned)
+async def prune(
+    wanted: Annotated[PruneRequest, Body(openapi_examples=example({"older_than": "30d", "dry_run": True}))],
+    state: StateDep,
+    caller: CallerDep,
+) -> Response:
+    """Delete the old datasets, jobs, sweeps and models that no alias, alias history or unfinished job needs.
+
+    A `train` token deletes only what it created.
+    """
+    pruned = await state.in_pool(housekeeping.clear_up, wanted, caller)
+    await wait_for_cache_expiry()
+    return Response(pruned, media_type=JSON)

@@ -3,6 +3,7 @@
 import dataclasses
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -21,7 +22,7 @@ from fitd.specs.dataset import Dataset
 from fitd.specs.model import Importance, Model
 from fitd.specs.review import Evaluation
 from fitd.store import blobs, cache
-from fitd.store.blobs import archives
+from fitd.store.blobs import archives, given_weights
 from fitd.store.resources import datasets, idempotency, jobs, models
 from fitd.store.resources.idempotency import Key
 from fitd.store.resources.ownership import Caller
@@ -125,6 +126,9 @@ def copy_model(context: TaskContext, ref: str, threshold: float, caller: Caller,
     with context.db.read() as connection:
         original = models.get(connection, ref)
         scored = archives.read(connection, original.id, "scored_model")
+        spec = original.spec and given_weights.whole_spec(connection, original.id, original.spec)
+    origin: dict[str, Any] = {"dataset": original.dataset, "data": original.data, "tags": original.tags}
+    origin["spec"] = spec and {**spec, "threshold": threshold}
     review.check_applies(Evaluation(threshold=threshold), original.threshold is not None)
     rows = None
     with suppress(Conflict):
@@ -142,9 +146,7 @@ def copy_model(context: TaskContext, ref: str, threshold: float, caller: Caller,
         connection = stack.enter_context(context.db.write())
 
         def create() -> str:
-            model_id = models.create(
-                connection, blob, info, created_by=caller.name, dataset=original.dataset, tags=original.tags
-            )
+            model_id = models.create(connection, blob, info, created_by=caller.name, **origin)
             for kind, one in others.items():
                 archives.publish(connection, one, model_id, kind)
             return model_id

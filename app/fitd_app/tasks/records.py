@@ -27,9 +27,9 @@ def dataset(context: TaskContext, ref: str) -> bytes:
         return datasets.get(connection, ref).model_dump_json().encode()
 
 
-def dataset_page(context: TaskContext, limit: int, cursor: str | None) -> bytes:
+def dataset_page(context: TaskContext, /, **wanted: Any) -> bytes:
     with context.db.read() as connection:
-        return datasets.page(connection, limit=limit, cursor=cursor).model_dump_json().encode()
+        return datasets.page(connection, **wanted).model_dump_json().encode()
 
 
 def dataset_rows(context: TaskContext, dataset_ref: str, offset: int, limit: int) -> bytes:

@@ -216,7 +216,7 @@ def _number_role(column: Column, rows: int, *, counts_up: bool, position: int, w
         return None
     if counts_up and _is_counter(column, rows, position, width):
         return "counter"
-    return "identifier" if is_id_name(column.name) and _is_near_unique(column, rows - column.missing) else None
+    return "identifier" if is_id_name(column.name) and is_near_unique(column, rows - column.missing) else None
 
 
 def _is_counter(column: Column, rows: int, position: int, width: int) -> bool:
@@ -241,10 +241,10 @@ def text_role(column: Column, present: int, examples: Sequence[str]) -> tuple[bo
     distinct = column.distinct or 0
     words = sum(example.count(" ") + 1 for example in examples) / max(len(examples), 1)
     is_named = is_id_name(column.name)
-    if _is_near_unique(column, present) and present >= (3 if is_named else 20):
+    if is_near_unique(column, present) and present >= (3 if is_named else 20):
         return True, "identifier" if is_named or words < 1.5 else None
     return (distinct > 100 and distinct > 0.6 * present) or (distinct > 100 and words >= 12), None
 
 
-def _is_near_unique(column: Column, present: int) -> bool:
+def is_near_unique(column: Column, present: int) -> bool:
     return (column.distinct or 0) >= 0.95 * present

@@ -3,11 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any
 
 from fitd.data.parsing.words import tidy
-from fitd.errors import InvalidInput, listed, quoted
+from fitd.errors import InvalidInput, listed, nearest, quoted
 from fitd.specs.base import Notice
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "pk", "identifier"}
@@ -61,8 +60,8 @@ def missing_columns_error(
     where: str, names: Sequence[str], available: Iterable[str], loc: Sequence[str | int] = ()
 ) -> InvalidInput:
     by_key = {name_key(name): name for name in available}
-    nearest = get_close_matches(name_key(names[0])[:200], by_key, n=1, cutoff=0.7)
-    hint = f"; is {quoted(by_key[nearest[0]])} meant to be {quoted(names[0])}?" if nearest else "."
+    near = nearest(name_key(names[0]), by_key)
+    hint = "." if near is None else f"; is {quoted(by_key[near])} meant to be {quoted(names[0])}?"
     noun = "column" if len(names) == 1 else "columns"
     return InvalidInput(f"{where} lacks the {noun} {listed(names)}{hint}", code="missing_column", loc=loc)
 

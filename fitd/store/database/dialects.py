@@ -79,6 +79,14 @@ def scan_descending(
     return select(seq).where(*inside).order_by(*(column.desc() for column in values), seq.desc())
 
 
+def json_number(connection: Connection, column: ColumnElement[Any], *path: str) -> ColumnElement[float]:
+    """The number at this path of a JSON column; null if there is none."""
+    if is_sqlite(connection):
+        return func.json_extract(column, ".".join(("$", *path)), type_=sa.Double)
+    readable = func.replace(column, r"\u0000", r"\u0001")  # Postgres refuses a document with a NUL anywhere in it.
+    return sa.cast(func.json_extract_path_text(sa.cast(readable, postgresql.JSON), *path), sa.Double)
+
+
 def lift_timeouts(connection: Connection) -> None:
     """For a transaction that may rightly take long, or wait for one that does."""
     if not is_sqlite(connection):

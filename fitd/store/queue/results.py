@@ -12,11 +12,11 @@ from fitd.specs.metrics import Metrics
 from fitd.specs.model import ModelInfo
 from fitd.specs.warnings import raise_if_named
 from fitd.store import blobs, queue
-from fitd.store.blobs import metric_tables
+from fitd.store.blobs import given_weights, metric_tables
 from fitd.store.database import wakeups
 from fitd.store.database.dialects import NOW
 from fitd.store.queue import Claim, ClaimLost
-from fitd.store.resources import aliases, completion, history, models
+from fitd.store.resources import aliases, completion, datasets, history, models
 from fitd.store.tables import jobs
 
 Artifacts = Mapping[blobs.Kind, blobs.Staged]
@@ -99,7 +99,8 @@ def succeed(
     """The model's id. `result` holds fields of a Job; `incumbent` is the model that `promotion` compared it with."""
     row = queue.claimed_row(connection, claim, lock=True)
     origin = {"created_by": row.created_by, "job": row.id, "dataset": row.dataset, "tags": row.spec.get("tags")}
-    model_id = models.create(connection, model, info, **origin)
+    spec, data = given_weights.whole_spec(connection, row.id, row.spec), datasets.origin(connection, row.dataset)
+    model_id = models.create(connection, model, info, spec=spec, data=data, **origin)
     moved = row.alias is not None and row.sweep is None and (promotion is None or promotion.moved)
     if moved:
         fail_on = row.spec.get("fail_on", ())

@@ -1,15 +1,17 @@
 """Jobs as their users see them. The workers' side is in `fitd.store.queue`."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from fitd.errors import Conflict
 from fitd.specs.base import Notice, Page
+from fitd.specs.housekeeping import Changes
 from fitd.specs.job import Job, JobSpec, Status
-from fitd.store import blobs, refs
+from fitd.store import blobs, refs, tables
 from fitd.store.blobs import given_weights
 from fitd.store.database import wakeups
 from fitd.store.database.dialects import NOW
@@ -18,7 +20,8 @@ from fitd.store.resources.ownership import UNFINISHED as UNFINISHED
 from fitd.store.resources.ownership import Caller, RowLookup, refuse_if_a_sweep_needs
 from fitd.store.tables import jobs, sweeps
 
-_ADD = sa.insert(jobs).values(created_at=NOW, status="queued").returning(jobs)
+_NAME = select(tables.datasets.c.name).where(tables.datasets.c.id == bindparam("trains_on")).scalar_subquery()
+_ADD = sa.insert(jobs).values(created_at=NOW, status="queued", dataset_name=_NAME).returning(jobs)
 _JOB = RowLookup(jobs, "job")
 
 
@@ -35,6 +38,7 @@ def create(
     job_id, document = refs.new_id("job"), {name: value for name, value in spec.document().items() if name != "alias"}
     new = {
         "id": job_id,
+        "trains_on": spec.dataset,
         "owner": caller.name or "",
         "rank": -spec.priority,
         "needs_gpu": spec.device == "cuda",
@@ -45,6 +49,7 @@ def create(
     }
     row = connection.execute(_ADD, shared | new).one()
     listing.add_tags(connection, jobs, row.seq, spec.tags)
+    listing.add_targets(connection, jobs, row.seq, spec.target)
     wakeups.send(connection, "fitd_queued", row.id)
     return _from_row(row)
 
@@ -71,9 +76,23 @@ def page(
     status: Status | None = None,
     dataset: str | None = None,
     tags: Sequence[str] = (),
+    target: str | None = None,
+    since: datetime | None = None,
+    before: datetime | None = None,
+    sort: str | None = None,
 ) -> Page[Job]:
-    filters = listing.filters_for(jobs, tags, status=status, dataset=datasets.filter_id(connection, dataset))
-    return listing.page(connection, jobs, _from_row, limit, cursor, filters)
+    filters = listing.filters_for(jobs, tags, target, status=status, **datasets.filter_columns(connection, dataset))
+    where, order = listing.made_between(jobs, since, before), listing.best_first(connection, jobs.c.result, sort)
+    return listing.page(connection, jobs, _from_row, limit, cursor, filters, where, order)
+
+
+def update(connection: Connection, job_id: str, changes: Changes, caller: Caller) -> Job:
+    row = _JOB.get_owned(connection, job_id, caller, lock=True)
+    spec = dict(row.spec)
+    tags, note = listing.apply_changes(connection, jobs, row, spec.pop("tags", {}), changes)
+    changed = {"spec": {**spec, "tags": tags} if tags else spec, "note": note}
+    connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(changed))
+    return get(connection, job_id)
 
 
 def counts(connection: Connection) -> dict[Status, int]:
@@ -110,11 +129,12 @@ def delete(connection: Connection, job_id: str, caller: Caller) -> None:
     connection.execute(sa.delete(jobs).where(jobs.c.id == job_id))
     history.cut(connection, job_id, after=-1)
     listing.remove_tags(connection, jobs, row.seq, row.spec.get("tags"))
+    listing.remove_targets(connection, jobs, row.seq, row.spec["target"])
     blobs.discard(connection, job_id)
 
 
 def _from_row(row: Row[Any]) -> Job:
-    fields = row._asdict()
+    fields = row._asdict() | {"tags": row.spec.get("tags", {})}
     epochs = fields["spec"].get("hyperparameters", {}).get("epochs")
     progress = {"epoch": fields["epoch"], "epochs": epochs, "eta_seconds": fields["eta_seconds"]}
     if row.status == "running":

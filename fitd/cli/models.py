@@ -1,5 +1,6 @@
-"""The commands for datasets, models and aliases: upload, datasets, models, alias, import, export and delete."""
+"""The commands for models: models, importance, coefficients, alias, import and export."""
 
+import json
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -9,52 +10,73 @@ import click
 
 from fitd.cli import console
 from fitd.cli.console import echo, echo_err, echo_json, echo_notices, echo_table, open_client
-from fitd.cli.options import DATA, INPUT, OUTPUT, json_option, limit_option, reading_option, tag_option
+from fitd.cli.options import INPUT, OUTPUT, json_option, work_filters
+from fitd.client.terminal import format_number
+from fitd.errors import quoted
 
 _EXPORT_FORMATS = ("onnx", "safetensors", "npz", "keras", "fitd")
+_FIGURES = ("estimate", "std_error", "p_value", "ci_low", "ci_high")
+_COEFFICIENT_COLUMNS = ("name", "target", "class", *_FIGURES)
 
 
 @click.command()
-@click.argument("file", type=DATA)
-@click.option("--name", help="A name that stands for the dataset's id.")
-@click.option("--replace", is_flag=True, help="If the name is taken, move it to this dataset.")
-@reading_option
-@json_option
-def upload(file: Path, name: str | None, replace: bool, options: dict[str, Any], as_json: bool) -> None:
-    """Make a dataset of FILE, and show how its columns were read."""
-    with open_client() as client:
-        dataset = client.upload(console.path_or_stdin(file), name=name, replace=replace, **options)
-        echo_notices("Note", dataset.notes)
-        if as_json:
-            echo_json(dataset)
-        else:
-            echo(f"{dataset.id} has {dataset.rows:,} rows.")
-            rows = ([one.name, one.type, one.missing, one.distinct] for one in dataset.columns)
-            echo_table(["column", "type", "missing", "distinct"], rows)
-
-
-@click.command()
-@limit_option
-@json_option
-def datasets(limit: int, as_json: bool) -> None:
-    """List the newest datasets."""
-    with open_client() as client:
-        found = client.datasets.list(limit=limit)
-        rows = ([one.id, one.name, f"{one.rows:,}", len(one.columns), one.created_at] for one in found)
-        return echo_json(found) if as_json else echo_table(["id", "name", "rows", "columns", "created"], rows)
-
-
-@click.command()
-@click.option("--dataset", metavar="REF", help="Only those trained on this dataset.")
-@tag_option
-@limit_option
+@work_filters
 @json_option
 def models(as_json: bool, **filters: Any) -> None:
-    """List the newest models."""
+    """List the newest models, or the best, with their scores and aliases."""
     with open_client() as client:
+        from fitd.client.scores import score_cell
+
         found = client.models.list(**filters)
-        rows = ([one.id, one.type, one.target, one.job, one.created_at] for one in found)
-        return echo_json(found) if as_json else echo_table(["id", "type", "target", "job", "created"], rows)
+        if as_json:
+            return echo_json(found)
+        aliases: dict[str, list[str]] = {}
+        for pointer in client.aliases.list():
+            aliases.setdefault(pointer.model, []).append(pointer.name)
+        rows = []
+        for one in found:
+            data = one.data and one.data.name and f"{one.data.name}@{one.data.version}"
+            score = score_cell(one.metrics, filters["sort"])
+            rows.append([one.id, one.type, one.target, score, aliases.get(one.id), data or one.dataset, one.created_at])
+        return echo_table(["id", "type", "target", "score", "aliases", "dataset", "created"], rows)
+
+
+@click.command()
+@click.argument("model")
+@json_option
+def importance(model: str, as_json: bool) -> None:
+    """Rank the features of MODEL by how much worse it does when each is shuffled."""
+    with open_client() as client:
+        from fitd.client.connection import path
+
+        found = client.get(path("models", model, "importance"))
+        if as_json:
+            return click.echo(json.dumps(found, indent=2))
+        rows = ([one["name"], format_number(one["importance"]), format_number(one["std"])] for one in found["features"])
+        echo_table(["feature", "importance", "std"], rows, numeric=True)
+        part = "held-out" if found["held_out"] else "training"
+        return echo_err(f"The rise in {found['metric']} on {found['rows']:,} {part} rows when the feature is shuffled.")
+
+
+@click.command()
+@click.argument("model")
+@json_option
+def coefficients(model: str, as_json: bool) -> None:
+    """Show the coefficients of the regression MODEL, with standard errors where its fit gives them."""
+    with open_client() as client:
+        from fitd.client.connection import path
+
+        found = client.get(path("models", model, "coefficients"))
+        if as_json:
+            return click.echo(json.dumps(found, indent=2))
+        lines = found["coefficients"]
+        shown = [name for name in _COEFFICIENT_COLUMNS if any(line[name] is not None for line in lines)]
+        rows = ([format_number(one[n]) if n in _FIGURES else one[n] for n in shown] for one in lines)
+        echo_table(shown, rows, numeric=True)
+        for name, level in found["references"].items():
+            if level is not None:
+                echo_err(f"The levels of {quoted(name)} are measured against {quoted(level)}.")
+        return None
 
 
 @click.command()
@@ -114,15 +136,3 @@ def export(model: str, format: str | None, output: Path | None) -> None:
             connection.send("GET", path("models", model, "export"), query={"format": format}, into=file)
         if not is_piped:
             echo(output)
-
-
-@click.command()
-@click.argument("kind", type=click.Choice(["dataset", "job", "sweep", "model", "alias"]))
-@click.argument("refs", nargs=-1, required=True, metavar="REF...")
-def delete(kind: str, refs: tuple[str, ...]) -> None:
-    """Delete datasets, jobs, sweeps, models or aliases, for good."""
-    with open_client() as client:
-        resource = getattr(client, "aliases" if kind == "alias" else f"{kind}s")
-        for ref in refs:
-            resource.delete(ref)
-            echo_err(f"Deleted the {kind} {ref}.")
