@@ -19,6 +19,7 @@ SECTIONS = {
     "jobs": ("benchmarks.jobs:measure", ["torch", "h2o"]),
     "overheads": ("benchmarks.overheads:measure", ["numba", "torch"]),
     "serving": ("benchmarks.serving.section:measure", ["fastapi", "torch", "mlserver", "mlflow"]),
+    "watching": ("benchmarks.watching:measure", []),
     "ingest": ("benchmarks.ingest:measure", ["pyarrow", "pandas"]),
     "tracking": ("benchmarks.tracking:measure", ["pyarrow"]),
     "quality": ("benchmarks.quality:measure", ["lightgbm", "catboost"]),

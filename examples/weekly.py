@@ -1,9 +1,11 @@
-"""Retrain every week, and serve the new model only if it is better. It is safe to run from cron.
+"""The loop of a model in use: serve, log, learn the outcomes, look for drift, retrain, and promote if it is better.
 
-python examples/weekly.py [FILE]    # with the columns order_id, returned and any features
+python examples/weekly.py            # a made-up shop, for four weeks
+python examples/weekly.py FILE       # from cron, after that: this week's outcomes, as order_id and returned
 """
 
 import sys
+from datetime import datetime
 
 import numpy as np
 
@@ -12,36 +14,48 @@ from fitd import Client, FitdError
 client = Client()
 
 
-def retrain(data) -> str:
-    # The name passes from week to week, and holds each new file to the types of the last.
-    like = {"like": "orders"} if any(one.name == "orders" for one in client.datasets.list()) else {}
-    orders = client.upload(data, name="orders", replace=True, **like)
+def retrain(dataset) -> str:
     job = client.train(
-        orders,
+        dataset,
         "returned",
         model={"type": "logistic_regression"},
         split={"key": "order_id", "test": 0.2},  # An order that tests one week's model tests every week's.
         alias="returns",
-        promote_if={"metric": "log_loss", "min_delta": 0.001},
+        promote_if={"metric": "log_loss", "min_delta": 0.01},
         fail_on=["stray_values", "target_leak", "no_better_than_baseline"],
     )
     return "promoted" if job.promotion.moved else "kept the old model"
 
 
+def end_the_week(outcomes, began=None) -> str:
+    client.add_outcomes("returns", outcomes)
+    drifted = [one.name for one in client.drift("returns", since=began).features if one.drifted]
+    live = client.performance("returns", since=began)
+    # The name's next version: every logged order that has an outcome by now.
+    verdict = retrain(client.dataset_from_log("returns", name="orders", replace=True))
+    scores = f"accuracy {live.metrics.accuracy:.0%}, promised {live.promised.accuracy:.0%}"
+    return f"{verdict}; {scores}; drifted: {', '.join(drifted) or 'nothing'}"
+
+
+def orders_of(week: int) -> dict:
+    """From week 2 a slower courier delivers, and customers have learned to wait."""
+    random, wait = np.random.default_rng(week), 4 if week >= 2 else 0
+    price, days = random.uniform(5, 200, 2000).round(2), random.integers(1, 9, 2000)
+    returned = np.where(price / 50 + days / 2 + random.logistic(size=2000) > 5, "yes", "no")
+    ids = 10_000 * week + np.arange(2000)
+    return {"order_id": ids, "price": price, "delivery_days": days + wait, "returned": returned}
+
+
 if len(sys.argv) > 1:
     try:
-        print(retrain(sys.argv[1]))
+        print(end_the_week(sys.argv[1]))
     except FitdError as error:
         sys.exit(f"stopped: {error}")
 else:
-    random = np.random.default_rng(0)
-    price, days = random.uniform(5, 200, 3000).round(2), random.integers(1, 9, 3000)
-    returned = np.where(price / 50 + days / 2 + random.logistic(size=3000) > 5, "yes", "no")
-    first = {"order_id": np.arange(3000), "price": price, "returned": returned}
-    better = first | {"delivery_days": days}
-    mistyped = better | {"price": np.append("ask Sales", price[1:])}
-    for week, data in enumerate([first, better, better, mistyped], 1):
-        try:
-            print(f"week {week}: {retrain(data)}")
-        except FitdError as error:
-            print(f"week {week}: stopped: {error}")
+    print(f"week 0: {retrain(client.upload(orders_of(0), name='orders', replace=True))}")
+    client.start_log("returns", key="order_id", days=90)
+    for week in (1, 2, 3):
+        began, orders = datetime.now(), orders_of(week)
+        outcomes = {"order_id": orders["order_id"], "returned": orders.pop("returned")}
+        client.predict("returns", orders)  # The shop does this as each order comes in.
+        print(f"week {week}: {end_the_week(outcomes, began)}")

@@ -106,8 +106,11 @@ def test_deep_and_narrow(run, table):
 
 def test_weekly(run, fitd):
     printed = run("weekly.py")
-    assert re.findall(r"^week \d: (\w+)", printed, re.MULTILINE) == ["promoted", "promoted", "kept", "stopped"]
+    assert re.findall(r"^week \d: (\w+)", printed, re.MULTILINE)[:3] == ["promoted", "kept", "promoted"]
+    assert re.findall(r"drifted: (\w+)", printed)[:2] == ["nothing", "delivery_days"]
+    live, promised = map(int, re.findall(r"accuracy (\d+)%, promised (\d+)%", printed)[1])
+    assert live < promised - 5
 
-    Path("orders.csv").write_text("order_id,price,returned\n" + "".join(f"{at},dear,no\n" for at in range(50)))
-    with pytest.raises(SystemExit, match="price"):
-        run("weekly.py", "orders.csv")
+    Path("outcomes.csv").write_text("order_id,returned\n" + "".join(f"{at},perhaps\n" for at in range(50)))
+    with pytest.raises(SystemExit, match="perhaps"):
+        run("weekly.py", "outcomes.csv")

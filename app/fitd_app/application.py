@@ -19,14 +19,27 @@ from fitd.store.database.watcher import Watcher
 from fitd_app import dashboard
 from fitd_app.http import openapi
 from fitd_app.http.middleware import RequestMiddleware
-from fitd_app.routes import aliases, datasets, inference, jobs, mlflow, models, operations, predictions, sweeps, tokens
+from fitd_app.routes import (
+    aliases,
+    datasets,
+    inference,
+    jobs,
+    logs,
+    mlflow,
+    models,
+    operations,
+    predictions,
+    sweeps,
+    tokens,
+    watching,
+)
 from fitd_app.server import scratch_folder
 from fitd_app.state import AppState
 from fitd_app.tasks import TaskContext
 from fitd_app.tasks.pool import Pool, exit_with_parent
 
 MODEL_CACHE_BYTES = 1 << 30
-ROUTES = (datasets, jobs, predictions, models, aliases, sweeps, inference, mlflow, operations, tokens)
+ROUTES = (datasets, jobs, logs, predictions, models, aliases, watching, sweeps, inference, mlflow, operations, tokens)
 DESCRIPTION = """Upload a dataset, post a job, predict with its model. The examples work in the order of this page.
 
 Errors are RFC 9457 problems, whose `detail` names the cause. Until the first token is made, only direct requests
@@ -69,6 +82,7 @@ async def _lifespan(_: FastAPI) -> AsyncIterator[dict[str, AppState]]:
         scratch_folder(settings.data_dir) as scratch,
         closing(Pool(settings)) as pool,
         Watcher(context.db) as watcher,
+        context.writer.running(),
     ):
         state = AppState(settings, context, pool, watcher, scratch)
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -20,12 +20,14 @@ from fitd.runtime.settings import Settings
 from fitd.specs.token import Token
 from fitd.store.database import outages
 from fitd.store.database.watcher import Watcher
-from fitd.store.resources import datasets, models, tokens
+from fitd.store.resources import datasets, logs, models, tokens
 from fitd_app.http.lookups import CachedLookup
 from fitd_app.prediction.batching import Batcher
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.tasks import Args, Result, Task, TaskContext
 from fitd_app.tasks.pool import Pool
+from fitd_app.watching.gauges import DriftGauges
+from fitd_app.watching.recorder import Watch
 
 LARGE_PROFILE_BYTES = 200_000  # about 20 ms of work
 THREADS = 40
@@ -42,9 +44,9 @@ class AppState:
         self.context, self.db, self._pool, self.watcher = context, context.db, pool, watcher
         self.admin_secret = settings.admin_token.get_secret_value().strip().encode() if settings.admin_token else None
         self.stopping = False
-        self.model_id = CachedLookup(self._model_id)
+        self.watch = CachedLookup(self._watch)
         self.token = CachedLookup(self._token)
-        self.batcher = Batcher()
+        self.batcher, self.drift_gauges = Batcher(), DriftGauges(context)
         self._loading: dict[str, asyncio.Future[LoadedModel]] = {}
         self._scratch = scratch
         self._threads = ThreadPoolExecutor(THREADS, "request")
@@ -89,6 +91,9 @@ class AppState:
         """Whether it has so many columns that work on its profile belongs in the pool."""
         return await self.read(datasets.profile_bytes, dataset_ref) > LARGE_PROFILE_BYTES
 
+    async def model_id(self, ref: str) -> str:
+        return (await self.watch(ref)).model_id
+
     async def model(self, ref: str) -> LoadedModel:
         model_id = await self.model_id(ref)
         if loaded := self.context.models.cached(model_id):
@@ -113,9 +118,11 @@ class AppState:
             finally:
                 await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
-    def _model_id(self, ref: str) -> str:
+    def _watch(self, ref: str) -> Watch:
         with self.db.read() as connection:
-            return models.resolve(connection, ref)
+            model_id = models.resolve(connection, ref)
+            log = None if ref == model_id else logs.active(connection, ref)
+        return Watch(model_id, log, self.context.writer.recorder)
 
     def _token(self, secret: bytes) -> Token | bool:
         """The token with this secret; if there is none, whether the service has ever had one."""

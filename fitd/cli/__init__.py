@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from fitd.cli import datasets, housekeeping, models, predict, review, service, training
+from fitd.cli import datasets, housekeeping, models, predict, review, service, training, watching
 from fitd.errors import FitdError
 
 _COMMANDS = [
@@ -14,6 +14,7 @@ _COMMANDS = [
     *(models.models, models.importance, models.coefficients, models.alias, models.import_, models.export),
     *(housekeeping.tag, housekeeping.delete, housekeeping.prune, predict.predict),
     *(review.evaluate, review.copy, review.held_out, review.plot),
+    *(watching.drift, watching.log, watching.outcomes, watching.performance),
 ]
 
 

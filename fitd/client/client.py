@@ -14,6 +14,7 @@ from fitd.client.replies import Dataset, Job, Model, Svg, Sweep
 from fitd.client.resources import ModelRef, model_ref, ref_of
 from fitd.client.specs import with_column_names
 from fitd.client.uploading import is_file, is_rows
+from fitd.client.watching import Watching
 from fitd.errors import InvalidInput
 from fitd.specs.history import Epoch, Trace, TraceStep
 from fitd.specs.housekeeping import Pruned
@@ -28,7 +29,7 @@ TableFormat = Literal["csv", "parquet"]
 ExportFormat = Literal["onnx", "safetensors", "npz", "keras", "fitd"]
 
 
-class Client:
+class Client(Watching):
     """A fitd service. `url` and `token` default to `FITD_URL` and `FITD_TOKEN`. Threads may share one.
 
     `frames` is the library of the tables that come back. Polars must be installed separately.

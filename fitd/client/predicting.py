@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import chain
@@ -81,14 +82,14 @@ class ChunkedPredictor:
     def on_rows(self, ref: str, rows: Sequence[Mapping[Any, Any]]) -> PredictionResult:
         step = self.chunk_rows or max(1, _JSON_CELLS // (1 + sum(map(_size, rows[0].values())) if rows else 1))
         options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
-        if len(rows) > step:  # An alias may move between two chunks.
-            ref = self._model(ref).id
+        model_id = self._model(ref).id if len(rows) > step else ref
 
         def predict_chunk(start: int) -> Reply:
             try:
-                return self._post(ref, orjson.dumps({"rows": rows[start : start + step]}, _plain_cell, options))
+                body = orjson.dumps({"rows": rows[start : start + step]}, _plain_cell, options)
             except orjson.JSONEncodeError as error:
                 raise InvalidInput(f"The rows cannot be sent as JSON: {error}.") from None
+            return self._post_chunk(ref, model_id, body)
 
         return self._in_chunks(predict_chunk, len(rows), step)
 
@@ -99,6 +100,8 @@ class ChunkedPredictor:
         bound = match_names(features, named)
         # With a column lacking, all are sent, so that the service can name the one that was meant.
         wanted = {name: named[bound[name]] for name in features} if len(bound) == len(features) else named
+        if model.log_key and model.log_key not in wanted:
+            wanted |= {key: named[own] for key, own in match_names([model.log_key], named).items()}
         columns = tables.convert(wanted)
         if not (rows := len(next(iter(columns.values()), ()))):
             return self.on_rows(model.id, [])
@@ -108,7 +111,7 @@ class ChunkedPredictor:
         def predict_chunk(start: int) -> Reply:
             chunk = {name: values[start : start + step] for name, values in columns.items()}
             with tables.table_form(chunk, {}) as form:
-                return self._post(model.id, form)
+                return self._post_chunk(ref, model.id, form)
 
         return self._in_chunks(predict_chunk, rows, step)
 
@@ -136,6 +139,14 @@ class ChunkedPredictor:
 
     def _model(self, ref: str) -> Model:
         return Model.model_validate(self.connection.get(path("models", ref)))
+
+    def _post_chunk(self, ref: str, model_id: str, body: Form | bytes) -> Reply:
+        """By the alias, so that its log has the rows; by the id if the alias has moved since the first chunk."""
+        if ref != model_id:
+            with suppress(InvalidInput, NotFound):
+                if (reply := self._post(ref, body))["model"] == model_id:
+                    return reply
+        return self._post(model_id, body)
 
     def _post(self, ref: str, body: Form | bytes) -> Reply:
         response = self.connection.send("POST", path("models", ref, "predict"), body, query=self.query)

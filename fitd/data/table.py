@@ -90,7 +90,7 @@ class Table:
                             most = limits.PAGE_TEXT_BYTES // limits.MIB
                             message = f"A page holds at most {most} MiB of column names and text; lower `limit`."
                             raise InvalidInput(message, loc=("limit",))
-                        cells.append(_as_json(stored, values))
+                        cells.append(json_cells(stored, values))
                     rows += [dict(zip(self._columns, row, strict=True)) for row in zip(*cells, strict=True)]
         return rows
 
@@ -201,7 +201,7 @@ def _text_bytes(values: Values) -> int:
     return sum(len(orjson.dumps(values.levels[code])) * count for code, count in uses)
 
 
-def _as_json(schema: ColumnSchema, values: Values) -> list[Any]:
+def json_cells(schema: ColumnSchema, values: Values) -> list[Any]:
     if isinstance(values, Coded):
         return [None if code < 0 else as_label(schema, values.levels[code]) for code in values.codes.tolist()]
     if schema.type == "array":

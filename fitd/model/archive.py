@@ -22,6 +22,7 @@ from fitd.errors import FitdError, InvalidInput
 from fitd.families.registry import family_of, load_predictor
 from fitd.metrics.confusion import cells_fit
 from fitd.model.background import Background
+from fitd.model.distribution import answers_agree
 from fitd.model.trained import FORMAT, Description, TrainedModel
 from fitd.planning.target import MAX_CLASSES
 from fitd.pretrained.attachment import FOLDER, Attachment
@@ -157,6 +158,9 @@ def _agreements(model: TrainedModel) -> Iterator[bool]:
     for schema in description.features:
         trained = description.trained_on.get(schema.name)
         yield not (trained and trained.magnitudes) or schema.type in ("number", "array")
+        yield not trained or all(one.check(schema) for one in trained.distributions)
+    is_watched = any(one.distributions for one in description.trained_on.values())
+    yield answers_agree(target, description.answered) if is_watched else not description.answered
     yield description.trained_on.keys() <= {schema.name for schema in description.features}
 
     yield [one.name for one in model.description.targets] == names

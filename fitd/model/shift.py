@@ -13,11 +13,14 @@ from pydantic import ConfigDict, Field
 
 from fitd.columns import Array, Columns, missing_rows, numbers, peaks
 from fitd.encoding.base import Encoding, RowSample, UnusualInputs
+from fitd.model.distribution import Distribution, RowChoice, measured, of_column, of_numbers
 from fitd.sampling.rows import FeatureReader, Labelled
 from fitd.specs.base import Schema
 from fitd.specs.dataset import ColumnSchema
+from fitd.specs.watching import Measure
 
 FEWEST_ROWS = 10  # Fewer numbers say nothing of their unit.
+_OF_ARRAYS: tuple[Measure, ...] = ("mean", "deviation")
 _DECILES = np.arange(1, 10) / 10
 
 
@@ -40,25 +43,35 @@ class TrainedColumn(Schema):
     is_mostly_empty: bool
     typical: float | None = None  # of numbers and dates: the median, rounded unless many rows have it
     magnitudes: Magnitudes | None = None  # of quantities and arrays
+    distributions: list[Distribution] = Field(default_factory=list)  # for drift
 
 
-def describe(reader: FeatureReader, rows: Labelled, encodings: Mapping[str, Encoding]) -> dict[str, TrainedColumn]:
-    described = {}
+def describe(
+    reader: FeatureReader, rows: Labelled, encodings: Mapping[str, Encoding], choice: RowChoice
+) -> dict[str, TrainedColumn]:
+    described, chosen = {}, rows.positions[choice.wanted]
     for schema, values in reader.features(arrays=False):
         encoding, missing = encodings[schema.name], missing_rows(values)[rows.positions]
         described[schema.name] = column = TrainedColumn(has_gaps=missing.any(), is_mostly_empty=missing.mean() > 0.5)
+        column.distributions = of_column(values[chosen], encoding.feature_type(schema), choice)
         if encoding.feature_type(schema) in ("number", "datetime") and not missing.all():
             known = np.sort(numbers(values)[rows.positions[~missing]])
             column.typical = _typical(known, 86_400 if schema.type == "datetime" else 1)
             column.magnitudes = _magnitudes(known) if encoding.is_quantity(schema) else None
     for schema in filter(lambda one: one.shape, reader.schemas):
-        parts, has_gaps = [], False
+        parts, measures, has_gaps, done = [], [], False, 0
         for chunk in reader.chunks(rows.positions, 256, schema):
             parts.append(peaks(arrays := numbers(chunk[schema.name])))
             has_gaps = has_gaps or (arrays.dtype.kind == "f" and bool(np.isnan(arrays).any()))
+            start, stop = choice.wanted.searchsorted([done, done + len(arrays)])
+            measures.append([measured(one, arrays[choice.wanted[start:stop] - done]) for one in _OF_ARRAYS])
+            done += len(arrays)
         found = np.concatenate(parts)
         described[schema.name] = TrainedColumn(
-            has_gaps=has_gaps, is_mostly_empty=np.isnan(found).mean() > 0.5, magnitudes=_magnitudes(found)
+            has_gaps=has_gaps,
+            is_mostly_empty=np.isnan(found).mean() > 0.5,
+            magnitudes=_magnitudes(found),
+            distributions=[of_numbers(*pair, choice) for pair in zip(_OF_ARRAYS, np.hstack(measures), strict=True)],
         )
     return described
 

@@ -22,6 +22,7 @@ from fitd.families.dense.network import Layer
 from fitd.metrics.intervals import Spread, half_width
 from fitd.metrics.loss import combine
 from fitd.model.background import Background
+from fitd.model.distribution import Binning, Distribution
 from fitd.model.explanation import Explained, Explainer
 from fitd.model.shift import FEWEST_ROWS, ShiftCheck, TrainedColumn
 from fitd.specs.base import Label, Notice, Schema
@@ -49,6 +50,7 @@ class Description(Schema):
     metrics: Metrics | None = None
     summary: str | None = None
     trained_on: dict[str, TrainedColumn] = Field(default_factory=dict)  # by feature; empty in format 1
+    answered: dict[str, Distribution] = Field(default_factory=dict)  # by target, of held-out rows; likewise
     seen_until: float | None = None  # with `split.order_by`: the latest moment that it trained or validated on
 
 
@@ -63,6 +65,12 @@ class Prediction:
     lower: Array | None = None  # shaped as the predictions
     upper: Array | None = None
     explanations: list[Explained | list[Explained]] | None = None
+
+    @property
+    def decoded(self) -> Array:
+        """[rows, classes or targets]: the probabilities, or the predictions."""
+        values = np.asarray(self.predictions) if self.probabilities is None else self.probabilities
+        return values if values.ndim == 2 else values[:, None]
 
     def reply(self, model_id: str, rows: slice = EVERY_ROW) -> dict[str, Any]:
         """As `fitd.specs.model.Predictions`, for orjson with OPT_SERIALIZE_NUMPY."""
@@ -124,6 +132,11 @@ class TrainedModel:
         return ShiftCheck(self.schemas, self.description.trained_on)
 
     @cached_property
+    def binning(self) -> Binning:
+        features = {name: one.distributions for name, one in self.description.trained_on.items()}
+        return Binning(features, self.description.answered, self.description.target)
+
+    @cached_property
     def _complete(self) -> set[str]:
         """The features that never had a gap, but for one of rare values alone, which the example leaves empty."""
         trained = self.description.trained_on
@@ -144,7 +157,7 @@ class TrainedModel:
     @property
     def nbytes(self) -> int:
         """Roughly, for a cache."""
-        described = 3_000 * len(self.schemas) + 200 * self.encoder.width + len(self.coefficients_json or b"")
+        described = 6_000 * len(self.schemas) + 200 * self.encoder.width + len(self.coefficients_json or b"")
         described += self.background.nbytes if self.background else 0
         attached = sum(len(one.content) for one in self.encoder.attachments.values())
         return self.predictor.nbytes + described + attached + self.calibration.nbytes

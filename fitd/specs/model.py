@@ -80,6 +80,8 @@ class Model(ModelInfo):
     """When it was stored."""
     created_by: str | None = None
     """The name of the token that posted its job."""
+    log_key: str | None = Field(default=None, exclude_if=lambda key: key is None)
+    """If it was named by an alias that keeps a log: the column that requests should hold too, to be joined by."""
 
 
 class Contribution(Schema):

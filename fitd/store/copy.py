@@ -77,7 +77,7 @@ def _raw(table: Table) -> sa.TableClause:
 
 
 def _batches(connection: Connection, table: Table) -> Iterator[Sequence[Row[Any]]]:
-    size = _BATCH_CHUNKS if table is tables.chunks else _BATCH_ROWS
+    size = _BATCH_CHUNKS if table in (tables.chunks, tables.log_blocks) else _BATCH_ROWS
     with connection.execute(select(_raw(table)).execution_options(yield_per=size)) as result:
         yield from result.partitions(size)
 

@@ -244,6 +244,51 @@ moves = _listed(
     Index("moves_by_alias", "alias", "seq"),
 )
 
+traffic = Table(
+    "traffic",
+    metadata,
+    Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("until", Double, nullable=False),  # the time of its last row
+    Column("span", Integer, nullable=False),  # the seconds that it was summed over; 0 as a process wrote it
+    Column("rows", BigInteger, nullable=False),
+    Column("counts", LargeBinary, nullable=False),  # int64, compressed; see `fitd.model.distribution.Binning`
+    Index("traffic_by_model", "model", "until"),
+    Index("traffic_by_span", "span", "until"),
+    sqlite_autoincrement=True,
+)
+
+logs = Table(
+    "logs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("alias", Text, unique=True),  # null while it is being erased
+    Column("key", Text, nullable=False),
+    Column("days", Double, nullable=False),
+    Column("max_mb", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),  # of its blocks
+    Column("dropped", BigInteger, nullable=False),  # rows
+    Column("created_at", Double, nullable=False),
+)
+
+log_blocks = Table(
+    "log_blocks",
+    metadata,
+    Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("log", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("rows", Integer, nullable=False),
+    Column("keyless", Integer, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    # From the most read to the least, as SQLite reaches a column through those before it.
+    Column("keys", LargeBinary, nullable=False),
+    Column("answers", LargeBinary, nullable=False),
+    Column("requests", LargeBinary, nullable=False),
+    Index("log_blocks_by_log", "log", "kind", "seq"),
+    sqlite_autoincrement=True,
+)
+
 tokens = _listed(
     "tokens",
     Column("id", Text, nullable=False, unique=True),

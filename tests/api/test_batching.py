@@ -10,11 +10,13 @@ import pytest
 from fitd.errors import InvalidInput
 from fitd.model.trained import TrainedModel
 from fitd.specs.model import DecisionOptions
+from fitd.store.resources.logs import ActiveLog
 from fitd_app.prediction import batching, predict
 from fitd_app.prediction.batching import MAX_WORK, Batcher
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.prediction.predict import answer_inline
 from fitd_app.protocols.native import NativeProtocol
+from fitd_app.watching.recorder import Recorder, Watch
 from tests.api.samples import houses
 from tests.in_process import Local
 
@@ -34,6 +36,7 @@ TARGETS = {
 LAYERS = [{"units": 67, "activation": "gelu"}, {"units": 64}, {"units": 9, "activation": "tanh"}]
 BRIEFLY = {"hyperparameters": {"epochs": 2}}
 PLAIN = NativeProtocol(DecisionOptions())
+RECORDER = Recorder()
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +62,10 @@ def batch_sizes(monkeypatch):
     return sizes
 
 
+def watch(loaded, log=None):
+    return Watch(loaded.id, log, RECORDER)
+
+
 def body(*rows):
     return orjson.dumps({"rows": rows})
 
@@ -66,13 +73,13 @@ def body(*rows):
 def assert_as_if_alone(requests):
     def alone(loaded, protocol, content):
         try:
-            return answer_inline("live", loaded, protocol, content)
+            return answer_inline(watch(loaded), loaded, protocol, content)
         except InvalidInput as error:
             return str(error)
 
     async def at_once():
         batcher = Batcher()
-        return await asyncio.gather(*(batcher.answer("live", *one) for one in requests), return_exceptions=True)
+        return await asyncio.gather(*(batcher.answer(watch(one[0]), *one) for one in requests), return_exceptions=True)
 
     replies = [str(one) if isinstance(one, InvalidInput) else one for one in asyncio.run(at_once())]
     assert replies == [alone(*one) for one in requests]
@@ -108,24 +115,24 @@ def test_errors_and_warnings_stay_with_their_request(load, odd):
     assert orjson.loads(first[0])["warnings"] == orjson.loads(last[0])["warnings"] == []
 
 
-def test_each_row_passes_the_one_call_once_under_the_ref_that_was_asked_for(load, monkeypatch):
+def test_each_row_passes_the_one_call_once_under_the_log_that_keeps_it(load, monkeypatch):
     loaded, calls, real = load("two", model={"type": "logistic_regression"}), [], predict.predict
 
-    def counting(ref, loaded, columns, *options, **named):
-        calls.append((ref, len(columns["x"])))
-        return real(ref, loaded, columns, *options, **named)
+    def counting(watched, loaded, columns, *options, **named):
+        calls.append((watched.log, len(columns["x"])))
+        return real(watched, loaded, columns, *options, **named)
 
     for module in (batching, predict):
         monkeypatch.setattr(module, "predict", counting)
-    warned = body(ROWS[0] | {"word": "new"})
-    requests = [("live", body(ROWS[1])), ("live", warned), (loaded.id, body(ROWS[2])), ("live", body(*ROWS[:5]))]
+    warned, live = body(ROWS[0] | {"word": "new"}), ActiveLog("log_1", "id")
+    requests = [(live, body(ROWS[1])), (live, warned), (None, body(ROWS[2])), (live, body(*ROWS[:5]))]
 
     async def at_once():
         batcher = Batcher()
-        await asyncio.gather(*(batcher.answer(ref, loaded, PLAIN, content) for ref, content in requests))
+        await asyncio.gather(*(batcher.answer(watch(loaded, log), loaded, PLAIN, content) for log, content in requests))
 
     asyncio.run(at_once())
-    assert calls == [("live", 2), (loaded.id, 1), ("live", 5)]
+    assert calls == [(live, 2), (None, 1), (live, 5)]
 
 
 def test_models_and_options_are_kept_apart_and_a_batch_is_bounded(load, batch_sizes):
@@ -142,12 +149,12 @@ def test_requests_that_are_cancelled_take_nothing_from_the_others(load, leaving)
 
     async def at_once():
         batcher = Batcher()
-        tasks = [asyncio.create_task(batcher.answer("live", loaded, PLAIN, one)) for one in bodies[:3]]
+        tasks = [asyncio.create_task(batcher.answer(watch(loaded), loaded, PLAIN, one)) for one in bodies[:3]]
         await asyncio.sleep(0)  # They have joined a batch.
         assert all(task.cancel() for task in tasks[:leaving])
-        return await asyncio.gather(*tasks[leaving:], batcher.answer("live", loaded, PLAIN, bodies[3]))
+        return await asyncio.gather(*tasks[leaving:], batcher.answer(watch(loaded), loaded, PLAIN, bodies[3]))
 
-    assert asyncio.run(at_once()) == [answer_inline("live", loaded, PLAIN, one) for one in bodies[leaving:]]
+    assert asyncio.run(at_once()) == [answer_inline(watch(loaded), loaded, PLAIN, one) for one in bodies[leaving:]]
 
 
 def test_concurrent_clients_each_get_their_own_answer(api, classifier):

@@ -19,6 +19,7 @@ from fitd.specs.dataset import Dataset, DatasetOptions
 from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.prediction.files import FileOutput, answer_file, answer_rows
+from fitd_app.watching.recorder import Recorder, Watch
 from tests.data.files import filled, npz, parquet, picture, saved, workbook, zipped
 from tests.in_process import NO_SPLIT, Local
 
@@ -47,10 +48,10 @@ def score(folder):
         output = FileOutput(answer, format, keep, DecisionOptions(**decision))
         context = SimpleNamespace(models=SimpleNamespace(load=lambda id_: LoadedModel.of(id_, model)))
         if isinstance(content, list):
-            answer_rows(context, "live", "m_1", saved(folder, json.dumps({"rows": content})), output)
+            answer_rows(context, Watch("m_1", None, Recorder()), saved(folder, json.dumps({"rows": content})), output)
         else:
             options = DatasetOptions(**options or {})
-            answer_file(context, "live", "m_1", saved(folder, content), "new", options, output)
+            answer_file(context, Watch("m_1", None, Recorder()), saved(folder, content), "new", options, output)
         data = answer.read_bytes()
         if format == "xlsx":
             return [list(row) for row in openpyxl.load_workbook(io.BytesIO(data)).active.iter_rows()]

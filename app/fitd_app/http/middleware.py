@@ -69,7 +69,8 @@ class RequestMiddleware:
             await error_response(error, scope["policy"].errors, request_id.decode())(scope, receive, send_with_id)
 
         seconds, policy = perf_counter() - began, scope["policy"]
-        count_request("" if policy is UNMATCHED else scope["method"], scope["template"], status, seconds)
+        method = "" if policy is UNMATCHED else scope["method"]
+        count_request(method, scope["template"], status, seconds, scope.get("alias"))
         if policy.log or status >= 500:
             _log(scope, request_id.decode(), status, seconds)
         return None

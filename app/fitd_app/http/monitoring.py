@@ -8,6 +8,7 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 from fitd.specs.job import Status
 
@@ -19,16 +20,25 @@ _seconds = Histogram(
     "fitd_http_request_seconds", "Time to answer.", ["method", "route"], registry=_own, buckets=BUCKETS
 )
 
+_by_alias = Counter("fitd_alias_requests", "Requests for predictions.", ["alias", "status"], registry=_own)
+
+
+@cache
+def _of_alias(alias: str, status: int) -> Counter:
+    return _by_alias.labels(alias, status)
+
 
 @cache
 def _series(method: str, route: str, status: int) -> tuple[Counter, Histogram]:
     return _requests.labels(method, route, status), _seconds.labels(method, route)
 
 
-def count_request(method: str, route: str, status: int, seconds: float) -> None:
+def count_request(method: str, route: str, status: int, seconds: float, alias: str | None) -> None:
     requests, durations = _series(method, route, status)
     requests.inc()
     durations.observe(seconds)
+    if alias:
+        _of_alias(alias, status).inc()
 
 
 @dataclass(eq=False)
@@ -44,11 +54,12 @@ class _Queue:
         yield GaugeMetricFamily("fitd_workers", "Live workers.", self.workers)
 
 
-def exposition(jobs: Mapping[Status, int], workers: int) -> bytes:
+def exposition(jobs: Mapping[Status, int], workers: int, drift: Collector) -> bytes:
     registry = CollectorRegistry()
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     else:
         registry.register(_own)
     registry.register(_Queue(jobs, workers))
+    registry.register(drift)
     return generate_latest(registry)

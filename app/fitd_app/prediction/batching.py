@@ -7,6 +7,7 @@ from fitd_app.prediction.cache import LoadedModel
 from fitd_app.prediction.predict import answer_inline, predict
 from fitd_app.protocols.base import Reply, json_reply
 from fitd_app.protocols.native import NativeProtocol
+from fitd_app.watching.recorder import Watch
 
 MAX_BODY_BYTES = 8192
 MAX_WORK = 32e6  # rows × bytes of weights, so that a batch takes under a millisecond
@@ -20,11 +21,11 @@ class _Batch:
 
 class Batcher:
     def __init__(self) -> None:
-        self._open: dict[tuple[str, str, NativeProtocol], _Batch] = {}
+        self._open: dict[tuple[Watch, NativeProtocol], _Batch] = {}
 
-    async def answer(self, ref: str, loaded: LoadedModel, protocol: NativeProtocol, body: bytes) -> Reply | None:
+    async def answer(self, watch: Watch, loaded: LoadedModel, protocol: NativeProtocol, body: bytes) -> Reply | None:
         """What `answer_inline` would give, or raise, for the request alone."""
-        key = ref, loaded.id, protocol
+        key = watch, protocol
         batch = self._open.get(key)
         if batch is None or len(batch.bodies) * loaded.work_per_row >= MAX_WORK:
             batch = self._open[key] = _Batch()
@@ -33,12 +34,12 @@ class Batcher:
         await asyncio.sleep(0)  # Only the requests that have already arrived run meanwhile.
         if batch.replies is None:
             self._open.pop(key, None)
-            batch.replies = _answer_single_rows(ref, loaded, protocol, batch.bodies)
-        return batch.replies[position] or answer_inline(ref, loaded, protocol, body)
+            batch.replies = _answer_single_rows(watch, loaded, protocol, batch.bodies)
+        return batch.replies[position] or answer_inline(watch, loaded, protocol, body)
 
 
 def _answer_single_rows(
-    ref: str, loaded: LoadedModel, protocol: NativeProtocol, bodies: list[bytes]
+    watch: Watch, loaded: LoadedModel, protocol: NativeProtocol, bodies: list[bytes]
 ) -> list[Reply | None]:
     """Replies for the bodies of one row, from a single prediction. None leaves a body to be answered by itself."""
     reader = loaded.model.flat_rows
@@ -47,7 +48,8 @@ def _answer_single_rows(
     if not singles:
         return replies
     try:
-        prediction = predict(ref, loaded, reader.columns(list(singles.values())), protocol.options, apart=True)
+        columns, sent = reader.columns(list(singles.values())), [bodies[at] for at in singles] if watch.log else []
+        prediction = predict(watch, loaded, columns, protocol.options, sent, apart=True)
     except Exception:  # Whichever body caused it will raise it again.
         return replies
     for index, (position, row) in enumerate(singles.items()):

@@ -4,9 +4,10 @@ import resource
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Concatenate, Literal, TypeAlias
 
 from fitd.columns import Columns, row_count, take
 from fitd.data import limits
@@ -20,23 +21,29 @@ from fitd.data.output import (
     passthrough_value,
     write_table,
 )
-from fitd.data.parsing.names import flattened
+from fitd.data.parsing.names import flattened, match_names
 from fitd.encoding.base import UnusualInputs
 from fitd.errors import InvalidInput
 from fitd.model.trained import Prediction
 from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.model import DecisionOptions
+from fitd.store.resources.logs import ActiveLog
 from fitd_app.prediction import explaining
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.prediction.predict import predict
 from fitd_app.protocols.base import PredictionProtocol
 from fitd_app.protocols.files import table_columns, table_header, write_json
 from fitd_app.protocols.native import request_rows
-from fitd_app.tasks import TaskContext, stops_with_its_files
+from fitd_app.tasks import Args, Result, TaskContext, stops_with_its_files
+from fitd_app.watching.blocks import Named, Sent, named_columns, some_rows, transposed
+from fitd_app.watching.recorder import Recorder, Watch
 
 _OUTPUT_CELLS = 1 << 19  # predicted and written at once
 _IN_MEMORY_BYTES = 16 * limits.MIB
+
+_Batch = tuple[Columns, OutputBatch, Sent]  # the features, the cells to copy into the answer, and what a log keeps
+Answer: TypeAlias = Callable[Concatenate[TaskContext, Watch, Args], Result]
 
 
 @dataclass(frozen=True)
@@ -61,36 +68,51 @@ class FileOutput:
 
 
 @stops_with_its_files
+def recorded(
+    context: TaskContext,
+    task: Answer[Args, Result],
+    model_id: str,
+    log: ActiveLog | None,
+    /,
+    *args: Args.args,
+    **kwargs: Args.kwargs,
+) -> Result:
+    """Runs one of the tasks below. Its rows count only if it ends well."""
+    watch = Watch(model_id, log, Recorder())
+    result = task(context, watch, *args, **kwargs)
+    context.writer.finish_request(watch.recorder)
+    return result
+
+
 def answer_body(
-    context: TaskContext, ref: str, model_id: str, protocol: PredictionProtocol[Any], body: Path, output: FileOutput
+    context: TaskContext, watch: Watch, protocol: PredictionProtocol[Any], body: Path, output: FileOutput
 ) -> dict[str, str]:
     """For a body that is too much work for the event loop. Returns the reply's headers."""
-    loaded = context.models.load(model_id)
+    loaded = context.models.load(watch.model_id)
     decoded = protocol.decode(loaded, body.read_bytes())
     _check_size(loaded, decoded.rows * loaded.cells_per_row, decoded.body_bytes)
-    predictions = _predictions(ref, loaded, [(decoded.columns(), [])], decoded.options, decoded.body_bytes, output)
+    batch: _Batch = decoded.columns(), [], decoded.sent
+    predictions = _predictions(watch, loaded, [batch], decoded.options, decoded.body_bytes, output)
     with output.size_limit(), output.path.open("wb") as file:
         return protocol.write(file, loaded, decoded, (one for one, _ in predictions), output.path.parent)
 
 
-@stops_with_its_files
-def answer_rows(context: TaskContext, ref: str, model_id: str, body: Path, output: FileOutput) -> list[Notice]:
+def answer_rows(context: TaskContext, watch: Watch, body: Path, output: FileOutput) -> list[Notice]:
     """For JSON rows that want a table. Returns the warnings."""
-    loaded, rows, size = context.models.load(model_id), request_rows(body.read_bytes()), body.stat().st_size
+    loaded, rows, size = context.models.load(watch.model_id), request_rows(body.read_bytes()), body.stat().st_size
     cells = [flattened(row) if isinstance(row, dict) else {} for row in rows] if output.keep else []
     scalars = (name for row in cells for name, cell in row.items() if not isinstance(cell, list))
     kept = names_to_keep(output.keep if rows else (), list(dict.fromkeys(scalars)))
     _check_size(loaded, len(rows) * (loaded.cells_per_row + len(kept)), size)
     kept_cells: OutputBatch = [[passthrough_value(row.get(name)) for row in cells] for name in kept]
+    batch = loaded.model.parser.parse(rows), kept_cells, partial(transposed, rows)
     with output.size_limit():
-        return _write(ref, loaded, [(loaded.model.parser.parse(rows), kept_cells)], size, output, kept, Dialect(), list)
+        return _write(watch, loaded, [batch], size, output, kept, Dialect(), list)
 
 
-@stops_with_its_files
 def answer_file(
     context: TaskContext,
-    ref: str,
-    model_id: str,
+    watch: Watch,
     source: Path,
     filename: str,
     options: DatasetOptions,
@@ -102,7 +124,7 @@ def answer_file(
     from fitd.data.readers import open_reader
     from fitd.data.readers.base import Batch
 
-    loaded = context.models.load(model_id)
+    loaded = context.models.load(watch.model_id)
     for option in ("like", "image_size"):
         if getattr(options, option) is not None:
             raise InvalidInput(f"The option `{option}` does not apply: the model fixes it.", loc=["options", option])
@@ -120,6 +142,11 @@ def answer_file(
             # The dialect only tells how the file was read.
             return [note for note in reader.notes() if note.code != "dialect"] + converter.stray_notes()
 
+        def other_columns(batch: Batch) -> Named:
+            others = {name: cells for name, cells in batch.columns.items() if name not in converter.plan.schemas}
+            renamed = {own: key for key, own in match_names([watch.log.key] if watch.log else [], others).items()}
+            return {renamed.get(name, name): cells.values() for name, cells in others.items() if cells.arrays is None}
+
         def write(batches: Iterator[tuple[Batch, Columns]]) -> list[Notice]:
             first = next(batches)  # The converter has no plan before it.
             kept = names_to_keep(output.keep, converter.plan.scalar_columns)
@@ -128,10 +155,11 @@ def answer_file(
                 (
                     columns,
                     [passthrough_cells(reader, batch, name, dialect.decimal, for_sheet=for_sheet) for name in kept],
+                    partial(other_columns, batch),
                 )
                 for batch, columns in chain([first], batches)
             )
-            return _write(ref, loaded, with_kept_cells, source.stat().st_size, output, kept, dialect, left_out)
+            return _write(watch, loaded, with_kept_cells, source.stat().st_size, output, kept, dialect, left_out)
 
         return converter.feed(write)
 
@@ -141,9 +169,9 @@ def _check_size(loaded: LoadedModel, values: int, body_bytes: int) -> None:
 
 
 def _predictions(
-    ref: str,
+    watch: Watch,
     loaded: LoadedModel,
-    batches: Iterable[tuple[Columns, OutputBatch]],
+    batches: Iterable[_Batch],
     options: DecisionOptions,
     body_bytes: int,
     output: FileOutput,
@@ -157,32 +185,34 @@ def _predictions(
             min(step, explaining.rows_at_once(loaded.model, reasons)),
             explaining.within_limit(loaded, batches),
         )
-    for columns, kept_cells in batches:
+    watch.recorder.take()  # A file that is read a second time counts once.
+    for columns, kept_cells, sent in batches:
+        named = named_columns(sent)
         values += row_count(columns) * (per_row + len(kept_cells))
         limits.check_answer_values(values, body_bytes)
         for start in range(0, max(row_count(columns), 1), step):
             output.path.stat()  # It is deleted when the client leaves, which ends the work.
             rows = slice(start, start + step)
-            prediction = predict(ref, loaded, take(columns, rows), options, unusual=unusual)
+            prediction = predict(watch, loaded, take(columns, rows), options, some_rows(named, rows), unusual=unusual)
             yield prediction, [cells[rows] for cells in kept_cells]
 
 
 def _write(
-    ref: str,
+    watch: Watch,
     loaded: LoadedModel,
-    batches: Iterable[tuple[Columns, OutputBatch]],
+    batches: Iterable[_Batch],
     body_bytes: int,
     output: FileOutput,
     kept: Sequence[str],
     dialect: Dialect,
     reader_notes: Callable[[], list[Notice]],
 ) -> list[Notice]:
-    """Each batch holds the features and the cells of the `kept` columns. `reader_notes` is called after the last."""
+    """`kept` names the cells that are copied. `reader_notes` is called after the last."""
     target, path = loaded.model.description.targets[0], output.path
     model_warnings: list[Notice] = []
 
     def predictions() -> Iterator[tuple[Prediction, OutputBatch]]:
-        for prediction, cells in _predictions(ref, loaded, batches, output.options, body_bytes, output):
+        for prediction, cells in _predictions(watch, loaded, batches, output.options, body_bytes, output):
             model_warnings[:] = prediction.warnings
             yield prediction, cells
 

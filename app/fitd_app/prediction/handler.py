@@ -15,6 +15,8 @@ from fitd_app.prediction.predict import answer_inline
 from fitd_app.protocols.base import PredictionProtocol
 from fitd_app.protocols.native import NativeProtocol
 from fitd_app.state import state_of
+from fitd_app.tasks import Args, Result
+from fitd_app.watching.recorder import Watch
 
 MAX_INLINE_BYTES = 2 * MIB  # some milliseconds of parsing
 MEMORY = Path("/dev/shm")  # a folder in memory, on Linux
@@ -25,19 +27,34 @@ async def respond(
 ) -> Response:
     """A `compressed` body goes to the pool, since its size tells nothing of the work."""
     state, reader = state_of(request), BodyReader(request, JSON_BYTES)
-    loaded = await state.model(ref)
+    watch = await resolve(request, ref)
+    loaded = state.context.models.cached(watch.model_id) or await state.model(watch.model_id)
     start = await reader.read(MAX_INLINE_BYTES)
     if reader.ended and not compressed and loaded.inline_rows:
         if isinstance(protocol, NativeProtocol) and len(start) <= batching.MAX_BODY_BYTES and not protocol.explains:
-            reply = await state.batcher.answer(ref, loaded, protocol, start)
+            reply = await state.batcher.answer(watch, loaded, protocol, start)
         else:
-            reply = answer_inline(ref, loaded, protocol, start)
+            reply = answer_inline(watch, loaded, protocol, start)
         if reply:
             return _Reply(*reply)
     async with output_file(request) as output:
         body = await reader.save(output.path.parent, start)
-        headers = await state.in_pool(files.answer_body, ref, loaded.id, protocol, body, output)
+        headers = await in_pool(request, files.answer_body, watch, protocol, body, output)
         return file_response(output.path, headers)
+
+
+async def resolve(request: Request, ref: str) -> Watch:
+    """For a request that predicts, which is then counted under its alias."""
+    watch = await state_of(request).watch(ref)
+    if ref != watch.model_id:
+        request.scope["alias"] = ref
+    return watch
+
+
+async def in_pool(
+    request: Request, task: files.Answer[Args, Result], watch: Watch, *args: Args.args, **kwargs: Args.kwargs
+) -> Result:
+    return await state_of(request).in_pool(files.recorded, task, watch.model_id, watch.log, *args, **kwargs)
 
 
 @asynccontextmanager

@@ -10,27 +10,31 @@ from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.prediction.explaining import reasons_asked, work_per_row
 from fitd_app.protocols.base import PredictionProtocol, Reply
+from fitd_app.watching.blocks import Sent
+from fitd_app.watching.recorder import Watch
 
 
 def predict(
-    ref: str,
+    watch: Watch,
     loaded: LoadedModel,
     columns: Columns,
     options: DecisionOptions,
+    sent: Sent,
     *,
     unusual: UnusualInputs | None = None,
     apart: bool = False,
 ) -> Prediction:
-    """`ref` is the alias or id that the request named. The last two arguments are `TrainedModel.predict`'s."""
+    """`sent` is for an alias's log. The last two arguments are `TrainedModel.predict`'s."""
     prediction = loaded.model.predict(
         columns, threshold=options.threshold, interval=options.interval, unusual=unusual, apart=apart
     )
     if reasons := reasons_asked(options):
         prediction.explanations = loaded.model.explainer.explain(columns, prediction, reasons)
+    watch.recorder.record(loaded, watch.log, columns, prediction, sent)
     return prediction
 
 
-def answer_inline(ref: str, loaded: LoadedModel, protocol: PredictionProtocol[Any], body: bytes) -> Reply | None:
+def answer_inline(watch: Watch, loaded: LoadedModel, protocol: PredictionProtocol[Any], body: bytes) -> Reply | None:
     """None if the rows are too much work for the event loop, which their bytes do not tell."""
     decoded = protocol.decode(loaded, body)
     reasons = reasons_asked(decoded.options)
@@ -43,4 +47,4 @@ def answer_inline(ref: str, loaded: LoadedModel, protocol: PredictionProtocol[An
         return None
     finally:
         DEFERS_PICTURES.reset(before)
-    return protocol.encode(loaded, decoded, predict(ref, loaded, columns, decoded.options))
+    return protocol.encode(loaded, decoded, predict(watch, loaded, columns, decoded.options, decoded.sent))

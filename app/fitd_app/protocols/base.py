@@ -15,6 +15,7 @@ from fitd.specs.dataset import ColumnSchema
 from fitd.specs.model import DecisionOptions
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.protocols.files import write_json
+from fitd_app.watching.blocks import Sent
 
 Reply = tuple[bytes, dict[str, str]]  # its body and headers
 JSON_HEADERS = {"content-type": "application/json"}
@@ -28,6 +29,7 @@ class Decoded:
     columns: Callable[[], Columns]  # called once `rows` has been judged, as missing arrays can take gigabytes
     body_bytes: int  # unpacked
     options: DecisionOptions
+    sent: Sent
 
 
 AnyDecoded = TypeVar("AnyDecoded", bound=Decoded)

@@ -95,7 +95,8 @@ class InferenceProtocol:
         request = validated(InferenceRequest, load_json(document))
         tensors = read_tensors(request.inputs, binary)
         rows, options = max(map(len, tensors.values()), default=0), request.parameters or _NO_PARAMETERS
-        return _DecodedTensors(rows, partial(_columns, loaded.model, tensors), len(body), options, request)
+        columns, sent = partial(_columns, loaded.model, tensors), partial(_single_values, tensors)
+        return _DecodedTensors(rows, columns, len(body), options, sent, request)
 
     def encode(self, loaded: LoadedModel, decoded: _DecodedTensors, prediction: Prediction) -> Reply:
         tensors, chunks = [], []
@@ -187,6 +188,10 @@ def _columns(model: TrainedModel, tensors: Mapping[str, Array]) -> Columns:
     if values.ndim == 1 or any(one.name == name and (one.shape or values.shape[1] == 1) for one in model.schemas):
         return model.parser.parse_columns(tensors)
     return model.parser.parse_matrix(values) or model.parser.parse_columns(by_position(model.schemas, values))
+
+
+def _single_values(tensors: Mapping[str, Array]) -> dict[str, list[Any]]:
+    return {name: values.reshape(-1).tolist() for name, values in tensors.items() if values.size == len(values)}
 
 
 def _outputs(prediction: Prediction) -> dict[str, Array]:

@@ -15,6 +15,7 @@ from fitd.specs.mlflow import Invocation, InvocationParams, SplitFrame
 from fitd_app.http.validation import validated
 from fitd_app.prediction.cache import LoadedModel
 from fitd_app.protocols.base import Decoded, JsonReplies, by_position
+from fitd_app.watching.blocks import Named, transposed
 
 _NO_PARAMS = InvocationParams()
 
@@ -25,7 +26,8 @@ class MlflowProtocol(JsonReplies):
     def decode(self, loaded: LoadedModel, body: bytes) -> Decoded:
         invocation = validated(Invocation, load_json(body))
         columns = partial(_columns, loaded.model, invocation)
-        return Decoded(_row_count(invocation), columns, len(body), invocation.params or _NO_PARAMS)
+        options, sent = invocation.params or _NO_PARAMS, partial(_named, invocation)
+        return Decoded(_row_count(invocation), columns, len(body), options, sent)
 
 
 def _row_count(invocation: Invocation) -> int:
@@ -40,10 +42,18 @@ def _columns(model: TrainedModel, invocation: Invocation) -> Columns:
     if invocation.dataframe_split is not None:
         return _from_frame(model, invocation.dataframe_split)
     if isinstance(named := invocation.inputs, dict):
-        # MLflow reads an object of single values as one row.
-        columns = {name: cells if isinstance(cells, list) else [cells] for name, cells in named.items()}
-        return model.parser.parse_columns(columns)
+        return model.parser.parse_columns(_named(invocation))
     return _from_rows(model, invocation.dataframe_records or invocation.instances or named or [])
+
+
+def _named(invocation: Invocation) -> Named:
+    if (frame := invocation.dataframe_split) is not None:
+        cells = zip(*frame.data, strict=True) if frame.columns else ()
+        return {name: own for name, own in zip(frame.columns or (), cells, strict=False) if isinstance(name, str)}
+    if isinstance(named := invocation.inputs, dict):
+        # MLflow reads an object of single values as one row.
+        return {name: cells if isinstance(cells, list) else [cells] for name, cells in named.items()}
+    return transposed(invocation.dataframe_records or invocation.instances or named or [])
 
 
 def _from_frame(model: TrainedModel, frame: SplitFrame) -> Columns:

@@ -31,6 +31,6 @@ class NativeProtocol(JsonReplies):
     def decode(self, loaded: LoadedModel, body: bytes) -> Decoded:
         model = loaded.model
         if flat := model.flat_rows.decode(body):
-            return Decoded(len(flat), partial(model.flat_rows.columns, flat), len(body), self.options)
+            return Decoded(len(flat), partial(model.flat_rows.columns, flat), len(body), self.options, [body])
         rows = request_rows(body)
-        return Decoded(len(rows), partial(model.parser.parse, rows), len(body), self.options)
+        return Decoded(len(rows), partial(model.parser.parse, rows), len(body), self.options, [body])

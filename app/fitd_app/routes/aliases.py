@@ -65,6 +65,7 @@ async def roll_back_alias(name: AliasName, state: StateDep, caller: CallerDep, k
 
 @router.delete("/{name}", status_code=204)
 async def delete_alias(name: AliasName, state: StateDep, caller: CallerDep) -> None:
-    """Remove an alias. Its model stays."""
+    """Remove an alias, and erase its log. Its model stays."""
     await state.write(aliases.delete, name, caller)
+    await state.in_thread(state.context.writer.erase_due)
     await wait_for_cache_expiry()

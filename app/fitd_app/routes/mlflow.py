@@ -20,7 +20,7 @@ from fitd_app.http.validation import refuse_unknown_parameters
 from fitd_app.prediction import files, handler
 from fitd_app.protocols.base import JSON_HEADERS
 from fitd_app.protocols.mlflow import MlflowProtocol
-from fitd_app.state import StateDep, state_of
+from fitd_app.state import StateDep
 
 FILE_NAMES = {"text/csv": "body.csv", "application/vnd.apache.parquet": "body.parquet"}
 BODY = openapi.json_content(Invocation, {"dataframe_records": [examples.ROW]}) | {
@@ -65,11 +65,10 @@ async def invoke_endpoint(request: Request) -> Response:
 
 
 async def _answer_file(request: Request, ref: str, filename: str) -> Response:
-    state = state_of(request)
-    model_id = await state.model_id(ref)
+    watch = await handler.resolve(request, ref)
     async with handler.output_file(request) as output:
         body = await BodyReader(request, UPLOAD_BYTES).save(output.path.parent)
-        await state.in_pool(files.answer_file, ref, model_id, body, filename, DatasetOptions(), output)
+        await handler.in_pool(request, files.answer_file, watch, body, filename, DatasetOptions(), output)
         return file_response(output.path, JSON_HEADERS)
 
 

@@ -10,7 +10,7 @@ from fitd.specs.base import Page
 from fitd.specs.model import Categories, Coefficients, Importance, Model, Weights
 from fitd.specs.review import Evaluated, Evaluation, ModelCopy
 from fitd.store.blobs import given_weights
-from fitd.store.resources import models
+from fitd.store.resources import logs, models
 from fitd_app.http import examples, openapi
 from fitd_app.http.access import CallerDep
 from fitd_app.http.bodies import save_form
@@ -51,7 +51,8 @@ async def list_models(paging: PagingDep, filters: FiltersDep, state: StateDep) -
 @allow("predict")
 async def get_model(ref: ModelRef, request: Request, state: StateDep) -> Response:
     """Show what a model takes and gives, how well it did, what it was made from, and an example request."""
-    model = await state.read(models.get, ref)
+    model, log = await state.read(lambda connection: (models.get(connection, ref), logs.active(connection, ref)))
+    model.log_key = log.key if log else None
     if model.spec and request.scope.get("role") == "predict":
         model.spec = given_weights.left_out(model.spec)
     return await whole_response(state, model, 200)

@@ -50,11 +50,12 @@ async def ready(state: StateDep) -> Health:
 @router.get("/metrics", response_class=PlainTextResponse)
 @allow("predict", log=False)
 async def metrics(state: StateDep) -> Response:
-    """Requests, jobs and workers, for Prometheus."""
+    """Requests, drift, jobs and workers, for Prometheus."""
 
     def collect(connection: Connection) -> bytes:
-        return exposition(jobs.counts(connection), len(workers.live(connection)))
+        return exposition(jobs.counts(connection), len(workers.live(connection)), state.drift_gauges)
 
+    await state.in_thread(state.drift_gauges.refresh)
     return Response(await state.read(collect), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

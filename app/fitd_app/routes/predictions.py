@@ -18,7 +18,6 @@ from fitd_app.http.routing import allow, new_router
 from fitd_app.http.validation import refuse_unknown_parameters, validated
 from fitd_app.prediction import files, handler
 from fitd_app.protocols.native import NativeProtocol
-from fitd_app.state import state_of
 
 router = new_router("/v1/models", "models", "predict")
 
@@ -62,19 +61,18 @@ async def _answer_by_file(
     keep = kept_names(options.keep)
     if keep and table is None:
         raise InvalidInput("`keep` applies to a table answer; add `format=csv` or `format=xlsx`.", loc=["keep"])
-    state = state_of(request)
-    model_id = await state.model_id(ref)
+    watch = await handler.resolve(request, ref)
     async with handler.output_file(request) as file:
         folder, output = file.path.parent, replace(file, format=table or "json", keep=keep, options=options)
         if is_multipart(request):
             upload = await save_form(request, folder, UPLOAD_BYTES, ["options"])
-            warnings = await state.in_pool(
-                files.answer_file, ref, model_id, upload.path, upload.filename, upload.options(), output
+            warnings = await handler.in_pool(
+                request, files.answer_file, watch, upload.path, upload.filename, upload.options(), output
             )
         else:
             body = await BodyReader(request, JSON_BYTES).save(folder)
-            warnings = await state.in_pool(files.answer_rows, ref, model_id, body, output)
-        headers = {**download(table, "predictions"), "fitd-model": model_id}
+            warnings = await handler.in_pool(request, files.answer_rows, watch, body, output)
+        headers = {**download(table, "predictions"), "fitd-model": watch.model_id}
         if table and warnings:
             headers["fitd-warnings"] = ", ".join(dict.fromkeys(warning.code for warning in warnings))
         return file_response(output.path, headers)

@@ -9,12 +9,14 @@ from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
 from fitd.runtime.settings import Settings
 from fitd.store.database import Database
 from fitd_app.prediction.cache import ModelCache
+from fitd_app.watching.writer import Writer
 
 
 class TaskContext:
     def __init__(self, settings: Settings, model_cache_bytes: int) -> None:
         self.db = Database(settings)
         self.models = ModelCache(self.db, model_cache_bytes)
+        self.writer = Writer(self.db)
 
 
 Args = ParamSpec("Args")

@@ -12,7 +12,7 @@ from typing import Any
 
 from fitd.errors import InvalidInput
 from fitd.model import archive
-from fitd.specs.dataset import Dataset, DatasetOptions, Profile
+from fitd.specs.dataset import Column, Dataset, DatasetOptions, Profile
 from fitd.store import blobs, cache
 from fitd.store.blobs import archives
 from fitd.store.database import Database
@@ -57,6 +57,19 @@ def dataset_from_file(
     with _StagedTable(context.db, source, filename) as table:
         profile = ingest(source, filename, table.path, options, like, on_growth=table.store_written)
         return table.publish(dataclasses.replace(new, key=key), profile, name)
+
+
+def dataset_like(
+    context: TaskContext, new: NewDataset, source: Path, name: str | None, like: list[Column], identifier: str | None
+) -> str:
+    """From a file that fitd wrote. The column `identifier` names the rows, even if its values repeat."""
+    from fitd.data.ingest import ingest
+
+    with _StagedTable(context.db, source) as table:
+        profile = ingest(source, source.name, table.path, DatasetOptions(), like, on_growth=table.store_written)
+        for column in profile.columns:
+            column.role = "identifier" if column.name == identifier else column.role
+        return table.publish(new, profile, name)
 
 
 def dataset_from_json(context: TaskContext, new: NewDataset, body: Path) -> str:

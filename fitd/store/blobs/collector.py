@@ -31,7 +31,7 @@ def steps(db: Database) -> Iterator[None]:
         freed += size
         yield
     if db.file:
-        yield from _shrink_sqlite(db, freed)
+        yield from shrink_sqlite(db, freed)
     elif freed >= _WORTH_SHRINKING_BYTES:
         with db.read() as connection:  # Autovacuum counts rows, and would take too long to care about a few big ones.
             connection.exec_driver_sql("VACUUM (SKIP_LOCKED) chunks")
@@ -54,7 +54,7 @@ def _free_some(connection: Connection) -> int | None:
     return sum(chunk.size for chunk in batch)
 
 
-def _shrink_sqlite(db: Database, freed: int) -> Iterator[None]:
+def shrink_sqlite(db: Database, freed: int) -> Iterator[None]:
     with db.read() as connection:
         free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
         if not freed and free * _PAGE_BYTES < _WORTH_SHRINKING_BYTES:  # Deleted histories free pages too.

@@ -15,7 +15,7 @@ from fitd.store import refs, tables
 from fitd.store.database.dialects import NOW, advisory_lock
 from fitd.store.resources import listing, models, tokens
 from fitd.store.resources.ownership import Caller
-from fitd.store.tables import aliases, moves
+from fitd.store.tables import aliases, logs, moves
 
 
 def find(connection: Connection, name: str) -> Row[Any] | None:
@@ -76,6 +76,7 @@ def delete(connection: Connection, name: str, caller: Caller) -> None:
     caller.must_own(_found(lock(connection, name), name).created_by, "alias", name)
     connection.execute(sa.delete(aliases).where(aliases.c.name == name))
     connection.execute(sa.delete(moves).where(moves.c.alias == name))
+    connection.execute(sa.update(logs).where(logs.c.alias == name).values(alias=None))  # as `logs.stop`
 
 
 def _about_move(connection: Connection, before: Row[Any] | None, model: str) -> list[Notice]:

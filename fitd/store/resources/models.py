@@ -16,7 +16,7 @@ from fitd.store.blobs import archives, given_weights, metric_tables
 from fitd.store.database.dialects import NOW
 from fitd.store.resources import datasets, listing
 from fitd.store.resources.ownership import Caller, refuse_if_a_job_needs, refuse_if_a_sweep_needs
-from fitd.store.tables import aliases, jobs, models, moves, sweeps
+from fitd.store.tables import aliases, jobs, models, moves, sweeps, traffic
 
 _ALIASED = select(aliases.c.model).where(aliases.c.name == bindparam("ref")).scalar_subquery()
 _MATCHES_REF = models.c.id == func.coalesce(_ALIASED, bindparam("ref", type_=models.c.id.type))
@@ -126,6 +126,7 @@ def delete(connection: Connection, ref: str, caller: Caller, *, force: bool = Fa
     listing.remove_targets(connection, models, row.seq, row.summary["target"])
     listing.remove_tags(connection, models, row.seq, row.tags)
     archives.discard(connection, row.id)
+    connection.execute(sa.delete(traffic).where(traffic.c.model == row.id))
     return str(row.id)
 
 

@@ -16,6 +16,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    _create_traffic_and_logs()
     op.drop_index("jobs_for_cpus", "jobs")
     op.drop_index("jobs_for_gpus", "jobs")
     op.add_column("jobs", sa.Column("owner", sa.Text(), nullable=False, server_default=""))
@@ -133,6 +134,34 @@ def _spec_of(model: str, job: str | None) -> Any:
 def _blob(owner: str | None, kind: str) -> bytes:
     query = "SELECT data FROM chunks JOIN blobs ON blob = id WHERE owner = :owner AND kind = :kind ORDER BY start"
     return b"".join(_run(query, owner=owner, kind=kind).scalars())
+
+
+def _create_traffic_and_logs() -> None:
+    def seq() -> sa.Column[int]:
+        return sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True)
+
+    def required(**types: Any) -> list[sa.Column[Any]]:
+        return [sa.Column(name, kind, nullable=False) for name, kind in types.items()]
+
+    text, double, small, large, binary = sa.Text, sa.Double, sa.Integer, sa.BigInteger, sa.LargeBinary
+    counted = required(model=text, until=double, span=small, rows=large, counts=binary)
+    op.create_table("traffic", seq(), *counted, sqlite_autoincrement=True)
+    op.create_index("traffic_by_model", "traffic", ["model", "until"])
+    op.create_index("traffic_by_span", "traffic", ["span", "until"])
+    op.create_table(
+        "logs",
+        sa.Column("id", text, primary_key=True),
+        sa.Column("alias", text, unique=True),
+        *required(key=text, days=double, max_mb=large, size=large, dropped=large, created_at=double),
+    )
+    op.create_table(
+        "log_blocks",
+        seq(),
+        *required(log=text, kind=text, created_at=double, rows=small, keyless=small, size=large),
+        *required(keys=binary, answers=binary, requests=binary),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("log_blocks_by_log", "log_blocks", ["log", "kind", "seq"])
 
 
 def _set_tables_apart(table: str, column: str) -> None:

@@ -99,13 +99,14 @@ def train(assignment: Assignment, monitor: JobMonitor, read_data: ReadData = Tra
     if spec.split.folds:
         metrics = fits.cross_validate(metrics)
     verdict, about_promotion = promotion.compare(model, fits.data, assignment)
+    kept = {"metrics": metrics, "answered": model.description.answered}  # A refit has no held-out rows of its own.
     model, fit_warnings = fits.refit(model, scored) if fits.refits else (model, scored.fit_warnings)
 
     warnings = [*scored.warnings, *fit_warnings, *about_promotion]
     raise_if_named(spec.fail_on, warnings)
     has_copies = fits.data.holdout.originals is not None
     summary = summarize(spec, metrics, [*assignment.warnings, *warnings], has_copies=has_copies)
-    model = replace(model, description=model.description.model_copy(update={"metrics": metrics, "summary": summary}))
+    model = replace(model, description=model.description.model_copy(update=kept | {"summary": summary}))
     return Outcome(
         model=archive.dump(model),
         info=model.info(),
@@ -147,6 +148,7 @@ class _Fits:
         model = model if self.refits else with_background(model, encoded, progress)
         progress.held_out = HeldOut.of(report.parts, self.data.targets).dump() if report.parts else b""
         progress.done.trace = fit.trace
+        model.description.answered = report.answered
         progress.done.scored = ScoredFit(
             engine=fit.engine,
             stopped_by=fit.stopped_by,

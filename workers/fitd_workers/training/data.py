@@ -17,6 +17,7 @@ from fitd.errors import JobFailure, listed, quoted
 from fitd.families.registry import family_of
 from fitd.families.sizes import columns_of, features_of
 from fitd.model import archive
+from fitd.model.distribution import RowChoice
 from fitd.model.evaluation import labelled_for
 from fitd.model.shift import TrainedColumn, describe
 from fitd.planning.continuation import SEEN_ROWS
@@ -133,7 +134,9 @@ class TrainingData:
 
     def describe(self, encoder: Encoder) -> dict[str, TrainedColumn]:
         """Held-out rows count too: this steers warnings alone, and a model should find its own dataset ordinary."""
-        self._described = self._described or describe(self.reader, self.labelled, encoder.features)
+        if not self._described:
+            choice = RowChoice(len(self.labelled), self.holdout.times, self.holdout.hashes)
+            self._described = describe(self.reader, self.labelled, encoder.features, choice)
         return self._described
 
     def _parent_knows_latest_rows(self) -> bool:

@@ -9,6 +9,7 @@ from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.metrics.curves import predicted_vs_actual, roc
 from fitd.metrics.intervals import Spread, calibrate
 from fitd.metrics.scores import best_f1_threshold
+from fitd.model.distribution import Distribution, RowChoice, of_answers
 from fitd.model.evaluation import Answered, confidence_intervals, decode, score
 from fitd.sampling.rows import Labelled
 from fitd.sampling.splits import Holdout
@@ -33,6 +34,7 @@ _ENOUGH_LATEST_ROWS = 20  # for a 95% interval. Errors on random earlier rows ar
 class Report:
     target: Target  # with its final threshold
     metrics: Metrics
+    answered: dict[str, Distribution]
     curves: Curves
     spreads: list[Spread] | None
     calibration: Array
@@ -100,7 +102,20 @@ def _report(
         for name, rows in holdout.parts.filled().items()
         if name != "train"
     }
-    return Report(target, metrics, curves, spreads, calibration, warnings, parts)
+    distributions = _distributions(target, answered, labelled, holdout)
+    return Report(target, metrics, distributions, curves, spreads, calibration, warnings, parts)
+
+
+def _distributions(
+    target: Target, answered: dict[Part, Array], labelled: dict[Part, Labelled], holdout: Holdout
+) -> dict[str, Distribution]:
+    """Of the answers for held-out rows. The latest rows may be one season, so rows in time order all count."""
+    parts = holdout.parts.filled()
+    names = [*parts][-1:] if holdout.times is None else [*parts]
+    rows = np.concatenate([parts[name] for name in names])
+    decoded = np.concatenate([decode(target, answered[name], labelled[name]) for name in names])
+    times, groups = (None if one is None else one[rows] for one in (holdout.times, holdout.hashes))
+    return of_answers(target, decoded, RowChoice(len(rows), times, groups))
 
 
 def _constant_guess(target: Target, settings: Hyperparameters, train: Labelled) -> Array:

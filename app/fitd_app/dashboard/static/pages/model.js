@@ -16,6 +16,7 @@ import { Results } from "../model/results.js";
 import { Review } from "../model/review.js";
 import { RowForm } from "../model/row-form.js";
 import { isTraced, Trace } from "../model/trace.js";
+import { Watch } from "../model/watch.js";
 
 function Predict(props) {
   const forms = [html`<${RowForm} ...${props} />`, html`<${FileForm} ...${props} />`];
@@ -27,6 +28,7 @@ const TABS = [
   ["review", "Review", Review],
   ["predict", "Predict", Predict],
   ["deploy", "Deploy", Deploy],
+  ["watch", "Watch", Watch],
   ["trace", "Step trace", Trace],
 ];
 
@@ -49,7 +51,9 @@ function Model({ name, tab, model, job, mayRead, reloadModel }) {
     reloadAliases();
     reloadModel();
   }
-  const tabs = TABS.filter(([key]) => (key === "trace" ? isTraced(job) : key !== "review" || mayRead));
+  const tabs = TABS.filter(([key]) =>
+    key === "trace" ? isTraced(job) : mayRead || !["review", "watch"].includes(key),
+  );
   const [current, , Tab] = tabs.find(([key]) => key === tab) ?? tabs[0];
   const facts = [
     html`<code>${model.id}</code>`,

@@ -1,0 +1,1 @@
+"""What is kept of predictions in use: counts for drift, and an alias's log with its outcomes."""
