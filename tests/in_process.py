@@ -12,6 +12,7 @@ from fitd.model import archive
 from fitd.planning.resolve import resolve
 from fitd.planning.split_choice import choose_split
 from fitd.planning.target_choice import choose_target
+from fitd.planning.text import choose_text
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd_workers.runner.job import train
@@ -40,10 +41,11 @@ class Local:
     def resolve(self, target="y", parent=None, **spec):
         given = JobSpec.model_validate({"dataset": "any", "target": target} | spec)
         continued = parent and parent.model.spec
+        given, about_text = choose_text(given, self.dataset, lambda: self.table)
         given, about_target = choose_target(given, self.dataset, lambda: self.table)
         chosen, about_split = choose_split(given, self.dataset, continued, lambda: self.table)
         resolved, warnings = resolve(chosen, self.dataset, continued)
-        return resolved, warnings + about_target + about_split
+        return resolved, warnings + about_text + about_target + about_split
 
     def train(self, target="y", *, parent=None, incumbent=None, checkpoint=None, monitor=None, **spec):
         resolved, warnings = self.resolve(target, parent, **spec)

@@ -114,3 +114,9 @@ def test_weekly(run, fitd):
     Path("outcomes.csv").write_text("order_id,returned\n" + "".join(f"{at},perhaps\n" for at in range(50)))
     with pytest.raises(SystemExit, match="perhaps"):
         run("weekly.py", "outcomes.csv")
+
+
+def test_support_questions(run):
+    printed = run("support_questions.py")
+    assert figures(printed, "test accuracy") == [1]
+    assert [line.partition(":")[0] for line in printed.splitlines()[-2:]] == ["cards", "payments"]

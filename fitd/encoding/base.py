@@ -1,9 +1,9 @@
 """The `Encoding` seam: all that the rest of fitd asks about one kind of feature column."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import Column, ColumnSchema, ColumnType
 from fitd.specs.job import JobSpec, Preprocessing
 
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
 OnnxBlock = tuple[OnnxValue, Sequence[int]]  # float64 [rows, inputs], and the positions of those inputs
 
 
@@ -63,12 +65,23 @@ class TrainingColumn:
         return self.read()[self.rows]
 
 
+class Cores:
+    """For an encoding whose fit takes long. A job's own are parallel, and raise when it must stop."""
+
+    def poll(self) -> None:
+        pass
+
+    def map(self, work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+        return map(work, pieces)
+
+
 @dataclass(frozen=True)
 class FitOptions:
     preprocessing: Preprocessing
     intercept: bool = True  # Without one, centring would change the model, so numbers are only divided.
     reference_level: bool = False  # A category's first level is all zeros, so that coefficients are identified.
     encoders: Encoders | None = None  # A job always has them.
+    cores: Cores = field(default_factory=Cores)
 
 
 class RowSample:
@@ -123,6 +136,7 @@ class Encoding(Schema, ABC):
     fixed_width: ClassVar[bool] = True  # False if the training rows decide how many inputs the bare values get
     derived: ClassVar[bool] = False  # It is one of several that are computed from the same column.
     EXAMPLE_ROWS: ClassVar[int] = 5  # A value that fewer rows had could be somebody's, and is never shown.
+    work_per_row: ClassVar[int] = 0  # of encoding it, in multiplications that take as long, if that is much
     imputes: ClassVar[bool] = True  # It replaces a missing value by a typical one.
 
     name: str  # the column's

@@ -11,6 +11,7 @@ from fitd.families.conv.network import ConvNetworks
 from fitd.families.dense.family import Dense
 from fitd.families.dense.network import DenseNetworks
 from fitd.families.linear import Linear
+from fitd.families.text import TextScores
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.network import ModelType
@@ -21,6 +22,7 @@ FAMILIES: dict[ModelType, Family] = {
     "softmax_regression": Linear("softmax"),
     "mlp": Dense(),
     "cnn": Conv(),
+    "text": TextScores(),
 }
 PREDICTORS: dict[str, type[Predictor]] = {one.kind: one for one in (DenseNetworks, Blend, ConvNetworks)}
 

@@ -6,6 +6,7 @@ from fitd.encoding.encoder import encoding_of
 from fitd.families.dense.family import Dense
 from fitd.families.dense.optimizer import GRADIENT_OPTIONS
 from fitd.families.sizes import columns_of, input_width, labelled_rows, parameter_count
+from fitd.families.text import is_text_alone
 from fitd.specs.dataset import Column, Dataset
 from fitd.specs.hyperparameters import Cosine, EarlyStopping
 from fitd.specs.job import JobSpec
@@ -42,6 +43,8 @@ def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
     model, options, rows = spec.model, spec.hyperparameters, labelled_rows(spec, dataset)
     if spec.task == "regression":
         spec = _for_amounts(spec, dataset)
+    if is_text_alone(spec, dataset):
+        return spec.changed(model=model.changed(type="text"))
     if rows < LEAST_ROWS and _could_be_exact(spec):
         return spec.changed(hyperparameters=options.filled(solver="exact", l2=_ridge(spec, dataset)))
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from fitd.errors import listed, quoted
+from fitd.planning.auto import follows_recipe
 from fitd.planning.split import own_split_column
 from fitd.specs.base import Notice
 from fitd.specs.dataset import Column, Dataset
@@ -38,10 +39,17 @@ def resolve_features(spec: JobSpec, dataset: Dataset) -> tuple[JobSpec, list[Not
             raise refusal("features", f"{quoted(column.name)} is {barred[column.name]}, so it cannot be a feature.")
         check_magnitude(column, "features")
     if not features:
-        raise refusal(
-            "features", "no column is left to learn from; identifiers, text and constants are used only if named here."
-        )
+        way_out = "identifiers and constants are used only if named here, and free text with preprocessing.text"
+        raise refusal("features", f"no column is left to learn from; {way_out}.")
+    if _reads_text(spec) and any(one.type == "text" and one.name not in (spec.types or {}) for one in features):
+        spec = spec.changed(preprocessing=spec.preprocessing.filled("text"))
     return spec.without("exclude").changed(features=[column.name for column in features]), warnings
+
+
+def _reads_text(spec: JobSpec) -> bool:
+    if "text" in spec.preprocessing.given:
+        return spec.preprocessing.reads_text
+    return follows_recipe(spec) or spec.model.type == "text"
 
 
 def _useful(candidates: list[Column], spec: JobSpec) -> tuple[list[Column], list[Notice]]:
@@ -56,7 +64,8 @@ def _useful(candidates: list[Column], spec: JobSpec) -> tuple[list[Column], list
         by_flaw[flaw].append(name)
     for flaw, names in by_flaw.items():
         for group in [names] if len(names) > _WARNED_ONE_BY_ONE else [[name] for name in names]:
-            message = f"Left out as {_REASONS[flaw]}: {listed(group)}; to use a column anyway, name it in features."
+            way_out = 'set preprocessing.text to "auto"' if flaw == "text_left_out" else "name it in features"
+            message = f"Left out as {_REASONS[flaw]}: {listed(group)}; to use a column anyway, {way_out}."
             warnings.append(warning(flaw, message, group[0] if len(group) == 1 else None))
     return [column for column in candidates if column.name not in flaws], warnings
 
@@ -66,7 +75,7 @@ def _flaw(column: Column, spec: JobSpec) -> WarningCode | None:
         return None
     if column.role is not None or column.name == spec.split.key:
         return "identifier_left_out"
-    if column.type == "text":
+    if column.type == "text" and not _reads_text(spec):
         return "text_left_out"
     # A category that is either "x" or blank tells two kinds of row apart.
     blank_counts = column.type == "category" and column.missing > 0

@@ -30,6 +30,9 @@ class Preprocessing(Options):
     pictures: Literal["auto", "pixels", "pretrained"] = "auto"
     """What a picture's inputs are: its `pixels`, or what a frozen `pretrained` network makes of it. `auto` (default)
     is `pixels` in a recipe of your own, and otherwise depends on the pictures."""
+    text: Literal["auto", "ngrams", "pretrained", "both", "none"] = "auto"
+    """How free text is read: by its n-grams, by a pretrained encoder, or by both. `auto` adds the encoder where it
+    helps. Default: `auto` for `model.type` `auto`, and `none` for a recipe of your own."""
     scale_target: bool = True
     """Regression only: train on the standardised target. Default true."""
     target_transform: Literal["none", "log", "log1p"] = "none"
@@ -39,6 +42,10 @@ class Preprocessing(Options):
     extreme_targets: Literal["keep", "drop"] = "keep"
     """Regression only: `drop` leaves out, and names, a few rows whose target lies far from all others, as a typo's
     does. Default `keep`, and `drop` for `auto`."""
+
+    @property
+    def reads_text(self) -> bool:
+        return "text" in self.given and self.text != "none"
 
 
 Task = Literal["regression", "classification"]
@@ -67,7 +74,7 @@ class JobSpec(Options):
     target: str | Annotated[Items[str], Field(min_length=1, max_length=MAX_COLUMNS)]
     """The column to predict, or a list of number columns."""
     features: Items[str] | None = Field(None, min_length=1, max_length=MAX_COLUMNS)
-    """The inputs, in order. Default: all but identifiers, counters, free text and constant columns."""
+    """The inputs, in order. Default: all but identifiers, counters, constant columns and unread free text."""
     exclude: Items[str] | None = Field(None, max_length=MAX_COLUMNS)
     """Columns to leave out of the default features."""
     types: Mapped[Literal["category"]] | None = Field(None, max_length=MAX_COLUMNS)

@@ -7,7 +7,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from fitd.specs.base import Items, Options
 
 Activation = Literal["relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity"]
-ModelType = Literal["auto", "linear_regression", "logistic_regression", "softmax_regression", "mlp", "cnn"]
+ModelType = Literal["auto", "linear_regression", "logistic_regression", "softmax_regression", "mlp", "cnn", "text"]
 NamedInit = Literal["zeros", "uniform", "normal", "xavier_uniform", "kaiming_uniform", "kaiming_normal"]
 Flip = Literal["none", "horizontal", "vertical", "both"]
 Float32 = Annotated[float, Field(ge=-1e38, le=1e38)]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fitd.encoding.encoder import ENCODINGS
+from fitd.encoding.text.encoding import Text
 from fitd.errors import InvalidInput
 from fitd.exports import export
 from fitd.families.blend import Blend
@@ -62,9 +63,9 @@ JOBS = [
     )
     for name, family in FAMILIES.items()
     for task in ([family.task] if family.task else TARGETS)
-    for at, recipe in enumerate(RECIPES[name])
+    for at, recipe in enumerate(RECIPES[name] if name != "text" else [])  # which tests/text covers
 ]
-KINDS = [kind.model_fields["kind"].default for kind in ENCODINGS]
+KINDS = [kind.model_fields["kind"].default for kind in ENCODINGS if kind is not Text]  # It has no ONNX.
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +110,20 @@ def test_it_learns_predicts_and_survives_the_archive_and_onnx(local, job, kind):
     assert len(model.encoder.inputs()) == model.encoder.width
     assert result.metrics.test.loss < 0.9 * result.metrics.baseline.loss
     check_model(model)
+
+
+@pytest.mark.parametrize("job", [job for job in JOBS if job.values[0]["model"]["type"] not in ONLY_KINDS])
+def test_it_learns_from_text_and_trusts_it_no_more_than_it_deserves(tmp_path, job):
+    """Each sentence has words that only one other has, by which a linear model can remember its target."""
+    moods = np.array(["awful", "poor", "fine", "great"])[np.digitize(SIGNAL, [-0.7, 0, 0.7])]
+    rare = np.random.default_rng(0).permuted(np.tile(np.arange(ROWS) // 2, (6, 1)), axis=1).T + 1000 * np.arange(6)
+    texts = [f"it was {mood} " + " ".join(f"w{one}" for one in some) for mood, some in zip(moods, rare, strict=True)]
+    job = {**job, "preprocessing": {**job.get("preprocessing", {}), "text": "ngrams"}}
+    if "epochs" in job.get("hyperparameters", {}):  # A single weight may have far to go.
+        job["hyperparameters"] = {**job["hyperparameters"], "epochs": 100}
+    local = Local.of(tmp_path, text=texts, **TARGETS)
+    result = local.train(**job, features=["text"], split={"validation": 0.2, "test": 0.3})
+    assert result.metrics.test.loss < 0.8 * result.metrics.baseline.loss
 
 
 class Snapshots(Unwatched):

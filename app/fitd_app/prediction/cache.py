@@ -40,6 +40,7 @@ class LoadedModel:
             values = len(target.labels) + max(len(str(label)) for label in target.labels) // BYTES_PER_VALUE
             nbytes += sum(_table_bytes(one) for _, one in model.description.metrics or () if isinstance(one, Scores))
         work = model.predictor.work_per_row * model.predictor.dtype().itemsize + WORK_BESIDE_WEIGHTS
+        work += sum(one.work_per_row for one in model.encoder.encodings)
         inline_rows = min(MAX_INLINE_WORK // work, MAX_INLINE_CELLS // cells, MAX_INLINE_VALUES // values)
         return cls(model_id, model, nbytes, work, cells, values, 0 if model.encoder.networks else max(1, inline_rows))
 

@@ -15,6 +15,7 @@ from fitd.planning.contract import keep_contract
 from fitd.planning.resolve import resolve
 from fitd.planning.split_choice import choose_split
 from fitd.planning.target_choice import choose_target
+from fitd.planning.text import choose_text
 from fitd.search import planning
 from fitd.search import space as spaces
 from fitd.search.plan import Proposer
@@ -44,10 +45,11 @@ def submit_job(context: TaskContext, body: bytes, caller: Caller, key: idempoten
         return earlier
     spec, dataset, parent = _look_up(context, spec)
     table = partial(cache.table, context.db, dataset.id)
+    spec, about_text = choose_text(spec, dataset, table)
     spec, about_target = choose_target(spec, dataset, table)
     spec, about_split = choose_split(spec, dataset, parent, table)
     resolved, warnings = resolve(spec, dataset, parent)
-    warnings += about_target + about_split
+    warnings += about_text + about_target + about_split
     cost = cost_of(resolved, dataset)
     with context.db.read() as connection:
         warnings += workers.admit(connection, resolved, cost.memory_bytes)

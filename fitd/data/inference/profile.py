@@ -11,6 +11,7 @@ import numpy as np
 
 from fitd.columns import Array, Coded, Values, median
 from fitd.data.inference.no_data import no_data_codes
+from fitd.data.inference.prose import words_in
 from fitd.data.parsing.dates import iso
 from fitd.data.parsing.names import default_name, is_id_name, words_of
 from fitd.data.parsing.spellings import variants_of
@@ -24,6 +25,7 @@ _CHUNK_CELLS = 1 << 20
 _SHORT_ROWS = 300  # Up to here, a Counter is faster than the NumPy calls of a `DistinctCount`.
 _MEDIAN_ROWS = 12_000_000  # Beyond this, the median is that of evenly spaced rows.
 _SKETCH_SIZE = 1 << 14  # Beyond so many distinct values, their number is an estimate and their counts are lower bounds.
+_MOST_ANSWERS = 30  # So few different sentences are the answers that a form offers.
 Role = Literal["identifier", "counter"]
 _NUMBERING_WORDS = {"row", "rownames", "rownum", "rowid", "index", "idx", "no", "nr", "num", "number", "serial", "sno"}
 _COUNTER_NAME = re.compile(r"unnamed: ?0|[#№]|n°|counter|order|record|obs|case|seq|sequence|line", re.IGNORECASE)
@@ -239,11 +241,12 @@ def _is_counter(column: Column, rows: int, position: int, width: int) -> bool:
 def text_role(column: Column, present: int, examples: Sequence[str]) -> tuple[bool, Role | None]:
     """Whether strings are free text rather than categories, and the role of a text that identifies its row."""
     distinct = column.distinct or 0
-    words = sum(example.count(" ") + 1 for example in examples) / max(len(examples), 1)
+    words, plain_words = words_in(examples)
     is_named = is_id_name(column.name)
     if is_near_unique(column, present) and present >= (3 if is_named else 20):
         return True, "identifier" if is_named or words < 1.5 else None
-    return (distinct > 100 and distinct > 0.6 * present) or (distinct > 100 and words >= 12), None
+    are_sentences = distinct > _MOST_ANSWERS and plain_words >= 4
+    return are_sentences or (distinct > 100 and (distinct > 0.6 * present or words >= 12)), None
 
 
 def is_near_unique(column: Column, present: int) -> bool:

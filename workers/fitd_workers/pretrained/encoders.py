@@ -57,6 +57,7 @@ class JobEncoders:
         try:
             network, original = fetch(recipe, self.monitor.poll, self.monitor.stage)
         except NoEncoder as failure:
+            self.monitor.stage(None)
             return failure
         self.monitor.stage(None)
         self.adopt([network])

@@ -33,6 +33,7 @@ from fitd_workers.pretrained.encoders import JobEncoders
 from fitd_workers.training import diagnostics
 from fitd_workers.training.examples import Examples, HeldOutInputs, balancing_weights, weighted
 from fitd_workers.training.guidance import InputScaling, guided
+from fitd_workers.training.threads import JobCores
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,8 @@ class TrainingData:
     def _fit_encodings(self, train: Array, target: Target) -> tuple[list[Encoding], dict[int, Array]]:
         """With the held-out inputs of those that learn from the target, by their `id`."""
         spec, reader, references = self._spec, self.reader, self._family.reference_levels
-        options = FitOptions(spec.preprocessing, spec.model.bias, references and spec.model.bias, self.encoders)
+        cores = JobCores(self.encoders.monitor)
+        options = FitOptions(spec.preprocessing, spec.model.bias, references and spec.model.bias, self.encoders, cores)
         encodings: list[Encoding] = []
         single_values = reader.features(arrays=False)  # read many columns at a time, in this order
 

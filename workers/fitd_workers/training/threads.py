@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from fitd.encoding.base import Cores
 from fitd_workers.training.monitor import Monitor
 
 MOST_THREADS = 8
@@ -58,3 +59,14 @@ def in_threads(
                 yield work(piece)
         while running:
             yield running.popleft().result()
+
+
+class JobCores(Cores):
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def poll(self) -> None:
+        self._monitor.poll()
+
+    def map(self, work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+        return in_threads(work, pieces, self._monitor)
