@@ -38,7 +38,7 @@ def _beside_peers(run: Run) -> Iterator[Row]:
                 theirs = {name: posts.for_peer(name, ports[name], x) for name in names if isinstance(ports[name], int)}
                 for post in theirs.values():
                     np.testing.assert_allclose(posts.probabilities(post), posts.probabilities(ours), atol=1e-4)
-                best = _best(run, {"fitd": ours} | theirs)
+                best = best_of(run, {"fitd": ours} | theirs)
                 return (
                     best.pop("fitd"),
                     best,
@@ -61,7 +61,7 @@ def _more_processes(run: Run) -> Row:
     """With large requests, so that wrk, which must share a core, takes little of it."""
     count = max(2, machine.cores())
     with serve("--workers", "1") as one, serve("--workers", "1", "--http-processes", str(count)) as several:
-        best = _best(run, {each: Served.on(each, run.seed).named(posts.rows(1000)) for each in (one, several)})
+        best = best_of(run, {each: Served.on(each, run.seed).named(posts.rows(1000)) for each in (one, several)})
     verdict = at_least(best[several].rate / best[one].rate, 0.75 * count, "x one process")
     work = f"1,000 named rows, `--http-processes {count}`"
     return Row(work, "/s", best[several].rate, {}, [verdict], f"one process: {number(best[one].rate)}/s")
@@ -88,7 +88,7 @@ def _while_training(run: Run) -> Row:
     return within(work, "ms", busy, 20, f"idle: {number(idle)} ms")
 
 
-def _best(run: Run, sides: dict[object, Post]) -> dict[object, Throughput]:
+def best_of(run: Run, sides: dict[object, Post]) -> dict[object, Throughput]:
     floods = {name: partial(flood, post, run.pick(2, 1)) for name, post in sides.items()}
     results = in_turns(floods, run.rounds)
     return {name: Throughput(max(r.rate for r in each), min(r.p99 for r in each)) for name, each in results.items()}

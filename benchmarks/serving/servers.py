@@ -35,6 +35,15 @@ def started(weights: bytes) -> Iterator[dict[str, int | str]]:
         yield ports
 
 
+@contextmanager
+def uvicorn(app: str, folder: Path) -> Iterator[int]:
+    """The port of one of the peers' FastAPI apps, which runs in `folder`."""
+    command = [*ON_SERVER_CORE, sys.executable, "-m", "uvicorn", app, "--port", port := _free_port()]
+    with running(command, folder, **QUIET_UVICORN) as process:
+        _await_port(process, port)
+        yield port
+
+
 def _fastapi(folder: Path, port: int, variables: dict[str, str]) -> list:
     return [sys.executable, "-m", "uvicorn", "fastapi_app:app", "--port", port]
 

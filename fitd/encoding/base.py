@@ -135,6 +135,7 @@ class Encoding(Schema, ABC):
     options: ClassVar[tuple[str, ...]] = ()  # those of `preprocessing` that only some kinds use
     fixed_width: ClassVar[bool] = True  # False if the training rows decide how many inputs the bare values get
     derived: ClassVar[bool] = False  # It is one of several that are computed from the same column.
+    supplements: ClassVar[bool] = False  # It follows the encoding of its column's own kind.
     EXAMPLE_ROWS: ClassVar[int] = 5  # A value that fewer rows had could be somebody's, and is never shown.
     work_per_row: ClassVar[int] = 0  # of encoding it, in multiplications that take as long, if that is much
     imputes: ClassVar[bool] = True  # It replaces a missing value by a typical one.
@@ -242,6 +243,9 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.x)
+
+    def __getitem__(self, rows: slice | Array) -> "Rows":
+        return Rows(self.x[rows], self.y[rows], None if self.weight is None else self.weight[rows], self.scaling)
 
     def inputs(self, which: slice | Array) -> Array:
         x = self.x[which]

@@ -24,7 +24,7 @@ from fitd.specs.warnings import warning
 _REFERENCE, _UNKNOWN = -1, -2  # in place of an input's position
 
 
-class _Lookup:
+class Lookup:
     """From one column's values to the positions of their inputs."""
 
     def __init__(self, start: int, encoding: "Category") -> None:
@@ -37,6 +37,7 @@ class _Lookup:
         self.other = first + len(encoding.levels) if encoding.pooled else _UNKNOWN
         self.vocabulary = Vocabulary(encoding.levels) if encoding.any_spelling else None
         self.missing = self.span.stop - 1 if encoding.missing else _UNKNOWN
+        self.knows_all = not encoding.has_effects
 
     def locate(self, column: Coded, unusual: UnusualInputs | None) -> Array:
         found = [self.positions.get(level, self.other) for level in column.levels]
@@ -45,7 +46,7 @@ class _Lookup:
             for code in present:
                 found[code] = self.positions.get(self._known(column.levels[code]), self.other)
             unseen = [column.levels[code] for code in sorted(present) if found[code] == self.other]
-            if unusual is not None and unseen:
+            if unusual is not None and unseen and self.knows_all:
                 noted = unusual.unseen.setdefault(self.name, {})
                 noted.update(dict.fromkeys(unseen[: UnusualInputs.MOST_UNSEEN - len(noted)]))
         found.append(self.missing)  # where code -1 lands
@@ -87,7 +88,7 @@ def _spellings(schema: ColumnSchema, level: Label) -> list[str]:
 
 class _CategoryWriter:
     def __init__(self, placed: Sequence[tuple[int, "Category"]], clip: float | None) -> None:
-        self.lookups = [_Lookup(start, one) for start, one in placed]
+        self.lookups = [Lookup(start, one) for start, one in placed]
 
     def write(self, columns: Columns, x: Array, unusual: UnusualInputs | None) -> None:
         positions = np.array([one.locate(coded(columns[one.name]), unusual) for one in self.lookups])
@@ -127,6 +128,7 @@ class Category(Encoding):
     missing: bool
     shares: list[float]  # the mean of each input over the training rows
     any_spelling: bool = False  # A level is also found by another spelling, such as `YES.` for `Yes`.
+    has_effects: bool = False  # `LevelEffects` follow, which know the pooled levels too.
 
     @classmethod
     def takes(cls, schema: ColumnSchema, spec: JobSpec) -> bool:
@@ -157,6 +159,20 @@ class Category(Encoding):
             shares=[count / len(values) for count in input_counts],
         )
         return [encoding]
+
+    def with_rarer_pooled(self, least_share: float) -> Self:
+        """For a column that gets `LevelEffects`."""
+        first = int(self.reference)
+        own = dict(zip(self.levels[first:], self.shares, strict=False))
+        kept = {level: share for level, share in own.items() if share >= least_share}
+        rest = self.shares[len(own) :]
+        if pooled := self.pooled or len(kept) < len(own):
+            rest = [
+                sum(own[level] for level in own if level not in kept) + self.pooled * sum(rest[:1]),
+                *rest[self.pooled :],
+            ]
+        changes = {"levels": [*self.levels[:first], *kept], "shares": [*kept.values(), *rest], "pooled": pooled}
+        return self.model_copy(update=changes | {"has_effects": True})
 
     @property
     def width(self) -> int:
@@ -203,4 +219,4 @@ class Category(Encoding):
             f"{quoted(self.name)} has over {len(self.levels):,} categories, so the rarer ones share one input; "
             "preprocessing.max_categories raises the limit."
         )
-        return [warning("categories_pooled", message, self.name)] if self.pooled else []
+        return [warning("categories_pooled", message, self.name)] if self.pooled and not self.has_effects else []

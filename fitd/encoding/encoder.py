@@ -12,13 +12,14 @@ from fitd.encoding.array import FlatArray
 from fitd.encoding.base import Encoding, Input, UnusualInputs
 from fitd.encoding.category import Category
 from fitd.encoding.date import DatePart
+from fitd.encoding.effects import LevelEffects
 from fitd.encoding.number import Number
 from fitd.encoding.onnx_graph import Graph, OnnxValue
 from fitd.encoding.text.encoding import Text
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
 
-AnyEncoding = Text | Category | FlatArray | DatePart | Number  # A new kind is registered here.
+AnyEncoding = Text | Category | FlatArray | DatePart | Number | LevelEffects  # A new kind is registered here.
 ENCODINGS: tuple[type[Encoding], ...] = get_args(AnyEncoding)
 
 _CHUNK_CELLS = 2**19

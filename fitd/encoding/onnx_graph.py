@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-_ML = "ai.onnx.ml"
-_OPSETS = {"": 17, _ML: 2}  # old enough for runtimes from 2022 on
+ML = "ai.onnx.ml"
+_OPSETS = {"": 17, ML: 2}  # old enough for runtimes from 2022 on
 
 Operand: TypeAlias = "OnnxValue | ArrayLike"
 _Declared = tuple[str, DTypeLike, Sequence[int]]  # a name, a type and the shape of one row
@@ -46,7 +46,7 @@ class OnnxValue:
 
     def look_up(self, table: Mapping[str, int], default: int) -> "OnnxValue":
         keys, values = list(table), list(table.values())
-        return self.apply("LabelEncoder", domain=_ML, keys_strings=keys, values_int64s=values, default_int64=default)
+        return self.apply("LabelEncoder", domain=ML, keys_strings=keys, values_int64s=values, default_int64=default)
 
     def choose(self, if_true: Operand, if_false: Operand) -> "OnnxValue":
         return self.apply("Where", if_true, if_false)

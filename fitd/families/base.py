@@ -71,6 +71,10 @@ class Predictor(ABC):
         """The same function as one dense network for each member, if there is one."""
         return None
 
+    def pieces(self) -> list[tuple["Predictor", float]]:
+        """The predictors that it is a weighted sum of, with their shares."""
+        return [(self, 1.0)]
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -89,6 +93,8 @@ class Family(ABC):
     task: Task | None = None  # if it can do only one
     options: ClassVar[tuple[str, ...]] = ()  # those of `model` that no other family takes
     reference_levels: ClassVar[bool] = False  # see `fitd.encoding.base.FitOptions`
+    grows_trees: ClassVar[bool] = False
+    bags: ClassVar[bool] = False  # Each of its members leaves out another fold, so the validation rows teach too.
 
     @abstractmethod
     def resolve(self, spec: JobSpec, dataset: Dataset) -> tuple[JobSpec, list[Notice]]:
@@ -113,6 +119,10 @@ class Family(ABC):
     def dtype(self, spec: JobSpec) -> type[np.floating]:
         """Of the encoded rows that its trainer takes."""
         return np.float32
+
+    def wants_validation(self, spec: JobSpec) -> bool:
+        """Whether it should get validation rows unless the user says none, even if no option needs them."""
+        return False
 
     def refits(self, spec: JobSpec) -> bool:
         """Whether a second fit on all rows is so cheap that it is made unasked."""

@@ -1,15 +1,68 @@
-"""A weighted sum of predictors' raw outputs."""
+"""`blend`: bagged networks, trees and a linear fit; and the weighted sum of predictors that it gives."""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from fitd.columns import Array
 from fitd.encoding.onnx_graph import OnnxValue
-from fitd.families.base import Outputs, Predictor
+from fitd.families.base import Cost, Outputs, Predictor
+from fitd.families.dense.family import Dense
 from fitd.families.dense.network import Layer, Network
+from fitd.families.trees.family import check_loss, tree_bytes, with_trees
+from fitd.specs.base import Notice
+from fitd.specs.dataset import Dataset
+from fitd.specs.job import JobSpec
+from fitd.specs.network import MAX_LEAVES, ModelSpec, TreeOptions
+from fitd.specs.refusals import refuse_given
+
+
+class Blended(Dense):
+    """Its networks have the options of an `mlp`."""
+
+    trainer = "fitd_workers.trainers.blend:fit"
+    grows_trees = bags = True
+
+    def resolve(self, spec: JobSpec, dataset: Dataset) -> tuple[JobSpec, list[Notice]]:
+        refuse_given(
+            spec.hyperparameters,
+            "hyperparameters.",
+            ["trace_steps"],
+            'a trace follows one network; use model.type "mlp".',
+        )
+        check_loss(spec)
+        spec = with_trees(spec.filled("effort"), dataset, spec.model.trees or TreeOptions())
+        return super().resolve(spec.changed(model=spec.model.changed(blend=True)), dataset)
+
+    def wants_validation(self, spec: JobSpec) -> bool:
+        return True
+
+    def inherit(self, model: ModelSpec, parent: ModelSpec) -> ModelSpec:
+        """Its networks go on from their weights and its trees from their rounds, each with the share that it had."""
+        model = super().inherit(model.without("type") if model.type == "mlp" else model, parent)
+        return model.filled(trees=parent.trees)
+
+    def cost(self, spec: JobSpec, dataset: Dataset) -> Cost:
+        cost = super().cost(spec, dataset)
+        return replace(cost, memory_bytes=cost.memory_bytes + tree_bytes(spec, dataset, 4), trial_batch=1)
+
+
+def tree_members(spec: JobSpec) -> dict[str, TreeOptions]:
+    """Trees that are grown differently err differently. The other kinds gain too little for less effort."""
+    given = spec.model.trees or TreeOptions()
+    kinds = {
+        "trees": given,
+        "random_trees": given.changed(
+            random_thresholds=True,
+            leaves=min(2 * given.leaves, MAX_LEAVES),
+            learning_rate=min(1, 1.5 * given.learning_rate),
+        ),
+        "shallow_trees": given.changed(depth=min(given.depth, 3), learning_rate=min(1, 1.5 * given.learning_rate)),
+    }
+    return kinds if spec.effort == "best" else {"trees": given}
 
 
 class Blend(Predictor):
@@ -30,6 +83,13 @@ class Blend(Predictor):
             for part, share in self.parts
         ]
         return sum(terms[1:], terms[0])
+
+    def warm_up(self) -> None:
+        for part, _ in self.parts:
+            part.warm_up()
+
+    def pieces(self) -> list[tuple[Predictor, float]]:
+        return self.parts
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         dumps = [part.dump() for part, _ in self.parts]

@@ -5,13 +5,15 @@ from typing import Any
 
 from fitd.columns import Array
 from fitd.families.base import Cost, Family, Predictor
-from fitd.families.blend import Blend
+from fitd.families.blend import Blend, Blended
 from fitd.families.conv.family import Conv
 from fitd.families.conv.network import ConvNetworks
 from fitd.families.dense.family import Dense
 from fitd.families.dense.network import DenseNetworks
 from fitd.families.linear import Linear
 from fitd.families.text import TextScores
+from fitd.families.trees.family import Boosted
+from fitd.families.trees.forest import Trees
 from fitd.specs.dataset import Dataset
 from fitd.specs.job import JobSpec
 from fitd.specs.network import ModelType
@@ -23,8 +25,10 @@ FAMILIES: dict[ModelType, Family] = {
     "mlp": Dense(),
     "cnn": Conv(),
     "text": TextScores(),
+    "trees": Boosted(),
+    "blend": Blended(),
 }
-PREDICTORS: dict[str, type[Predictor]] = {one.kind: one for one in (DenseNetworks, Blend, ConvNetworks)}
+PREDICTORS: dict[str, type[Predictor]] = {one.kind: one for one in (DenseNetworks, Blend, ConvNetworks, Trees)}
 
 
 def family_of(spec: JobSpec) -> Family:

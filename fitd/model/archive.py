@@ -149,7 +149,9 @@ def _agreements(model: TrainedModel) -> Iterator[bool]:
     yield [name for name, _ in groups] == [schema.name for schema in description.features]
     yield len({name for name, _ in groups if name}) == len(groups)
     for schema, (_, encodings) in zip(description.features, groups, strict=True):
-        yield all(one.check(schema) and (one.derived or len(encodings) == 1) for one in encodings)
+        own = encodings[: len(encodings) - encodings[-1].supplements]
+        yield bool(own) and all(not one.supplements and (one.derived or len(own) == 1) for one in own)
+        yield all(one.check(schema) for one in encodings)
 
     if (exposure := description.exposure) is not None:
         yield target.head == "exp" and all(one.type == "number" for one in model.schemas if one.name == exposure.name)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitd.encoding.target import RegressionTarget
 from fitd.families.base import Outputs
+from fitd.families.registry import family_of
 from fitd.metrics.loss import combine, mean_loss, pinball
 from fitd.model.evaluation import labelled_for
 from fitd.model.trained import TrainedModel
@@ -29,7 +30,8 @@ def importance(model: TrainedModel, dataset: Profile, table: Path) -> Importance
     reader = FeatureReader(table, dataset, model.description.features)
     labelled, _ = usable_rows(labelled_for(model, reader), reader, model.spec)
     parts = Holdout(model.spec, reader, labelled).parts
-    held_out = np.union1d(parts.validation, parts.test)
+    trained_on_validation = family_of(model.spec).bags and len(parts.test) > 1
+    held_out = parts.test if trained_on_validation else np.union1d(parts.validation, parts.test)
     rows = held_out if len(held_out) > 1 else parts.train
     sample = labelled[rows].sample(_affordable_rows(model), model.spec.seed)
     predictor, spans = model.predictor, model.encoder.spans

@@ -17,8 +17,10 @@ from fitd.encoding.encoder import AnyEncoding, Encoder, chunk_rows
 from fitd.encoding.target import ClassTarget, RegressionTarget, Target
 from fitd.errors import InvalidInput, listed, quoted
 from fitd.families.base import Predictor
+from fitd.families.blend import Blend
 from fitd.families.conv.network import ConvNetworks
 from fitd.families.dense.network import Layer
+from fitd.families.trees.forest import Trees
 from fitd.metrics.intervals import Spread, half_width
 from fitd.metrics.loss import combine
 from fitd.model.background import Background
@@ -301,7 +303,11 @@ class TrainedModel:
         )
 
     def weights(self) -> Weights:
-        networks = self.predictor.layers() if isinstance(self.predictor, ConvNetworks) else self.predictor.as_networks()
+        pieces = self.predictor.pieces()
+        trees = next((one.scaled(share).weights() for one, share in pieces if isinstance(one, Trees)), None)
+        others = [piece for piece in pieces if not isinstance(piece[0], Trees)]
+        rest = self.predictor if trees is None else Blend(*zip(*others, strict=True)) if others else None
+        networks = [] if rest is None else rest.layers() if isinstance(rest, ConvNetworks) else rest.as_networks()
         if networks is None:
             raise InvalidInput("This model is not made of dense layers; see its /importance, or export it.")
 
@@ -311,6 +317,7 @@ class TrainedModel:
         return Weights(
             inputs=[one.name for one in self.encoder.inputs()],
             networks=[TrainedNetwork.model_validate({"layers": list(map(listed_layer, one))}) for one in networks],
+            trees=trees,
         )
 
     def coefficients(self) -> Coefficients:

@@ -1,32 +1,59 @@
 """`auto`: one recipe, sized by the data's shape. All that it chooses is an ordinary field of the spec."""
 
 import math
+from typing import NamedTuple
 
 from fitd.encoding.encoder import encoding_of
 from fitd.families.dense.family import Dense
 from fitd.families.dense.optimizer import GRADIENT_OPTIONS
 from fitd.families.sizes import columns_of, input_width, labelled_rows, parameter_count
 from fitd.families.text import is_text_alone
+from fitd.families.trees.family import takes_loss, trees_a_round
 from fitd.specs.dataset import Column, Dataset
 from fitd.specs.hyperparameters import Cosine, EarlyStopping
-from fitd.specs.job import JobSpec
-from fitd.specs.network import HiddenLayer
+from fitd.specs.job import Effort, JobSpec
+from fitd.specs.network import HiddenLayer, TreeOptions
 
 LEAST_ROWS = 50  # On fewer, a network cannot be told from noise by the rows that can be spared.
 _MOST_BIN_INPUTS, _MOST_BIN_CELLS = 2_048, 2**29
 SKEWED = 1.1  # the mean over the median
 _MANY_ELEMENTS = 256
 _MOST_GUIDED_FEATURES = 2_000  # On more, the trees take longer than the networks.
-_WORK_AT_1000_ROWS, _WORK_GROWTH = 1.2e11, 0.6  # parameters × rows × epochs × networks, and its power of the rows
+_WORK_GROWTH = 0.6  # as a power of the rows
 _LEAST_EPOCHS, _MOST_EPOCHS = 10, 300
+_MOST_TREES_A_ROUND = 32
+_TREE_OVERHEAD_ROWS = 2_000  # A tree on no rows takes about as long as this many add.
+_TREE_STEPS = 20  # rounds × the learning rate, which most tables need at least
+
+
+class _Budget(NamedTuple):
+    """The work is that at 1,000 rows."""
+
+    network_work: float  # parameters × rows × epochs × networks
+    steps: int  # that a network should make
+    networks: int
+    tree_work: float  # rows × features × trees
+    learning_rate: float
+
+
+_BUDGETS: dict[Effort, _Budget] = {
+    "quick": _Budget(1.5e10, 3_000, 2, 1.5e7, 0.1),
+    "standard": _Budget(9e10, 10_000, 6, 5e7, 0.05),
+    "best": _Budget(4e11, 20_000, 10, 1e8, 0.03),
+}
 
 
 def resolve_auto(spec: JobSpec, dataset: Dataset) -> JobSpec:
     """The spec with a family for its type. This is the one place that chooses among them."""
     if follows_recipe(spec):
-        spec = _with_recipe(spec, dataset)
+        spec = _with_recipe(spec.changed(model=spec.model.changed(type="auto")), dataset)
+        spec = spec if spec.model.type == "blend" else spec.without("effort")
+    if spec.model.type == "blend" and "blend" in spec.model.given and not spec.model.blend:
+        return spec.changed(model=spec.model.without("trees").changed(type="mlp")).without("effort")
     if spec.model.type != "auto":
         return spec
+    if spec.model.monotone:
+        return spec.changed(model=spec.model.changed(type="trees"))
     regression = "linear_regression" if spec.task == "regression" else "logistic_regression"
     return spec.changed(model=spec.model.changed(type=regression if spec.hyperparameters.solver == "exact" else "mlp"))
 
@@ -36,7 +63,7 @@ def follows_recipe(spec: JobSpec) -> bool:
     model, options = spec.model, spec.hyperparameters
     written = options.given | (options.model_fields_set & {"early_stopping"})  # Even a null there is a choice.
     own_recipe = model.given & {"layers", "init", "output_activation"} or written & GRADIENT_OPTIONS
-    return model.type == "auto" and not own_recipe and options.solver != "exact"
+    return model.type in ("auto", "blend") and not own_recipe and options.solver != "exact"
 
 
 def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
@@ -45,6 +72,8 @@ def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
         spec = _for_amounts(spec, dataset)
     if is_text_alone(spec, dataset):
         return spec.changed(model=model.changed(type="text"))
+    if model.monotone:  # Only trees can promise it.
+        return spec
     if rows < LEAST_ROWS and _could_be_exact(spec):
         return spec.changed(hyperparameters=options.filled(solver="exact", l2=_ridge(spec, dataset)))
 
@@ -55,10 +84,11 @@ def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
     else:  # Images and other long arrays.
         layers, bins = [HiddenLayer(units=units, dropout=0.2) for units in (512, 256)], 0
     guided = is_table and len(features) <= _MOST_GUIDED_FEATURES
-    validates = "validation" not in spec.split.given or spec.split.validation > 0
+    bags = is_table and _can_bag(spec, dataset)
+    validates = bags or "validation" not in spec.split.given or spec.split.validation > 0
     spec = spec.changed(
-        model=model.changed(type="mlp", layers=layers).filled(blend=validates),
-        preprocessing=spec.preprocessing.filled(bins=bins, guided=guided, missing="indicate"),
+        model=model.changed(type="blend" if bags else "mlp", layers=layers).filled(blend=validates),
+        preprocessing=spec.preprocessing.filled(bins=bins, guided=guided, missing="indicate", level_effects=guided),
     )
     batch = 2 ** round(math.log2(min(max(math.sqrt(rows), 32), 256)))
     epochs, networks = _effort(spec, dataset, batch)
@@ -70,8 +100,25 @@ def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
         options = options.changed(early_stopping=patience, average=min(0.9, round(1 - 4 / epochs, 2)))
     else:
         options = options.changed(epochs=min(epochs, 40), schedule=Cosine(type="cosine"))
+    if bags:
+        spec = spec.changed(model=spec.model.changed(trees=_trees(spec, dataset)))
     l1 = float(f"{0.003 / math.sqrt(rows):.1e}") if is_table else 0.0
     return spec.changed(model=spec.model.filled(ensemble=networks), hyperparameters=options.filled(l1=l1))
+
+
+def _can_bag(spec: JobSpec, dataset: Dataset) -> bool:
+    is_refused = "blend" in spec.model.given and not spec.model.blend
+    is_cheap = trees_a_round(spec, dataset) <= _MOST_TREES_A_ROUND or spec.model.trees is not None
+    return is_cheap and takes_loss(spec) and spec.model.bias and not is_refused
+
+
+def _trees(spec: JobSpec, dataset: Dataset) -> TreeOptions:
+    """As many rounds as the work allows, and where those are few, longer steps."""
+    rows, trees, budget = labelled_rows(spec, dataset), spec.model.trees or TreeOptions(), _BUDGETS[spec.effort]
+    a_round = (rows + _TREE_OVERHEAD_ROWS) * (len(spec.features or []) + 10) * trees_a_round(spec, dataset)
+    rounds = min(2_000, max(40, 20 * int(budget.tree_work * (rows / 1_000) ** _WORK_GROWTH / a_round / 20)))
+    rate = min(0.3, max(budget.learning_rate, round(_TREE_STEPS / rounds, 2)))
+    return trees.filled(rounds=rounds, learning_rate=rate, **({"generated": 0} if spec.effort == "quick" else {}))
 
 
 def _for_amounts(spec: JobSpec, dataset: Dataset) -> JobSpec:
@@ -115,10 +162,10 @@ def _bins(spec: JobSpec, features: list[Column], rows: int) -> int:
 
 def _effort(spec: JobSpec, dataset: Dataset, batch: int) -> tuple[int, int]:
     """The most epochs, and as many networks as the work allows."""
-    rows = labelled_rows(spec, dataset)
+    rows, budget = labelled_rows(spec, dataset), _BUDGETS[spec.effort]
     affordable = (
-        _WORK_AT_1000_ROWS * (rows / 1_000) ** _WORK_GROWTH / (parameter_count(Dense().widths(spec, dataset)) * rows)
+        budget.network_work * (rows / 1_000) ** _WORK_GROWTH / (parameter_count(Dense().widths(spec, dataset)) * rows)
     )
-    wanted = min(_MOST_EPOCHS, max(40, 12_000 * batch // rows))
-    networks = min(8, max(2, 2 * int(affordable / wanted / 2)))  # even, to keep two cores equally busy
+    wanted = min(_MOST_EPOCHS, max(40, budget.steps * batch // rows))
+    networks = min(budget.networks, max(2, 2 * int(affordable / wanted / 2)))  # even, to keep two cores equally busy
     return max(_LEAST_EPOCHS, min(wanted, int(affordable / networks))), networks

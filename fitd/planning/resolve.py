@@ -30,9 +30,7 @@ def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> t
     spec, about_target = resolve_target(spec.filled("seed"), dataset)
     spec, about_features = resolve_features(spec, dataset)
     spec = resolve_loss(resolve_auto(spec, dataset), dataset)
-    for name, family in FAMILIES.items():
-        if name != spec.model.type:
-            refuse_given(spec.model, "model.", family.options, f'it applies to model.type "{name}".')
+    _check_options_apply(spec)
     spec, about_model = family_of(spec).resolve(spec, dataset)
     spec = _resolve_preprocessing(spec, dataset)
     spec = resolve_split(spec, dataset)
@@ -46,6 +44,18 @@ def resolve(spec: JobSpec, dataset: Dataset, parent: JobSpec | None = None) -> t
     used = {None, spec.exposure, *spec.targets, *(spec.features or [])}
     warnings += [note for note in dataset.notes if note.code in get_args(DataLoss) and note.column in used]
     return spec, warnings
+
+
+def _check_options_apply(spec: JobSpec) -> None:
+    for name, family in FAMILIES.items():
+        if name != spec.model.type:
+            refuse_given(spec.model, "model.", family.options, f'it applies to model.type "{name}".')
+    if spec.model.monotone and spec.model.type != "trees":  # A sweep must not leave it out either.
+        raise refusal("model.monotone", 'only model.type "trees" can promise it; `auto` chooses that.')
+    if not family_of(spec).grows_trees:
+        refuse_given(spec.model, "model.", ["trees"], 'it applies to model.type "trees" and "blend".')
+    if spec.model.type != "blend":
+        refuse_given(spec, "", ["effort"], "it applies to `auto`, while that chooses the recipe.")
 
 
 def _resolve_preprocessing(spec: JobSpec, dataset: Dataset) -> JobSpec:

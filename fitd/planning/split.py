@@ -28,16 +28,16 @@ def resolve_split(spec: JobSpec, dataset: Dataset) -> JobSpec:
     column = spec.split.column if is_specified else own_split_column(spec, dataset)
     # Rows that the user or the dataset itself sets aside are never trained on unasked.
     keeps_rows_out = spec.split.given - {"group_copies", "random"} or column is not None
-    rows = labelled_rows(spec, dataset)
+    rows, validates = labelled_rows(spec, dataset), bool(needing) or family_of(spec).wants_validation(spec)
     if rows < _LEAST_TO_HOLD_OUT and not (keeps_rows_out or needing):
         split = spec.split.changed(validation=0.0, test=0.0)
     elif column is None:
-        split = _by_shares(spec.split, dataset, bool(needing))
+        split = _by_shares(spec.split, dataset, validates)
     else:
-        split = _by_column(spec.split.changed(column=column), dataset, bool(needing))
+        split = _by_column(spec.split.changed(column=column), dataset, validates)
     if needing and not split.validation and not held_out_by_column(split, dataset)["validation"]:
         raise refusal(needing[0], "it needs validation rows, and split.validation is 0.")
-    _check_enough(split, dataset, bool(needing))
+    _check_enough(split, dataset, bool(needing) or family_of(spec).bags)
     can_refit = hyperparameters.schedule.type != "plateau"
     if spec.refit and not can_refit:
         raise refusal("refit", "a plateau schedule needs validation rows, and a refit trains on all rows.")
@@ -54,9 +54,8 @@ def resolve_validation_rows(spec: JobSpec) -> JobSpec:
         return spec
     if not split.validation:
         return spec
-    return spec.changed(
-        split=split.filled(validation_rows="random" if spec.validation_needs and split.test else "latest")
-    )
+    guides = spec.validation_needs or family_of(spec).bags
+    return spec.changed(split=split.filled(validation_rows="random" if guides and split.test else "latest"))
 
 
 def _check_enough(split: Split, dataset: Dataset, needs_validation: bool) -> None:

@@ -33,6 +33,9 @@ class Preprocessing(Options):
     text: Literal["auto", "ngrams", "pretrained", "both", "none"] = "auto"
     """How free text is read: by its n-grams, by a pretrained encoder, or by both. `auto` adds the encoder where it
     helps. Default: `auto` for `model.type` `auto`, and `none` for a recipe of your own."""
+    level_effects: bool = False
+    """Adds each level's effect on the target as an input, for categories of many levels and for whole numbers that
+    turn out to be codes. Default false; true for `trees` and `auto`."""
     scale_target: bool = True
     """Regression only: train on the standardised target. Default true."""
     target_transform: Literal["none", "log", "log1p"] = "none"
@@ -50,7 +53,8 @@ class Preprocessing(Options):
 
 Task = Literal["regression", "classification"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-Engine = Literal["kernel", "torch", "exact"]
+Engine = Literal["kernel", "torch", "exact", "trees"]
+Effort = Literal["quick", "standard", "best"]
 StoppedBy = Literal["epochs", "max_steps", "early_stopping", "tolerance", "max_seconds", "solved", "pruned"]
 MAX_TAGS = 50
 TagText = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
@@ -92,6 +96,8 @@ class JobSpec(Options):
     """With two classes: the least probability that predicts the positive one. Default 0.5."""
     model: ModelSpec = Field(default_factory=ModelSpec)
     """What to fit."""
+    effort: Effort = "standard"
+    """For `auto`: how much time to spend on accuracy. In the `blend` that it makes, `best` adds kinds of trees."""
     hyperparameters: Hyperparameters = Field(default_factory=Hyperparameters)
     """How to fit it."""
     preprocessing: Preprocessing = Field(default_factory=Preprocessing)
@@ -147,11 +153,15 @@ class JobSpec(Options):
     @property
     def planned_epochs(self) -> int | None:
         """Of a resolved spec; None if its fit has no epochs."""
+        if self.model.type == "trees" and self.model.trees:
+            return self.model.trees.rounds
         return self.hyperparameters.epochs if "epochs" in self.hyperparameters.given else None
 
     @property
     def validation_needs(self) -> list[str]:
         """The options that cannot do without validation rows."""
+        if self.model.type == "blend":  # Its folds serve instead.
+            return []
         needs = {
             "hyperparameters.early_stopping": self.hyperparameters.early_stopping is not None,
             "hyperparameters.schedule": self.hyperparameters.schedule.type == "plateau",

@@ -112,14 +112,25 @@ class FoldScores(Schema):
     """Each fold's figure."""
 
 
+class Member(Schema):
+    name: str
+    """`networks`, `linear`, or a kind of trees."""
+    loss: float | None
+    """Its own training loss on out-of-fold rows."""
+    share: float
+    """Its part in the blend. The shares add up to 1, and a member with none is left out of the model."""
+
+
 class Metrics(PartialSchema):
     train: Scores
     """On the training rows."""
     validation: Scores | None = None
-    """On the validation rows."""
+    """On the validation rows. A `blend` also trains on them, and is scored by the members that left them out."""
     test: Scores | None = None
     """On the test rows."""
     baseline: Scores | None = None
     """A constant guess, on the test rows, else the validation rows, else the training rows."""
     cross_validation: dict[str, FoldScores] | None = None
     """With `split.folds`: each metric over the folds."""
+    members: list[Member] | None = None
+    """Of a `blend`."""

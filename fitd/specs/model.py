@@ -154,11 +154,44 @@ class TrainedNetwork(Schema):
     """The output layer last."""
 
 
+class TrainedTree(Schema):
+    output: int
+    """The output that it adds to."""
+    inputs: list[int]
+    """Each split's input, the root first."""
+    thresholds: list[float]
+    """A row goes left if that input is at most this."""
+    children: list[tuple[int, int]]
+    """Each split's left and right: another split, or the leaf `-1 - number` if the number is negative."""
+    values: list[float]
+    """What each leaf adds."""
+
+
+class GeneratedInput(Schema):
+    inputs: list[list[int]]
+    """The terms of a numerator, and those of its divisor."""
+    weights: list[list[float]]
+    """What each term is multiplied by."""
+    offsets: list[float]
+    """What is added to the numerator, and to the divisor."""
+
+
+class TrainedTrees(Schema):
+    base: list[float]
+    """Each output before any tree."""
+    generated: list[GeneratedInput]
+    """More inputs, numbered on from the model's own."""
+    trees: list[TrainedTree]
+    """Their leaves are added up."""
+
+
 class Weights(Schema):
     inputs: list[str]
     """The inputs' names after encoding."""
     networks: list[TrainedNetwork]
     """Their predictions are averaged. Weights are in the scaled units that the networks saw."""
+    trees: TrainedTrees | None = Field(None, exclude_if=lambda trees: trees is None)
+    """If the model has any. Their outputs are added to each network's, before any softmax."""
 
 
 class Coefficient(Schema):

@@ -4,15 +4,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from fitd.specs.base import Items, Options
+from fitd.specs.base import MAX_COLUMNS, Items, Mapped, Options
 
 Activation = Literal["relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity"]
-ModelType = Literal["auto", "linear_regression", "logistic_regression", "softmax_regression", "mlp", "cnn", "text"]
+ModelType = Literal[
+    "auto", "linear_regression", "logistic_regression", "softmax_regression", "mlp", "cnn", "text", "trees", "blend"
+]
 NamedInit = Literal["zeros", "uniform", "normal", "xavier_uniform", "kaiming_uniform", "kaiming_normal"]
 Flip = Literal["none", "horizontal", "vertical", "both"]
 Float32 = Annotated[float, Field(ge=-1e38, le=1e38)]
 LEAKY_SLOPE = 0.01
-MAX_HIDDEN_LAYERS = 256
+MAX_HIDDEN_LAYERS, MAX_LEAVES = 256, 4096
 
 
 class HiddenLayer(Options):
@@ -29,6 +31,30 @@ class Convolution(Options):
     """How many maps it makes, each by a 3×3 kernel, a batch norm and a ReLU."""
     pool: bool = False
     """Halves the maps' height and width, keeping the largest of each 2×2. Default false."""
+
+
+class TreeOptions(Options):
+    rounds: int = Field(2_000, ge=1, le=100_000)
+    """The most rounds, each of one tree for each target, or for each class beyond two. Default: 2,000 with early
+    stopping, else 300."""
+    learning_rate: float = Field(0.05, gt=0, le=1)
+    """What each tree's leaves are multiplied by. Default 0.05."""
+    depth: int = Field(12, ge=1, le=64)
+    """The most splits from a root to a leaf. Default 12."""
+    leaves: int = Field(31, ge=2, le=MAX_LEAVES)
+    """The most leaves in a tree. Default: 8 to 128, by the rows; all that a given `depth` of up to 8 allows."""
+    leaf_rows: int = Field(10, ge=1, le=10**9)
+    """About the fewest rows in a leaf. Default 10, and fewer on a few hundred rows."""
+    l2: float = Field(2.0, ge=0, le=1e30)
+    """Shrinks a leaf as if it had this much more curvature; with `mse`, this many more rows. Default 2."""
+    row_share: float = Field(0.8, ge=0.1, le=1)
+    """The share of rows that each round draws. Default 0.8."""
+    column_share: float = Field(0.4, gt=0, le=1)
+    """The share of inputs that each split chooses among. Default 0.4, and more of under ten features."""
+    random_thresholds: bool = False
+    """Try one threshold at random for each input, which gives a smoother fit. Default false."""
+    generated: int = Field(4, ge=0, le=32)
+    """The most sums, differences and ratios of number columns that are added as inputs, where they help. Default 4."""
 
 
 class UniformInit(Options):
@@ -111,6 +137,10 @@ class ModelSpec(Options):
     bias: bool = True
     """`false` fits without intercept."""
     ensemble: int = Field(1, ge=1, le=256)
-    """How many networks are trained and averaged. Default 1."""
+    """How many networks are trained and averaged. In a `blend`, each leaves out another fold. Default 1."""
     blend: bool = False
     """Blends an `mlp` of ReLUs with a linear fit and calibrates its probabilities, both on the validation rows."""
+    trees: TreeOptions | None = None
+    """How the trees of `trees` and of a `blend` are grown."""
+    monotone: Mapped[Literal[-1, 1]] | None = Field(None, max_length=MAX_COLUMNS)
+    """For `trees` and `auto`: number columns with which the prediction may only rise (1) or only fall (-1)."""

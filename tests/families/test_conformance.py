@@ -55,6 +55,8 @@ RECIPES = {
             "hyperparameters": {"epochs": 14, "learning_rate": 0.02},
         }
     ],
+    "trees": [{"model": {"trees": {"rounds": 50, "learning_rate": 0.1}}}],
+    "blend": [{"model": {"layers": [{"units": 6}], "ensemble": 3, "trees": {"rounds": 40}}, **GRADIENT}],
 }
 ONLY_KINDS = {"cnn": ["array"]}  # of the families that refuse the others
 JOBS = [
@@ -65,7 +67,8 @@ JOBS = [
     for task in ([family.task] if family.task else TARGETS)
     for at, recipe in enumerate(RECIPES[name] if name != "text" else [])  # which tests/text covers
 ]
-KINDS = [kind.model_fields["kind"].default for kind in ENCODINGS if kind is not Text]  # It has no ONNX.
+# Text has no ONNX, and what only supplements another encoding has its own tests.
+KINDS = [kind.model_fields["kind"].default for kind in ENCODINGS if kind is not Text and not kind.supplements]
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +163,7 @@ def test_a_blend_of_predictors_is_their_weighted_sum_and_a_predictor_too(local, 
         for model in (RECIPES["mlp"][0]["model"], {"layers": [{"units": 3, "activation": "gelu"}]})
     )
     blend = Blend([first.predictor, Blend([second.predictor], [0.5])], [0.7, 0.6])
-    assert {blend.kind, first.predictor.kind, ConvNetworks.kind} == PREDICTORS.keys()
+    assert {blend.kind, first.predictor.kind, ConvNetworks.kind, "trees"} == PREDICTORS.keys()
     x = first.encoder.encode(first.parser.parse(ASKED), np.float32)
     expected = 0.7 * np.array(first.predictor.outputs(x)) + 0.3 * np.array(second.predictor.outputs(x))
     np.testing.assert_allclose(blend.outputs(x), expected, atol=1e-6)

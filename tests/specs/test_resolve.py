@@ -36,16 +36,16 @@ def shop(tmp_path_factory):
 @pytest.mark.parametrize(
     ("target", "spec", "task", "kind", "solver"),
     [
-        ("y", {}, "regression", "mlp", "gradient"),
-        ("stars", {}, "classification", "mlp", "gradient"),
+        ("y", {}, "regression", "blend", "gradient"),
+        ("stars", {}, "classification", "blend", "gradient"),
         ("stars", {"model": LINEAR}, "regression", "linear_regression", "exact"),
-        ("stars", {"hyperparameters": {"loss": "huber"}}, "regression", "mlp", "gradient"),
+        ("stars", {"hyperparameters": {"loss": "huber"}}, "regression", "blend", "gradient"),
         ("paid", {"model": {"type": "logistic_regression"}}, "classification", "logistic_regression", "exact"),
         ("size", {"model": {"type": "logistic_regression"}}, "classification", "softmax_regression", "exact"),
         ("size", {"hyperparameters": {"solver": "exact"}}, "classification", "softmax_regression", "exact"),
         ("y", {"model": LINEAR, "hyperparameters": {"l1": 0.1}}, "regression", "linear_regression", "exact"),
         ("y", {"model": LINEAR, "hyperparameters": {"epochs": 3}}, "regression", "linear_regression", "gradient"),
-        (["y", "price"], {}, "regression", "mlp", "gradient"),
+        (["y", "price"], {}, "regression", "blend", "gradient"),
     ],
 )
 def test_task_type_and_solver_follow_from_what_was_given(shop, target, spec, task, kind, solver):

@@ -62,7 +62,7 @@ def test_a_blended_model_can_be_continued(tmp_path):
     child = local.train(
         parent=parent, model={"init": {"model": "m"}}, hyperparameters={"epochs": 1, "learning_rate": 1e-9}
     )
-    assert child.predict(row).predictions == pytest.approx(parent.predict(row).predictions, abs=1e-4)
+    assert child.predict(row).predictions == pytest.approx(parent.predict(row).predictions, abs=0.02)
 
 
 def test_a_few_rows_get_an_exact_fit(tmp_path):

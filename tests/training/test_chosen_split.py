@@ -143,7 +143,8 @@ def test_copies_stay_on_one_side_of_every_part_and_fold(tmp_path, original, colu
     found = holdout(Local.of(tmp_path, **columns), split={"folds": 3})
     for parts in (found.parts, *found.folds()):
         held = [set(original[rows]) for rows in parts.filled().values()]
-        assert (len(held), sum(map(len, held))) == (3, len(set.union(*held)))
+        count = 3 if parts is found.parts else 2  # Within a fold, a blend needs no validation rows.
+        assert (len(held), sum(map(len, held))) == (count, len(set.union(*held)))
     assert len(set(found.groups(found.parts.test))) == len(set(original[found.parts.test]))
 
 

@@ -154,6 +154,7 @@ class _Fits:
             stopped_by=fit.stopped_by,
             best_epoch=fit.tuned.best_epoch,
             blend_shares=fit.tuned.blend_shares,
+            rounds=fit.tuned.rounds,
             curves=report.curves,
             warnings=[*warnings, *report.warnings],
             fit_warnings=fit.warnings,
@@ -180,9 +181,8 @@ class _Fits:
     def refit(self, model: TrainedModel, scored: ScoredFit) -> tuple[TrainedModel, list[Notice]]:
         """On all rows. It keeps the scored model's metrics, threshold and errors, as it has no rows to find its own."""
         self.progress.between_fits()
-        rows = np.arange(len(self.data.labelled))
-        encoded = self.data.encode(parts := Parts(rows, rows[:0], rows[:0]))
-        fit = self._fit(encoded, is_served=True, tuned=Tuned(scored.best_epoch, scored.blend_shares))
+        encoded = self.data.encode(parts := self.data.all_rows)
+        fit = self._fit(encoded, is_served=True, tuned=Tuned(scored.best_epoch, scored.blend_shares, scored.rounds))
         before = model.description
         target = before.target if isinstance(before.target, ClassTarget) else encoded.target
         model = self._model(fit, encoded, parts, target, before.metrics, before.spreads, model.calibration)

@@ -60,8 +60,9 @@ def _data_key(spec: JobSpec) -> str:
     """All of a spec that reading and encoding may depend on."""
     model, dtype = spec.model, family_of(spec).dtype(spec)
     of_loss = spec.hyperparameters.class_weight, spec.hyperparameters.variance_power
-    rest = spec.model_dump_json(exclude={"model", "hyperparameters", "engine", "max_seconds"})
-    return repr((rest, model.type, model.bias, spec.parent, dtype, of_loss, spec.validation_needs))
+    rest = spec.model_dump_json(exclude={"model", "hyperparameters", "engine", "max_seconds", "effort"})
+    of_bag = family_of(spec).bags and model.ensemble, model.monotone
+    return repr((rest, of_bag, model.type, model.bias, spec.parent, dtype, of_loss, spec.validation_needs))
 
 
 def _encoded_bytes(encoded: EncodedData) -> int:

@@ -8,6 +8,7 @@ from fitd.families.base import Predictor
 from fitd.specs.base import Notice
 from fitd.specs.history import TraceStep
 from fitd.specs.job import Engine, JobSpec, StoppedBy
+from fitd.specs.metrics import Member
 from fitd.specs.model import Coefficients
 from fitd.specs.network import ModelSpec
 from fitd_workers.training.data import EncodedData
@@ -20,6 +21,7 @@ class Tuned:
 
     best_epoch: int | None = None  # None if the fit has no epochs
     blend_shares: list[float] | None = None
+    rounds: list[int] | None = None  # of a blend's kinds of trees
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Fit:
     trace: list[TraceStep] = field(default_factory=list)
     coefficients: Coefficients | None = None
     answer_on_device: Callable[[Iterable[Array]], Array] | None = None  # for blocks of rows, if a GPU trained it
+    members: list[Member] | None = None
+    out_of_fold: Array | None = None  # answers for the rows of the `Bag` that are in a fold
 
 
 Trainer = Callable[[FitTask, Monitor], Fit]

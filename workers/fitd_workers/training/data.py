@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,7 @@ from fitd_workers.pretrained.encoders import JobEncoders
 from fitd_workers.training import diagnostics
 from fitd_workers.training.examples import Examples, HeldOutInputs, balancing_weights, weighted
 from fitd_workers.training.guidance import InputScaling, guided
+from fitd_workers.training.levels import with_level_effects
 from fitd_workers.training.threads import JobCores
 
 
@@ -63,6 +64,19 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Bag:
+    """The training and validation rows together, as a trainer sees them, and how its members share them out."""
+
+    examples: Examples
+    fold: Array  # [rows]: the member that leaves the row out and is scored on it, or -1. The validation rows are 0's.
+    teaches: Array  # bool [rows]: false for rows that every member must leave out
+
+    def teaching(self, members: int) -> Array:
+        """bool [members, rows]."""
+        return np.asarray(self.teaches & (self.fold != np.arange(members)[:, None]))
+
+
+@dataclass(frozen=True)
 class EncodedData:
     """The rows of one fit."""
 
@@ -72,6 +86,7 @@ class EncodedData:
     parts: dict[Part, Examples]  # those that have rows; the last is the one to report
     scaled_parts: dict[Part, Examples]  # the same rows as a trainer sees them: with held-out inputs, and scaled
     input_scaling: InputScaling | None
+    bag: Bag
 
 
 class TrainingData:
@@ -99,10 +114,11 @@ class TrainingData:
 
     def encode(self, parts: Parts) -> EncodedData:
         """Every statistic comes from these parts' training rows alone."""
-        spec, train, scaling, held_out = self._spec, self.labelled[parts.train], None, list[HeldOutInputs]()
+        pooled, fold, teaches = self._folds(parts)
+        spec, train, scaling, held_out = self._spec, self.labelled[pooled[teaches]], None, list[HeldOutInputs]()
         if self.parent is None:
             target = self._fit_target(train)
-            encodings, given = self._fit_encodings(parts.train, target)
+            encodings, given = self._fit_encodings(pooled[teaches], target, self._mixes_keys(parts))
             encoder = Encoder(encodings, spec.preprocessing.clip)
             if spec.preprocessing.guided:
                 encoder, scaling = guided(encoder, target, train, self.reader, spec)
@@ -125,7 +141,35 @@ class TrainingData:
         seen = examples
         if scaling or held_out:
             seen = {name: replace(one, input_scaling=scaling, held_out=held_out) for name, one in examples.items()}
-        return EncodedData(self.reader, encoder, target, examples, seen, scaling)
+        bagged = Examples(
+            self.reader, weighted(self.labelled[pooled], class_weights), encoder, target, dtype, scaling, held_out
+        )
+        return EncodedData(self.reader, encoder, target, examples, seen, scaling, Bag(bagged, fold, teaches))
+
+    def _folds(self, parts: Parts) -> tuple[Array, Array, Array]:
+        """The rows of the `Bag`, and its `fold` and `teaches`."""
+        spec, rows = self._spec, np.sort(np.concatenate([parts.train, parts.validation]))
+        fold, validates = np.full(len(rows), -1), int(len(parts.validation) > 0)
+        fold[rows.searchsorted(parts.validation)] = 0
+        teaches = fold < 0
+        if self._family.bags and (parts is not self.all_rows or self._mixes_keys(parts)):
+            count = max(spec.model.ensemble, FOLDS) - validates
+            numbers = validates + self.holdout.fold_numbers(parts.train, count, mixes_groups=self._mixes_keys(parts))
+            fold[teaches] = np.where(numbers < spec.model.ensemble, numbers, -1)
+            if (fold == fold[0]).all():
+                raise JobFailure("All the training rows are copies of one, or share one key.", code="empty_part")
+            teaches |= spec.split.column is None or spec.split.validation > 0  # unless the dataset itself names them
+        return rows, fold, teaches
+
+    def _mixes_keys(self, parts: Parts) -> bool:
+        """A key that is a feature is there to be learned, which only a refit may do, as it is not scored."""
+        return parts is self.all_rows and self._spec.split.key in (self._spec.features or [])
+
+    @cached_property
+    def all_rows(self) -> Parts:
+        """Of a refit."""
+        rows = np.arange(len(self.labelled))
+        return Parts(rows, rows[:0], rows[:0])
 
     def warnings(self, encoded: EncodedData) -> list[Notice]:
         """`encoded` holds the job's own parts."""
@@ -146,7 +190,7 @@ class TrainingData:
             return False
         return bool((times[self.holdout.parts.test] <= parent.description.seen_until).any())
 
-    def _fit_encodings(self, train: Array, target: Target) -> tuple[list[Encoding], dict[int, Array]]:
+    def _fit_encodings(self, train: Array, target: Target, mixes_keys: bool) -> tuple[list[Encoding], dict[int, Array]]:
         """With the held-out inputs of those that learn from the target, by their `id`."""
         spec, reader, references = self._spec, self.reader, self._family.reference_levels
         cores = JobCores(self.encoders.monitor)
@@ -159,7 +203,10 @@ class TrainingData:
 
         @cache
         def supervise() -> Supervision:
-            y, fold = target.encode(labelled.per_exposure, np.float64), self.holdout.fold_numbers(train, FOLDS)
+            y, fold = (
+                target.encode(labelled.per_exposure, np.float64),
+                self.holdout.fold_numbers(train, FOLDS, mixes_groups=mixes_keys),
+            )
             return Supervision(target.head, len(target.outputs()), y, weighted(labelled, None).weight, fold)
 
         def hold(encoding: Encoding, inputs: Array) -> None:
@@ -176,6 +223,8 @@ class TrainingData:
             encodings += (fitted := encoding_of(schema, spec).fit(column, options))
             if references and fitted[0].replaces_intercept:  # As in R, later categories then have a reference.
                 options = replace(options, reference_level=True)
+        if spec.preprocessing.level_effects:
+            encodings = with_level_effects(encodings, target, labelled, supervise, reader, spec, hold)
         return encodings, given
 
     def _fit_target(self, train: Labelled) -> Target:

@@ -64,6 +64,7 @@ class ScoredFit(Schema):
     stopped_by: StoppedBy
     best_epoch: int | None = Field(alias="epochs")
     blend_shares: list[float] | None = Field(alias="blend")
+    rounds: list[int] | None = None
     curves: Curves
     warnings: list[Notice]
     fit_warnings: list[Notice]  # A refit replaces these with its own.

@@ -48,28 +48,44 @@ def answers(fit: Fit, examples: Examples, monitor: Monitor) -> Array:
     return fit.answer_on_device(examples.inputs(monitor))
 
 
+def _rows_in_folds(data: EncodedData) -> Labelled:
+    return data.bag.examples.labelled[data.bag.fold >= 0]
+
+
+def _answers_of_part(name: Part, fit: Fit, data: EncodedData, monitor: Monitor) -> Array:
+    if name == "validation" and fit.out_of_fold is not None and data.bag.teaches.all():
+        return fit.out_of_fold[_rows_in_folds(data).positions.searchsorted(data.parts[name].labelled.positions)]
+    return answers(fit, data.parts[name], monitor)
+
+
 def with_best_threshold(spec: JobSpec, fit: Fit, data: EncodedData, monitor: Monitor) -> Target:
     target = data.target
     if spec.threshold != "best_f1" or not isinstance(target, ClassTarget):
         return target
-    validation = data.parts["validation"]
-    probability = target.decode(answers(fit, validation, monitor))[:, target.positive]
-    best = best_f1_threshold(
-        validation.labelled.actual == target.positive, probability, validation.labelled.sample_weight
-    )
+    if fit.out_of_fold is None:
+        rows, answered = data.parts["validation"].labelled, answers(fit, data.parts["validation"], monitor)
+    else:
+        rows, answered = _rows_in_folds(data), fit.out_of_fold
+    probability = target.decode(answered)[:, target.positive]
+    best = best_f1_threshold(rows.actual == target.positive, probability, rows.sample_weight)
     return target.model_copy(update={"threshold": best})
 
 
 @np.errstate(all="ignore")
 def report(spec: JobSpec, fit: Fit, data: EncodedData, holdout: Holdout, monitor: Monitor) -> Report:
     target, settings = with_best_threshold(spec, fit, data, monitor), spec.hyperparameters
-    answered = {name: answers(fit, examples, monitor) for name, examples in data.parts.items()}
+    answered = {name: _answers_of_part(name, fit, data, monitor) for name in data.parts}
     with self_contained():
-        return _report(target, settings, answered, data, holdout)
+        return _report(target, settings, answered, fit, data, holdout)
 
 
 def _report(
-    target: Target, settings: Hyperparameters, answered: dict[Part, Array], data: EncodedData, holdout: Holdout
+    target: Target,
+    settings: Hyperparameters,
+    answered: dict[Part, Array],
+    fit: Fit,
+    data: EncodedData,
+    holdout: Holdout,
 ) -> Report:
     labelled = {name: examples.labelled for name, examples in data.parts.items()}
     scores: dict[str, Scores] = {name: score(target, settings, answered[name], labelled[name]) for name in answered}
@@ -81,6 +97,8 @@ def _report(
     *_, shown = answered
     guesses = np.broadcast_to(_constant_guess(target, settings, labelled["train"]), answered[shown].shape)
     metrics = Metrics.model_validate({**scores, "baseline": score(target, settings, guesses, labelled[shown])})
+    if fit.members:
+        metrics.members = fit.members
 
     warnings = list(diagnostics.about_result(metrics))
     actual, decoded = labelled[shown].actual, decode(target, answered[shown], labelled[shown])
@@ -91,10 +109,14 @@ def _report(
         warnings += diagnostics.about_unpredicted_classes(target, answered, labelled)
     else:
         curves = Curves(part=shown, predicted_vs_actual=predicted_vs_actual(actual, decoded, target.names))
-        if shown != "train":
+        pairs = {name: (decode(target, answered[name], labelled[name]), labelled[name].actual) for name in answered}
+        if fit.out_of_fold is not None and (shown != "validation" or holdout.times is None):
+            in_folds = _rows_in_folds(data)
+            pairs["validation"] = decode(target, fit.out_of_fold, in_folds), in_folds.actual
+        if names := [name for name in pairs if name != "train"]:
             enough = _ENOUGH_LATEST_ROWS if holdout.spec.split.validation_rows == "random" else _ENOUGH_TEST_ROWS
-            names = [shown] if len(actual) >= enough else [name for name in answered if name != "train"]
-            pairs = {name: (decode(target, answered[name], labelled[name]), labelled[name].actual) for name in answered}
+            is_seen = fit.out_of_fold is not None and holdout.spec.parent  # A continued blend may know these rows.
+            names = ["test"] if shown == "test" and (len(actual) >= enough or is_seen) else names
             held_out = np.concatenate([pairs[name] for name in names], axis=1)
             spreads, calibration = calibrate((held_out[0], held_out[1]), pairs["train"])
     parts = {

@@ -1,7 +1,7 @@
 """The epoch loop. It owns row order, schedules, stopping and checkpoints; an engine only makes the updates."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from fitd_workers.trainers.gradient.engines import choose_engine
 from fitd_workers.trainers.gradient.schedules import LearningRates
 from fitd_workers.trainers.gradient.state import State
 from fitd_workers.trainers.gradient.stopping import StopRules
-from fitd_workers.trainers.gradient.workload import RowOrder, Workload
+from fitd_workers.trainers.gradient.workload import Folds, RowOrder, Workload
 from fitd_workers.training.monitor import Monitor
 from fitd_workers.training.threads import self_contained
 
@@ -63,9 +63,13 @@ def train(
     device: str = "cpu",
     start: list[Network] | None = None,
     resume: bytes | None = None,
+    folds: Folds | None = None,
 ) -> GradientFit:
     """`start` holds the weights of a continued model and `resume` a checkpoint. It may raise `Diverged`."""
-    workload, factory = DenseWorkload.of(spec, head, outputs, rows, validation), choose_engine(spec, device)
+    workload, factory = (
+        replace(DenseWorkload.of(spec, head, outputs, rows, validation), folds=folds),
+        choose_engine(spec, device),
+    )
     open_engine = factory.load(spec, device)
     began = perf_counter()
     if resume:
@@ -216,6 +220,8 @@ class EpochLoop:
         head, total = self.workload.head, 0.0
         for block in self._blocks(len(rows)):
             outputs = self.engine.validation_outputs(block, self.workload.averaged)
+            if (folds := self.workload.folds) is not None:
+                outputs = outputs[None, folds.scored_by[block], np.arange(outputs.shape[1])]
             weight = None if rows.weight is None else rows.weight[block]
             with self_contained():
                 answer = combine(outputs, head)

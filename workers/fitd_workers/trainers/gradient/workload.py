@@ -18,6 +18,14 @@ _STREAM_GAP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # the distance of PCG64.jumped
 
 
 @dataclass(frozen=True)
+class Folds:
+    """For members that each leave out some rows, and are validated on those alone."""
+
+    teaches: Array  # bool [members, rows]
+    scored_by: Array  # [validation rows]: a member
+
+
+@dataclass(frozen=True)
 class Workload(ABC):
     """Each architecture has a subclass, which only the engines look into."""
 
@@ -30,6 +38,7 @@ class Workload(ABC):
     seed: int
     # The sweep trials whose networks are its members, if it joins several.
     trials: Sequence[Self] = field(default=(), kw_only=True)
+    folds: Folds | None = field(default=None, kw_only=True)
 
     @property
     @abstractmethod
@@ -89,6 +98,9 @@ class RowOrder:
         self._bits = np.random.PCG64(workload.random(ORDER).integers(2**63))
         self._origin = self._bits.state
         self._high_bits = np.uint64(2**64 - 2 ** len(workload.rows).bit_length())
+        self._folds = workload.folds
+        for member in range(workload.members):
+            self._leave_out(member)
 
     def shuffle(self, epoch: int, member: int) -> None:
         """Each epoch and member has its own part of one stream, so a resumed run needs no random state."""
@@ -100,3 +112,10 @@ class RowOrder:
         keys |= self._file_order
         keys.sort()
         np.bitwise_and(keys, ~self._high_bits, out=self.rows[member], casting="unsafe")
+        self._leave_out(member)
+
+    def _leave_out(self, member: int) -> None:
+        """It takes its first rows again instead, so that all members make the same number of steps."""
+        if self._folds is not None:
+            order = self.rows[member]
+            order[:] = np.resize(order[self._folds.teaches[member][order]], len(order))

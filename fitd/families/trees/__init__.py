@@ -1,0 +1,1 @@
+"""`trees`: gradient-boosted decision trees."""
