@@ -17,10 +17,10 @@ def give_file(page, button, name, text):
     chooser.value.set_files({"name": name, "mimeType": "text/csv", "buffer": text.encode()})
 
 
-def test_a_dataset_grows_is_replaced_and_downloads(page, api):
+def test_a_dataset_grows_is_replaced_and_downloads(page, fitd):
     name = f"<b> {fresh_name()}"
-    first = api.upload("x,y\n1,2.5\n2,3.5\n", "january.csv", name)
-    visit(page, f"{api.url}/#/datasets/{first['id']}")
+    first = fitd.upload("x,y\n1,2.5\n2,3.5\n", "january.csv", name)
+    visit(page, f"{fitd.url}/#/datasets/{first['id']}")
     give_file(page, "Add rows from a file", "wrong.csv", "x,z\n3,4.5\n")
     expect(page.get_by_role("alert")).to_contain_text("lacks the column 'y'")
     give_file(page, "Add rows from a file", "february.csv", "y,x\n4.5,3\n")
@@ -36,6 +36,7 @@ def test_a_dataset_grows_is_replaced_and_downloads(page, api):
         ["2", "3", "adding rows", "february.csv"],
         ["1", "2", "an upload", "january.csv"],
     ]
+    page.screenshot(path="/tmp/track-versions.png", full_page=True)
     follow(page, "Version 1")
     expect(page.get_by_text(f"“{name}@1” for this one")).to_be_visible()
     assert downloaded(page, "CSV").decode("utf-8-sig") == "x,y\r\n1,2.5\r\n2,3.5\r\n"
@@ -79,6 +80,7 @@ def test_tokens_are_made_and_revoked_from_an_open_service(page, database_env, tm
         ]
         press(page, "Revoke ops")
         expect(page.get_by_role("alert")).to_contain_text("last admin")
+        page.screenshot(path="/tmp/track-tokens.png")
         press(page, "Revoke shop")
         expect(page.get_by_role("button", name="Revoke shop")).to_have_count(0)
         assert list(map(status, (admin, trainer, shop))) == [200, 200, 401]

@@ -3,15 +3,19 @@
 import gzip
 import json
 import subprocess
+import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import inspect, text
 
-from tests.postgres import programs
+from fitd.store.database import Database
+from tests.postgres import programs, settings_from
 from tests.service import Service, reply
 
 VERSIONS = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
-each_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+EXPORTS = sorted(file for version in VERSIONS for file in version.glob("*.fitd"))
 
 
 def assert_holds(got, expected):
@@ -42,13 +46,23 @@ def restore(version, database_env):
     return url
 
 
+def make_recent(database_env):
+    """Counts and logged requests expire, so they are moved to today."""
+    with closing(Database(settings_from(database_env))) as db, db.write() as connection:
+        for table, column in (("traffic", "until"), ("log_blocks", "created_at")):
+            if inspect(connection).has_table(table):
+                connection.execute(text(f"UPDATE {table} SET {column} = :now"), {"now": time.time()})
+
+
 def test_there_are_fixtures():
     assert VERSIONS[0].name == "1"
+    assert {file.parent for file in EXPORTS} == set(VERSIONS)
 
 
-@each_version
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
 def test_a_database_opens_whole(version, database_env, tmp_path):
     url = restore(version, database_env)
+    make_recent(database_env)
     with Service(tmp_path, "--workers", "1", **database_env) as service:
         for method, path, body, expected in recorded(version, "postgres" if url else "sqlite"):
             assert_holds(reply(service.http.request(method, path, json=body)), expected)
@@ -56,8 +70,9 @@ def test_a_database_opens_whole(version, database_env, tmp_path):
         assert_holds(again["metrics"], service.get("/v1/models/price")["metrics"])
 
 
-@each_version
-def test_an_exported_model_predicts_the_same(version, fitd):
-    *_, body, expected = recorded(version, "sqlite")[-1]
-    model = reply(fitd.http.post("/v1/models", files={"file": ("m.fitd", (version / "model.fitd").read_bytes())}), 201)
+@pytest.mark.parametrize("file", EXPORTS, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_an_exported_model_predicts_the_same(file, fitd):
+    asked = f"/v1/models/{'quick' if file.stem == 'model' else file.stem}/predict"  # Format 1 has one export.
+    ((body, expected),) = [one[2:] for one in recorded(file.parent, "sqlite") if one[1] == asked]
+    model = reply(fitd.http.post("/v1/models", files={"file": ("m.fitd", file.read_bytes())}), 201)
     assert_holds(fitd.predict({"model": model["id"]}, body["rows"]), expected | {"model": model["id"]})

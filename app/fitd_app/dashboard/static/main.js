@@ -20,6 +20,7 @@ import { ModelsPage } from "./pages/models.js";
 import { SignInPage } from "./pages/sign-in.js";
 import { SweepPage } from "./pages/sweep.js";
 import { SweepsPage } from "./pages/sweeps.js";
+import { TokensPage } from "./pages/tokens.js";
 import { UploadPage } from "./pages/upload.js";
 import { WorkersPage } from "./pages/workers.js";
 
@@ -33,6 +34,7 @@ const PAGES = new Map([
   ["sweeps", [SweepsPage, SweepPage]],
   ["models", [ModelsPage, ModelPage]],
   ["workers", [WorkersPage]],
+  ["tokens", [TokensPage]],
 ]);
 
 function NoPage() {
@@ -46,7 +48,7 @@ function NoPage() {
 function Routed({ section, id, query }) {
   const [error] = useErrorBoundary(reportError);
   if (error) return html`<${Page} title="This page failed"><${Problem} error=${error} /><//>`;
-  if (!mayRead() && section !== "models") return html`<${ModelsPage} query=${query} />`;
+  if (!mayRead() && !["models", "tokens"].includes(section)) return html`<${ModelsPage} query=${query} />`;
   return html`<${PAGES.get(section)?.[id ? 1 : 0] ?? NoPage} id=${id} query=${query} />`;
 }
 

@@ -31,7 +31,13 @@ export function DownloadButton({ path, filename, options, children }) {
 export function DeleteButton({ section, thing, question }) {
   if (!mayChange(thing)) return null;
   async function perform() {
-    await remove(v1([section, thing.id]));
+    try {
+      await remove(v1([section, thing.id]));
+    } catch (error) {
+      if (error.code !== "needed_for_rollback") throw error;
+      if (!confirm(`${error.message.replace(/; [^;]*$/, ".")} Delete it all the same?`)) return;
+      await remove(v1([section, thing.id], { force: true }));
+    }
     location.replace(link([section]));
   }
   return html`<${ActionButton} kind="danger" question=${question} perform=${perform}>Delete<//>`;

@@ -71,6 +71,7 @@ export function Promotion({ promotion }) {
 export function DatasetLink({ id }) {
   const dataset = useFound("datasets", id);
   if (dataset === null) return html`<span class="muted" title=${id}>deleted dataset</span>`;
-  const name = dataset?.name ?? shortId(id);
+  const version = dataset?.id === id && dataset.version > 1 ? `@${dataset.version}` : "";
+  const name = dataset?.name ? dataset.name + version : shortId(id);
   return html`<a class="clipped" href=${link(["datasets", id])} title=${name}>${name}</a>`;
 }

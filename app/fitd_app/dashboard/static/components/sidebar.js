@@ -1,6 +1,6 @@
 import { html } from "../lib/html.js";
 import { link } from "../lib/router.js";
-import { forgetToken, mayRead, token } from "../lib/session.js";
+import { forgetToken, mayRead, me, token } from "../lib/session.js";
 import { Icon } from "./icon.js";
 
 const SECTIONS = {
@@ -50,6 +50,10 @@ export function Sidebar({ section }) {
         )}
       </nav>
       <div class="tools">
+        <a href=${link(["tokens"])} aria-current=${section === "tokens" ? "page" : null}>
+          <${Icon} name="token" />
+          <span class="clipped">${me.name === null ? "Tokens" : `${me.name} (${me.role})`}</span>
+        </a>
         <a href="docs">
           <${Icon} name="docs" />
           <span>API reference</span>

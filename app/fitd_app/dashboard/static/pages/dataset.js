@@ -4,6 +4,7 @@ import { Ago } from "../components/labels.js";
 import { Notices } from "../components/messages.js";
 import { LoadedPage, Page } from "../components/page.js";
 import { inScreenWords } from "../components/reading-options.js";
+import { Versions } from "../components/versions.js";
 import { get, nullIfGone, v1 } from "../lib/api.js";
 import { counted, shortId } from "../lib/format.js";
 import { html } from "../lib/html.js";
@@ -34,6 +35,7 @@ function Dataset({ dataset, start, from, sweeps }) {
   `;
   const facts = [
     html`<code>${id}</code>`,
+    dataset.version > 1 && `version ${dataset.version}`,
     counted(rows, "row"),
     counted(columns.length, "column"),
     html`<${Ago} time=${created_at} />`,
@@ -46,6 +48,7 @@ function Dataset({ dataset, start, from, sweeps }) {
         <div class="stack">
           <${Columns} dataset=${dataset} spec=${spec} setSpec=${setSpec} locked=${json !== null} />
           <${FirstRows} dataset=${dataset} />
+          <${Versions} dataset=${dataset} />
         </div>
       </div>
     <//>

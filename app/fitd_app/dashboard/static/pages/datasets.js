@@ -11,6 +11,7 @@ import { link } from "../lib/router.js";
 const COLUMNS = [
   ["Dataset", ({ id }) => html`<${IdLink} section="datasets" id=${id} />`],
   ["Name", ({ id, name }) => (name ? html`<a href=${link(["datasets", id])}><${Clipped} text=${name} /></a>` : NONE)],
+  ["Version", ({ version }) => version, "number optional"],
   ["Rows", ({ rows }) => number(rows), "number"],
   ["Columns", ({ columns }) => number(columns.length), "number"],
   [
