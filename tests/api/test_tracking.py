@@ -52,6 +52,15 @@ def test_a_worker_trains_on_an_appended_version_whose_start_was_deleted(api):
         assert "did you mean 'note'" in problem(api.http.patch(f"/v1/{path}", json={"notes": "x"}))
 
 
+def test_a_copy_and_an_import_know_how_they_were_made(api, classifier):
+    path = f"/v1/models/{classifier['model']}"
+    copy = reply(api.http.post(f"{path}/copy", json={"threshold": 0.2}), 201)
+    assert (copy["spec"], copy["data"]) == (classifier["spec"] | {"threshold": 0.2}, api.get(path)["data"])
+    exported = {"file": ("m.fitd", api.http.get(f"{path}/export").content)}
+    imported = reply(api.http.post("/v1/models", files=exported), 201)
+    assert (imported["spec"], imported["data"]) == (classifier["spec"], None)
+
+
 def test_pruning_keeps_a_sweeps_winner_and_a_predict_token_sees_no_weights(tmp_path):
     with Service(tmp_path, "--workers", "1", FITD_ADMIN_TOKEN="admin-of-this-test") as service:
         service.http.headers["Authorization"] = "Bearer admin-of-this-test"

@@ -29,14 +29,14 @@ def test_a_dataset_grows_is_replaced_and_downloads(page, fitd):
         "x": [1, 2, 3],
         "y": [2.5, 3.5, 4.5],
     }
-    give_file(page, "Upload a whole new version", "march.csv", "x,z\n9,0.5\n")
+    give_file(page, "Upload a whole new version", "march.csv", "x,z\n09,0.5\n")
     expect(page.get_by_text(f"“{name}@3” for this one")).to_be_visible()
     assert [row[:4] for row in cells(page, "Versions")] == [
         ["3 this one", "1", "an upload", "march.csv"],
         ["2", "3", "adding rows", "february.csv"],
         ["1", "2", "an upload", "january.csv"],
     ]
-    page.screenshot(path="/tmp/track-versions.png", full_page=True)
+    assert fitd.get(f"/v1/datasets/{name}/rows")["rows"] == [{"x": 9, "z": 0.5}]  # Alone, 09 would be a code.
     follow(page, "Version 1")
     expect(page.get_by_text(f"“{name}@1” for this one")).to_be_visible()
     assert downloaded(page, "CSV").decode("utf-8-sig") == "x,y\r\n1,2.5\r\n2,3.5\r\n"
@@ -80,7 +80,6 @@ def test_tokens_are_made_and_revoked_from_an_open_service(page, database_env, tm
         ]
         press(page, "Revoke ops")
         expect(page.get_by_role("alert")).to_contain_text("last admin")
-        page.screenshot(path="/tmp/track-tokens.png")
         press(page, "Revoke shop")
         expect(page.get_by_role("button", name="Revoke shop")).to_have_count(0)
         assert list(map(status, (admin, trainer, shop))) == [200, 200, 401]

@@ -4,6 +4,7 @@ import hashlib
 import io
 from contextlib import closing
 from itertools import count, pairwise
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from fitd.store.database.migrate import migrate
 from fitd.store.resources import datasets
 from fitd.store.resources.ownership import LOCAL
 from fitd_app.tasks import TaskContext, housekeeping, uploads
+from tests.formats.make import photo, photos
 from tests.store.samples import read
 
 NEW = uploads.NewDataset(LOCAL, True, None)
@@ -146,6 +148,17 @@ def test_times_with_and_without_zones_join(store, order):
     (column,) = grown.columns
     in_utc = store.table(grown).read([utc_twin(column).model_copy(update={"name": "at"})])["at"]
     assert (store.table(grown).read([column])["at"] - in_utc).tolist() == [0, 7200][::order]
+
+
+def test_photos_of_another_size_are_appended_at_the_datasets_size(store):
+    first = store.upload(photos(), "t")
+    with ZipFile(more := io.BytesIO(), "w") as archive:
+        archive.writestr("green/1.png", photo(99))
+    grown = store.append("t", more.getvalue())
+    assert [(one.name, one.shape) for one in grown.columns] == [(one.name, one.shape) for one in first.columns]
+    last = pq.read_table(io.BytesIO(store.download(grown, "parquet", offset=20))).to_pylist()
+    ((picture, label),) = [(np.array(row["image"]), row["label"]) for row in last]
+    assert (picture[len(picture) // 2, 0].tolist(), label) == ([40, 40, 101], "green")
 
 
 def test_a_sample_of_many_small_appends_is_as_large_as_asked(store):

@@ -26,9 +26,8 @@ function FileButton({ action, children }) {
 function NextVersion({ newest }) {
   const open = ({ id }) => go(["datasets", id]);
   const append = useAction((file) => post(v1(["datasets", newest.name ?? newest.id, "rows"]), formOf(file)).then(open));
-  const replace = useAction((file) =>
-    post(v1(["datasets"], { replace: true }), formOf(file, { name: newest.name })).then(open),
-  );
+  const fields = { name: newest.name, options: JSON.stringify({ like: newest.id }) }; // so that corrected types stay
+  const replace = useAction((file) => post(v1(["datasets"], { replace: true }), formOf(file, fields)).then(open));
   return html`
     <div class="row">
       <${FileButton} action=${append}>Add rows from a file<//>
