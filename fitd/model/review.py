@@ -24,7 +24,7 @@ from fitd.specs.review import CalibrationBin, Evaluated, Evaluation, Segment
 _MOST_SEGMENTS = 100  # of one column; its rarer values share one more
 _MOST_NUMBERS, _RANGES = 20, 5  # A column with more distinct numbers is cut into ranges.
 _MOST_CLASSES_LISTED = 20
-_MOST_MATRIX_CELLS = 50_000_000  # segments × classes², since each is scored through its confusion matrix
+_MOST_SCORED_CLASSES = 200_000  # segments × classes
 
 Segmented = list[tuple[str, Label | None, Array]]  # a column, one of its values, and the rows that have it
 
@@ -44,8 +44,8 @@ def review(rows: Answered, settings: Hyperparameters, asked: Evaluation, segment
     if (bins := calibration_of(rows, settings)) is not None:
         found.calibration = bins
     if asked.by:
-        if len(segments) * (classes := len(rows.labelled.levels)) ** 2 > _MOST_MATRIX_CELLS:
-            raise TooLarge(f"With {classes:,} classes, `by` can give {_MOST_MATRIX_CELLS // classes**2:,} segments.")
+        if len(segments) * (classes := len(rows.labelled.levels)) > _MOST_SCORED_CLASSES:
+            raise TooLarge(f"With {classes:,} classes, `by` can give {_MOST_SCORED_CLASSES // classes:,} segments.")
         found.segments = [
             Segment(column=column, value=value, metrics=_without_long_tables(_scores(rows[own], settings)))
             for column, value, own in segments

@@ -91,6 +91,11 @@ def check_model(model):
     np.testing.assert_allclose(alone, numbers(batch), rtol=1e-4, atol=1e-6)
     np.testing.assert_array_equal(alone, numbers(model.predict(model.parser.parse(ASKED), apart=True)))
 
+    columns = model.parser.parse(ASKED[2:4])
+    for why in model.explainer.explain(columns, model.predict(columns), len(KINDS)):
+        assert {one["feature"] for one in why["contributions"]} == set(model.spec.features)
+        assert why["rest"] == pytest.approx(0, abs=1e-4)
+
     stored = archive.dump(model)
     imported = archive.load_foreign(stored)
     assert archive.dump(imported) == stored

@@ -76,3 +76,24 @@ def test_an_exported_model_predicts_the_same(file, fitd):
     ((body, expected),) = [one[2:] for one in recorded(file.parent, "sqlite") if one[1] == asked]
     model = reply(fitd.http.post("/v1/models", files={"file": ("m.fitd", file.read_bytes())}), 201)
     assert_holds(fitd.predict({"model": model["id"]}, body["rows"]), expected | {"model": model["id"]})
+
+
+@each_version
+def test_stored_models_are_explained_and_reviewed(version, tmp_path):
+    restore(version, {"FITD_DATA_DIR": tmp_path / "data"})
+    *_, body, expected = recorded(version, "sqlite")[-1]
+    with Service(tmp_path, "--workers", "0") as service:
+        model = service.get("/v1/models/quick")
+        explained = service.predict({"model": "quick"}, body["rows"], explain=9)["explanations"]
+        totals = [one["base"] + sum(each["contribution"] for each in one["contributions"]) for one in explained]
+        assert totals == pytest.approx([row[1] for row in expected["probabilities"]], abs=1e-5)
+
+        rows, test = service.get(f"/v1/jobs/{model['job']}/predictions")["rows"], model["metrics"]["test"]
+        assert sum(one["actual"] == one["prediction"] for one in rows) == round(test["accuracy"] * test["rows"])
+        review = reply(service.http.post("/v1/models/quick/evaluate", json={"by": ["zip"], "costs": {}}))
+        assert sum(one["metrics"]["rows"] for one in review["segments"]) == test["rows"]
+        copy = reply(service.http.post("/v1/models/quick/copy", json={"threshold": 0}), 201)
+        assert copy["metrics"]["test"]["recall"] == 1
+        assert service.predict({"model": copy["id"]}, body["rows"], explain=9)["explanations"] == explained
+        for plot in ("calibration", "effects", "decision_boundary", "weights"):
+            assert service.http.get(f"/v1/jobs/{model['job']}/plots/{plot}.svg").status_code == 200

@@ -129,6 +129,15 @@ def test_an_evaluation_by_segment_and_cost(fitd, churn):
     assert (found["segments"][0]["value"], found["segments"][0]["metrics"]["accuracy"]) == ("maybe", 0)
 
 
+def test_segments_of_many_classes_leave_out_their_tables(fitd):
+    rows = [{"x": at % 120 + 0.5, "half": at < 300, "y": f"class {at % 120}"} for at in range(600)]
+    spec = {"features": ["x"], "task": "classification", "hyperparameters": {"epochs": 1}, "model": LOGISTIC}
+    dataset = fitd.upload(rows)
+    found = reply(evaluate(fitd, fitd.train(dataset, "y", **spec)["model"], dataset=dataset["id"], by=["half"]))
+    assert (len(found["confusion_matrix"]), [one["value"] for one in found["segments"]]) == (120, [False, True])
+    assert not [name for name in found["segments"][0]["metrics"] if name.startswith(("confusion", "per_class"))]
+
+
 def test_an_evaluation_names_what_does_not_apply(fitd, past, churn, value):
     assert "two classes" in problem(evaluate(fitd, value["model"], costs=COSTS))
     assert "two classes" in problem(fitd.http.post(f"/v1/models/{value['model']}/copy", json={"threshold": 0.2}))

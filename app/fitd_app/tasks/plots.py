@@ -171,7 +171,7 @@ def _weights(model: TrainedModel) -> str:
 
 
 def _pixels(model: TrainedModel, weight: Array) -> Array | None:
-    """[units, height, width, channels], if the inputs are a picture's, or as many bare numbers as fill a square."""
+    """[units, height, width, channels], if the inputs are a picture's, or numbered columns that fill a square."""
     features, spans = model.description.features, model.encoder.spans
     for schema in features:
         own, shape = weight[:, spans[schema.name]], schema.shape or []
@@ -180,7 +180,7 @@ def _pixels(model: TrainedModel, weight: Array) -> Array | None:
                 return own.reshape(-1, *shape).transpose(0, 2, 3, 1)
             return own.reshape(len(own), *shape[:2], -1)
     side, count = math.isqrt(weight.shape[1]), sum(math.prod(one.shape or ()) for one in features)
-    are_numbers = all(one.type in ("number", "array") for one in features)
+    are_numbers = all(one.shape or (one.type == "number" and one.name[-1].isdigit()) for one in features)
     is_square = are_numbers and side**2 == weight.shape[1] == count >= _FEWEST_PIXEL_COLUMNS
     return weight.reshape(-1, side, side, 1) if is_square else None
 

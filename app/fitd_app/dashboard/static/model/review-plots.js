@@ -26,7 +26,7 @@ export function ReviewPlots({ model, job, hasDataset }) {
   const [name, label] = plots.find(([one]) => one === chosen) ?? plots[0] ?? [];
   if (!name) return null;
   return html`
-    <div class="fields"><${Select} label="Plot" value=${name} choices=${plots} onChoose=${choose} /></div>
-    <${Plot} job=${job.id} name=${name} label=${label} />
+    <div class="halves"><${Select} label="Plot" value=${name} choices=${plots} onChoose=${choose} /></div>
+    <div class="large-plots"><${Plot} job=${job.id} name=${name} label=${label} /></div>
   `;
 }

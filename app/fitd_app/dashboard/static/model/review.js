@@ -94,7 +94,7 @@ export function Review({ model, job }) {
   const ofJob = job && trained !== undefined && { model, job, hasDataset: trained !== null };
   return html`
     <${Card} title="By segment" note="A model that is good on the whole can be poor for one group.">
-      <div class="fields">
+      <div class="halves">
         <${Select}
           label="Rows"
           value=${dataset}
