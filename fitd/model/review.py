@@ -70,12 +70,8 @@ def _scores(rows: Answered, settings: Hyperparameters) -> Scores:
 def _without_long_tables(scores: Scores) -> Scores:
     if len(scores.per_class or ()) <= _MOST_CLASSES_LISTED:
         return scores
-    return Scores(
-        **{
-            name: getattr(scores, name)
-            for name in scores.model_fields_set - {"per_class", "confusion_matrix", "confusion_cells"}
-        }
-    )
+    kept = scores.model_fields_set - {"per_class", "confusion_matrix", "confusion_cells"}
+    return Scores(**{name: getattr(scores, name) for name in kept})
 
 
 def calibration_of(rows: Answered, settings: Hyperparameters) -> list[CalibrationBin] | None:
