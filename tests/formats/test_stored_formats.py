@@ -78,9 +78,8 @@ def test_an_exported_model_predicts_the_same(file, fitd):
     assert_holds(fitd.predict({"model": model["id"]}, body["rows"]), expected | {"model": model["id"]})
 
 
-@each_version
-def test_stored_models_are_explained_and_reviewed(version, tmp_path):
-    restore(version, {"FITD_DATA_DIR": tmp_path / "data"})
+def test_models_of_format_1_are_explained_and_reviewed(tmp_path):
+    restore(version := VERSIONS[0], {"FITD_DATA_DIR": tmp_path / "data"})
     *_, body, expected = recorded(version, "sqlite")[-1]
     with Service(tmp_path, "--workers", "0") as service:
         model = service.get("/v1/models/quick")

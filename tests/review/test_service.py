@@ -213,6 +213,17 @@ def test_the_plots_show_the_users_own_names(fitd, past, churn, value):
         assert cause in problem(fitd.http.get(f"/v1/jobs/{job['id']}/plots/{plot}"))
 
 
+def test_trees_are_explained_and_drawn_too(fitd, past):
+    job = fitd.train(past, "value", features=FEATURES, model={"type": "trees"})
+    (why,) = fitd.predict(job, [{"months": 30, "spend": 40, ODD: "<b>"}], explain=1)["explanations"]
+    expected = 2 * (40 - PAST.spend.mean())
+    assert why["contributions"] == [
+        {"feature": "spend", "value": 40, "contribution": pytest.approx(expected, rel=0.15)}
+    ]
+    assert set(FEATURES) <= drawn(fitd, job, "effects")
+    assert "trees" in problem(fitd.http.get(f"/v1/jobs/{job['id']}/plots/weights.svg"))
+
+
 def test_pixels_are_drawn_as_pictures_and_dates_on_a_calendar(fitd):
     scans = np.random.default_rng(0).normal(size=(60, 4, 6)).round(1)
     days = (np.datetime64("2021-01-01") + 20 * np.arange(60)).astype(str).tolist()

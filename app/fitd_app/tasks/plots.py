@@ -157,7 +157,8 @@ def _leads(target: ClassTarget, probabilities: Array) -> Array:
 
 
 def _weights(model: TrainedModel) -> str:
-    listing = model.weights()
+    if not (listing := model.weights()).networks:
+        raise InvalidInput("This model is made of trees and has no first layer; try `effects`.", loc=["plot"])
     layers = listing.networks[0].layers
     weight = np.array(layers[0].weight)
     names: list[Label] = [f"unit {at + 1}" for at in range(len(weight))]
