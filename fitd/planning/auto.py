@@ -38,8 +38,8 @@ class _Budget(NamedTuple):
 
 _BUDGETS: dict[Effort, _Budget] = {
     "quick": _Budget(1.5e10, 3_000, 2, 1.5e7, 0.1),
-    "standard": _Budget(9e10, 10_000, 6, 5e7, 0.05),
-    "best": _Budget(4e11, 20_000, 10, 1e8, 0.03),
+    "standard": _Budget(6e10, 10_000, 6, 4e7, 0.05),
+    "best": _Budget(2.2e11, 12_000, 10, 6e7, 0.04),
 }
 
 

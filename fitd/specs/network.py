@@ -43,14 +43,14 @@ class TreeOptions(Options):
     """The most splits from a root to a leaf. Default 12."""
     leaves: int = Field(31, ge=2, le=MAX_LEAVES)
     """The most leaves in a tree. Default: 8 to 128, by the rows; all that a given `depth` of up to 8 allows."""
-    leaf_rows: int = Field(10, ge=1, le=10**9)
-    """About the fewest rows in a leaf. Default 10, and fewer on a few hundred rows."""
+    leaf_rows: int = Field(5, ge=1, le=10**9)
+    """About the fewest rows in a leaf. Default 5, and fewer on under 200 rows."""
     l2: float = Field(2.0, ge=0, le=1e30)
     """Shrinks a leaf as if it had this much more curvature; with `mse`, this many more rows. Default 2."""
     row_share: float = Field(0.8, ge=0.1, le=1)
     """The share of rows that each round draws. Default 0.8."""
-    column_share: float = Field(0.4, gt=0, le=1)
-    """The share of inputs that each split chooses among. Default 0.4, and more of under ten features."""
+    column_share: float = Field(0.5, gt=0, le=1)
+    """The share of inputs that each tree chooses among. Default 0.5, and more of under eight features."""
     random_thresholds: bool = False
     """Try one threshold at random for each input, which gives a smoother fit. Default false."""
     generated: int = Field(4, ge=0, le=32)

@@ -71,8 +71,8 @@ def test_a_loss_is_minimised_as_well_as_by_lightgbms_own(local, target, loss):
     options = {"rounds": 100, "learning_rate": 0.2, "depth": 2, "row_share": 1, "column_share": 1, "generated": 0}
     given = {"loss": loss} if loss in ("poisson", "gamma") else {}
     ours = train(local, target, model=trees(**options), hyperparameters=given, split=NO_SPLIT).metrics.train
-    same = {"learning_rate": 0.2, "max_depth": 2, "num_leaves": 4, "min_data_in_leaf": 10, "lambda_l2": 2}
-    same |= {"objective": loss, "verbose": -1, "num_threads": 1, "poisson_max_delta_step": 1e-3}
+    same = {"learning_rate": 0.2, "max_depth": 2, "num_leaves": 4, "min_data_in_leaf": 5, "lambda_l2": 2}
+    same |= {"objective": loss, "verbose": -1, "num_threads": 1, "poisson_max_delta_step": 1e-3, "path_smooth": 10}
     theirs = lightgbm.train(same, lightgbm.Dataset(X, y), 100).predict(X)
     if loss == "l2":
         assert ours.rmse == pytest.approx(np.sqrt(np.mean((theirs - y) ** 2)), rel=0.02)

@@ -27,6 +27,7 @@ from fitd_workers.training.threads import in_threads
 
 _STAGE_ROUNDS, _STAGE_CELLS = 20, 10**8  # cells: rows × inputs × trees, some tenths of a second
 _CELLS_A_THREAD = 200_000
+_SMOOTHING_ROWS = 10  # A leaf of this many rows lies halfway to its parent, which lets trees be larger.
 _LARGEST_STEP = 4.0  # of a leaf, in a logarithm and before the learning rate
 
 
@@ -225,7 +226,8 @@ class Boosters:
             "lambda_l2": options.l2,
             "bagging_fraction": options.row_share,
             "bagging_freq": 1,
-            "feature_fraction_bynode": options.column_share,
+            "feature_fraction": options.column_share,
+            "path_smooth": _SMOOTHING_ROWS,
             "extra_trees": options.random_thresholds,
             "max_delta_step": 0 if self.objective.head == "values" else _LARGEST_STEP,
             "histogram_pool_size": 256,  # MB
