@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.chromium import cells, choose, drop, follow, keep, menu, shown_id, train, written
+from tests.browser.chromium import cells, choose, drop, follow, keep, menu, press, shown_id, train, written
 from tests.browser.samples import LINE
 from tests.service import eventually
 
@@ -75,3 +75,18 @@ def test_a_refusal_follows_the_user_to_another_page_and_opens_the_field_that_set
     expect(page.get_by_role("table", name="First rows")).to_contain_text("missing")
     keep(page)
     assert fitd.get(f"/v1/datasets/{shown_id(page)}/rows")["rows"][1] == {"day": "2024-04-03", "sold": None}
+
+
+def test_a_taken_name_gets_its_next_version_only_by_choice(page, fitd):
+    first = fitd.upload("x,y\n1,2\n3,4\n", name="monthly")
+    page.goto(fitd.url)
+    drop(page, "monthly.csv", b"x,y\n5,6\n7,8\n")
+    name = page.get_by_label("Name of the dataset")
+    expect(name).not_to_have_value("monthly")
+    name.fill("monthly")
+    press(page, "Keep the dataset")
+    expect(page.get_by_role("alert")).to_contain_text("monthly")
+    assert fitd.get("/v1/datasets/monthly")["id"] == first["id"]
+    press(page, "Keep it as the next version")
+    page.get_by_role("heading", name="Train a model").wait_for()
+    assert fitd.get("/v1/datasets/monthly@2")["id"] == shown_id(page)

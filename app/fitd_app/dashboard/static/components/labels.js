@@ -4,7 +4,7 @@ import { ago, duration, NONE, shortId } from "../lib/format.js";
 import { useFound } from "../lib/found.js";
 import { html } from "../lib/html.js";
 import { link } from "../lib/router.js";
-import { better, doubtsOf, judgedPart, leadingMetrics, MEANINGS, METRICS, score } from "../lib/scores.js";
+import { better, doubtsOf, judgedPart, leadingMetrics, MEANINGS, metricText, score } from "../lib/scores.js";
 import { isUnfinished } from "../lib/specs.js";
 import { Notices } from "./messages.js";
 
@@ -31,8 +31,8 @@ export function LeadingScore({ metrics }) {
   if (!metrics) return NONE;
   const [part, [metric]] = [judgedPart(metrics), leadingMetrics(metrics)];
   const meaning = `${MEANINGS[metric]} The ${better(metric)}, the better.`;
-  const name = metric === "rmse" ? METRICS.rmse : METRICS[metric].toLowerCase();
-  return html`${score(metric, metrics[part][metric])} <span class="muted" title=${meaning}>${part} ${name}</span>`;
+  const name = `${part} ${metricText(metric)}`;
+  return html`${score(metric, metrics[part][metric])} <span class="muted" title=${meaning}>${name}</span>`;
 }
 
 export const Doubts = ({ job }) => doubtsOf(job).map((doubt) => html` <span class="tag doubt">${doubt}</span>`);

@@ -20,6 +20,9 @@ export const METRICS = {
   loss: "Loss (scaled)",
 };
 
+/** Its name in the middle of a sentence. */
+export const metricText = (metric) => METRICS[metric].replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase());
+
 /** For someone who has not met them. */
 export const MEANINGS = {
   accuracy: "The share of rows that it gets right. It hides how a rare class fares.",
@@ -48,7 +51,7 @@ export const shortfall = (metric, value) =>
   metric === "total_ratio" ? Math.abs(value - 1) : lowerIsBetter(metric) ? value : -value;
 
 export function score(metric, value) {
-  if (metric.endsWith("accuracy")) return percent(value);
+  if (/accuracy$|^precision|^recall/.test(metric)) return percent(value);
   return metric === "rows" || lowerIsBetter(metric) ? number(value) : fraction(value);
 }
 

@@ -60,17 +60,18 @@ export async function begin(file) {
   readAgain();
 }
 
-export const rename = (name) => change({ name });
+export const rename = (name) => change({ name, ...(upload.get().error?.status === 409 && { error: null }) });
 
 export function discard() {
   controller.abort();
   upload.set(null);
 }
 
-export async function keep() {
+/** With `replace`, a name that is taken gets its next version. */
+export async function keep(replace) {
   if (upload.get().busy === "keeping") return;
   await perform("keeping", async (now) => ({
-    dataset: await post(v1(["datasets"]), bodyOf(now, now.name.trim() && { name: now.name.trim() })),
+    dataset: await post(v1(["datasets"], { replace }), bodyOf(now, now.name.trim() && { name: now.name.trim() })),
   }));
   const dataset = upload.get()?.dataset;
   if (dataset && location.hash === link(["upload"])) location.replace(link(["datasets", dataset.id]));

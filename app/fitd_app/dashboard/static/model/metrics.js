@@ -13,9 +13,10 @@ function inRows(metric, { confusion_matrix: matrix, per_class: classes, positive
   const at = classes.findIndex(({ label }) => label === positive);
   const [right, missed, mistaken] = [matrix[at][at], matrix[at][1 - at], matrix[1 - at][at]];
   const rows = (others) => `${number(right)} of the ${counted(right + others, "row")}`;
+  const named = right + mistaken ? `is right for ${rows(mistaken)} that it calls` : "never predicts";
   return {
     recall: `It finds ${rows(missed)} of “${text(positive)}”, and misses ${number(missed)}.`,
-    precision: `It is right for ${rows(mistaken)} that it calls “${text(positive)}”.`,
+    precision: `It ${named} “${text(positive)}”.`,
   }[metric];
 }
 

@@ -12,7 +12,7 @@ import { useFound } from "../lib/found.js";
 import { html } from "../lib/html.js";
 import { BUSY_MS, useLoaded } from "../lib/loading.js";
 import { hasNews, hasValues, loadRun } from "../lib/runs.js";
-import { better, doubtsOf, judgedPart, MEANINGS, METRICS, score } from "../lib/scores.js";
+import { better, doubtsOf, judgedPart, MEANINGS, METRICS, metricText, score } from "../lib/scores.js";
 import { differences, modelText } from "../lib/specs.js";
 
 export const MOST_COMPARED = COLOURS.length;
@@ -44,7 +44,7 @@ function Verdict({ jobs }) {
   if (scored.length < 2) return null;
   const [part, metric] = yardstick(scored, sweep) ?? [];
   const best = metric ? bestOf(scored, part, metric) : [];
-  const by = `${METRICS[metric]} on the ${PARTS[part]}${sweep ? ", which ranked these trials" : ""}`;
+  const by = metric && `${metricText(metric)} on the ${PARTS[part]}${sweep ? ", which ranked these trials" : ""}`;
   const doubts = [...new Set(best.flatMap(doubtsOf))];
   const sentences = best.length
     ? [

@@ -50,7 +50,7 @@ function Progress({ job, train, validation }) {
     ["Validation loss", number(validation.at(-1))],
   ];
   const tiles = [
-    ["Done", percentDone(progress)],
+    ["Done", percentDone(progress), progress.stage],
     progress.epochs && ["Time left", duration(progress.eta_seconds), "if every epoch runs"],
     progress.fits > 1 && ["Fit", `${progress.fit} of ${progress.fits}`, fitText(job)],
     ...(progress.epochs && progress.fit === 1 ? ofFirstFit : []),
@@ -73,8 +73,7 @@ function Losses({ job, train, validation, withoutLosses }) {
     `;
   }
   const doing = job.progress.stage ? `It is ${job.progress.stage}.` : "No loss has been reported yet.";
-  if (job.status === "running" && !train.length)
-    return html`<${Card}><${Empty} title="Working">${doing}<//><//>`;
+  if (job.status === "running" && !train.length) return html`<${Card}><${Empty} title="Working">${doing}<//><//>`;
   if (!train.length || job.engine === "exact") return null;
   const curves = [
     { label: "Training", colour: COLOURS[0], values: train },

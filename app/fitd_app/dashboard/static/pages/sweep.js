@@ -10,7 +10,7 @@ import { useFound } from "../lib/found.js";
 import { html } from "../lib/html.js";
 import { BUSY_MS, useLoaded } from "../lib/loading.js";
 import { link } from "../lib/router.js";
-import { better, METRICS, score, shortfall } from "../lib/scores.js";
+import { better, METRICS, metricText, score, shortfall } from "../lib/scores.js";
 import { isUnfinished, targetText } from "../lib/specs.js";
 
 const OVERLAID = 5;
@@ -53,7 +53,7 @@ function Ranking({ sweep }) {
     first.length > 1 &&
     html`<a class="button" href=${link(["compare"], { job: first })}>Compare the first ${first.length}</a>`;
   const rows = rankedOn(sweep) === "folds" ? "the mean over the folds" : "the validation rows";
-  const note = `By ${METRICS[metric]} on ${rows}, never the test rows. The ${better(metric)}, the better.`;
+  const note = `By ${metricText(metric)} on ${rows}, never the test rows. The ${better(metric)}, the better.`;
   return html`
     <${Card} title="Ranking" note=${note} actions=${overlay}>
       ${
@@ -99,7 +99,7 @@ function Sweep({ sweep, reload }) {
   ];
   const count = (status) => number(trials.filter((trial) => trial.status === status).length);
   const tiles = [
-    [`Best ${METRICS[metric]}, ${rankedOn(sweep)}`, score(metric, best?.value), best && `trial ${best.number}`],
+    [`Best ${metricText(metric)}, ${rankedOn(sweep)}`, score(metric, best?.value), best && `trial ${best.number}`],
     ["Trials ended", number(sweep.trials_ended), `of ${number(sweep.trials_planned)}`],
     ["Pruned", count("pruned")],
     ["Failed", count("failed")],

@@ -42,6 +42,7 @@ function Reading({ name, typed, preview, error, busy }) {
     const now = typedOptions(currentTarget);
     readAgain({ typed: now, options: optionsOf(now) });
   }
+  const isTaken = error?.status === 409;
   function onDiscard() {
     discard();
     go(["datasets"]);
@@ -56,9 +57,10 @@ function Reading({ name, typed, preview, error, busy }) {
         <input value=${name} placeholder="none" autocomplete="off" onInput=${({ target }) => rename(target.value)} />
       </label>
       <div class="row">
-        <button class="primary grows" aria-busy=${busy === "keeping"} onClick=${keep}>Keep the dataset</button>
+        <button class="primary grows" aria-busy=${busy === "keeping"} onClick=${() => keep()}>Keep the dataset</button>
         ${busy !== "keeping" && html`<button onClick=${onDiscard}>Discard</button>`}
       </div>
+      ${isTaken && html`<button onClick=${() => keep(true)}>Keep it as the next version</button>`}
     <//>
   `;
 }
@@ -66,16 +68,17 @@ function Reading({ name, typed, preview, error, busy }) {
 export function UploadPage() {
   const waiting = upload.use();
   if (!waiting) return html`<${Page} title="Upload"><${Upload} /><//>`;
-  const { file, preview, types, error, busy } = waiting;
+  const { file, name, preview, types, error, busy } = waiting;
   const size = preview ? [counted(preview.rows, "row"), counted(preview.columns.length, "column")] : [];
   const isStale = busy === "reading" || error?.status === 422;
+  const taken = { message: `There is a dataset “${name}” already. Change the name, or make its next version.` };
   const working = busy && html`<${Busy}>${busy === "keeping" ? "Keeping" : "Reading"} the file…<//>`;
   return html`
     <${Page} key=${file.name} title=${file.name} facts=${["not kept yet", ...size]} actions=${working}>
       <div class="with-side">
         <${Reading} ...${waiting} />
         <div class="stack">
-          <${Problem} error=${inScreenWords(error)} />
+          <${Problem} error=${error?.status === 409 ? taken : inScreenWords(error)} />
           ${preview && html`<${AsRead} preview=${preview} types=${types} isStale=${isStale} />`}
         </div>
       </div>

@@ -1,7 +1,16 @@
 /** The values that the form offers, by the name of the option in the API's schema. */
 
 export const CHOICES = {
-  "ModelSpec.type": ["trees", "mlp", "cnn", "blend", "linear_regression", "logistic_regression", "softmax_regression"],
+  "ModelSpec.type": [
+    "trees",
+    "mlp",
+    "cnn",
+    "text",
+    "blend",
+    "linear_regression",
+    "logistic_regression",
+    "softmax_regression",
+  ],
   "HiddenLayer.activation": ["relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity"],
   "Hyperparameters.solver": ["exact", "gradient"],
   "Hyperparameters.optimizer": ["sgd", "adam", "adamw", "adagrad", "rmsprop"],

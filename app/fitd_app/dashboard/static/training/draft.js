@@ -10,7 +10,9 @@ export const holdsTheSplit = (column) => column.name.toLowerCase() === "split" &
 export const canBeTarget = (column) => !["array", "datetime"].includes(column.type) && !holdsTheSplit(column);
 
 export function firstDraft({ id, columns }) {
-  const candidates = columns.filter((column) => canBeTarget(column) && column.type !== "text" && !isLeftOut({}, column));
+  const candidates = columns.filter(
+    (column) => canBeTarget(column) && column.type !== "text" && !isLeftOut({}, column),
+  );
   const target = candidates.find(({ name }) => /^(target|label|class)$/i.test(name)) ?? candidates.at(-1);
   return { dataset: id, target: target?.name };
 }

@@ -20,8 +20,11 @@ const MODEL_NAMES = {
   trees: "boosted trees",
   mlp: "neural network (MLP)",
   cnn: "convolutional network (CNN)",
+  text: "text alone",
   blend: "blend of networks, trees and a line",
 };
+/** The kind of column without which a model is not offered. */
+const NEEDS = { cnn: ({ shape }) => shape?.length > 1, text: ({ type }) => type === "text" };
 const EFFORTS = { quick: "quick: a first look", standard: "standard", best: "best: takes longest" };
 
 function parsed(json) {
@@ -37,8 +40,7 @@ function Controls({ dataset, spec, setSpec }) {
   const names = dataset.columns.filter(canBeTarget).map((column) => column.name);
   const target = targetText(spec);
   const type = spec.model?.type;
-  const hasPictures = dataset.columns.some(({ shape }) => shape?.length > 1);
-  const types = CHOICES["ModelSpec.type"].filter((one) => one !== "cnn" || hasPictures);
+  const types = CHOICES["ModelSpec.type"].filter((one) => !NEEDS[one] || dataset.columns.some(NEEDS[one]));
   const efforts = CHOICES["JobSpec.effort"].map((one) => [one, EFFORTS[one]]);
   return html`
     <label>
@@ -64,12 +66,15 @@ function Controls({ dataset, spec, setSpec }) {
         <p class="muted">
           fitd chooses the model and its training to suit the data. Choose a model to set them yourself.
         </p>
-        <${Choice} draft=${draft} path="effort" label="Effort" hint="default: standard" choices=${efforts} />
       `
+    }
+    ${
+      [undefined, "blend"].includes(type) &&
+      html`<${Choice} draft=${draft} path="effort" label="Effort" hint="default: standard" choices=${efforts} />`
     }
     ${["mlp", "blend"].includes(type) && html`<${Layers} draft=${draft} />`}
     ${["trees", "blend"].includes(type) && html`<${Trees} draft=${draft} />`}
-    ${type && html`<${Hyperparameters} draft=${draft} />`}
+    ${type && type !== "text" && html`<${Hyperparameters} draft=${draft} />`}
     <${Split} draft=${draft} dataset=${dataset} />
     <${Alias} draft=${draft} />
     ${takesMonotone(type) && html`<${Monotone} spec=${spec} setSpec=${setSpec} dataset=${dataset} />`}
@@ -136,7 +141,7 @@ export function TrainingForm({ dataset, spec, setSpec, json, setJson, from, swee
         }
         <${Problem} error=${train.error} />
         ${json === null && html`<${LeaveOut} error=${train.error} spec=${spec} setSpec=${setSpec} />`}
-        <button class="primary" aria-busy=${train.busy}>${sweep ? "Start the sweep" : "Train"}</button>
+        <button class="primary submits" aria-busy=${train.busy}>${sweep ? "Start the sweep" : "Train"}</button>
       </form>
     <//>
   `;
