@@ -28,6 +28,7 @@ def local(tmp_path_factory):
 
 def bag_of(local, **spec):
     data = TrainingData(Assignment(local.resolve(features=["a", "b"], **spec)[0], local.dataset, local.table))
+    data.encoders.monitor = Unwatched()
     return data.encode(data.holdout.parts).bag
 
 
