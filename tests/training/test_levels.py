@@ -68,3 +68,12 @@ def test_a_key_that_sets_the_price_is_scored_on_new_keys_and_served_on_known_one
     assert result.metrics.test.r2 < 0.1
     served = result.predict(*({"a": f"item {one}", "area": 80} for one in WHICH[:300])).predictions
     assert np.abs(served - EFFECTS[WHICH[:300]]).mean() < 3
+
+
+def test_a_price_list_of_many_cases_is_learned_whole(tmp_path):
+    product, size = WHICH % 120, OTHER % 2
+    price = EFFECTS[2 * product + size].round(1)
+    result = Local.of(tmp_path, a=[f"item {one}" for one in product], size=size, y=price).train(effort="quick")
+    served = result.predict(*({"a": f"item {one}", "size": int(two)} for one, two in zip(product, size, strict=True)))
+    assert result.spec.refit
+    assert np.abs(served.predictions - price).mean() < 0.25 * price.std()

@@ -21,6 +21,7 @@ from fitd.model.distribution import RowChoice
 from fitd.model.evaluation import labelled_for
 from fitd.model.shift import TrainedColumn, describe
 from fitd.planning.continuation import SEEN_ROWS
+from fitd.sampling.copies import FEW_REPEATS
 from fitd.sampling.rows import FeatureReader, Labelled, read_labelled, usable_rows
 from fitd.sampling.splits import FOLDS, Holdout, Parts
 from fitd.specs.base import Notice
@@ -118,7 +119,7 @@ class TrainingData:
         spec, train, scaling, held_out = self._spec, self.labelled[pooled[teaches]], None, list[HeldOutInputs]()
         if self.parent is None:
             target = self._fit_target(train)
-            encodings, given = self._fit_encodings(pooled[teaches], target, self._mixes_keys(parts))
+            encodings, given = self._fit_encodings(pooled[teaches], target, self._mixes_groups(parts))
             encoder = Encoder(encodings, spec.preprocessing.clip)
             if spec.preprocessing.guided:
                 encoder, scaling = guided(encoder, target, train, self.reader, spec)
@@ -152,18 +153,26 @@ class TrainingData:
         fold, validates = np.full(len(rows), -1), int(len(parts.validation) > 0)
         fold[rows.searchsorted(parts.validation)] = 0
         teaches = fold < 0
-        if self._family.bags and (parts is not self.all_rows or self._mixes_keys(parts)):
+        if self._family.bags and (parts is not self.all_rows or self._mixes_groups(parts)):
             count = max(spec.model.ensemble, FOLDS) - validates
-            numbers = validates + self.holdout.fold_numbers(parts.train, count, mixes_groups=self._mixes_keys(parts))
-            fold[teaches] = np.where(numbers < spec.model.ensemble, numbers, -1)
-            if (fold == fold[0]).all():
+            numbers = validates + self.holdout.fold_numbers(parts.train, count, mixes_groups=self._mixes_groups(parts))
+            if np.ptp(numbers):  # Else the member that left them out would have nothing to learn from.
+                fold[teaches] = np.where(numbers < spec.model.ensemble, numbers, -1)
+            if (fold < 0).all():
                 raise JobFailure("All the training rows are copies of one, or share one key.", code="empty_part")
             teaches |= spec.split.column is None or spec.split.validation > 0  # unless the dataset itself names them
         return rows, fold, teaches
 
-    def _mixes_keys(self, parts: Parts) -> bool:
-        """A key that is a feature is there to be learned, which only a refit may do, as it is not scored."""
-        return parts is self.all_rows and self._spec.split.key in (self._spec.features or [])
+    def _mixes_groups(self, parts: Parts) -> bool:
+        """A key that is a feature, and a list of cases that each come many times, are there to be learned.
+
+        Only a refit may do that, as it is not scored.
+        """
+        if parts is not self.all_rows:
+            return False
+        originals = self.holdout.originals
+        is_list = originals is not None and FEW_REPEATS * len(np.unique(originals)) < len(originals)
+        return is_list or self._spec.split.key in (self._spec.features or [])
 
     @cached_property
     def all_rows(self) -> Parts:
@@ -190,7 +199,9 @@ class TrainingData:
             return False
         return bool((times[self.holdout.parts.test] <= parent.description.seen_until).any())
 
-    def _fit_encodings(self, train: Array, target: Target, mixes_keys: bool) -> tuple[list[Encoding], dict[int, Array]]:
+    def _fit_encodings(
+        self, train: Array, target: Target, mixes_groups: bool
+    ) -> tuple[list[Encoding], dict[int, Array]]:
         """With the held-out inputs of those that learn from the target, by their `id`."""
         spec, reader, references = self._spec, self.reader, self._family.reference_levels
         cores = JobCores(self.encoders.monitor)
@@ -205,7 +216,7 @@ class TrainingData:
         def supervise() -> Supervision:
             y, fold = (
                 target.encode(labelled.per_exposure, np.float64),
-                self.holdout.fold_numbers(train, FOLDS, mixes_groups=mixes_keys),
+                self.holdout.fold_numbers(train, FOLDS, mixes_groups=mixes_groups),
             )
             return Supervision(target.head, len(target.outputs()), y, weighted(labelled, None).weight, fold)
 
