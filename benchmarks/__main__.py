@@ -30,6 +30,7 @@ SECTIONS = {
     "honesty": ("benchmarks.honesty:measure", []),
     "explain": ("benchmarks.explain:measure", ["shap"]),
     "text": ("benchmarks.text:measure", ["onnxruntime", "scikit-learn", "torch", "transformers"]),
+    "photos": ("benchmarks.photos:measure", ["onnxruntime", "scikit-learn", "torch", "transformers"]),
     "sweep": ("benchmarks.sweep:measure", ["optuna", "scikit-learn"]),
     "queue": ("benchmarks.queue:measure", ["sqlalchemy", "psycopg"]),
     "database_load": ("benchmarks.database_load:measure", ["sqlalchemy", "psycopg"]),

@@ -116,6 +116,12 @@ def test_weekly(run, fitd):
         run("weekly.py", "outcomes.csv")
 
 
+def test_photos(run):
+    printed = run("photos.py")
+    assert figures(printed, "auto") > figures(printed, "pixels")
+    assert printed.count(".png: ") == 3
+
+
 def test_support_questions(run):
     printed = run("support_questions.py")
     assert figures(printed, "test accuracy") == [1]

@@ -56,6 +56,7 @@ class TrainingColumn:
     # An encoding that has learned from a row's target would give it away. So it hands over, for trainers to see in
     # place of its own, inputs [training rows, width] that were each computed without their row's fold.
     held_out: Callable[["Encoding", Array], None]
+    schema: ColumnSchema | None = None  # A job always gives it.
 
     @property
     def target(self) -> Supervision:

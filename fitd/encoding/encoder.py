@@ -15,11 +15,12 @@ from fitd.encoding.date import DatePart
 from fitd.encoding.effects import LevelEffects
 from fitd.encoding.number import Number
 from fitd.encoding.onnx_graph import Graph, OnnxValue
+from fitd.encoding.picture.encoding import Picture
 from fitd.encoding.text.encoding import Text
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
 
-AnyEncoding = Text | Category | FlatArray | DatePart | Number | LevelEffects  # A new kind is registered here.
+AnyEncoding = Text | Picture | Category | FlatArray | DatePart | Number | LevelEffects  # A new kind is registered here.
 ENCODINGS: tuple[type[Encoding], ...] = get_args(AnyEncoding)
 
 _CHUNK_CELLS = 2**19

@@ -11,6 +11,7 @@ from fitd.families.conv.network import ConvNetworks
 from fitd.families.dense.family import Dense
 from fitd.families.dense.network import DenseNetworks
 from fitd.families.linear import Linear
+from fitd.families.picture import PictureScores
 from fitd.families.text import TextScores
 from fitd.families.trees.family import Boosted
 from fitd.families.trees.forest import Trees
@@ -25,6 +26,7 @@ FAMILIES: dict[ModelType, Family] = {
     "mlp": Dense(),
     "cnn": Conv(),
     "text": TextScores(),
+    "picture": PictureScores(),
     "trees": Boosted(),
     "blend": Blended(),
 }

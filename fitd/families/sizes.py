@@ -21,7 +21,7 @@ def columns_of(dataset: Dataset, names: list[str] | None) -> list[Column]:
 def features_of(spec: JobSpec, dataset: Dataset) -> list[Column]:
     """The feature columns as the model takes them: large pictures are small unless a pretrained network sees them."""
     features = columns_of(dataset, spec.features)
-    return features if spec.preprocessing.pictures == "pretrained" else list(map(at_small_size, features))
+    return features if spec.preprocessing.embeds_pictures else list(map(at_small_size, features))
 
 
 def labelled_rows(spec: JobSpec, dataset: Dataset) -> int:

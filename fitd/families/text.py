@@ -23,7 +23,7 @@ class TextScores(Family):
             if not Text.takes(column, spec):
                 message = f'"text" takes free text alone, and {quoted(column.name)} is not read as that; use "auto".'
                 raise refusal("model.type", message)
-        for path in _unused_options(spec):
+        for path in unused_options(spec):
             raise refusal(path, 'model.type "text" only weighs the scores of its columns.', Inapplicable)
         return spec.changed(hyperparameters=spec.hyperparameters.filled(loss=default_loss(spec))), []
 
@@ -44,10 +44,10 @@ class TextScores(Family):
 
 def is_text_alone(spec: JobSpec, dataset: Dataset) -> bool:
     """Whether this family can do all that the spec asks."""
-    return all(Text.takes(one, spec) for one in columns_of(dataset, spec.features)) and not _unused_options(spec)
+    return all(Text.takes(one, spec) for one in columns_of(dataset, spec.features)) and not unused_options(spec)
 
 
-def _unused_options(spec: JobSpec) -> list[str]:
+def unused_options(spec: JobSpec) -> list[str]:
     """Those of a spec that this family would ignore."""
     options = spec.hyperparameters
     unused = options.given - {"class_weight"} - ({"loss"} if options.loss == default_loss(spec) else set())

@@ -21,6 +21,7 @@ _LOG_LOSS = Hyperparameters(loss="cross_entropy")
 _SHUFFLES = 5
 _MOST_ROWS, _LEAST_ROWS = 5_000, 200
 _MOST_MULTIPLICATIONS = 2 * 10**11  # Wide tables and large ensembles get fewer rows, to keep within seconds.
+_MOST_ENCODING_WORK = 2 * 10**12  # Rows are encoded once, but a picture's takes long.
 
 
 @np.errstate(all="ignore")
@@ -55,7 +56,8 @@ def importance(model: TrainedModel, dataset: Profile, table: Path) -> Importance
 
 def _affordable_rows(model: TrainedModel) -> int:
     per_row = model.predictor.work_per_permuted_row + 1_000
-    return max(_LEAST_ROWS, min(_MOST_ROWS, _MOST_MULTIPLICATIONS // (per_row * _SHUFFLES * len(model.schemas))))
+    most = min(_MOST_ROWS, _MOST_ENCODING_WORK // (1 + sum(one.work_per_row for one in model.encoder.encodings)))
+    return max(_LEAST_ROWS, min(most, _MOST_MULTIPLICATIONS // (per_row * _SHUFFLES * len(model.schemas))))
 
 
 def _error(model: TrainedModel, outputs: Outputs, sample: Labelled) -> float:

@@ -4,11 +4,13 @@ import math
 from typing import NamedTuple
 
 from fitd.encoding.encoder import encoding_of
+from fitd.encoding.picture.encoding import Picture
 from fitd.families.dense.family import Dense
 from fitd.families.dense.optimizer import GRADIENT_OPTIONS
 from fitd.families.sizes import columns_of, input_width, labelled_rows, parameter_count
 from fitd.families.text import is_text_alone
 from fitd.families.trees.family import takes_loss, trees_a_round
+from fitd.planning.pictures import picture_recipe, resolve_pictures
 from fitd.specs.dataset import Column, Dataset
 from fitd.specs.hyperparameters import Cosine, EarlyStopping
 from fitd.specs.job import Effort, JobSpec
@@ -48,6 +50,8 @@ def resolve_auto(spec: JobSpec, dataset: Dataset) -> JobSpec:
     if follows_recipe(spec):
         spec = _with_recipe(spec.changed(model=spec.model.changed(type="auto")), dataset)
         spec = spec if spec.model.type == "blend" else spec.without("effort")
+    else:
+        spec = resolve_pictures(spec, dataset, is_auto=False)
     if spec.model.type == "blend" and "blend" in spec.model.given and not spec.model.blend:
         return spec.changed(model=spec.model.without("trees").changed(type="mlp")).without("effort")
     if spec.model.type != "auto":
@@ -72,13 +76,17 @@ def _with_recipe(spec: JobSpec, dataset: Dataset) -> JobSpec:
         spec = _for_amounts(spec, dataset)
     if is_text_alone(spec, dataset):
         return spec.changed(model=model.changed(type="text"))
+    if (spec := picture_recipe(spec, dataset)).model.type != "auto":
+        return spec
     if model.monotone:  # Only trees can promise it.
         return spec
     if rows < LEAST_ROWS and _could_be_exact(spec):
         return spec.changed(hyperparameters=options.filled(solver="exact", l2=_ridge(spec, dataset)))
 
     features = columns_of(dataset, spec.features)
-    is_table = sum(math.prod(column.shape) for column in features if column.shape) < _MANY_ELEMENTS
+    is_table = (
+        sum(math.prod(one.shape) for one in features if one.shape and not Picture.takes(one, spec)) < _MANY_ELEMENTS
+    )
     if is_table:
         layers, bins = [HiddenLayer(units=128 if rows < 100_000 else 256, dropout=0.1)] * 2, _bins(spec, features, rows)
     else:  # Images and other long arrays.

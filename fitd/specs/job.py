@@ -28,8 +28,8 @@ class Preprocessing(Options):
     max_categories: int = Field(256, ge=2, le=100_000)
     """A column's rarer categories beyond this many share one input. Default 256."""
     pictures: Literal["auto", "pixels", "pretrained"] = "auto"
-    """What a picture's inputs are: its `pixels`, or what a frozen `pretrained` network makes of it. `auto` (default)
-    is `pixels` in a recipe of your own, and otherwise depends on the pictures."""
+    """How pictures are read: as raw `pixels`, or by a head on a frozen `pretrained` network. `auto` takes the network
+    for photos, if it can be had. Default: `auto` for `model.type` `auto`, and `pixels` for a recipe of your own."""
     text: Literal["auto", "ngrams", "pretrained", "both", "none"] = "auto"
     """How free text is read: by its n-grams, by a pretrained encoder, or by both. `auto` adds the encoder where it
     helps. Default: `auto` for `model.type` `auto`, and `none` for a recipe of your own."""
@@ -45,6 +45,10 @@ class Preprocessing(Options):
     extreme_targets: Literal["keep", "drop"] = "keep"
     """Regression only: `drop` leaves out, and names, a few rows whose target lies far from all others, as a typo's
     does. Default `keep`, and `drop` for `auto`."""
+
+    @property
+    def embeds_pictures(self) -> bool:
+        return "pictures" in self.given and self.pictures != "pixels"
 
     @property
     def reads_text(self) -> bool:

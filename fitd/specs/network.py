@@ -8,7 +8,16 @@ from fitd.specs.base import MAX_COLUMNS, Items, Mapped, Options
 
 Activation = Literal["relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity"]
 ModelType = Literal[
-    "auto", "linear_regression", "logistic_regression", "softmax_regression", "mlp", "cnn", "text", "trees", "blend"
+    "auto",
+    "linear_regression",
+    "logistic_regression",
+    "softmax_regression",
+    "mlp",
+    "cnn",
+    "text",
+    "picture",
+    "trees",
+    "blend",
 ]
 NamedInit = Literal["zeros", "uniform", "normal", "xavier_uniform", "kaiming_uniform", "kaiming_normal"]
 Flip = Literal["none", "horizontal", "vertical", "both"]

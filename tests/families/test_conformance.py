@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fitd.encoding.encoder import ENCODINGS
+from fitd.encoding.picture.encoding import Picture
 from fitd.encoding.text.encoding import Text
 from fitd.errors import InvalidInput
 from fitd.exports import export
@@ -65,10 +66,12 @@ JOBS = [
     )
     for name, family in FAMILIES.items()
     for task in ([family.task] if family.task else TARGETS)
-    for at, recipe in enumerate(RECIPES[name] if name != "text" else [])  # which tests/text covers
+    for at, recipe in enumerate(RECIPES[name] if name not in ("text", "picture") else [])  # tested apart
 ]
-# Text has no ONNX, and what only supplements another encoding has its own tests.
-KINDS = [kind.model_fields["kind"].default for kind in ENCODINGS if kind is not Text and not kind.supplements]
+# Text and pictures have no ONNX, and what only supplements another encoding has its own tests.
+KINDS = [
+    kind.model_fields["kind"].default for kind in ENCODINGS if kind not in (Text, Picture) and not kind.supplements
+]
 
 
 @pytest.fixture(scope="module")

@@ -84,13 +84,13 @@ def learn(
         sources["embeddings"] = embeddings, _ON_EMBEDDINGS
     # For a sparse matrix `size` counts the nonzeros. A dense product is several times faster for each number.
     work = {name: x.size * labels.outputs / (1 if name == "ngrams" else 4) for name, (x, _) in sources.items()}
-    folds = _folds(fold, 5 if 5 * max(work.values()) < _MOST_WORK else 3)
+    folds = folds_of(fold, 5 if 5 * max(work.values()) < _MOST_WORK else 3)
     members = [
-        _Member(name, x, learner)
+        Member(name, x, learner)
         for name, (x, learners) in sources.items()
         for learner in learners[: max(1, int(_MOST_WORK / len(folds) / (work[name] + 1)))]
     ]
-    held_out = _cross_validate(members, labels, folds, cores)
+    held_out = cross_validate(members, labels, folds, cores)
     chosen = _choose(members, held_out, labels, cores.poll, must_embed=must_embed)
 
     used = [(share, member) for share, member in zip(chosen.shares, members, strict=True) if share]
@@ -104,7 +104,7 @@ def learn(
 
 
 @dataclass(frozen=True)
-class _Member:
+class Member:
     source: str
     x: Matrix
     learner: Learner
@@ -127,14 +127,14 @@ def _ngram_rows(texts: Sequence[str], outputs: int, poll: Callable[[], None]) ->
     return spelled, vocabulary, vstack(matrices, format="csr")
 
 
-def _folds(fold: Array, most: int) -> list[Array]:
+def folds_of(fold: Array, most: int) -> list[Array]:
     """Which rows each holds out. If the split keeps all rows together, they are parted all the same."""
     present, fold = np.unique(fold, return_inverse=True)
     fold = (fold if len(present) > 1 else np.arange(len(fold))) % most
     return [fold == number for number in np.unique(fold)]
 
 
-def _cross_validate(members: list[_Member], labels: Labels, folds: list[Array], cores: Cores) -> Array:
+def cross_validate(members: list[Member], labels: Labels, folds: list[Array], cores: Cores) -> Array:
     """[members, rows, outputs]."""
 
     def score(task: tuple[Array, int]) -> Array:
@@ -150,7 +150,7 @@ def _cross_validate(members: list[_Member], labels: Labels, folds: list[Array], 
 
 
 def _choose(
-    members: list[_Member], held_out: Array, labels: Labels, poll: Callable[[], None], *, must_embed: bool
+    members: list[Member], held_out: Array, labels: Labels, poll: Callable[[], None], *, must_embed: bool
 ) -> Stack:
     """From a constant on, n-grams and then embeddings join where they do better by more than chance."""
 

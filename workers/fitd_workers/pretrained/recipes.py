@@ -52,6 +52,12 @@ class About(Schema):
 
 _SENTENCES = "fitd_workers.pretrained.sentences:build"
 RECIPES = {
+    "picture": Recipe(
+        "picture",
+        "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "fitd_workers.pretrained.pictures:build",
+        int8=True,
+    ),
     "english": Recipe(
         "text", "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41", _SENTENCES, int8=True
     ),

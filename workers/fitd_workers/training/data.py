@@ -230,7 +230,7 @@ class TrainingData:
         for schema in reader.schemas:
             values = None if schema.shape else next(single_values)[1]
             read = partial(reader.column, schema.name) if values is None else partial(lambda held: held, values)
-            column = TrainingColumn(schema.name, rows, read, partial(chunks, schema), supervise, hold)
+            column = TrainingColumn(schema.name, rows, read, partial(chunks, schema), supervise, hold, schema)
             encodings += (fitted := encoding_of(schema, spec).fit(column, options))
             if references and fitted[0].replaces_intercept:  # As in R, later categories then have a reference.
                 options = replace(options, reference_level=True)

@@ -1,0 +1,1 @@
+"""Pictures, as the scores that a linear head gives to what a pretrained network sees in them."""
