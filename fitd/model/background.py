@@ -4,7 +4,7 @@ Each feature is sorted and cut into equally large groups, which give one value e
 are paired so that they correlate about as they did in training. Pictures and other arrays get their mean encoding.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -27,6 +27,7 @@ _FEWEST_ROWS = 4
 _MOST_CELLS = 640  # rows × features, to which the work of an explanation is proportional
 _MOST_INPUTS = 2**21  # rows × inputs
 GROUPED_ROWS = 2_048
+_PAIRINGS = 16
 _TENSORS = ("mean", "inputs", "varied")
 
 
@@ -44,26 +45,6 @@ class Background:
     mean: Array  # float64 [inputs], over the training rows
     inputs: Array  # the positions of the inputs that vary; the others stay at their mean
     varied: Array  # [rows, those inputs]
-
-    @classmethod
-    def of(cls, encoder: Encoder, schemas: Sequence[ColumnSchema], blocks: Iterable[Array], rows: int) -> Self:
-        """`blocks` are encoded training rows, `rows` in all."""
-        count = row_count_for(encoder)
-        spans = [encoder.spans[one.name] for one in schemas if count > 1 and not one.shape]
-        spans = [span for span in spans if span.stop > span.start]
-        inputs = np.array([at for span in spans for at in range(span.start, span.stop)], np.int64)
-        groups = max(1, min(count, rows // Encoding.EXAMPLE_ROWS))
-        wanted = np.linspace(0, rows - 1, min(rows, GROUPED_ROWS) // groups * groups).round().astype(int)
-        total, taken, done = np.zeros(encoder.width), [], 0
-        for x in blocks:
-            total += x.sum(axis=0, dtype=np.float64)
-            first, last = np.searchsorted(wanted, [done, done + x.shape[0]])
-            taken.append(x[wanted[first:last] - done][:, inputs])
-            done += x.shape[0]
-        if not spans or groups == 1:
-            return cls(total / rows, inputs[:0], np.empty((1, 0)))
-        widths = [span.stop - span.start for span in spans]
-        return cls(total / rows, inputs, _made_up_rows(np.concatenate(taken), widths, groups))
 
     def rows(self, dtype: type[np.floating]) -> Array:
         """[rows, inputs]"""
@@ -97,8 +78,42 @@ class Background:
         )
 
 
-def _made_up_rows(x: Array, widths: list[int], groups: int) -> Array:
-    """[groups, inputs], from rows whose number is a multiple of `groups`. `widths` count each feature's inputs."""
+class Candidates:
+    """Backgrounds that differ only in how the features' values are paired."""
+
+    def __init__(self, encoder: Encoder, schemas: Sequence[ColumnSchema], blocks: Iterable[Array], rows: int) -> None:
+        """`blocks` are encoded training rows, `rows` in all."""
+        count = row_count_for(encoder)
+        spans = [encoder.spans[one.name] for one in schemas if count > 1 and not one.shape]
+        spans = [span for span in spans if span.stop > span.start]
+        inputs = np.array([at for span in spans for at in range(span.start, span.stop)], np.int64)
+        groups = max(1, min(count, rows // Encoding.EXAMPLE_ROWS))
+        wanted = np.linspace(0, rows - 1, min(rows, GROUPED_ROWS) // groups * groups).round().astype(int)
+        total, taken, done = np.zeros(encoder.width), [], 0
+        for x in blocks:
+            total += x.sum(axis=0, dtype=np.float64)
+            first, last = np.searchsorted(wanted, [done, done + len(x)])
+            taken.append(x[wanted[first:last] - done][:, inputs])
+            done += len(x)
+        self._real = Background(total / rows, inputs, np.concatenate(taken))  # only to compare with
+        self.each = [Background(self._real.mean, inputs[:0], np.empty((1, 0)))]
+        if spans and groups > 1:
+            made_up = _made_up_rows(self._real.varied, [span.stop - span.start for span in spans], groups)
+            self.each = [Background(self._real.mean, inputs, varied) for varied in made_up]
+
+    @np.errstate(all="ignore")
+    def nearest(self, outputs: Callable[[Array], Array], dtype: type[np.floating]) -> Background:
+        """The one whose mean prediction is nearest to that of the real rows, which a few rows only hit by chance."""
+        if len(self.each) == 1:
+            return self.each[0]
+        real = outputs(self._real.rows(dtype))
+        means = np.array([outputs(one.rows(dtype)).mean(axis=0) for one in self.each])
+        misses = np.nan_to_num(np.abs(means - real.mean(axis=0)) / real.std(axis=0))
+        return self.each[int(misses.sum(axis=1).argmin())]
+
+
+def _made_up_rows(x: Array, widths: list[int], groups: int) -> list[Array]:
+    """Each [groups, inputs], from a whole number of groups of rows. `widths` count each feature's inputs."""
     feature_of = np.repeat(np.arange(len(widths)), widths)
     # A feature's first input leads the order, as it is a number's or date's value. The others keep a category together.
     weights = np.concatenate([[1000 * width, *range(width - 1, 0, -1)] for width in widths])
@@ -109,20 +124,20 @@ def _made_up_rows(x: Array, widths: list[int], groups: int) -> Array:
     middle = grouped[:, grouped.shape[1] // 2]
     is_common = (grouped == middle[:, None]).sum(axis=1) >= Encoding.EXAMPLE_ROWS
     values = np.where(is_common, middle, grouped.mean(axis=1))
-    return np.take_along_axis(values, _correlated_ranks(keys, order, groups)[:, feature_of], axis=0)
+    return [np.take_along_axis(values, one[:, feature_of], axis=0) for one in _correlated_ranks(keys, order, groups)]
 
 
 def _correlated_ranks(keys: Array, order: Array, count: int) -> Array:
-    """[count, features]: orders whose correlations are near the keys' rank correlations (Iman and Conover's method)."""
+    """[pairings, count, features]: orders that correlate about as the keys' ranks do (Iman and Conover's method)."""
     ascending = np.take_along_axis(keys, order, axis=0)
     pairs = zip(ascending.T, keys.T, strict=True)
     ranks = np.array([known.searchsorted(own) + known.searchsorted(own, "right") for known, own in pairs]) - len(keys)
     ranks = ranks / np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1)
     sizes, directions = np.linalg.eigh(ranks @ ranks.T)
-    noise = np.random.default_rng(0).normal(size=(count, len(ranks)))
-    left, _, right = np.linalg.svd(noise - noise.mean(axis=0), full_matrices=False)
+    noise = np.random.default_rng(0).normal(size=(_PAIRINGS if len(ranks) > 1 else 1, count, len(ranks)))
+    left, _, right = np.linalg.svd(noise - noise.mean(axis=1, keepdims=True), full_matrices=False)
     scores = left @ right @ (directions * np.sqrt(np.maximum(sizes, 0))) @ directions.T
-    found: Array = scores.argsort(axis=0).argsort(axis=0)
+    found: Array = scores.argsort(axis=1).argsort(axis=1)
     return found
 
 
@@ -144,7 +159,7 @@ def estimated(model: "TrainedModel") -> Background:
     for start, own in categories.items():
         levels = np.cumsum(own).searchsorted(random.permutation(shares))
         x[:, start : start + len(own)] = levels[:, None] == np.arange(len(own))
-    background = Background.of(encoder, model.description.features, [x], count)
+    background = Candidates(encoder, model.description.features, [x], count).each[0]
     for start, own in categories.items():
         background.mean[start : start + len(own)] = own
     return background

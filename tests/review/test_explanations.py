@@ -112,7 +112,7 @@ def test_the_background_keeps_shares_and_correlations_so_that_the_base_is_the_av
     assert np.corrcoef(rows[:, 0], rows[:, 1])[0, 1] > 0.85
     assert sorted(set(rows[:, 2:].ravel())) == [0, 1]
     assert rows[:, 2:].mean(axis=0) == pytest.approx([np.mean(SHOP == "south"), np.mean(SHOP == "west")], abs=1 / 32)
-    assert explained(model, ROWS)[1][0]["base"] == pytest.approx(np.mean(Y + 2 * NOISE > 4), abs=0.03)
+    assert explained(model, ROWS)[1][0]["base"] == pytest.approx(np.mean(Y + 2 * NOISE > 4), abs=0.01)
 
 
 def test_a_very_wide_table_is_explained_against_its_mean(tmp_path):
