@@ -24,7 +24,7 @@ from tests.in_process import Local
 
 SIZES = (20, 200, 2_000, 20_000, 100_000)
 WINDOW, FIFTH = 200, 40  # rows of a changed window, and those that a partial change touches
-MOST_TRAINING_ROWS, MOST_COLUMNS = 5_000, 10
+MOST_ROWS, MOST_TRAINING_ROWS, MOST_COLUMNS = 23_000, 3_000, 10
 
 
 def measure(run: Run) -> Iterator[Row]:
@@ -62,13 +62,14 @@ def _windows(
     run: Run, folder: Path, frame: pd.DataFrame, target: str, task: str, random: np.random.Generator
 ) -> Iterator[tuple[int | str, bool]]:
     """For each window, its size or else its change, and whether it was flagged."""
-    order, count = random.permutation(len(frame)), min(len(frame) // 2, MOST_TRAINING_ROWS)
-    held_out, sizes = order[count:], run.pick(SIZES, SIZES[:3])
-    real = _Watched(folder, frame, order[:count], target, task)
+    frame = frame.iloc[random.permutation(len(frame))[:MOST_ROWS]]
+    cells = {name: frame[name].astype(object).where(frame[name].notna(), None).to_numpy() for name in frame}
+    count, sizes = min(len(frame) // 2, MOST_TRAINING_ROWS), run.pick(SIZES, SIZES[:3])
+    real, held_out = _Watched(folder, cells, np.arange(count), target, task), np.arange(count, len(frame))
     # For windows larger than the table, it stands for a population that both samples are drawn from.
-    drawn = _Watched(folder, frame, random.integers(len(frame), size=count), target, task)
+    drawn = _Watched(folder, cells, random.integers(len(frame), size=count), target, task)
     for size in sizes:
-        for _ in range(run.pick(40 if size <= 2000 else 10, 2)):
+        for _ in range(run.pick(30 if size <= 2000 else 7, 2)):
             if size <= len(held_out):
                 yield size, real.report(random.choice(held_out, size, replace=False)).drifted
             else:
@@ -109,9 +110,8 @@ def _with(values: Values, rows: np.ndarray, new: object) -> Values:
 class _Watched:
     """A regression that was trained on some of a table's rows, with its answers for all."""
 
-    def __init__(self, folder: Path, frame: pd.DataFrame, rows: np.ndarray, target: str, task: str) -> None:
-        cells = {name: frame[name].astype(object).where(frame[name].notna(), None).to_numpy() for name in frame}
-        classes = "logistic_regression" if frame[target].nunique() == 2 else "softmax_regression"
+    def __init__(self, folder: Path, cells: dict[str, np.ndarray], rows: np.ndarray, target: str, task: str) -> None:
+        classes = "logistic_regression" if len(set(cells[target])) == 2 else "softmax_regression"
         spec = {"type": "linear_regression" if task == "regression" else classes}
         local = Local.of(folder, **{name: values[rows] for name, values in cells.items()})
         self.model: TrainedModel = local.train(target, task=task, model=spec, hyperparameters={"l2": 0.01}).model

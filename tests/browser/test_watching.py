@@ -10,9 +10,9 @@ from tests.browser.samples import LINE, flats
 ALIAS = "<b>watched rents"
 
 
-def test_from_drift_to_the_next_dataset(page, api):
-    api.train(api.upload(flats()), "rent", alias=ALIAS, **LINE)
-    visit(page, f"{api.url}/#/models/{quote(ALIAS)}")
+def test_from_drift_to_the_next_dataset(page, fitd):
+    fitd.train(fitd.upload(flats()), "rent", alias=ALIAS, **LINE)
+    visit(page, f"{fitd.url}/#/models/{quote(ALIAS)}")
     follow(page, "Watch")
     expect(page.get_by_text("No predictions in this time")).to_be_visible()
     page.get_by_label("Key column").fill("flat")
@@ -20,7 +20,7 @@ def test_from_drift_to_the_next_dataset(page, api):
     expect(page.get_by_text("No outcomes yet")).to_be_visible()
 
     rows = [row | {"flat": at, "area": 10.76 * row["area"]} for at, row in enumerate(flats(60))]
-    answers = api.predict({"model": ALIAS}, rows)["predictions"]
+    answers = fitd.predict({"model": ALIAS}, rows)["predictions"]
     choose(page, "Time", "Last 24 hours")
     expect(page.get_by_text("In 60 rows, 1 of 2 features drifted, and the predictions did.")).to_be_visible()
     lines = page.get_by_role("table", name="Drift").get_by_role("row")
