@@ -189,6 +189,20 @@ def test_pictures_drift_by_brightness_and_classes_by_their_shares(tmp_path):
     assert "100% of the rows are predicted 'a'" in report.prediction.change
 
 
+def test_text_drifts_by_its_words_and_its_length(tmp_path):
+    def texts(count, seed, words=WORDS, longest=12):
+        random = np.random.default_rng(seed)
+        return [" ".join(random.choice(words, random.integers(4, longest))) for _ in range(count)]
+
+    past = texts(400, 0)
+    y = np.array(["late" in text for text in past]) + np.random.default_rng(0).normal(0, 0.1, 400)
+    model = Local.of(tmp_path, note=past, y=y).train(preprocessing={"text": "ngrams"}, **LINE).model
+    assert drifted(model, {"note": texts(200, 1)}) == set()
+    for changed, measure in [({"words": [word[::-1] for word in WORDS]}, "common_words"), ({"longest": 40}, "length")]:
+        (note,) = judged(model, {"note": texts(200, 1, **changed)}).features
+        assert (note.drifted, note.measure) == (True, measure)
+
+
 @pytest.mark.parametrize("values", [[np.nan] * 9, [0.0] * 9, [-1.7e308, 1.7e308], [5e-324, 0, 1e-323], [1.0]], ids=str)
 def test_any_numbers_get_sound_bins(values):
     choice = RowChoice(len(values))

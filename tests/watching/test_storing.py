@@ -1,5 +1,6 @@
 """Counts and logs in both databases: bounded, expiring, and kept through an outage. Also the join's rule."""
 
+from contextlib import closing
 from time import time
 
 import numpy as np
@@ -9,6 +10,9 @@ from sqlalchemy import func, select
 from fitd.errors import Unavailable
 from fitd.specs.watching import LogSettings
 from fitd.store import tables
+from fitd.store.copy import copy_database
+from fitd.store.database import Database
+from fitd.store.database.migrate import migrate
 from fitd.store.resources import aliases, logs, models, traffic
 from fitd.store.resources.logs import Block
 from fitd.store.resources.ownership import LOCAL
@@ -17,6 +21,7 @@ from fitd_app.watching.blocks import key_text
 from fitd_app.watching.joining import match
 from fitd_app.watching.recorder import Recorded, Tally
 from fitd_app.watching.writer import Writer
+from tests.postgres import settings_from
 from tests.store import samples
 from tests.store.samples import read, write
 
@@ -78,6 +83,17 @@ def test_an_erased_log_takes_no_late_block_and_leaves_no_byte(db, log):
     Writer(db).erase_due()
     assert stored(db, tables.log_blocks) == stored(db, tables.logs) == 0
     assert not any(secret in file.read_bytes() for file in db.settings.data_dir.glob("fitd.db*"))
+
+
+def test_counts_and_logs_are_copied_to_postgres(db, model, log, postgres, tmp_path):
+    write(db, traffic.add, model, time(), 3, np.array([1, 2]))
+    write(db, logs.add, log, [block(log, 5)])
+    variables = {"FITD_DATA_DIR": tmp_path, "FITD_DATABASE_URL": postgres.new_database()}
+    with closing(Database(settings_from(variables))) as new:
+        migrate(new)
+        copy_database(db, new)
+        write(new, logs.add, log, [block(log, 2)])
+        assert (read(new, logs.get, "live").rows, read(new, traffic.total, model, 0, 2)[0]) == (7, 3)
 
 
 def test_an_outage_loses_only_what_memory_cannot_hold(db, model, log, monkeypatch):
