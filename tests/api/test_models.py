@@ -130,7 +130,7 @@ def test_an_alias_names_the_model_that_a_rollback_returns_to(api):
     assert (first["alias"], "alias" in first["spec"]) == (name, False)
     assert api.get(f"/v1/aliases/{name}")["previous"] == second["model"]
     assert reply(api.http.post(f"/v1/aliases/{name}/rollback"))["previous"] == first["model"]
-    api.http.delete(f"/v1/models/{first['model']}")
+    api.http.delete(f"/v1/models/{first['model']}?force=true")
     assert api.get(f"/v1/aliases/{name}")["previous"] is None
 
 

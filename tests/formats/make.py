@@ -110,7 +110,11 @@ def add_traffic(service):
 def fill(service, save):
     """Stores what a user would, and calls `save`. Gives each request that must keep its answer."""
     add_datasets(service)
-    jobs = [service.train({"id": spec["dataset"]}, alias=alias, **spec) for alias, (spec, _) in MODELS.items()]
+    posted = [
+        reply(service.http.post("/v1/jobs", json=spec | {"alias": name}), 202) for name, (spec, _) in MODELS.items()
+    ]
+    jobs = list(map(service.wait, posted))
+    assert [job["error"] for job in jobs] == [None] * len(jobs)
     base = {"dataset": "sales", "target": "price", "model": {"type": "linear_regression"}}
     request = {"base": base, "space": {"hyperparameters.l2": {"choice": [0.01, 1]}}}
     sweep = reply(service.http.post("/v1/sweeps?wait=60", json=request), 202)
