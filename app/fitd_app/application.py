@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from fitd.data.limits import MIB
 from fitd.runtime.settings import Settings, configure_logging
 from fitd.store.database.watcher import Watcher
-from fitd_app import dashboard
+from fitd_app import api_page, dashboard
 from fitd_app.http import openapi
 from fitd_app.http.middleware import RequestMiddleware
 from fitd_app.routes import (
@@ -40,7 +40,11 @@ from fitd_app.tasks.pool import Pool, exit_with_parent
 
 MODEL_CACHE_BYTES = 1 << 30
 ROUTES = (datasets, jobs, logs, predictions, models, aliases, watching, sweeps, inference, mlflow, operations, tokens)
-DESCRIPTION = """Upload a dataset, post a job, predict with its model. The examples work in the order of this page.
+DESCRIPTION = """Upload a dataset, post a job, predict with its model.
+
+Open each request from the top and press **Execute**: the ids in the examples become those of what you made here. If
+you upload a file of your own, the examples for a job and a prediction take its columns, with the last as the target.
+Cancelling what has already ended, and deleting the only admin token, are refused with a 409.
 
 Errors are RFC 9457 problems, whose `detail` names the cause. Until the first token is made, only direct requests
 from this machine are answered; from then on, press **Authorize** and give a token."""
@@ -51,13 +55,14 @@ def create_api() -> FastAPI:
         title="fitd",
         version=version("fitd"),
         description=DESCRIPTION,
+        docs_url=None,  # Only its copy of Swagger UI is used.
         redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
         lifespan=_lifespan,
     )
     routes = [route for module in ROUTES for route in module.router.routes]
     api.routes.extend(routes)  # An included router would be matched through one more layer, for each request.
+    api_page.add_to(api)
     dashboard.add_to(api)
     api.openapi = cache(lambda: openapi.document(api, routes))  # type: ignore[method-assign]
     return api

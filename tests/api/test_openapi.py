@@ -1,8 +1,9 @@
+import json
 import re
 import subprocess
 from pathlib import Path
 
-from fitd_app.http.examples import ALIAS
+from fitd_app.http.examples import ALIAS, id_of
 from tests.api.samples import LINEAR, houses
 from tests.service import FITD, Service, reply
 
@@ -21,7 +22,7 @@ def fields(node, trail):
 
 
 def test_the_page_loads_everything_from_the_service(fitd):
-    links = re.findall(r"""(?:src=|href=|url: )["']([^"']+)""", fitd.http.get("/docs").text)
+    links = re.findall(r"""(?:src=|href=|fetch\()["']([^"']+)""", fitd.http.get("/docs").text)
     assert len(links) >= 3
     for link in links:
         assert re.match(r"/\w", link), link
@@ -59,11 +60,12 @@ def test_the_examples_work_in_the_order_of_the_page(tmp_path):
     with Service(tmp_path, "--workers", "1") as service:
         ids = {}
         for method, template, operation in sorted(
-            operations(service.get("/openapi.json")), key=lambda one: one[0] == "delete"
+            operations(service.get("/openapi.json")), key=lambda one: one[2]["x-step"]
         ):
             for path, query, body in example_requests(operation, template):
                 # Ids cannot be known beforehand, nor can a file be an example.
-                path = re.sub(r"\b([a-z]+)_0123456789abcdef0123", lambda found: ids[found[1]], path)
+                request = json.dumps([path, body])
+                path, body = json.loads(re.sub(id_of(r"\b([a-z]+)"), lambda found: ids[found[1]], request))
                 files = None
                 if (method, path) == ("post", "/v1/models"):
                     files = {"file": ("m.fitd", service.http.get(f"/v1/models/{ALIAS}/export").content)}

@@ -18,8 +18,10 @@ ROWS = [
 ]
 ROW = {KEY: 2001, "months": 8, "plan": "plus"}
 JOB = {"dataset": DATASET, "target": TARGET}
+_DIGITS = "0123456789abcdef0123"
+FOR_THE_PAGE = {"dataset": DATASET, "target": TARGET, "row": ROW, "digits": _DIGITS}  # which it replaces
 
 
 def id_of(prefix: str) -> str:
     """The page shows, in its place, the id with this prefix that was last made there."""
-    return f"{prefix}_0123456789abcdef0123"
+    return f"{prefix}_{_DIGITS}"

@@ -11,17 +11,16 @@ from starlette.routing import BaseRoute
 
 from fitd.data.output import MEDIA_TYPES
 from fitd.specs.base import ProblemDetails
-from fitd_app.http import problems
-from fitd_app.http.parameters import ModelRef
+from fitd_app.http import examples, problems
+from fitd_app.http.parameters import JSON, ModelRef
 from fitd_app.http.routing import Policy, policy_of
 
 Document = dict[str, Any]
 BINARY = {"type": "string", "format": "binary"}
-OPTIONS_FIELD = {
+OPTIONS_FIELD = {  # With a `contentMediaType`, Swagger UI would draw it as a file chooser.
     "type": "string",
     "description": 'JSON text that overrides what is detected, such as `{"delimiter": ";"}`; see DatasetOptions.',
     "default": "{}",
-    "contentMediaType": "application/json",
 }
 
 
@@ -34,7 +33,7 @@ def schema_of(schema_class: type[BaseModel]) -> Document:
 
 
 def json_content(schema_class: type[BaseModel], example: object) -> Document:
-    return {"application/json": {"schema": schema_of(schema_class), "example": example}}
+    return {JSON: {"schema": schema_of(schema_class), "example": example}}
 
 
 def form_content(file: str, **fields: Document) -> Document:
@@ -74,12 +73,17 @@ MODEL_IN_PATH = own_parameters(_model_in_path)
 
 
 def document(api: FastAPI, routes: Sequence[BaseRoute]) -> Document:
-    """`routes` is in the order of the page."""
+    """`routes` is in the order of the page. `x-step` keeps that order, which paths of several methods would lose."""
     whole = get_openapi(title=api.title, version=api.version, description=api.description, routes=routes)
-    for route in routes:
-        if isinstance(route, APIRoute) and route.include_in_schema:
+    for step, route in enumerate(_deleting_last([one for one in routes if isinstance(one, APIRoute)])):
+        if route.include_in_schema:
             for method in route.methods or ():
-                _describe_policy(whole["paths"][route.path_format][method.lower()], policy_of(route))
+                operation = whole["paths"][route.path_format][method.lower()]
+                operation["x-step"] = step
+                _describe_policy(operation, policy_of(route))
+                if body := operation.get("requestBody"):  # JSON goes first, as a file can have no example.
+                    body["content"] = dict(sorted(body["content"].items(), key=lambda one: one[0] != JSON))
+    whole["x-example"] = examples.FOR_THE_PAGE
     schemas = whole["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     _hoist_definitions(whole["paths"], schemas)
@@ -87,6 +91,13 @@ def document(api: FastAPI, routes: Sequence[BaseRoute]) -> Document:
         "token": {"type": "http", "scheme": "bearer", "description": "From `fitd token create --role admin`."}
     }
     return whole
+
+
+def _deleting_last(routes: Sequence[APIRoute]) -> list[APIRoute]:
+    """A part goes before its whole, and otherwise what was made last goes first."""
+    deleting = [route for route in reversed(routes) if route.methods == {"DELETE"}]
+    deleting.sort(key=lambda route: -route.path.count("/"))
+    return [route for route in routes if route.methods != {"DELETE"}] + deleting
 
 
 def _describe_policy(operation: Document, policy: Policy) -> None:

@@ -27,7 +27,6 @@ from fitd_app.http.validation import parse_storable_json, refuse_unknown_paramet
 
 MAX_SPEC_BYTES = 32 * MIB  # Room for over a million given weights.
 MAX_PARSED_BYTES = MIB  # of a body that FastAPI reads, which holds up all other requests
-DOCS = ("/docs", "/openapi.json")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -84,7 +83,7 @@ def guard_routes(api: FastAPI) -> None:
 
 
 def _guarded(declared: Route | Mount) -> Route | Mount:
-    is_public = declared.path in DOCS or isinstance(declared.app, StaticFiles)
+    is_public = declared.path == "/openapi.json" or isinstance(declared.app, StaticFiles)
     policy = Policy("anyone") if is_public else policy_of(declared)
     template, methods, endpoint = declared.path or "/", _methods(declared), None
     fastapi_handler: ASGIApp = AsyncExitStackMiddleware(declared.app)

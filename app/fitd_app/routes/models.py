@@ -138,7 +138,7 @@ async def export_model(
     "",
     status_code=201,
     response_model=Model,
-    openapi_extra=openapi.own_body(openapi.form_content("An export of format `fitd`.")),
+    openapi_extra=openapi.own_body(openapi.form_content("An export of format `fitd`, such as the one above.")),
 )
 async def import_model(request: Request, state: StateDep, caller: CallerDep, key: IdempotencyKey) -> Response:
     """Import a model that another fitd exported."""
