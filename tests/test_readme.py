@@ -8,7 +8,7 @@ import pytest
 from tests.service import Service
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_first_screen_leads_to_a_prediction(tmp_path):
