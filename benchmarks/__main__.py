@@ -22,6 +22,7 @@ SECTIONS = {
     "watching": ("benchmarks.watching:measure", []),
     "ingest": ("benchmarks.ingest:measure", ["pyarrow", "pandas"]),
     "tracking": ("benchmarks.tracking:measure", ["pyarrow"]),
+    "default_paths": ("benchmarks.default_paths:measure", ["pyarrow", "pandas", "python-calamine", "catboost"]),
     "quality": ("benchmarks.quality:measure", ["lightgbm", "catboost"]),
     "cnn": ("benchmarks.cnn:measure", ["torch", "onnxruntime"]),
     "classes": ("benchmarks.classes:measure", []),
