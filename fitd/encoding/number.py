@@ -17,6 +17,32 @@ from fitd.specs.dataset import Column, ColumnSchema
 from fitd.specs.job import JobSpec, Preprocessing
 
 
+class _Bins:
+    """Computes a bin for each of the numbers' inputs, as slices are written several times faster than scattered places.
+
+    Those that stand in the place of a value or a flag start at infinity, and so are 0.
+    """
+
+    def __init__(self, placed: Sequence[tuple[int, "Scalar"]]) -> None:
+        self.counts = np.array([one.width for _, one in placed])
+        self.starts, self.widths = np.full(self.counts.sum(), np.inf), np.ones(self.counts.sum())
+        self.runs: dict[int, slice] = {}  # of adjacent inputs, by how many other inputs lie before them
+        at = 0
+        for start, one in placed:
+            bins = slice(at + 1, at + 1 + one.bins)
+            self.starts[bins], self.widths[bins] = one.edges[:-1], np.diff(one.edges)
+            self.runs[start - at] = slice(self.runs.get(start - at, slice(at, None)).start, at + one.width)
+            at += one.width
+
+    def write(self, raw: Array, x: Array) -> None:
+        filled = raw.repeat(self.counts, axis=1)
+        filled -= self.starts
+        filled /= self.widths
+        filled.clip(0, 1, out=filled)
+        for others, run in self.runs.items():
+            x[:, others + run.start : others + run.stop] = filled[:, run]
+
+
 class _NumberWriter:
     def __init__(self, placed: Sequence[tuple[int, "Scalar"]], clip: float | None) -> None:
         self.encodings, self.clip = [one for _, one in placed], clip
@@ -24,22 +50,23 @@ class _NumberWriter:
         self.sources = [(one.name, one.scalars if one.derived else None) for one in self.encodings]
         figures = [(one.fill, one.centre, one.scale, *one.usual_range) for one in self.encodings]
         self.fill, self.centre, self.scale, self.low, self.high = np.array(figures).T.copy()
-        self.bin_sources = np.repeat(np.arange(len(placed)), [one.bins for one in self.encodings])
-        self.bin_starts = np.array([edge for one in self.encodings for edge in one.edges[:-1]])
-        self.bin_widths = np.array([edge for one in self.encodings for edge in one.edges[1:]]) - self.bin_starts
+        self.bins = _Bins(placed) if any(one.bins for one in self.encodings) else None
         self.flag_sources = np.flatnonzero([one.flag for one in self.encodings])
         self.positions = (
             [start for start, _ in placed],
             [start + 1 + index for start, one in placed for index in range(one.bins)],
             [start + 1 + one.bins for start, one in placed if one.flag],
         )
-        self.value_index, self.bin_index, self.flag_index = map(_as_index, self.positions)
+        self.value_index, self.flag_index = _as_index(self.positions[0]), _as_index(self.positions[2])
 
     def write(self, columns: Columns, x: Array, unusual: UnusualInputs | None) -> None:
         raw = np.array([derive(columns[name]) if derive else columns[name] for name, derive in self.sources]).T
         missing = np.isnan(raw)  # [rows, numbers]
-        if np.count_nonzero(missing):
+        if gaps := np.count_nonzero(missing):
             raw = np.where(missing, self.fill, raw)
+        if self.bins:
+            self.bins.write(raw, x)
+        if gaps:
             x[:, self.flag_index] = missing[:, self.flag_sources]
             if unusual is not None:
                 unusual.missing.update(compress(self.names, (missing[0] if len(x) == 1 else missing.any(0)).tolist()))
@@ -50,11 +77,6 @@ class _NumberWriter:
         scaled = raw - self.centre
         scaled /= self.scale
         x[:, self.value_index] = scaling.soft_clip(scaled, self.clip)
-        if len(self.bin_sources):
-            filled = raw[:, self.bin_sources]
-            filled -= self.bin_starts
-            filled /= self.bin_widths
-            x[:, self.bin_index] = np.minimum(np.maximum(filled, 0, out=filled), 1, out=filled)
 
     def to_onnx(self, graph: Graph, schemas: Mapping[str, ColumnSchema]) -> Iterator[OnnxBlock]:
         raw = graph.side_by_side([one.scalars_onnx(graph, schemas[one.name]).reshape(1) for one in self.encodings])
@@ -63,7 +85,9 @@ class _NumberWriter:
         raw = missing.choose(self.fill, raw)
         yield scaling.soft_clip_onnx((raw - self.centre) / self.scale, self.clip), values
         if bins:
-            yield ((raw.columns(self.bin_sources) - self.bin_starts) / self.bin_widths).apply("Clip", 0.0, 1.0), bins
+            sources = np.repeat(np.arange(len(self.encodings)), [one.bins for one in self.encodings])
+            starts, ends = np.array([pair for one in self.encodings for pair in pairwise(one.edges)]).T
+            yield ((raw.columns(sources) - starts) / (ends - starts)).apply("Clip", 0.0, 1.0), bins
         if flags:
             yield missing.columns(self.flag_sources).cast(np.float64), flags
 

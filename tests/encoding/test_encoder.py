@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,6 +65,27 @@ def test_bytes_get_the_figures_of_the_same_numbers_as_floats(scale, intercept):
     (ours,), (expected,) = (fitted(FlatArray, "x", values, **options) for values in (images, images.astype(float)))
     for figure in ("fill", "centre", "scale", "low", "high"):
         np.testing.assert_allclose(getattr(ours, figure), getattr(expected, figure), rtol=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bins_land_in_their_own_inputs_whatever_stands_between(seed):
+    random = np.random.default_rng(seed)
+    columns, encodings, expected = {}, [], []
+    for name in "abcdefgh":
+        if random.random() < 0.3:
+            columns[name] = categories(*random.choice(["p", "q"], 50))
+            (one,) = fitted(Category, name, columns[name])
+            expected.append(encoded([one], **{name: columns[name]}))
+        else:
+            columns[name] = np.where(random.random(50) < random.choice([0, 0.2]), np.nan, random.normal(size=50))
+            (one,) = fitted(
+                Number, name, columns[name], scale="none", bins=int(random.choice([0, 4])), missing="indicate"
+            )
+            filled = np.nan_to_num(columns[name], nan=one.fill)
+            bins = [np.interp(filled, edges, [0, 1]) for edges in pairwise(one.edges)]
+            expected.append(np.column_stack([filled, *bins, *[np.isnan(columns[name])] * one.flag]))
+        encodings.append(one)
+    np.testing.assert_allclose(encoded(encodings, **columns), np.hstack(expected), atol=1e-12)
 
 
 def test_bins_climb_between_their_edges_and_the_flag_marks_gaps():

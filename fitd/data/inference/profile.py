@@ -22,7 +22,7 @@ from fitd.specs.base import Label
 from fitd.specs.dataset import LISTED_TEXT, LISTED_VALUES, Column, ColumnSchema, ValueCount
 
 _CHUNK_CELLS = 1 << 20
-_SHORT_ROWS = 300  # Up to here, a Counter is faster than the NumPy calls of a `DistinctCount`.
+_SHORT_ROWS = 300  # Up to here, a set is faster than the NumPy calls of a `DistinctCount`.
 _MEDIAN_ROWS = 12_000_000  # Beyond this, the median is that of evenly spaced rows.
 _SKETCH_SIZE = 1 << 14  # Beyond so many distinct values, their number is an estimate and their counts are lower bounds.
 _MOST_ANSWERS = 30  # So few different sentences are the answers that a form offers.
@@ -135,21 +135,20 @@ def _describe_numbers(schema: ColumnSchema, chunks: Iterator[Values], rows: int)
         low, high = min(low, float(values.min())), max(high, float(values.max()))
         scale = 1.0 if max(-low, high) < 1e290 else float(rows)  # so that the sum cannot overflow
         partial_means.append(float((values if scale == 1 else values / scale).sum()) / rows * scale)
-        if rows <= _SHORT_ROWS:
-            counts.update(values.tolist())
-        else:
+        if rows > _SHORT_ROWS:
             sketch.add((values + 0.0).view(np.uint64))  # -0.0 becomes 0.0
             if sketch.count(rows) <= LISTED_VALUES:
                 counts.update(dict(zip(*(one.tolist() for one in np.unique(values, return_counts=True)), strict=True)))
         sample.append(values if rows <= _MEDIAN_ROWS else values[:: math.ceil(rows / _MEDIAN_ROWS)].copy())
-    distinct = len(counts) if rows <= _SHORT_ROWS else sketch.count(present)
     numbers = sample[0] if len(sample) == 1 else np.concatenate([np.empty(0), *sample])
+    distinct = len(set(numbers.tolist())) if rows <= _SHORT_ROWS else sketch.count(present)
     found: dict[str, Any] = {"missing": rows - present, "distinct": distinct}
     if present and schema.type == "datetime":
         found |= {"min": iso(low), "max": iso(high)}
     elif present:
         found["mean"] = min(max(sum(partial_means) * (rows / present), low), high)
         if distinct <= LISTED_VALUES and (whole or distinct < max(present, 3)):
+            counts = Counter(numbers.tolist()) if rows <= _SHORT_ROWS else counts
             found["values"] = _most_common(schema, Counter(dict(sorted(counts.items()))))
         if schema.type == "number":
             found |= {"min": low, "max": high, "whole": bool(whole), "median": median(numbers)}
@@ -160,7 +159,7 @@ def _describe_levels(
     schema: ColumnSchema, chunks: Iterator[Values], rows: int, is_fixed: bool
 ) -> tuple[Column, Counter[Label]]:
     column = Column(**vars(schema), missing=0)
-    sketch, counts, is_exact = DistinctCount(), Counter[Label](), True
+    sketch, seen, is_exact = DistinctCount(), dict[Label, int](), True  # A Counter is slower to write to.
     for values in chunks:
         assert isinstance(values, Coded)
         column.missing += int(np.count_nonzero(values.codes < 0))
@@ -170,10 +169,10 @@ def _describe_levels(
         chosen = np.arange(len(levels)) if is_exact else np.argsort(-used, kind="stable")[:1000]
         for at, count in zip(chosen.tolist(), used[chosen].tolist(), strict=True):
             level = levels[at][:LISTED_TEXT]
-            counts[level] = counts.get(level, 0) + count
-        if len(counts) > 2 * _SKETCH_SIZE:
-            counts = Counter(dict(counts.most_common(_SKETCH_SIZE)))
-    present = rows - column.missing
+            seen[level] = seen.get(level, 0) + count
+        if len(seen) > 2 * _SKETCH_SIZE:
+            seen = dict(Counter(seen).most_common(_SKETCH_SIZE))
+    present, counts = rows - column.missing, Counter(seen)
     column.distinct = len(counts) if is_exact else sketch.count(present)
     column.values = _most_common(column, counts)
     is_text, column.role = text_role(column, present, [str(level) for level, _ in counts.most_common(200)])

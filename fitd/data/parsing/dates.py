@@ -1,12 +1,15 @@
 """The grammar of dates and times. A timestamp is seconds since 1970 by the clock in the cell, whatever its zone."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 
 from fitd.data.parsing.words import Unreadable
 from fitd.specs.dataset import DateOrder, Reading
 
+Readings = Mapping[DateOrder | None, float]
 ORDER_NAMES: dict[DateOrder, str] = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
 MIN_TIMESTAMP, MAX_TIMESTAMP = -62_135_596_800, 253_402_300_799  # the years 1 to 9999
 _EPOCH = datetime(1970, 1, 1)
@@ -57,8 +60,12 @@ _ANY_ORDER = re.compile(
 )
 
 
-def timestamps(text: str, date_format: str | None = None, *, in_utc: bool = False) -> dict[DateOrder | None, float]:
+def timestamps(text: str, date_format: str | None = None, *, in_utc: bool = False) -> Readings:
     """A tidy cell's timestamp under each date order that fits, keyed by None if it needs no order. Empty if no date."""
+    return (_cached_timestamps if len(text) < 20 else _timestamps)(text, date_format, in_utc)
+
+
+def _timestamps(text: str, date_format: str | None, in_utc: bool) -> Readings:
     if date_format:
         with suppress(ValueError, OverflowError, re.error):
             parsed = datetime.strptime(text, date_format)
@@ -87,6 +94,9 @@ def timestamps(text: str, date_format: str | None = None, *, in_utc: bool = Fals
             if MIN_TIMESTAMP <= timestamp <= MAX_TIMESTAMP:
                 readings[order] = timestamp
     return readings
+
+
+_cached_timestamps = lru_cache(1 << 14)(_timestamps)  # A day is read for its type and its value, and in each batch.
 
 
 def _midnight(year: str, month: str, day: str) -> float:

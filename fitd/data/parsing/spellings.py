@@ -13,7 +13,7 @@ _NOT_LETTERS = re.compile(r"[\W\d_]+")
 _DIGIT = re.compile(r"\d")
 _WORD = re.compile(rf"{_LETTER}{{3}}")
 _JOINER = re.compile(rf"(?<={_LETTER}{{2}})[-_](?={_LETTER}{{2}})")  # full-time and full_time, but not A-B
-_IGNORED = re.compile(r"[\s.。!_'’\u0307-]+")
+_IGNORED = ".。!_'’\u0307-"  # and white space
 
 
 def word_key(text: str, *, keep_case: bool = False) -> str:
@@ -75,5 +75,7 @@ def variants_of(counts: Mapping[str, int], earlier: Iterable[Label] = ()) -> dic
 
 def _may_have_variants(levels: list[str]) -> bool:
     """A looser comparison than `word_key`, and much faster, as it takes all the levels at once."""
-    joined = _IGNORED.sub("", unicodedata.normalize("NFKC", "\0".join(levels)).casefold())
+    joined = "".join(unicodedata.normalize("NFKC", "\0".join(levels)).casefold().split())
+    for mark in _IGNORED:  # many times faster than a pattern
+        joined = joined.replace(mark, "")
     return len(set(joined.split("\0"))) < len(levels)
