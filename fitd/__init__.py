@@ -1,4 +1,4 @@
-"""fitd: a service that trains regressions and neural networks and serves their predictions."""
+"""fitd: a service that trains models on tables, text and pictures and serves their predictions."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
