@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.chromium import cells, choose, follow, menu, press, shown_id, train, written
-from tests.browser.samples import LINE, flats
+from tests.browser.samples import LINE, flats, pictures
+from tests.service import reply
 
 
 def dated():
@@ -78,7 +79,9 @@ def test_effort_makes_a_blend_whose_members_are_shown_and_whose_spec_becomes_tre
     page.get_by_label("Depth").fill("2")
     page.get_by_text("How a column may move the prediction").click()
     choose(page, "More area", "1")
-    model = train(page, fitd)["spec"]["model"]
+    job = train(page, fitd)
+    model = job["spec"]["model"]
+    assert (job["progress"]["epoch"], job["progress"]["epochs"]) == (20, 20)
     assert (model["trees"]["rounds"], model["trees"]["depth"], model["monotone"]) == (20, 2, {"area": 1})
     follow(page, "Open the model")
     cells(page, "Importance")
@@ -108,3 +111,29 @@ def test_a_sweep_is_started_from_the_list_of_sweeps(page, fitd):
         "hyperparameters.l2": {"choice": [1, 0.01]},
         "hyperparameters.l1": {"log_uniform": [1e-4, 1e-3]},
     }
+
+
+def test_every_sweep_that_the_form_proposes_is_accepted(page, fitd):
+    dataset = fitd.upload(flats())
+    page.goto(f"{fitd.url}/#/datasets/{dataset['id']}?sweep=1")
+    another = page.get_by_role("button", name="Vary another")
+    for model in ("", "trees", "mlp", "blend", "linear_regression"):
+        choose(page, "Model", model)
+        while another.count():
+            another.click()
+        sweep = reply(fitd.http.post("/v1/sweeps", json=written(page) | {"max_trials": 1}), 202)
+        fitd.http.post(f"/v1/sweeps/{sweep['id']}/cancel")
+
+
+def test_a_cnn_is_offered_for_pictures_alone(page, fitd):
+    page.goto(f"{fitd.url}/#/datasets/{fitd.upload(flats())['id']}")
+    expect(menu(page, "Model")).to_contain_text("boosted trees")
+    expect(menu(page, "Model")).not_to_contain_text("CNN")
+    page.goto(f"{fitd.url}/#/datasets/{fitd.upload(pictures(), 'skies.zip')['id']}")
+    choose(page, "Model", "cnn")
+    page.get_by_label("Epochs").fill("1")
+    choose(page, "Mirror the pictures", "none")
+    page.get_by_label("Shift them by, pixels").fill("0")
+    spec = train(page, fitd)["spec"]
+    assert (spec["model"]["type"], spec["model"]["flip"], spec["hyperparameters"]["epochs"]) == ("cnn", "none", 1)
+    expect(page.get_by_role("heading", name="label · CNN")).to_be_visible()

@@ -95,9 +95,11 @@ def test_no_page_is_wider_than_a_phone_even_with_long_names(page, fitd):
         *(f"datasets/{long}?from={job['id']}&sweep=1", f"jobs/{job['id']}", f"compare?job={job['id']}"),
         *(f"models/{long}?tab={tab}" for tab in ("results", "predict", "deploy", "trace")),
     ]
+    too_wide = []
     for path in paths:
         visit(page, f"{fitd.url}/#/{path}")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        too_wide += [path] * (page.evaluate("document.documentElement.scrollWidth") > 360)
+    assert too_wide == []
 
 
 def test_a_chart_takes_any_losses_on_either_scale(page, fitd):

@@ -11,6 +11,7 @@ export const CHOICES = {
     "logistic_regression",
     "softmax_regression",
   ],
+  "ModelSpec.flip": ["auto", "none", "horizontal", "vertical", "both"],
   "HiddenLayer.activation": ["relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu", "identity"],
   "Hyperparameters.solver": ["exact", "gradient"],
   "Hyperparameters.optimizer": ["sgd", "adam", "adamw", "adagrad", "rmsprop"],

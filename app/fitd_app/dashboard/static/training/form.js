@@ -12,7 +12,7 @@ import { CHOICES } from "./choices.js";
 import { canBeTarget, finished, takesMonotone, withModelType, withTarget } from "./draft.js";
 import { Choice, Select } from "./fields.js";
 import { Layers } from "./layers.js";
-import { Alias, Hyperparameters, Monotone, MoreOptions, Trees } from "./options.js";
+import { Alias, Augmentation, Hyperparameters, Monotone, MoreOptions, Trees } from "./options.js";
 import { Split } from "./split.js";
 import { SweepFields, sweepSpec } from "./sweep.js";
 
@@ -74,6 +74,7 @@ function Controls({ dataset, spec, setSpec }) {
     }
     ${["mlp", "blend"].includes(type) && html`<${Layers} draft=${draft} />`}
     ${["trees", "blend"].includes(type) && html`<${Trees} draft=${draft} />`}
+    ${type === "cnn" && html`<${Augmentation} draft=${draft} />`}
     ${type && type !== "text" && html`<${Hyperparameters} draft=${draft} />`}
     <${Split} draft=${draft} dataset=${dataset} />
     <${Alias} draft=${draft} />

@@ -68,6 +68,13 @@ export const Trees = ({ draft }) => html`
   </fieldset>
 `;
 
+export const Augmentation = ({ draft }) => html`
+  <div class="fields">
+    <${Choice} draft=${draft} path="model.flip" label="Mirror the pictures" choices=${CHOICES["ModelSpec.flip"]} />
+    <${Field} draft=${draft} path="model.shift" label="Shift them by, pixels" />
+  </div>
+`;
+
 export function Monotone({ spec, setSpec, dataset }) {
   const isNumber = (column) => column.type === "number" && !ofColumn(spec, "types", column.name);
   const [columns, more] = useGradual(
