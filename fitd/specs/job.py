@@ -179,7 +179,7 @@ class Progress(Schema):
     epoch: int = 0
     """Epochs finished in the first fit, which is the one that has a history."""
     epochs: int | None = None
-    """Epochs planned; null for an exact fit."""
+    """Epochs planned, or the rounds of `trees`; null for an exact fit."""
     fit: int | None = None
     """While it runs: which of its fits, from 1. The scored one comes first, then each fold, then a refit."""
     fits: int | None = None

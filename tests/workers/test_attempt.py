@@ -20,7 +20,8 @@ from fitd_workers.sweeps.sweeper import Sweeper
 from fitd_workers.training.data import Outcome
 from tests.store.samples import SUMMARY, claim, dataset, job, points, progress, read, write
 
-OUTCOME = Outcome(b"model", SUMMARY, SUMMARY.metrics, [], "kernel", "epochs", 0.1)
+EMPTY_ZIP = b"PK\x05\x06" + bytes(18)
+OUTCOME = Outcome(EMPTY_ZIP, SUMMARY, SUMMARY.metrics, [], "kernel", "epochs", 0.1)
 
 
 @pytest.fixture

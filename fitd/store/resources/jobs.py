@@ -135,7 +135,8 @@ def delete(connection: Connection, job_id: str, caller: Caller) -> None:
 
 def _from_row(row: Row[Any]) -> Job:
     fields = row._asdict() | {"tags": row.spec.get("tags", {})}
-    epochs = fields["spec"].get("hyperparameters", {}).get("epochs")
+    model = row.spec.get("model", {})
+    epochs = row.spec.get("hyperparameters", {}).get("epochs") or model.get("trees", {}).get("rounds")
     progress = {"epoch": fields["epoch"], "epochs": epochs, "eta_seconds": fields["eta_seconds"]}
     if row.status == "running":
         progress |= {"stage": row.stage, **(row.pace or {})}

@@ -32,6 +32,6 @@ export function Results({ model, job, mayRead }) {
         ${mayRead && !job && html`<${Notices} kind="note" notices=${[{ message: noJob }]} />`}
       </div>
     </div>
-    ${mayRead && isLinear(type) && html`<${Coefficients} model=${model} spec=${model.spec ?? job?.spec} />`}
+    ${mayRead && isLinear(type) && html`<${Coefficients} model=${model} spec=${model.spec} />`}
   `;
 }
