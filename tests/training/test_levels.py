@@ -71,8 +71,8 @@ def test_a_key_that_sets_the_price_is_scored_on_new_keys_and_served_on_known_one
 
 
 def test_a_price_list_of_many_cases_is_learned_whole(tmp_path):
-    product, size = WHICH % 120, OTHER % 2
-    price = EFFECTS[2 * product + size].round(1)
+    case = np.tile(RANDOM.choice(100 * 100, 150, replace=False), 10)
+    (product, size), price = np.divmod(case, 100), np.tile(EFFECTS[:150].round(1), 10)
     result = Local.of(tmp_path, a=[f"item {one}" for one in product], size=size, y=price).train(effort="quick")
     served = result.predict(*({"a": f"item {one}", "size": int(two)} for one, two in zip(product, size, strict=True)))
     assert result.spec.refit
