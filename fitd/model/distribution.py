@@ -92,8 +92,8 @@ class RowChoice:
 
     def __init__(self, count: int, times: Array | None = None, groups: Array | None = None) -> None:
         random = np.random.default_rng(0)
-        sample = random.choice(count, min(count, _SAMPLED_ROWS), replace=False)
-        if groups is not None and len(np.unique(groups)) > 0.9 * count:
+        sample = np.sort(random.choice(count, min(count, _SAMPLED_ROWS), replace=False, shuffle=False))
+        if groups is not None and len(_distinct(np.sort(groups))) > 0.9 * count:
             groups = None
         runs, size = [], FEWEST_ROWS
         if (ordering := groups if times is None else times) is not None:
@@ -102,7 +102,7 @@ class RowChoice:
                 within = np.arange(size) if size <= _RUN_ROWS else random.choice(size, _RUN_ROWS, replace=False)
                 runs.append(order[np.linspace(0, count - size, _RUNS).astype(int)[:, None] + within])
                 size *= RUN_GROWTH
-        self.wanted = np.unique(np.concatenate([sample, *(one.ravel() for one in runs)]))
+        self.wanted = _distinct(np.sort(np.concatenate([sample, *(one.ravel() for one in runs)])))
         self.sample = self.wanted.searchsorted(sample)
         self.runs = [self.wanted.searchsorted(one) for one in runs]  # each [runs, rows]
         self.in_time = None if times is None else np.argsort(times[self.wanted], kind="stable")
@@ -116,10 +116,11 @@ def of_column(values: Values, kind: str, choice: RowChoice) -> list[Distribution
         moves_on = kind == "datetime" or (choice.in_time is not None and _only_rises(values[choice.in_time]))
         return [of_numbers("value", values, choice, moves_on=moves_on, may_be_whole=not moves_on)]
     # Words look commoner in the texts that they were chosen from, so the other half is counted.
-    codes = values.codes[choice.sample[1::2]]
+    counted, others = np.array_split(np.random.default_rng(0).permutation(choice.sample), 2)
+    codes = values.codes[others]
     uses = Counter(word for code in codes[codes >= 0].tolist() for word in dict.fromkeys(_words(values.levels[code])))
     words: list[Label] = [word for word, count in uses.most_common(_MOST_WORDS) if count >= Encoding.EXAMPLE_ROWS]
-    common = of_numbers("common_words", measured("common_words", values, words), choice, sample=choice.sample[::2])
+    common = of_numbers("common_words", measured("common_words", values, words), choice, sample=counted)
     return [of_numbers("length", measured("length", values), choice), common.model_copy(update={"levels": words})]
 
 
@@ -199,12 +200,17 @@ def of_numbers(
     return _with_swings(found, [(_NumberBins([found] * len(one)).count(values[one]), one) for one in choice.runs])
 
 
+def _distinct(ascending: Array) -> Array:
+    found: Array = ascending[np.append(True, ascending[1:] != ascending[:-1])]
+    return found
+
+
 def _edges(ascending: Array) -> Array:
     """At the quantiles, at those of the distinct values, as most rows may hold one value, and around them all.
 
     Each lies halfway between two values, so that a value which was rounded on its way stays in its bin.
     """
-    distinct = ascending[np.append(True, ascending[1:] != ascending[:-1])]
+    distinct = _distinct(ascending)
     if len(distinct) == 1:
         margin = 1e-6 * (abs(distinct[0]) or 1)
         return np.unique(np.clip(distinct + np.array([-margin, margin]), -_LARGEST, _LARGEST))
