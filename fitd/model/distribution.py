@@ -268,7 +268,8 @@ class _NumberBins:
         through = np.concatenate(list(map(np.ndarray.searchsorted, values, self._edges)))
         through[self._ends - 2] += fractions
         through[self._ends - 1] = values.shape[1]
-        return np.diff(through + self._column * values.shape[1], prepend=0)
+        counts: Array = np.diff(through + self._column * values.shape[1], prepend=0)
+        return counts
 
 
 class _CategoryBins:
