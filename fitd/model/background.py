@@ -70,7 +70,8 @@ class Background:
         """Whether one from an uploaded model fits its encoder."""
         return (
             self.mean.shape == (encoder.width,)
-            and (self.inputs.ndim, self.inputs.dtype) == (1, np.int64)
+            and self.inputs.ndim == 1
+            and self.inputs.dtype == np.int64
             and bool(((self.inputs >= 0) & (self.inputs < encoder.width)).all())
             and self.varied.shape[1:] == self.inputs.shape
             and 1 <= len(self.varied) <= MOST_ROWS

@@ -78,8 +78,7 @@ class Explainer:
         if not (rows := row_count(columns)):
             return []
         model, target, schema = self._model, self._model.description.target, self._model.description.exposure
-        given = prediction.predictions if prediction.probabilities is None else prediction.probabilities
-        outputs, exposure = np.reshape(given, (rows, -1)), numbers(columns[schema.name]) if schema else np.ones(rows)
+        outputs, exposure = prediction.decoded, numbers(columns[schema.name]) if schema else np.ones(rows)
         per_unit = np.where(exposure[:, None] > 0, outputs / exposure[:, None], 0)
         cells = [_cells(one, columns[one.name]) for one in self.schemas]
 
