@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any
 from weakref import WeakValueDictionary
 
 from pydantic_core import core_schema
@@ -25,10 +25,10 @@ class Attachment:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
-        def find(value: object, info: core_schema.ValidationInfo) -> Self:
+        def find(value: object, info: core_schema.ValidationInfo) -> Attachment:
             if isinstance(value, str) and isinstance(info.context, Mapping):
                 value = info.context.get(value)
-            if not isinstance(value, cls):
+            if not isinstance(value, Attachment):
                 raise ValueError("an attachment is missing")
             return value
 

@@ -163,6 +163,8 @@ def test_a_service_serves_text_in_every_protocol_and_takes_its_own_export(toy_en
         path, expected = f"/v1/models/{job['model']}", named(topics).tolist()
         answer = service.predict(job, rows := [{"remark": text} for text in texts])
         assert answer["predictions"] == expected
+        (reason,) = service.predict(job, rows[:1], explain=1)["explanations"][0]["contributions"]
+        assert (reason["feature"], reason["contribution"] > 0.5) == ("remark", True)
         tensor = {"name": "remark", "datatype": "BYTES", "shape": [8], "data": texts}
         inferred = reply(service.http.post(f"/v2/models/{job['model']}/infer", json={"inputs": [tensor]}))
         assert inferred["outputs"][0]["data"] == expected

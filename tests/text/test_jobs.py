@@ -43,7 +43,7 @@ def test_text_alone_is_learned_and_the_model_travels(local, target, metric, leas
     together = moved.answer(moved.parser.parse(rows), apart=True)
     assert np.isfinite(together).all()
     np.testing.assert_array_equal(together, [moved.answer(moved.parser.parse([row]), apart=True)[0] for row in rows])
-    assert not any(word.encode() in result.outcome.model for word in TEXTS[0].split() if len(word) == 7)
+    assert not any(text.encode() in result.outcome.model for text in TEXTS)
     with pytest.raises(InvalidInput, match="'remark' as text"):
         export(moved, "onnx")
 

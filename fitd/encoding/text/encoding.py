@@ -84,7 +84,7 @@ class Text(Encoding):
 
         def learn(rows: Array, network: Network | None) -> tuple[Learned, Array]:
             some = [texts[row] for row in rows.tolist()]
-            embeddings = network and sentences.embed(network, some)
+            embeddings = None if network is None else sentences.embed(network, some)
             for_ngrams = None if mode == "pretrained" else some
             return learning.learn(
                 for_ngrams, embeddings, labels[rows], target.fold[rows], options.cores, must_embed=must_embed

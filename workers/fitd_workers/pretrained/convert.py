@@ -38,7 +38,7 @@ def load_model(folder: Path) -> "torch.nn.Module":
     import torch
     from transformers import AutoModel
 
-    options = {"use_safetensors": True, "trust_remote_code": False, "local_files_only": True}
+    options: dict[str, Any] = {"use_safetensors": True, "trust_remote_code": False, "local_files_only": True}
     # Naming the attention overrules a config.json that asks for a kernel from the hub, which is remote code.
     model: torch.nn.Module = AutoModel.from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", **options
