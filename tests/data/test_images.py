@@ -40,6 +40,7 @@ def test_top_folders_become_the_split(upload):
     read = upload(zipped({f"data/{part}/{label}/a.png": DOT for part in ("test", "Train", "val") for label in "01"}))
     assert read.cells["split"] == ["train"] * 2 + ["validation"] * 2 + ["test"] * 2
     assert (read.cells["label"], read["split"].role, read["image"].shape) == (["0", "1"] * 3, "split", [2, 2])
+    assert upload(zipped({f"data/test/{label}/b.png": DOT for label in "01"}), like=read).cells["split"] == ["test"] * 2
 
 
 def test_the_size_suits_a_pretrained_network_unless_it_is_given(upload):

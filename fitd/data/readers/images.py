@@ -75,7 +75,8 @@ class ImageZipReader(TableReader):
         for name in self._others:
             if name.lower().endswith(HEIC_SUFFIXES) and name.rpartition(".")[0] not in converted:
                 raise heic_refusal(name)
-        self._pictures = _labelled([(name, member) for name, member in files if name.lower().endswith(SUFFIXES)])
+        pictures = [(name, member) for name, member in files if name.lower().endswith(SUFFIXES)]
+        self._pictures = _labelled(pictures, expects_split=any(one.name == SPLIT_COLUMN for one in like))
         if not self._pictures or "[Content_Types].xml" in self._others or "mimetype" in self._others:
             raise UnsupportedFile(
                 f"The zip file holds {listed(self._others, 3) or 'nothing'}, not pictures in class folders, one table, "
@@ -201,13 +202,15 @@ def _scaled(sides: Sequence[float], scale: float) -> tuple[int, int]:
     return max(1, round(sides[0] * scale)), max(1, round(sides[1] * scale))
 
 
-def _labelled(files: Sequence[tuple[str, ZipInfo]]) -> list[_Picture]:
+def _labelled(files: Sequence[tuple[str, ZipInfo]], *, expects_split: bool) -> list[_Picture]:
     """A path is: any folders that wrap everything, then a split's folder if there are splits, then the class's."""
     paths = [parts_of(name)[:-1] for name, _ in files]
     deepest = Counter(map(len, paths)).most_common(1)[0][0] if paths else 0
     usual = [path for path in paths if len(path) >= deepest]
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*usual, strict=False))))
     wrappers = usual[0][: min(shared, max(deepest - 1, 0))] if usual else []
+    if expects_split and wrappers and _split_of(wrappers[-1]) and len(wrappers) == deepest - 1:
+        wrappers = wrappers[:-1]  # More pictures for one part alone.
     inner = [path[len(wrappers) :] if path[: len(wrappers)] == wrappers else [] for path in paths]
     has_splits = sum(len(path) > 1 and bool(_split_of(path[0])) for path in inner) > sum(
         bool(path) and not _split_of(path[0]) for path in inner
