@@ -30,7 +30,8 @@ export const TypeChoice = ({ column, value, choices, onChoose }) => html`
 /** `first` is a column to put before the others, and `typeChoice(column)` a control where the type can change. */
 export function ColumnTable({ profile, first, typeChoice }) {
   const type = (column) => html`
-    ${typeChoice(column) || html`<span class="tag">${column.type}</span>`} <span class="muted">${column.role}</span>
+    ${typeChoice(column) || html`<span class="tag">${column.type}</span>`}
+    <p class="muted">${column.role}</p>
   `;
   const columns = [
     first,

@@ -47,5 +47,5 @@ export const EXAMPLES = [
 export function exampleFile({ name, rows, row }) {
   const random = randomness();
   const table = Array.from({ length: rows }, () => row(random));
-  return new File([[Object.keys(table[0]), ...table.map(Object.values)].join("\n")], `example-${name}.csv`);
+  return new File([[Object.keys(table[0]), ...table.map(Object.values)].join("\n")], `generated-${name}.csv`);
 }

@@ -34,7 +34,9 @@ export const withValues = (spec, changes) =>
 
 /** [path, value] for each option. Lists of plain values, and given weights, stay whole. */
 export function flattened(value, path = "") {
-  const whole = Array.isArray(value) ? !["model.layers", "model.convolutions"].includes(path) : typeof value !== "object" || value === null;
+  const whole = Array.isArray(value)
+    ? !["model.layers", "model.convolutions"].includes(path)
+    : typeof value !== "object" || value === null;
   if (whole) return [[path, value]];
   return Object.entries(value).flatMap(([key, part]) => flattened(part, path ? `${path}.${key}` : key));
 }

@@ -106,7 +106,7 @@ export function MembersCard({ metrics: { members } }) {
     ["Share", ({ share }) => percent(share), "number"],
   ];
   return html`
-    <${Card} title="Members of the blend" note="Each one's loss on held-out rows, and its share of the answer.">
+    <${Card} title="Members of the blend" note="Each one's loss on the folds it left out, and its share of the answer.">
       <${Table} label="Members" rows=${members} columns=${columns} />
     <//>
   `;

@@ -16,7 +16,7 @@ import { Columns } from "../training/columns.js";
 import { firstDraft } from "../training/draft.js";
 import { TrainingForm } from "../training/form.js";
 
-const READ_AGAIN = { message: "To read the file in another way, drop it again: those fields stand beside it." };
+const READ_AGAIN = { message: "Those fields are offered before a file is kept. To use them, drop it again." };
 
 function Notes({ notes }) {
   const shown = notes.map(inScreenWords);
