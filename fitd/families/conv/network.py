@@ -97,7 +97,7 @@ class ConvNetworks(Predictor):
             and max(architecture.activations) <= MAX_NUMBERS
             and (math.prod(architecture.shape), architecture.outputs) == (inputs, outputs)
             and all(
-                (array.shape, array.dtype) == (architecture.shapes[name], self.dtype)
+                (array.shape, array.dtype) == (architecture.shapes[name], np.dtype(self.dtype))
                 and np.isfinite(array).all()
                 and not (name.endswith("variance") and array.min() < 0)
                 for network in self.networks

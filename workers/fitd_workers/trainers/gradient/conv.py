@@ -65,7 +65,7 @@ def shifted(pictures: Array, most: int, random: np.random.Generator) -> Array:
     if not most:
         return pictures
     padded = np.pad(pictures, [(0, 0), (most, most), (most, most), (0, 0)], "edge")
-    windows = sliding_window_view(padded, pictures.shape[1:], axis=(1, 2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, pictures.shape[1:], axis=(1, 2, 3))
     down, across = random.integers(2 * most + 1, size=(2, len(pictures)))
     moved: Array = windows[np.arange(len(pictures)), down, across, 0]
     return moved

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,8 +14,6 @@ from fitd.specs.network import LEAKY_SLOPE, Activation
 from fitd_workers.trainers.gradient import dropout
 from fitd_workers.trainers.gradient.dense import DenseWorkload
 from fitd_workers.trainers.gradient.workload import Workload
-
-AnyWorkload = TypeVar("AnyWorkload", bound=Workload)
 
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "identity": nn.Identity(),
@@ -33,7 +31,7 @@ ELEMENTWISE_LOSSES: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def by_member(workload: AnyWorkload, device: torch.device, read: Callable[[AnyWorkload], object]) -> Tensor:
+def by_member(workload: Workload, device: torch.device, read: Callable[[Any], object]) -> Tensor:
     """An option of each member's trial, [members, 1, ...]."""
     values = [[read(trial)] for trial in workload.trials or [workload] for _ in range(trial.members)]
     return torch.tensor(values, dtype=torch.float32).to(device)
