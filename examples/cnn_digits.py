@@ -22,5 +22,6 @@ else:
 
 job = client.train(data, "y", model={"type": "cnn"})
 print(job.summary)
+print(client.models.get(job.model).augmentation)
 print(f"accuracy: {job.metrics.test.accuracy:.4f}")
 print("read as:", *client.predict(job, {"x": pictures[:10]}).predictions)

@@ -56,6 +56,7 @@ def test_cnn_digits(run, tmp_path):
     x, y = (digits.images * 15).astype(np.uint8), digits.target
     np.savez(tmp_path / "few.npz", x_train=x[100:300], y_train=y[100:300], x_test=x[:100], y_test=y[:100])
     printed = run("cnn_digits.py", "few.npz")
+    assert "flip='none'" in printed
     assert figures(printed, "accuracy")[0] > 0.85
     assert np.mean(figures(printed, "read as") == y[:10]) > 0.7
 

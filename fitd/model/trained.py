@@ -31,7 +31,7 @@ from fitd.specs.base import Label, Notice, Schema
 from fitd.specs.dataset import ColumnSchema
 from fitd.specs.job import JobSpec
 from fitd.specs.metrics import Metrics, Scores
-from fitd.specs.model import Coefficients, Feature, ModelInfo, TrainedNetwork, Weights
+from fitd.specs.model import Augmentation, Coefficients, Feature, ModelInfo, TrainedNetwork, Weights
 
 FORMAT = 2
 EVERY_ROW = slice(None)
@@ -297,6 +297,7 @@ class TrainedModel:
             classes=classes.labels if classes else None,
             positive_class=classes.labels[classes.positive] if classes and classes.positive is not None else None,
             threshold=classes.threshold if classes else None,
+            augmentation=Augmentation.model_validate(dict(spec.model)) if spec.model.type == "cnn" else None,
             summary=self.description.summary,
             metrics=self.description.metrics or Metrics(train=Scores(rows=0)),
             example={"rows": [example]},

@@ -9,7 +9,7 @@ from fitd.specs.base import MAX_COLUMNS, Label, Notice, Request, Schema
 from fitd.specs.dataset import ColumnType
 from fitd.specs.job import Task
 from fitd.specs.metrics import Metrics, PartialSchema
-from fitd.specs.network import Activation, ModelType
+from fitd.specs.network import Activation, Flip, ModelType
 
 
 class Feature(Schema):
@@ -19,6 +19,13 @@ class Feature(Schema):
     """How the model treats it."""
     shape: list[int] | None = None
     """The shape of one cell of an array column."""
+
+
+class Augmentation(Schema):
+    shift: int
+    """The most pixels by which training moved a picture."""
+    flip: Flip
+    """How training mirrored pictures."""
 
 
 class ModelInfo(Schema):
@@ -36,6 +43,8 @@ class ModelInfo(Schema):
     """With two classes: the one that `threshold` speaks of."""
     threshold: float | None
     """With two classes: the least probability that predicts the positive one."""
+    augmentation: Augmentation | None = None
+    """Of a `cnn`: as its spec gave it, or as its pilot run chose it."""
     summary: str | None = None
     """As its job's; null for a model from release 0.2.0 or earlier."""
     copied_from: str | None = None

@@ -177,7 +177,7 @@ def trained(digits):
 
 def test_digits_are_read_and_never_flipped(digits, trained):
     assert trained.metrics.test.accuracy > 0.93
-    assert (trained.spec.model.flip, trained.model.spec.model.flip) == ("auto", "none")
+    assert (trained.spec.model.flip, trained.model.info().augmentation.flip) == ("auto", "none")
     assert [point.epoch for point in trained.history] == list(range(1, 17))
     assert trained.history[-1].validation_loss == pytest.approx(trained.metrics.validation.loss, abs=0.02)
     (picture,) = importance(trained.model, digits.dataset, digits.table).features
@@ -349,5 +349,6 @@ def test_a_sweep_over_families_leaves_out_what_does_not_apply_and_the_app_serves
     jobs = {job["spec"]["model"]["type"]: job for job in fitd.get("/v1/jobs", sweep=sweep["id"])["items"]}
     assert [job["status"] for job in jobs.values()] == ["succeeded"] * 2
     assert len(fitd.predict(jobs["cnn"], [{"x": found.images[0].tolist()}])["probabilities"][0]) == 10
+    assert fitd.get(f"/v1/models/{jobs['cnn']['model']}")["augmentation"] == {"shift": 0, "flip": "none"}
     (network,) = fitd.get(f"/v1/models/{jobs['cnn']['model']}/weights")["networks"]
     assert [np.shape(layer["weight"]) for layer in network["layers"]] == [(8, 1, 3, 3), (16, 8, 3, 3), (10, 16, 2, 2)]

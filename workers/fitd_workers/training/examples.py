@@ -96,16 +96,19 @@ class Examples:
         return self._held_blocks(monitor) or self._map(lambda _, x: x, monitor)
 
     def answers(self, predictor: Predictor, monitor: Monitor) -> Array:
-        step = chunk_rows(predictor.widest)
+        step, outputs = chunk_rows(predictor.widest), len(self._target.outputs())
 
         @np.errstate(all="ignore")
         def answer(x: Array) -> Array:
-            chunks = (x[at : at + step] for at in range(0, len(x), step))
-            return np.concatenate([combine(predictor.outputs(chunk), self._target.head) for chunk in chunks])
+            answers = np.empty((len(x), outputs))  # With many classes, a copy is hundreds of megabytes.
+            for at in range(0, len(x), step):
+                answers[at : at + step] = combine(predictor.outputs(x[at : at + step]), self._target.head)
+            return answers
 
         blocks = self._held_blocks(monitor)
         answers = in_threads(answer, blocks, monitor) if blocks else self._map(lambda _, x: answer(x), monitor)
-        return np.concatenate(list(answers))
+        first, *others = answers
+        return np.concatenate([first, *others]) if others else first
 
     def _held_blocks(self, monitor: Monitor) -> list[Array] | None:
         if self._whole is not None:
