@@ -346,8 +346,8 @@ def test_a_sweep_over_families_leaves_out_what_does_not_apply_and_the_app_serves
         "/v1/sweeps", params={"wait": 200}, json={"base": base, "space": space, "prune": False}
     ).json()
     assert sweep["status"] == "succeeded"
-    trials = fitd.get(f"/v1/sweeps/{sweep['id']}/trials")["items"]
-    jobs = {trial["params"]["model.type"]: trial for trial in trials}
+
+    jobs = {trial["params"]["model.type"]: trial for trial in sweep["trials"]}
     assert [job["status"] for job in jobs.values()] == ["succeeded"] * 2
     assert len(fitd.predict(jobs["cnn"], [{"x": found.images[0].tolist()}])["probabilities"][0]) == 10
     assert fitd.get(f"/v1/models/{jobs['cnn']['model']}")["augmentation"] == {"shift": 0, "flip": "none"}
