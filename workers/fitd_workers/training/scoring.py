@@ -119,7 +119,7 @@ def _report(
             names = ["test"] if shown == "test" and (len(actual) >= enough or is_seen) else names
             held_out = np.concatenate([pairs[name] for name in names], axis=1)
             spreads, calibration = calibrate((held_out[0], held_out[1]), pairs["train"])
-    parts = {
+    parts: dict[Part, Answered] = {
         name: Answered(target, labelled[name], answered[name], holdout.groups(rows))
         for name, rows in holdout.parts.filled().items()
         if name != "train"
