@@ -11,6 +11,9 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from tests.encoders import needs_encoder
+from tests.service import Service
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -117,9 +120,12 @@ def test_weekly(run, fitd):
         run("weekly.py", "outcomes.csv")
 
 
-def test_photos(run):
-    printed = run("photos.py")
-    assert figures(printed, "auto") > figures(printed, "pixels")
+def test_photos(run, tmp_path, monkeypatch):
+    needs_encoder(monkeypatch, "picture")
+    with Service(tmp_path / "service", "--workers", "1") as service:
+        monkeypatch.setenv("FITD_URL", service.url)
+        printed = run("photos.py")
+    assert figures(printed, "auto") > [0.9] > figures(printed, "pixels")
     assert printed.count(".png: ") == 3
 
 

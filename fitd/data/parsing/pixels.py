@@ -139,7 +139,7 @@ def _padded(image: Image.Image, frame: tuple[int, int]) -> Image.Image:
     """Centred on the colour of its own edge, so that a page or a digit on a plain ground gets no border."""
     if image.size == frame[::-1]:
         return image
-    pixels = np.atleast_3d(image)
+    pixels = np.atleast_3d(np.asarray(image))
     edge = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     ground = Image.new(image.mode, frame[::-1], tuple(np.median(edge, axis=0).astype(int).tolist()))
     ground.paste(image, ((ground.width - image.width) // 2, (ground.height - image.height) // 2))

@@ -21,7 +21,7 @@ class _Pooled(torch.nn.Module):
 
     def __init__(self, model: Any, mean: list[float], deviation: list[float]) -> None:
         super().__init__()
-        self.model, self.patch = model, getattr(model.config, "patch_size", None)
+        self.model, self.patch = model, getattr(model.config, "patch_size", 1)
         can_adapt = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if can_adapt else {}  # to a size that it was not made for
         self.register_buffer("mean", 255 * torch.tensor(mean))
