@@ -33,7 +33,8 @@ ELEMENTWISE_LOSSES: dict[str, Callable[..., Tensor]] = {
 
 def by_member(workload: Workload, device: torch.device, read: Callable[[Any], object]) -> Tensor:
     """An option of each member's trial, [members, 1, ...]."""
-    values = [[read(trial)] for trial in workload.trials or [workload] for _ in range(trial.members)]
+    trials: list[Workload] = [*workload.trials] or [workload]
+    values = [[read(trial)] for trial in trials for _ in range(trial.members)]
     return torch.tensor(values, dtype=torch.float32).to(device)
 
 
