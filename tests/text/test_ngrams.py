@@ -8,8 +8,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_union
 
+from fitd.encoding.supervised.stacking import Labels, stack
 from fitd.encoding.text import ngrams
-from fitd.encoding.text.stacking import Labels, stack
 from tests.text.samples import remarks
 
 

@@ -15,7 +15,7 @@ from fitd.data.parsing.pictures import Layout, layout_of
 from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
 from fitd.encoding.onnx_graph import Graph
 from fitd.encoding.picture import features, learning
-from fitd.encoding.text.learning import labels_of
+from fitd.encoding.supervised.folds import labels_of
 from fitd.errors import InvalidInput, JobFailure, quoted
 from fitd.pretrained.attachment import Attachment
 from fitd.pretrained.network import Network

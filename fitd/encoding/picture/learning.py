@@ -10,9 +10,9 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.encoding.base import Cores
-from fitd.encoding.text.learning import Member, cross_validate, folds_of
-from fitd.encoding.text.linear import Learner, Linear, on_embeddings
-from fitd.encoding.text.stacking import Labels, stack
+from fitd.encoding.supervised.folds import Member, cross_validate, folds_of
+from fitd.encoding.supervised.linear import Learner, Linear, on_embeddings
+from fitd.encoding.supervised.stacking import Labels, stack
 
 
 def _least_squares(strength: float) -> Learner:

@@ -13,6 +13,7 @@ from fitd.columns import Array, Coded, Columns, coded
 from fitd.data.inference.prose import are_names
 from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
 from fitd.encoding.onnx_graph import Graph
+from fitd.encoding.supervised.folds import labels_of
 from fitd.encoding.text import learning, ngrams, sentences
 from fitd.encoding.text.learning import Learned
 from fitd.errors import InvalidInput, quoted
@@ -79,7 +80,7 @@ class Text(Encoding):
     @classmethod
     def fit(cls, column: TrainingColumn, options: FitOptions) -> list[Self]:
         distinct, which = _distinct(coded(column.values()))
-        labels, mode = learning.labels_of(target := column.target), options.preprocessing.text
+        labels, mode = labels_of(target := column.target), options.preprocessing.text
         texts, must_embed = [distinct[at] for at in which.tolist()], mode in ("pretrained", "both")
 
         def learn(rows: Array, network: Network | None) -> tuple[Learned, Array]:

@@ -4,17 +4,17 @@ Several linear models are cross-validated, on n-grams and on embeddings, and the
 of linear models is linear, so what is stored is one weight matrix for each of the two.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.base import Cores, Supervision
+from fitd.encoding.base import Cores
+from fitd.encoding.supervised.folds import Member, cross_validate, folds_of
+from fitd.encoding.supervised.linear import Matrix, on_embeddings, on_ngrams
+from fitd.encoding.supervised.stacking import Labels, Stack, is_better, stack
 from fitd.encoding.text import ngrams
-from fitd.encoding.text.linear import Learner, Linear, Matrix, on_embeddings, on_ngrams
-from fitd.encoding.text.stacking import Labels, Stack, is_better, stack
 
 # The most useful first: a large job tries only the first few.
 _ON_NGRAMS = [on_ngrams(0.5), on_ngrams(0.3, telling=True), on_ngrams(0.05)]
@@ -36,15 +36,6 @@ class Learned:
     vocabulary: ngrams.Vocabulary | None = None
     ngram_weight: Array | None = None
     embedding_weight: Array | None = None
-
-
-def labels_of(target: Supervision) -> Labels:
-    weight = np.ones(len(target.y)) if target.weight is None else target.weight
-    if target.head == "softmax" and target.outputs == 2:  # One score tells two classes apart.
-        return Labels("sigmoid", 1, target.y[:, None].astype(np.float64), weight)
-    if target.head == "exp":  # The mean is 1, and the trainer's link is the logarithm.
-        return Labels("values", target.outputs, np.log(target.y + 0.1), weight)
-    return Labels(target.head, target.outputs, target.y, weight)
 
 
 def rows_to_learn_from(texts: Sequence[str], outputs: int) -> Array:
@@ -103,16 +94,6 @@ def learn(
     return learned, chosen.scores(held_out)
 
 
-@dataclass(frozen=True)
-class Member:
-    source: str
-    x: Matrix
-    learner: Learner
-
-    def fit(self, labels: Labels) -> Linear:
-        return self.learner(self.x, labels)
-
-
 def _ngram_rows(texts: Sequence[str], outputs: int, poll: Callable[[], None]) -> tuple[int, ngrams.Vocabulary, Matrix]:
     from scipy.sparse import vstack
 
@@ -125,28 +106,6 @@ def _ngram_rows(texts: Sequence[str], outputs: int, poll: Callable[[], None]) ->
         poll()
         matrices.append(vocabulary.matrix(blocks.pop(0)))
     return spelled, vocabulary, vstack(matrices, format="csr")
-
-
-def folds_of(fold: Array, most: int) -> list[Array]:
-    """Which rows each holds out. If the split keeps all rows together, they are parted all the same."""
-    present, fold = np.unique(fold, return_inverse=True)
-    fold = (fold if len(present) > 1 else np.arange(len(fold))) % most
-    return [fold == number for number in np.unique(fold)]
-
-
-def cross_validate(members: list[Member], labels: Labels, folds: list[Array], cores: Cores) -> Array:
-    """[members, rows, outputs]."""
-
-    def score(task: tuple[Array, int]) -> Array:
-        is_held_out, member = task[0], members[task[1]]
-        return member.learner(member.x[~is_held_out], labels[~is_held_out]).scores(member.x[is_held_out])
-
-    scores = np.zeros((len(members), len(labels.y), labels.outputs), np.float32)
-    tasks = list(product(folds, range(len(members)))) if len(folds) > 1 else []
-    results: Iterator[Array] = cores.map(score, tasks)
-    for (is_held_out, index), result in zip(tasks, results, strict=True):
-        scores[index, is_held_out] = result
-    return scores
 
 
 def _choose(

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from fitd.encoding.text.stacking import Labels, stack
+from fitd.encoding.supervised.stacking import Labels, stack
 from fitd.families.dense.network import DenseNetworks, Layer
 from fitd_workers.trainers.base import Fit, FitTask
 from fitd_workers.training.monitor import Monitor

@@ -1,4 +1,4 @@
-"""The linear models that are tried on a text column. scikit-learn fits them, and is imported only then."""
+"""The linear models that are tried on text and pictures. scikit-learn fits them, and is imported only then."""
 
 import threading
 import warnings
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.text.stacking import Labels
+from fitd.encoding.supervised.stacking import Labels
 
 Matrix = Any  # float32 [rows, features]: sparse n-grams, or dense embeddings
 _LIBLINEAR = threading.Lock()  # It has one random generator for the whole process.

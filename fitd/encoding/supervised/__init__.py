@@ -1,0 +1,1 @@
+"""What the encodings of text and pictures learn from the target with: linear models, their folds, and stacking."""
