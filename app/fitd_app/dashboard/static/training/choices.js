@@ -6,6 +6,7 @@ export const CHOICES = {
     "mlp",
     "cnn",
     "text",
+    "picture",
     "blend",
     "linear_regression",
     "logistic_regression",

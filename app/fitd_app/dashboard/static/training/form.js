@@ -24,7 +24,8 @@ const MODEL_NAMES = {
   blend: "blend of networks, trees and a line",
 };
 /** The kind of column without which a model is not offered. */
-const NEEDS = { cnn: ({ shape }) => shape?.length > 1, text: ({ type }) => type === "text" };
+const isPicture = ({ shape }) => shape?.length > 1;
+const NEEDS = { cnn: isPicture, picture: isPicture, text: ({ type }) => type === "text" };
 const EFFORTS = { quick: "quick: a first look", standard: "standard", best: "best: takes longest" };
 
 function parsed(json) {
@@ -75,7 +76,7 @@ function Controls({ dataset, spec, setSpec }) {
     ${["mlp", "blend"].includes(type) && html`<${Layers} draft=${draft} />`}
     ${["trees", "blend"].includes(type) && html`<${Trees} draft=${draft} />`}
     ${type === "cnn" && html`<${Augmentation} draft=${draft} />`}
-    ${type && type !== "text" && html`<${Hyperparameters} draft=${draft} />`}
+    ${type && !["text", "picture"].includes(type) && html`<${Hyperparameters} draft=${draft} />`}
     <${Split} draft=${draft} dataset=${dataset} />
     <${Alias} draft=${draft} />
     ${takesMonotone(type) && html`<${Monotone} spec=${spec} setSpec=${setSpec} dataset=${dataset} />`}
