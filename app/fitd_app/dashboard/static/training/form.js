@@ -21,6 +21,7 @@ const MODEL_NAMES = {
   mlp: "neural network (MLP)",
   cnn: "convolutional network (CNN)",
   text: "text alone",
+  picture: "head on a pretrained network",
   blend: "blend of networks, trees and a line",
 };
 /** The kind of column without which a model is not offered. */

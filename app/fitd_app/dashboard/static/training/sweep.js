@@ -30,7 +30,7 @@ const ofLayer = (_, at) => [
 /** [path, label, kind, values to start from] for what this kind of model lets vary. */
 function offered({ model: { type, layers = [] } = {}, hyperparameters }) {
   if (type === "text") return [["preprocessing.text", "Reading of the text", "choice", "ngrams, pretrained, both"]];
-  if (type === "picture") return [["preprocessing.pictures", "Reading of the pictures", "choice", "auto, pretrained"]];
+  if (type === "picture") return [["model.type", "Model", "choice", "picture, cnn"]];
   if (!type) return [["model.type", "Model", "choice", "auto, trees, mlp"]];
   if (type === "trees") return TREES;
   if (isLinear(type)) return [...PENALTIES, ...(hyperparameters?.solver === "gradient" ? GRADIENT : [])];
