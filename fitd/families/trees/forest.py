@@ -1,4 +1,4 @@
-"""Trained trees as plain arrays. They predict by their ONNX graph, as NumPy walks trees more slowly."""
+"""Trained trees as plain arrays, and their ONNX graph."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -8,14 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from fitd.columns import Array
-from fitd.encoding.onnx_graph import ML, Graph, OnnxValue
+from fitd.encoding.onnx_graph import ML, OnnxValue
 from fitd.families.base import Outputs, Predictor
-from fitd.runtime.onnx_session import open_session
 from fitd.specs.model import GeneratedInput, TrainedTree, TrainedTrees
 from fitd.specs.network import MAX_LEAVES
 
 TERMS = 4  # in a generated input's numerator, and in its divisor
-_WORK_A_TREE = 1_000  # A walk through one tree takes about as long as this many multiplications in a matrix product.
+_WORK_A_SPLIT = 8  # It takes a row about as long as this many multiplications in a matrix product.
 
 
 @dataclass(frozen=True)
@@ -112,21 +111,22 @@ class Generated:
     def __len__(self) -> int:
         return len(self.terms)
 
-    def _compute(self, columns: Callable[[Array], Any]) -> Any:
-        """In NumPy or in ONNX, by the same float32 operations in the same order, so that ties fall the same way."""
-
-        def total(side: int) -> Any:
-            terms = [columns(self.terms[:, side, at]) * self.weights[:, side, at] for at in range(TERMS)]
-            return sum(terms[1:], terms[0] + self.offsets[:, side])
-
-        return total(0) / total(1)
-
+    @np.errstate(all="ignore")
     def values(self, x: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return np.asarray(self._compute(lambda inputs: x[:, inputs]))
+        """By the same float32 operations in the same order as in ONNX, so that ties fall the same way."""
+        terms = x.T[self.terms]
+        terms *= self.weights[..., None]
+        terms[:, :, 0] += self.offsets[..., None]
+        totals = terms.cumsum(axis=2)[:, :, -1]  # `sum` promises no order.
+        found: Array = (totals[:, 0] / totals[:, 1]).T
+        return found
 
     def to_onnx(self, x: OnnxValue) -> OnnxValue:
-        return x.graph.side_by_side([x, self._compute(x.columns)]) if len(self) else x
+        def total(side: int) -> OnnxValue:
+            terms = [x.columns(self.terms[:, side, at]) * self.weights[:, side, at] for at in range(TERMS)]
+            return sum(terms[1:], terms[0] + self.offsets[:, side])
+
+        return x.graph.side_by_side([x, total(0) / total(1)]) if len(self) else x
 
     def check(self, inputs: int) -> bool:
         shapes = self.terms.shape, self.weights.shape, (*self.offsets.shape, TERMS)
@@ -142,15 +142,23 @@ class Trees(Predictor):
     def __init__(self, width: int, base: Array, forest: Forest, generated: Generated) -> None:
         """`width` counts the encoder's inputs. `base`, float32 [outputs], is the answer before any tree."""
         self.width, self.base, self.forest, self.generated = width, base, forest, generated
-        self.nbytes = 400 * len(forest.values)  # with ONNX Runtime's copy
-        self.work_per_row = _WORK_A_TREE * len(forest.sizes) + width
+        self.nbytes = 24 * len(forest.values)
+        self.work_per_row = _WORK_A_SPLIT * len(forest.values) + width
         self.widest = max(width + len(generated), len(base))
 
     @cached_property
-    def _session(self) -> Any:
-        graph = Graph(["x"])
-        graph.output("z", self._added(graph.input("x", np.float32, [self.width])), np.float32, [len(self.base)])
-        return open_session(graph.serialized("", {}))
+    def _used(self) -> Array:
+        """The encoder's inputs that some tree splits on."""
+        return np.unique(self.forest.inputs[self.forest.inputs < self.width])
+
+    @cached_property
+    def _sum(self) -> Callable[..., Array]:
+        """It takes those inputs, then the generated ones."""
+        from fitd.families.trees.answering import TreeSum  # Numba is slow to import.
+
+        taken = np.append(self._used, self.width + np.arange(len(self.generated)))
+        forest = replace(self.forest, inputs=taken.searchsorted(self.forest.inputs).astype(np.int32))
+        return TreeSum(*vars(forest).values(), outputs=len(self.base))
 
     def scaled(self, factor: float) -> "Trees":
         return Trees(self.width, self.base * np.float32(factor), self.forest.scaled(factor), self.generated)
@@ -158,16 +166,9 @@ class Trees(Predictor):
     def warm_up(self) -> None:
         self.outputs(np.zeros((1, self.width), np.float32))
 
-    def _added(self, x: OnnxValue) -> OnnxValue:
-        forest = self.forest
-        if not len(forest.sizes):  # ONNX has no empty ensemble, so one leaf adds nothing.
-            zero = np.zeros(1, np.int32)
-            forest = replace(forest, sizes=zero, outputs=zero, values=zero.astype(np.float32))
-        return forest.to_onnx(self.generated.to_onnx(x), len(self.base))
-
     def outputs(self, x: Array, *, apart: bool = False) -> Outputs:
-        (added,) = self._session.run(None, {"x": x})
-        return [added + self.base]
+        generated = [self.generated.values(x)] if len(self.generated) else []
+        return [np.add(self._sum(x.take(self._used, axis=1), *generated), self.base, order="C")]
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         return {"kind": self.kind, "width": self.width}, {
@@ -187,7 +188,12 @@ class Trees(Predictor):
         return fits and self.generated.check(inputs) and self.forest.check(inputs + len(self.generated), outputs)
 
     def to_onnx(self, x: OnnxValue) -> list[OnnxValue]:
-        return [(self._added(x.cast(np.float32)) + self.base).cast(np.float64)]
+        forest = self.forest
+        if not len(forest.sizes):  # ONNX has no empty ensemble, so one leaf adds nothing.
+            zero = np.zeros(1, np.int32)
+            forest = replace(forest, sizes=zero, outputs=zero, values=zero.astype(np.float32))
+        added = forest.to_onnx(self.generated.to_onnx(x.cast(np.float32)), len(self.base))
+        return [(added + self.base).cast(np.float64)]
 
     def weights(self) -> TrainedTrees:
         forest, ends = self.forest, np.cumsum(self.forest.sizes).tolist()
