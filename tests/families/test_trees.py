@@ -60,7 +60,7 @@ def test_the_stored_arrays_answer_as_lightgbm_does(seed):
     assert ours.check(5, 3)
     np.testing.assert_allclose(ours.outputs(asked)[0], booster.predict(asked, raw_score=True), atol=1e-5)
     whole = ours.outputs(asked)[0]
-    assert len(asked) > 1_100  # more than two blocks
+    assert len(asked) > 1_024  # more than two blocks
     for rows in (0, 1, 2, 5, 16, 17, 512, 513):  # The fewest are walked, and the others go as vectors.
         np.testing.assert_array_equal(ours.outputs(asked[7 : 7 + rows])[0], whole[7 : 7 + rows])
 
