@@ -1,8 +1,8 @@
 """A forest's answers, in machine code.
 
-A walk from the root stalls at each branch that the processor did not foresee. So for many rows each split instead chooses
-between its children's answers, from the last split up to the root, for a vector of rows at once. That does more work in
-a tenth of the time. Both ways add the same leaves in the same order, and so agree in every bit.
+A walk from the root stalls at each branch that the processor did not foresee. So for many rows each split instead
+chooses between its children's answers, from the last split up to the root, for a vector of rows at once. That is more
+work in far less time. Both ways add the same leaves in the same order, and so agree in every bit.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ def _add_trees(
     sizes: Array, outputs: Array, inputs: Array, thresholds: Array, children: Array, values: Array,
     x: Array, z: Array, chosen: Array,
 ) -> None:  # fmt: skip
-    """After a `Forest`'s arrays: x [inputs, whole vectors of rows], z [outputs, rows], and room for a tree's choices."""
+    """After a `Forest`'s arrays: x [inputs, whole vectors of rows], z [outputs, rows], and room to choose in."""
     for start in range(0, x.shape[1], _BLOCK_ROWS):
         rows, padded, first = min(_BLOCK_ROWS, z.shape[1] - start), min(_BLOCK_ROWS, x.shape[1] - start), 0
         for tree in range(len(sizes)):
