@@ -1,6 +1,7 @@
 """How a column's values, or a model's answers, fall into bins: as a model stores it, and as later rows are counted."""
 
 import math
+import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise, repeat
@@ -24,18 +25,22 @@ _MOST_LEVELS, _MOST_WORDS, _MOST_TARGETS = 100, 200, 20
 _TEXT_START, _ARRAY_ELEMENTS = 300, 4096  # as much of a cell is measured
 _DECILES = np.arange(1, 10) / 10
 _QUANTILES = np.array([0.01, 0.05, *_DECILES, 0.95, 0.99])
+_FINE_QUANTILES = np.arange(1, 100, 2) / 100
+# Where rare categories are common, one that is new would be lost among them, so they are dealt into this many bins.
+_RARE_BINS, _COMMONLY_RARE = 16, 0.02
 _LARGEST = float(np.finfo(float).max)
 
 
 class Distribution(Schema):
-    """It is stored in the model. The bins are one for each level, or one more than the edges; then one for other
-    values, which are rare or new categories, or fractions among whole numbers; then one for missing values."""
+    """It is stored in the model. The bins are one for each level, or one more than the edges; then the `others`, for
+    rare or new categories by their hashes, or for fractions among whole numbers; then one for missing values."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
     measure: Measure
     edges: list[float] = Field(default_factory=list)
     levels: list[Label] = Field(default_factory=list)  # the common categories, or the common words
+    others: int = Field(1, ge=1, le=_RARE_BINS)
     whole: bool = False
     rows: int = Field(1, ge=1, le=_SAMPLED_ROWS)
     counts: list[int] = Field(default_factory=list)
@@ -45,12 +50,13 @@ class Distribution(Schema):
 
     @property
     def bins(self) -> int:
-        return 2 + (len(self.levels) if self.measure == "category" else len(self.edges) + 1)
+        return 1 + self.others + (len(self.levels) if self.measure == "category" else len(self.edges) + 1)
 
     def is_well_formed(self) -> bool:
         counted = len(self.counts) == self.bins and all(0 <= count <= self.rows for count in self.counts)
         rising = all(low < high for low, high in pairwise(self.edges))
-        return counted and rising and bool(self.edges) != (self.measure == "category")
+        fits_measure = not self.edges if self.measure == "category" else bool(self.edges) and self.others == 1
+        return counted and rising and fits_measure
 
     def check(self, schema: ColumnSchema) -> bool:
         """Whether one from an uploaded model could describe such a column."""
@@ -64,11 +70,12 @@ class Distribution(Schema):
     def ranges(self) -> tuple[Array, Array, Array]:
         """The runs of bins whose shares are compared: each one's start and stop, and whether its values are unfamiliar.
 
-        They are each bin alone and, among numbers, all that lie below or above an edge.
+        They are each bin alone; the rare categories together; and among numbers, all that lie below or above an edge.
         """
-        each, known = np.arange(self.bins), self.bins - 2
+        each, known = np.arange(self.bins), self.bins - 1 - self.others
         if self.measure == "category":
-            return each, each + 1, each >= known
+            starts, stops = np.append(each, known), np.append(each + 1, self.bins - 1)
+            return starts, stops, (starts == self.bins - 1) | ((starts == known) & (stops == self.bins - 1))
         starts = np.concatenate([each, np.zeros_like(each[2:known]), each[1 : known - 1]])
         stops = np.concatenate([each + 1, each[2:known], np.full(known - 2, known)])
         return starts, stops, (stops == 1) | (starts >= known - 1)
@@ -125,9 +132,10 @@ def of_column(values: Values, kind: str, choice: RowChoice) -> list[Distribution
 
 
 def of_answers(target: Target, decoded: Array, choice: RowChoice) -> dict[str, Distribution]:
+    """Their bins are fine, as drift gives an answer's edges leeway, and any bin within it may fall on either side."""
     return {
-        name: _of_categories(values, choice) if isinstance(values, Coded) else of_numbers("value", values, choice)
-        for name, values in answer_columns(target, decoded[choice.wanted]).items()
+        name: _of_categories(one, choice) if isinstance(one, Coded) else of_numbers("value", one, choice, fine=True)
+        for name, one in answer_columns(target, decoded[choice.wanted]).items()
     }
 
 
@@ -182,6 +190,7 @@ def of_numbers(
     choice: RowChoice,
     *,
     sample: Array | None = None,
+    fine: bool = False,
     moves_on: bool = False,
     may_be_whole: bool = False,
 ) -> Distribution:
@@ -193,7 +202,7 @@ def of_numbers(
     elif moves_on:
         edges = np.array([max(ascending[0] - (ascending[-1] - ascending[0]), -_LARGEST)])
     else:
-        edges = _edges(ascending)
+        edges = _fine_edges(ascending) if fine else _edges(ascending, _QUANTILES)
     whole = may_be_whole and bool((ascending == np.floor(ascending)).all())
     found = Distribution(measure=measure, edges=edges.tolist(), whole=whole, rows=len(chosen))
     found.counts = _NumberBins([found]).count(chosen[None]).tolist()
@@ -205,7 +214,7 @@ def _distinct(ascending: Array) -> Array:
     return found
 
 
-def _edges(ascending: Array) -> Array:
+def _edges(ascending: Array, quantiles: Array) -> Array:
     """At the quantiles, at those of the distinct values, as most rows may hold one value, and around them all.
 
     Each lies halfway between two values, so that a value which was rounded on its way stays in its bin.
@@ -215,11 +224,18 @@ def _edges(ascending: Array) -> Array:
         margin = 1e-6 * (abs(distinct[0]) or 1)
         return np.unique(np.clip(distinct + np.array([-margin, margin]), -_LARGEST, _LARGEST))
     halves = distinct / 2
-    by_rows = distinct.searchsorted(ascending[(_QUANTILES * len(ascending)).astype(int)])
+    by_rows = distinct.searchsorted(ascending[(quantiles * len(ascending)).astype(int)])
     by_values = (_DECILES * len(distinct)).astype(int) if len(distinct) < 0.9 * len(ascending) else by_rows
     below = np.minimum(np.append(by_rows, by_values), len(distinct) - 2)
     outer = [distinct[0] - (halves[1] - halves[0]), distinct[-1] + (halves[-1] - halves[-2])]
     return np.unique(np.clip(np.append(halves[below] + halves[below + 1], outer), -_LARGEST, _LARGEST))
+
+
+def _fine_edges(ascending: Array) -> Array:
+    """A value that many rows share has a bin that holds nothing else."""
+    at_quantiles = ascending[(_FINE_QUANTILES * len(ascending)).astype(int)]
+    shared = at_quantiles[1:][at_quantiles[1:] == at_quantiles[:-1]]
+    return np.unique(np.concatenate([_edges(ascending, _FINE_QUANTILES), shared, np.nextafter(shared, _LARGEST)]))
 
 
 def _of_categories(values: Coded, choice: RowChoice) -> Distribution:
@@ -227,15 +243,21 @@ def _of_categories(values: Coded, choice: RowChoice) -> Distribution:
     too_rare = np.sort(uses)[-_MOST_LEVELS - 1] if len(uses) > _MOST_LEVELS else 0
     least = max(Encoding.EXAMPLE_ROWS, too_rare + 1)
     levels = [values.levels[code] for code in np.flatnonzero(uses >= least).tolist()]
-    found = Distribution(measure="category", levels=levels, rows=len(choice.sample))
+    others = _RARE_BINS if uses[uses <= least].sum() > _COMMONLY_RARE * len(choice.sample) else 1
+    found = Distribution(measure="category", levels=levels, others=others, rows=len(choice.sample))
     bins = _CategoryBins(found).locate(values)
     counts = np.bincount(bins[choice.sample], minlength=found.bins)
     # New rows hold other values as often as a row would if it were left out of this count (Good and Turing).
-    counts[-2] += uses[uses == least].sum()
+    for code in np.flatnonzero(uses == least).tolist():
+        counts[_rare_bin(found, values.levels[code])] += least
     found.counts = counts.tolist()
     offsets = found.bins * np.arange(_RUNS)[:, None]
     runs = [(np.bincount((bins[one] + offsets).ravel(), minlength=_RUNS * found.bins), one) for one in choice.runs]
     return _with_swings(found, runs)
+
+
+def _rare_bin(described: Distribution, level: Label) -> int:
+    return len(described.levels) + zlib.crc32(ascii(level).encode()) % described.others
 
 
 def _with_swings(found: Distribution, runs: Sequence[tuple[Array, Array]]) -> Distribution:
@@ -275,14 +297,14 @@ class _NumberBins:
 class _CategoryBins:
     def __init__(self, described: Distribution) -> None:
         self._bins = {level: at for at, level in enumerate(described.levels)}
-        self._other, self._vocabulary = len(described.levels), Vocabulary(described.levels)
+        self._described, self._vocabulary = described, Vocabulary(described.levels)
 
     def locate(self, values: Coded) -> Array:
         """Each row's bin. The levels need not be distinct."""
-        other = self._other
-        found = np.fromiter(chain(map(self._bins.get, values.levels, repeat(other)), [other + 1]), np.intp)
-        for code in set(values.codes[found[values.codes] == other].tolist()):
-            found[code] = self._bins.get(self._vocabulary.find(values.levels[code]), other)
+        found = np.fromiter(chain(map(self._bins.get, values.levels, repeat(-1)), [self._described.bins - 1]), np.intp)
+        for code in set(values.codes[found[values.codes] < 0].tolist()):
+            known = self._bins.get(self._vocabulary.find(level := values.levels[code]))
+            found[code] = _rare_bin(self._described, level) if known is None else known
         located: Array = found[values.codes]
         return located
 

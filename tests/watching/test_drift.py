@@ -102,6 +102,47 @@ def test_unchanged_windows_of_any_size_are_quiet(model):
     assert alarms <= 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("task", ["regression", "classification"])
+def test_a_refit_moves_the_answers_of_equal_rows_without_drift(tmp_path, task, seed):
+    def visits(count, seed, idle=0.4):
+        random = np.random.default_rng(seed)
+        return {name: np.where(np.arange(count) < idle * count, 0, random.normal(size=count)) for name in "ab"}
+
+    past = visits(2000, seed)
+    y = past["a"] + past["b"] + np.random.default_rng(seed + 10).logistic(size=2000)
+    spec = LINE if task == "regression" else {"model": {"type": "logistic_regression"}}
+    model = Local.of(tmp_path, **past, y=y if task == "regression" else y > 0).train(refit=True, **spec).model
+    later = visits(20_000, 99)
+    assert not judged(model, later).drifted
+    assert judged(model, take(later | {"a": later["a"] + 1}, slice(None, None, 100))).prediction.drifted
+
+
+def test_answers_of_two_values_drift_by_their_shares(tmp_path):
+    def plans(count, share):
+        return {"plan": np.where(np.arange(count) < share * count, "basic", "plus")}
+
+    y = (plans(2000, 0.5)["plan"] == "plus") + np.random.default_rng(0).normal(size=2000)
+    model = Local.of(tmp_path, **plans(2000, 0.5), y=y).train(refit=True, **LINE).model
+    assert [judged(model, plans(500, share)).prediction.drifted for share in (0.5, 0.85)] == [False, True]
+
+
+def test_a_new_category_shows_among_rare_ones_and_fewer_rare_ones_are_no_drift(tmp_path):
+    def rows(count, seed):
+        random = np.random.default_rng(seed)
+        street = np.char.add("street ", random.integers(0, 3000, count).astype(str)).astype(object)
+        return {"street": np.where(random.random(count) < 0.3, "High Street", street), "x": random.normal(size=count)}
+
+    past = rows(500, 0) | {"kind": np.repeat([*"abcde"], [5, 5, 5, 5, 480])}
+    model = Local.of(tmp_path, **past, y=past["x"] + np.resize([1, -1], 500)).train(features=[*past], **LINE).model
+    later = rows(5000, 1) | {"kind": np.resize(past["kind"][::5], 5000)}
+    assert drifted(model, later) == set()
+    window = take(later, slice(200))
+    window["street"][np.flatnonzero(window["street"] != "High Street")[:40]] = "unknown address"
+    first = judged(model, window).features[0]
+    assert (first.name, first.drifted, "share a few rare or new" in first.change) == ("street", True, True)
+
+
 @pytest.mark.parametrize("rows", [slice(None), slice(40)], ids=["all", "a fifth"])
 @pytest.mark.parametrize(
     ("name", "change", "words"),
