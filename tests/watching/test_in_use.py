@@ -135,11 +135,9 @@ def test_outcomes_follow_time_corrections_and_the_alias(fitd):
     expected = root_mean_squared_error([*new.spend, *new.spend[:10]], first["predictions"] + second["predictions"])
     assert live["metrics"]["rmse"] == pytest.approx(expected)
     assert datetime.fromisoformat(live["periods"][0]["start"]).strftime("%a %H:%M") == "Mon 00:00"
-    assert (
-        fitd.get(f"/v1/aliases/{name}/performance", since=moved)["rows"]
-        == len(joined_rows(fitd, name, since=moved)[1])
-        == 10
-    )
+    lately = fitd.get(f"/v1/aliases/{name}/performance", since=moved)
+    assert lately["rows"] == len(joined_rows(fitd, name, since=moved)[1]) == 10
+    assert (live["unmatched_outcomes"], lately["unmatched_outcomes"]) == (5, 0)
 
 
 def test_mistakes_are_named_and_never_fail_a_prediction(fitd):

@@ -1,11 +1,12 @@
 """Counts and logs in both databases: bounded, expiring, and kept through an outage. Also the join's rule."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from time import time
 
 import numpy as np
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
 
 from fitd.errors import Unavailable
 from fitd.specs.watching import LogSettings
@@ -22,6 +23,7 @@ from fitd_app.watching.joining import match
 from fitd_app.watching.recorder import Recorded, Tally
 from fitd_app.watching.writer import Writer
 from tests.postgres import settings_from
+from tests.service import eventually
 from tests.store import samples
 from tests.store.samples import read, write
 
@@ -75,6 +77,28 @@ def test_a_log_expires_and_keeps_to_its_size(db, log):
     assert (shown.rows, shown.rows_dropped) == (200, 105)
 
 
+def test_old_outcomes_do_not_crowd_out_new_requests(db, log):
+    write(db, logs.add, log, [Block(log, "outcomes", time(), 9, 0, b"[]", bytes(900_000))])
+    write(db, logs.add, log, [block(log, 100, 400_000)])
+    Writer(db).erase_due()
+    shown = read(db, logs.get, "live")
+    assert (shown.rows, shown.outcomes, shown.rows_dropped) == (100, 0, 0)
+
+
+@pytest.mark.parametrize("database_env", ["postgres"], indirect=True)
+def test_summing_counts_waits_for_a_deletion_and_holds_nothing_that_it_needs(db, model):
+    write(db, traffic.add, model, time() - 1000, 3, np.array([1, 2]))
+    waiting = text("SELECT count(*) FROM pg_locks WHERE NOT granted")
+    with ThreadPoolExecutor(1) as thread:
+        with db.write() as connection:
+            connection.execute(select(tables.models.c.id).with_for_update())  # as a deletion begins
+            summing = thread.submit(traffic.compact, db)
+            eventually(lambda: connection.scalar(waiting))
+            models.delete(connection, model, LOCAL)
+        assert summing.result()
+    assert stored(db, tables.traffic) == 0
+
+
 def test_an_erased_log_takes_no_late_block_and_leaves_no_byte(db, log):
     secret = b"a customer's secret"
     write(db, logs.add, log, [Block(log, "predictions", time(), 1, 0, b"[]", b"{}", secret)])
@@ -126,6 +150,19 @@ def test_an_outcome_joins_its_keys_latest_prediction_before_it(seed):
         unmatched += not earlier
     outcome, lost = match(keys, times, outcome_keys, outcome_times)
     assert (outcome.tolist(), lost) == (expected, unmatched)
+
+
+def test_a_time_is_one_key_however_it_is_spelled():
+    spellings = [
+        ["2024-03-01", "2024-03-01 00:00:00", "2024-03-01T00:00:00.000000000"],
+        ["2024-03-01T08:30", "2024-03-01 08:30:00.000000"],
+        ["2024-03-01T08:30Z", "2024-03-01 09:30:00+01:00"],
+        ["2024-03-01T08:30:00.5"],
+        ["2024-03-01T08:30:00.5000001"],
+        ["2024-13-01T08:30"],
+    ]
+    keys = [set(map(key_text, same)) for same in spellings]
+    assert [*map(len, keys), len(set.union(*keys))] == [1] * 6 + [6]
 
 
 def test_a_key_is_one_however_it_travelled():

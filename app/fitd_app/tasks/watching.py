@@ -128,7 +128,7 @@ def _rows(
         with context.db.read() as connection:
             requests = logs.requests(connection, part.block)
         actual = dict(zip(part.positions.tolist(), part.actual.tolist(), strict=True))
-        for at, sent in blocks.requested_rows(requests, part.sizes, part.positions, first[1]) if requests else ():
+        for at, sent in blocks.requested_rows(requests, part.sizes, part.positions) if requests else ():
             row = {name: sent.get(name) for name in first}
             row |= {name: cell for name, cell in sent.items() if not (name in targets or isinstance(cell, list | dict))}
             for reader in arrays:

@@ -7,8 +7,10 @@
 """
 
 import codecs
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypedDict
 
@@ -27,6 +29,8 @@ from fitd.errors import InvalidInput
 from fitd.model.trained import TrainedModel
 from fitd.specs.base import Label
 from fitd.store.resources.logs import ActiveLog, Block
+
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d:?\d\d)?")
 
 Named = Mapping[str, Sequence[Any]]
 Sent = list[bytes] | Callable[[], Named]
@@ -63,10 +67,20 @@ def key_text(cell: object) -> str | None:
     """Equal for 7, 7.0, "7" and " 7.0", as a key may pass through JSON on one way and a spreadsheet on the other."""
     if type(cell) is str:
         text = tidy(cell)
+        if ":" in text and _MOMENT.fullmatch(text):
+            return _moment_text(text)
         return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text or None
     if type(cell) is int:
         return str(cell)
     return as_text(cell) if isinstance(cell, bool | float) and cell == cell else None
+
+
+def _moment_text(text: str) -> str:
+    """Each format spells a time in its own way, and Parquet gives a day as its midnight."""
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text)
+        return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat().removesuffix("T00:00:00")
+    return text
 
 
 def named_columns(sent: Sent) -> Callable[[], Named]:
@@ -119,10 +133,8 @@ def of_outcomes(log: str, keys: Sequence[str], outcomes: Outcomes) -> Block:
     return Block(log, "outcomes", outcomes["time"], len(keys), 0, orjson.dumps(keys), orjson.dumps(outcomes))
 
 
-def requested_rows(
-    requests: bytes, sizes: Sequence[int], wanted: Array, only: str
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The rows at these ascending positions in a block, each with its position. `only` names a bare array."""
+def requested_rows(requests: bytes, sizes: Sequence[int], wanted: Array) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The rows at these ascending positions in a block, each with its position."""
     first = 0
     for document, size in zip(requests.split(b"\0"), sizes, strict=True):
         start, stop = wanted.searchsorted([first, first + size])
@@ -130,8 +142,7 @@ def requested_rows(
             with suppress(ValueError):  # A column that the model skipped may be nested too deeply to read.
                 rows = _rows(document)
                 for at in wanted[start:stop].tolist():
-                    row = rows[at - first]
-                    yield at, {only: row} if isinstance(row, list) else _flat(row)
+                    yield at, _flat(rows[at - first])
         first += size
 
 

@@ -39,14 +39,18 @@ class Part:
 
 
 def join(db: Database, log: Row[Any], targets: list[str], *, has_classes: bool, since: float) -> tuple[list[Part], int]:
-    """The rows with an outcome, and how many outcomes found none. What concerns another target or task is left out."""
+    """The rows from `since` on that have an outcome, and how many outcomes from then on found no prediction.
+
+    What concerns another target or task is left out.
+    """
     codes_of: dict[str, int] = defaultdict(count().__next__)
     codes: list[int] = []
     times: list[float] = []
     actual: list[list[Label]] = []
     for block in logs.blocks(db, log, "outcomes"):
         outcomes: Outcomes = orjson.loads(block.answers)
-        if outcomes["targets"] == targets and (has_classes or _are_numbers(outcomes["values"])):
+        is_wanted = outcomes["time"] >= since and outcomes["targets"] == targets  # It follows its prediction.
+        if is_wanted and (has_classes or _are_numbers(outcomes["values"])):
             codes += map(codes_of.__getitem__, orjson.loads(block.keys))
             times += repeat(outcomes["time"], len(outcomes["values"]))
             actual += outcomes["values"]

@@ -5,7 +5,7 @@ A row of the database for each request would cost more than its prediction.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from time import time
 from typing import Any, Literal, NamedTuple
 
@@ -158,19 +158,16 @@ def erase_due(db: Database) -> Iterator[None]:
 
 
 def _due(connection: Connection, log: Row[Any]) -> list[Any]:
-    """A few megabytes of its oldest blocks."""
+    """A few megabytes of its oldest blocks, of either kind: an outcome before the first prediction can join none."""
     excess, parts = log.size - log.max_mb * MIB, log_blocks.c
-    for kind in _KINDS:
-        query = select(parts.seq, parts.created_at, parts.size).where(parts.log == log.id, parts.kind == kind)
-        oldest = connection.execute(query.order_by(parts.seq).limit(_STEP_BLOCKS)).all()
-        due = [
-            one
-            for one, before in zip(oldest, accumulate((one.size for one in oldest), initial=0), strict=False)
-            if before < CHUNK_BYTES and (log.alias is None or before < excess or one.created_at <= _expiry(log))
-        ]
-        if due:
-            return due
-    return []
+    query = select(parts.seq, parts.created_at, parts.size).where(parts.log == log.id).order_by(parts.seq)
+    each = (connection.execute(query.where(parts.kind == kind).limit(_STEP_BLOCKS)).all() for kind in _KINDS)
+    oldest = sorted(chain.from_iterable(each), key=lambda one: one.seq)[:_STEP_BLOCKS]
+    return [
+        one
+        for one, before in zip(oldest, accumulate((one.size for one in oldest), initial=0), strict=False)
+        if before < CHUNK_BYTES and (log.alias is None or before < excess or one.created_at <= _expiry(log))
+    ]
 
 
 def _erase(connection: Connection, log: Row[Any], due: Sequence[Any]) -> None:

@@ -18,12 +18,12 @@ DAY = 86_400
 # In seconds: a span, and the age from which counts are summed over it. At the first age they are dropped.
 _SPANS = ((0, 400 * DAY), (DAY, 8 * DAY), (3600, 3 * 3600), (60, 300))
 _STEP_ROWS = 500
+_HOLD = select(models.c.id).with_for_update(read=True, key_share=True)
 
 
 def add(connection: Connection, model: str, moment: float, rows: int, counts: Array, span: int = 0) -> None:
     """Nothing is kept for a model that has been deleted."""
-    held = select(models.c.id).where(models.c.id == model).with_for_update(read=True, key_share=True)
-    if connection.scalar(held):
+    if connection.scalar(_HOLD.where(models.c.id == model)):
         packed = zlib.compress(counts.astype("<i8").tobytes(), 1)
         entry = {"model": model, "until": moment, "span": span, "rows": rows, "counts": packed}
         connection.execute(sa.insert(traffic), entry)
@@ -53,8 +53,10 @@ def compact(db: Database) -> bool:
             if not (found := connection.scalars(due).all()):
                 continue
         with db.write(durable=False) as connection:
-            groups = defaultdict(list)
-            for row in connection.execute(sa.delete(traffic).where(traffic.c.seq.in_(found)).returning(traffic)).all():
+            groups, is_due = defaultdict(list), traffic.c.seq.in_(found)
+            # The models before their counts, as deleting a model takes them, or each could wait for the other.
+            connection.execute(_HOLD.where(models.c.id.in_(select(traffic.c.model).where(is_due)))).all()
+            for row in connection.execute(sa.delete(traffic).where(is_due).returning(traffic)).all():
                 if span:
                     groups[row.model, row.until // span].append(row)
             for (model, _), group in groups.items():
