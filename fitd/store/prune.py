@@ -71,6 +71,7 @@ def _unneeded(connection: Connection, cutoff: float, caller: Caller) -> Pruned:
     kept |= {job.model for job in all_jobs if job.id in kept}
     kept |= {row.parent for row in (*all_sweeps, *all_jobs) if is_unfinished(row)}
     kept |= set(connection.scalars(select(tables.moves.c.model).union(select(tables.aliases.c.model))))
+    kept |= set(connection.scalars(select(tables.traffic.c.model).where(tables.traffic.c.until >= cutoff).distinct()))
     kept |= {model.job for model in all_models if model.id in kept}
     kept |= {job.sweep for job in all_jobs if job.id in kept}
     kept |= {row.dataset for row in (*all_sweeps, *all_jobs, *all_models) if row.id in kept}

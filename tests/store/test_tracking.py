@@ -4,6 +4,7 @@ import json
 import random
 from datetime import UTC, datetime
 from itertools import product
+from time import time
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from fitd.specs.metrics import Metrics
 from fitd.store import blobs, cache, tables
 from fitd.store.prune import prune
 from fitd.store.queue import results
-from fitd.store.resources import aliases, datasets, jobs, models, whole
+from fitd.store.resources import aliases, datasets, jobs, models, traffic, whole
 from fitd.store.resources.ownership import LOCAL
 from tests.store.samples import ADA, BO, SUMMARY, claim, collect, dataset, job, model, read, succeed, write
 from tests.store.test_nouns import together
@@ -216,6 +217,15 @@ def test_pruning_keeps_what_is_needed_young_or_anothers(db):
     theirs = read(db, models.get, others[1]).dataset
     assert pruned(LOCAL) == {*others, theirs}
     assert [write(db, aliases.rollback, "live", ADA).model for _ in range(2)] == [aliased[1][1], aliased[0][1]]
+
+
+def test_pruning_keeps_an_old_model_that_is_still_called_by_its_id(db):
+    called, forgotten = model(db), model(db)
+    with db.write() as connection:
+        connection.execute(update(tables.models).values(created_at=0))
+        for one, days in ((called, 29), (forgotten, 31)):
+            traffic.add(connection, one, time() - days * traffic.DAY, 1, np.array([1]))
+    assert prune(db, PruneRequest(older_than="30d"), LOCAL).models == [forgotten]
 
 
 @pytest.mark.parametrize("age", ["6m", "30", "-1d", "d", "1e3d"])
