@@ -52,7 +52,7 @@ class TrainingEngine(Protocol):
         """Keep this share of the averaged parameters, and take the rest from the current ones."""
 
     def validation_outputs(self, block: slice, averaged: bool) -> Array:
-        """As `outputs`, for some of the workload's validation rows."""
+        """As `outputs`, for some of the validation rows. With folds, a member need answer only for those of its own."""
 
     def outputs(self, x: Array, averaged: bool = False) -> Array:
         """The last layer's outputs without dropout, [members, rows, outputs]."""

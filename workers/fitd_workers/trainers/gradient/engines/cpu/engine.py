@@ -81,7 +81,8 @@ class KernelEngine:
         for position in range(begin, end, stride):
             if position > begin:
                 self._monitor.poll()
-            self._run_on_threads(self._train_steps, (*arguments, position, min(position + stride, end)), threads)
+            rows = position, min(position + stride, end)
+            self._run_on_threads(self._train_steps, (*arguments, *rows), threads, workload.members)
         self._tuner.record(len(rates), threads, perf_counter() - began)
 
     def losses(self) -> Array:
@@ -97,14 +98,24 @@ class KernelEngine:
 
     def validation_outputs(self, block: slice, averaged: bool) -> Array:
         assert self._workload.validation is not None
-        return self.outputs(self._workload.validation.x[block], averaged)
+        workload, x = self._workload, self._workload.validation.x[block]
+        if workload.folds is None:
+            return self.outputs(x, averaged)
+        outputs = np.zeros((workload.members, len(x), workload.layers[-1].outputs), np.float32)
+        for member in range(workload.members):
+            if len(own := np.flatnonzero(workload.folds.scored_by[block] == member)):
+                outputs[member, own] = self._outputs(x.take(own, axis=0), averaged, member, 1)[0]
+        return outputs
 
     def outputs(self, x: Array, averaged: bool = False) -> Array:
-        x = np.require(x, np.float32, ["C", "A"])
-        outputs = np.empty((self._workload.members, len(x), self._workload.layers[-1].outputs), np.float32)
-        networks = self._networks_address + averaged * self._average * self._layout.size
+        return self._outputs(x, averaged, 0, self._workload.members)
+
+    def _outputs(self, x: Array, averaged: bool, first_member: int, members: int) -> Array:
+        x, layout = np.require(x, np.float32, ["C", "A"]), self._layout
+        outputs = np.empty((members, len(x), self._workload.layers[-1].outputs), np.float32)
+        networks = self._networks_address + (first_member * layout.copies + averaged * self._average) * layout.size
         arguments = self._plan_address, networks, address_of(x), len(x), address_of(outputs)
-        self._run_on_threads(self._predict, arguments, self._tuner.threads())
+        self._run_on_threads(self._predict, arguments, self._tuner.threads(), members)
         return outputs
 
     def parameters(self, averaged: bool = False) -> Array:
@@ -133,9 +144,11 @@ class KernelEngine:
                 plain[...] = stored
         return values
 
-    def _run_on_threads(self, function: Callable[..., None], arguments: tuple[int, ...], threads: int) -> None:
+    def _run_on_threads(
+        self, function: Callable[..., None], arguments: tuple[int, ...], threads: int, members: int
+    ) -> None:
         """Whole members go to threads of their own; those that are left over get groups of threads."""
-        members, spaces, done = self._workload.members, self._spaces, 0
+        spaces, done = self._spaces, 0
         threads = min(threads, members * self._max_group, MAX_THREADS)
         while len(spaces) < threads:
             self._workspaces.append(aligned_zeros(1, self._layout.workspace_size)[0])
