@@ -27,7 +27,7 @@ SECTIONS = {
     "cnn": ("benchmarks.cnn:measure", ["torch", "onnxruntime"]),
     "classes": ("benchmarks.classes:measure", []),
     "auto_time": ("benchmarks.quality:measure_time", []),
-    "auto_serving": ("benchmarks.serving.default_model:measure", ["lightgbm", "onnxruntime", "catboost"]),
+    "auto_serving": ("benchmarks.serving.default_model:measure", ["lightgbm", "numba", "catboost"]),
     "honesty": ("benchmarks.honesty:measure", []),
     "explain": ("benchmarks.explain:measure", ["shap"]),
     "text": ("benchmarks.text:measure", ["onnxruntime", "scikit-learn", "torch", "transformers"]),
@@ -36,6 +36,7 @@ SECTIONS = {
     "queue": ("benchmarks.queue:measure", ["sqlalchemy", "psycopg"]),
     "database_load": ("benchmarks.database_load:measure", ["sqlalchemy", "psycopg"]),
     "interfaces": ("benchmarks.interfaces:measure", ["httpx", "pandas"]),
+    "workflow": ("benchmarks.workflow:measure", ["lightgbm", "onnxruntime"]),
     "routes": ("benchmarks.routes:measure", []),
 }
 
