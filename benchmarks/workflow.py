@@ -28,7 +28,7 @@ class Size(NamedTuple):
     pictures: int
 
 
-SMALL, LARGE = Size(1_000, 300, 40), Size(200_000, 10_000, 400)
+SMALL, LARGE = Size(1_000, 300, 40), Size(100_000, 5_000, 400)
 
 
 class Tour:
