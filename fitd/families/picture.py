@@ -13,7 +13,7 @@ from fitd.specs.network import ModelSpec
 from fitd.specs.refusals import Inapplicable, refusal
 
 _BYTES_A_PICTURE, _ENCODER_BYTES = 120_000, 400 * 2**20  # its features, with the copies that two fits at once make
-_CPU_SECONDS, _GPU_START_SECONDS = 0.02, 10.0  # Guesses, which only decide where a job goes. The first is a picture's.
+_CPU_SECONDS, _GPU_START_SECONDS = 0.03, 10.0  # Guesses, which only decide where a job goes. The first is a picture's.
 
 
 class PictureScores(TextScores):

@@ -92,30 +92,37 @@ def test_a_model_without_a_network_is_whole(data, offline):
 
 def test_a_model_with_the_network_is_whole_and_embeds_once(tmp_path, monkeypatch):
     needs_encoder(monkeypatch, "picture")
-    data, prepared, squared = local(tmp_path, as_zip(*bars(24))), [], features._squared
-    monkeypatch.setattr(features, "_squared", lambda side, one: prepared.append(side) or squared(side, one))
+    data, prepared, as_seen = local(tmp_path, as_zip(*bars(40))), [], features.as_seen
+    monkeypatch.setattr(features, "as_seen", lambda one: prepared.append(one) or as_seen(one))
     result = data.train("label", split={"test": 0.25, "folds": 2}, refit=True)
-    assert prepared.count(features.SIDE) == 24
+    assert len(prepared) == 40
     assert result.model.encoder.networks[0].name == "facebook/dinov2-small"
     assert "no_pretrained_encoder" not in result.warnings
     check_whole(result, data)
 
 
-def test_the_embedding_is_what_transformers_computes(monkeypatch):
+@pytest.mark.parametrize(("down", "across"), [(16, 16), (13, 20), (32, 8)])
+def test_the_embedding_is_what_transformers_computes(monkeypatch, down, across):
     import torch
     from sklearn.datasets import load_sample_image
     from transformers import AutoModel
 
     network = needs_encoder(monkeypatch, "picture")
-    pixels = np.asarray(Image.fromarray(load_sample_image("flower.jpg")).resize((features.SIDE, features.SIDE)))
+    pixels = np.asarray(Image.fromarray(load_sample_image("flower.jpg")).resize((14 * across, 14 * down)))
     scaled = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.inference_mode():
         model = AutoModel.from_pretrained(network.name, revision=network.revision, local_files_only=True)
         states = model(torch.tensor(scaled.transpose(2, 0, 1)[None], dtype=torch.float32)).last_hidden_state[0].numpy()
-    top_right = states[1:].reshape(16, 16, -1)[:8, 8:]
+    top_right = states[1:].reshape(down, across, -1)[: (down + 1) // 2, across // 2 :]
     found = features.features([pixels], network)[0, features.width(None) :].reshape(features.VECTORS, -1)
-    for ours, theirs in zip(found[[0, 2, 6]], [states[0], top_right.max((0, 1)), top_right.min((0, 1))], strict=True):
-        assert np.corrcoef(ours, theirs)[0, 1] > 0.95  # The graph has 8-bit numbers.
+    np.testing.assert_allclose(found[[0, 2, 6]], [states[0], top_right.max((0, 1)), top_right.min((0, 1))], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("shape", "seen"), [((32, 32), (224, 224)), ((190, 256, 3), (196, 266)), ((1000, 8, 3), (728, 70))]
+)
+def test_the_network_sees_a_picture_in_its_own_proportions(shape, seen):
+    assert features.as_seen(np.zeros(shape, np.uint8)).shape == (*seen, 3)
 
 
 def test_edges_are_counted_by_their_direction_and_place():

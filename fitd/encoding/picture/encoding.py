@@ -174,7 +174,7 @@ class Picture(Encoding):
             and (self.layout, self.white) == (layout_of(schema), schema.reading.white)
             and shapes == {name: one.shape for name, one in self._tensors.items()}
             and all(np.isfinite(one).all() for one in self._tensors.values())
-            and all(one.check(np.zeros((features.SIDE, features.SIDE, 3), np.uint8)) for one in self.networks)
+            and all(one.check(features.as_seen(np.zeros(self.layout[:2], np.uint8))) for one in self.networks)
         )
 
     def missing_inputs(self) -> list[float]:

@@ -3,15 +3,16 @@
 Stored models weigh these very numbers, so a change to any of them needs a new format.
 """
 
+import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from fitd.columns import Array
 from fitd.pretrained.network import Network
 
-SIDE = 224  # of the square that the network takes
+_PATCH, _PATCHES = 14, 256  # The network sees about so many squares of so many pixels a side.
+LEAST_SEEN, MOST_SEEN = 5 * _PATCH, 52 * _PATCH  # pixels, along each side of its input
 VECTORS = 9  # in its embedding: one for the whole picture, then each quarter's greatest values, then their least
 _PLAIN_SIDE, _CELLS, _DIRECTIONS, _SHADES = 64, 8, 8, 4
 _PLAIN_WIDTHS = {"edges": _CELLS**2 * _DIRECTIONS, "layout": _CELLS**2 * 3, "colours": _SHADES**3}
@@ -33,17 +34,23 @@ def features(pictures: Sequence[Array], network: Network | None) -> Array:
     """float32 [pictures, width], from bytes: [height, width] or [height, width, 3]."""
     found = np.empty((len(pictures), width(network)), np.float32)
     for row, picture in enumerate(pictures):
-        found[row, : width(None)] = _plain(_squared(_PLAIN_SIDE, picture) / np.float32(255))
+        found[row, : width(None)] = _plain(_fitted(picture, _PLAIN_SIDE, _PLAIN_SIDE) / np.float32(255))
     if network is not None and len(pictures):
-        found[:, width(None) :] = network.embed(pictures, partial(_squared, SIDE))
+        found[:, width(None) :] = network.embed(pictures, as_seen)
     return found
 
 
-def _squared(side: int, picture: Array) -> Array:
-    """[side, side, 3]: all of the picture, padded and not stretched."""
+def as_seen(picture: Array) -> Array:
+    """The network's input. It has the picture's proportions, since a square would spend its patches on padding."""
+    scale = math.sqrt(_PATCHES / math.prod(sides := picture.shape[:2]))
+    return _fitted(picture, *(min(max(_PATCH * round(side * scale), LEAST_SEEN), MOST_SEEN) for side in sides))
+
+
+def _fitted(picture: Array, height: int, width: int) -> Array:
+    """[height, width, 3]: all of the picture, padded and not stretched."""
     from fitd.data.parsing.pixels import PixelFormat  # Pillow is slow to import
 
-    pixels: Array = PixelFormat(side, side, is_grey=False, frame=(side, side)).of_arrays(picture[None])[0]
+    pixels: Array = PixelFormat(height, width, is_grey=False, frame=(height, width)).of_arrays(picture[None])[0]
     return pixels
 
 

@@ -92,11 +92,15 @@ def _export(built: Built, path: Path, *, int8: bool) -> None:
         verbose=False,
     )
     model = program.model_proto
+    if any(model.graph.input[0].type.tensor_type.shape.dim[axis].dim_value for axis in axes):  # It may fix one unasked.
+        raise ValueError("its architecture converts to ONNX for one size of input alone")
     if int8:
         del model.graph.value_info[:]
         # Weights of 7 bits cannot overflow the sums of processors without VNNI, so all give the same products.
         quantize_dynamic(model, path, ["MatMul", "Gather"], per_channel=True, reduce_range=True)
         model = onnx.load(path)
+    else:
+        _halve_weights(model.graph)
     graph = model.graph
     for part in (model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output, *graph.value_info):
         del part.metadata_props[:]  # They hold this machine's paths, and equal encoders should be equal bytes.
@@ -104,6 +108,17 @@ def _export(built: Built, path: Path, *, int8: bool) -> None:
     ours, theirs = runner(Attachment.of(content))(built.example[0].numpy()), built.module(built.example)[0].detach()
     if not torch.cosine_similarity(torch.from_numpy(ours), theirs, 0) > _LEAST_LIKENESS:
         raise ValueError("its conversion to ONNX gives other embeddings")
+
+
+def _halve_weights(graph: Any) -> None:
+    """Matrices are stored as float16. ONNX Runtime widens them once, as it loads the graph."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    for tensor in graph.initializer:
+        if tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1:
+            stored = f"{tensor.name}:half"
+            graph.node.insert(0, helper.make_node("Cast", [stored], [tensor.name], to=TensorProto.FLOAT))
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype("float16"), stored))
 
 
 if __name__ == "__main__":

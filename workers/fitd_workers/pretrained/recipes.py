@@ -18,7 +18,7 @@ class Recipe:
     noun: Literal["text", "picture"]
     default: str  # a name on the hub, "@" and a commit
     builder: str  # "module:function", from a folder of FILES to a `convert.Built`
-    int8: bool  # Its matrix products take 8-bit numbers.
+    int8: bool  # Its matrix products take 8-bit numbers. If not, it stores 16 bits and computes in 32.
     version: int = 1  # Raise it when the builder's graph changes, so that converted copies are made anew.
 
     @property
@@ -56,7 +56,7 @@ RECIPES = {
         "picture",
         "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "fitd_workers.pretrained.pictures:build",
-        int8=True,
+        int8=False,  # It would be twice as fast, but a few large values spoil the rest, and models err more.
     ),
     "english": Recipe(
         "text", "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41", _SENTENCES, int8=True
