@@ -9,8 +9,10 @@ import numpy as np
 from fitd.columns import Array, Coded, Columns, Values, numbers, row_count, take
 from fitd.data.parsing.values import as_label, as_value
 from fitd.encoding.target import ClassTarget, RegressionTarget
+from fitd.families.base import Outputs
 from fitd.metrics.loss import combine
 from fitd.model import background, shapley
+from fitd.model.mixing import PredictorMixer
 from fitd.specs.base import Label
 from fitd.specs.dataset import ColumnSchema
 
@@ -57,7 +59,8 @@ class Explainer:
         if isinstance(target, RegressionTarget):
             link = shapley.LOG if target.head == "exp" or target.transform == "log" else None
         rows = self.background.rows(model.predictor.dtype)
-        return shapley.Shapley(self.outputs, rows, self._widths, model.chunk_rows, link)
+        mixer = PredictorMixer(model.predictor, self._decoded, rows, self._widths)
+        return shapley.Shapley(mixer, model.chunk_rows, link)
 
     @cached_property
     def base(self) -> Array:
@@ -69,8 +72,11 @@ class Explainer:
 
     def outputs(self, x: Array) -> Array:
         """For encoded rows: each class's probability, or the predictions for one unit of exposure."""
+        return self._decoded(self._model.predictor.outputs(x))
+
+    def _decoded(self, outputs: Outputs) -> Array:
         target = self._model.description.target
-        return target.decode(combine(self._model.predictor.outputs(x), target.head))
+        return target.decode(combine(outputs, target.head))
 
     @np.errstate(all="ignore")
     def explain(self, columns: Columns, prediction: "Prediction", most: int) -> list[Explained | list[Explained]]:

@@ -6,13 +6,14 @@ interactions of three or more leave an error, and that averages out over the bac
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from fitd.columns import Array
+from fitd.model.mixing import Mixer
 
 _MOST_ENUMERATED = 2_048  # evaluations of the function for one row
 _SAMPLED = 1_280  # about as many, unless a single pair of walks for each background row needs more
@@ -66,20 +67,12 @@ class _Walks:
 
 
 class Shapley:
-    def __init__(
-        self,
-        function: Callable[[Array], Array],
-        background: Array,
-        widths: Sequence[int],
-        step: int,
-        link: Link | None = None,
-    ) -> None:
-        """`function` takes up to `step` rows to [rows, outputs]. `widths` count each feature's inputs."""
-        self._function, self._background, self._step, self._link = function, background, step, link
-        self._starts, self._feature_of = np.cumsum(widths) - widths, np.repeat(np.arange(len(widths)), widths)
-        self._at_background = function(background)
+    def __init__(self, mixer: Mixer, step: int, link: Link | None = None) -> None:
+        """`mixer` is asked for up to `step` rows at once."""
+        self._mixer, self._step, self._link = mixer, step, link
+        self._at_background = mixer.function(mixer.background)
         self.base: Array = self._at_background.mean(axis=0)
-        features, rows = len(widths), len(background)
+        features, rows = len(mixer.spans), len(mixer.background)
         self._is_exact = _enumerates(features, rows)
         if self._is_exact:
             self._subsets = (np.arange(2**features)[:, None] >> np.arange(features) & 1).astype(bool)
@@ -96,7 +89,7 @@ class Shapley:
         return (self._enumerated if self._is_exact else self._sampled)(x, at_x[outputs], outputs)
 
     def _enumerated(self, x: Array, at_x: Array, outputs: list[int]) -> Array:
-        rows, partial, base = len(self._background), self._subsets[1:-1], self.base[outputs]
+        rows, partial, base = len(self._at_background), self._subsets[1:-1], self.base[outputs]
         subsets, owners = np.divmod(np.arange(len(partial) * rows), rows)
         mixed = self._mixed(x, owners, lambda part: partial[subsets[part]], outputs)
         means = mixed.reshape(len(partial), rows, len(outputs)).mean(axis=1)
@@ -106,8 +99,7 @@ class Shapley:
     def _sampled(self, x: Array, at_x: Array, outputs: list[int]) -> Array:
         walks, starts = self._walks, self._at_background[:, outputs]
         # A step that sets a feature to the value that it already has needs no evaluation, nor does a walk's last.
-        differs = np.logical_or.reduceat(self._background != x, self._starts, axis=1)
-        moves = differs[walks.owners[:, None], walks.orders]
+        moves = self._mixer.differences(x)[walks.owners[:, None], walks.orders]
         made = moves.cumsum(axis=1)
         walk, place = (needed := moves & (made < made[:, -1:])).nonzero()
         mixed = self._mixed(x, walks.owners[walk], lambda part: walks.places[walk[part]] <= place[part, None], outputs)
@@ -126,12 +118,11 @@ class Shapley:
             values += self._cheap_walks.of_sum(link, start, terms) - walks.of_sum(link, start, terms)
         return values
 
-    def _mixed(self, x: Array, owners: Array, present: Callable[[slice], Array], outputs: list[int]) -> Array:
+    def _mixed(self, x: Array, owners: Array, present: Callable[[Array], Array], outputs: list[int]) -> Array:
         """The outputs for these background rows once they take from `x` the features that `present` marks."""
-        found = np.empty((len(owners), len(outputs)))
-        for start in range(0, len(owners), self._step):
-            part = slice(start, start + self._step)
-            rows = self._background[owners[part]]
-            np.copyto(rows, x, where=present(part).take(self._feature_of, axis=1))
-            found[part] = self._function(rows)[:, outputs]
+        found, mixed = np.empty((len(owners), len(outputs))), self._mixer.towards(x)
+        order = owners.argsort(kind="stable")
+        for start in range(0, len(order), self._step):
+            part = order[start : start + self._step]
+            found[part] = mixed(owners[part], present(part))[:, outputs]
         return found

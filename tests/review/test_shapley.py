@@ -6,7 +6,11 @@ import math
 import numpy as np
 import pytest
 
+from fitd.families.blend import Blend
+from fitd.families.dense.network import DenseNetworks, Layer
+from fitd.metrics.loss import combine
 from fitd.model import shapley
+from fitd.model.mixing import Mixer, PredictorMixer
 
 
 def by_definition(function, background, widths, x):
@@ -32,7 +36,7 @@ def network(random, inputs):
 
 def values(function, background, widths, x, link=None):
     (at_x,) = function(x[None])
-    return shapley.Shapley(function, background, widths, 300, link).values(x, at_x, list(range(len(at_x))))
+    return shapley.Shapley(Mixer(function, background, widths), 300, link).values(x, at_x, list(range(len(at_x))))
 
 
 @pytest.mark.parametrize("features", range(1, 7))
@@ -87,6 +91,29 @@ def test_the_work_is_as_announced_and_an_idle_feature_gets_nothing(features, row
     assert sum(asked) == shapley.evaluations(features, rows) + rows + 1
     assert max(asked) <= 300
     assert found[0, 0] == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize("features", [3, 9])
+@pytest.mark.parametrize("blended", [False, True])
+def test_a_wide_first_layer_is_summed_by_feature_to_the_same_values(monkeypatch, features, blended):
+    random, widths = np.random.default_rng(0), [40 + 30 * at for at in range(features)]
+
+    def layer(inputs, units, activation, dtype=np.float32):
+        weight = random.normal(size=(units, inputs)) / math.sqrt(inputs)
+        return Layer(weight.astype(dtype), random.normal(size=units).astype(dtype), activation)
+
+    networks = DenseNetworks([[layer(sum(widths), 64, "tanh"), layer(64, 3, "identity")] for _ in range(2)])
+    linear = DenseNetworks([[layer(sum(widths), 3, "identity", np.float64)]])
+    predictor = Blend([networks, linear], [0.7, 0.3]) if blended else networks
+    rows = random.normal(size=(9, sum(widths))).astype(predictor.dtype)
+    rows[:, : widths[0]] = 1
+    mixer = PredictorMixer(predictor, lambda outputs: combine(outputs, "softmax"), rows[1:], widths)
+    expected, (at_x,) = values(mixer.function, rows[1:], widths, rows[0]), mixer.function(rows[:1])
+    estimator = shapley.Shapley(mixer, 100)
+    monkeypatch.setattr(networks, "outputs", None)
+    found = estimator.values(rows[0], at_x, [0, 1, 2])
+    assert found == pytest.approx(expected, abs=1e-6)
+    assert np.abs(found).max() > 0.01
 
 
 def test_a_row_that_equals_the_whole_background_has_no_reasons():
