@@ -110,6 +110,17 @@ def test_few_rows_and_a_class_of_one_row_still_train(tmp_path, rows):
     assert result.predict({"remark": TEXTS[0]}).classes == sorted([*TOPICS, "other"])
 
 
+def test_one_text_for_each_class_is_enough_to_answer(tmp_path):
+    result = Local.of(tmp_path, remark=TEXTS[:20], y=(labels := made_up_words(np.random.default_rng(0), 20))).train()
+    assert result.predict(*({"remark": f"{text} thanks"} for text in TEXTS[:20])).predictions == labels
+
+
+def test_a_dozen_sentences_are_text(tmp_path):
+    texts, topics = remarks(32, synonyms=1)
+    result = Local.of(tmp_path, remark=texts[:12], y=named(topics[:12])).train()
+    assert np.mean(result.predict(*({"remark": text} for text in texts[12:])).predictions == named(topics[12:])) > 0.8
+
+
 def test_a_corpus_beyond_the_limits_is_learned_from_a_part(local, monkeypatch):
     monkeypatch.setattr("fitd.encoding.text.learning._MOST_CHARACTERS", 6_000)
     monkeypatch.setattr("fitd.encoding.text.learning._MOST_SPELLED", 500)

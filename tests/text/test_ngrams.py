@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_union
@@ -69,3 +70,22 @@ def test_a_stack_is_a_regression_without_negative_shares(head):
     found = stack(scores, Labels(head, 1, y, weight))
     expected = [*reference.coef_.ravel(), 0, *np.ravel(reference.intercept_)]
     np.testing.assert_allclose([*found.shares, *found.bias], expected, rtol=0.01)
+
+
+@pytest.mark.parametrize("balances", [False, True])
+def test_a_stacks_bias_follows_the_classes_frequencies(balances):
+    """Each score is the true log likelihood, so Bayes' rule gives the best probabilities."""
+    random, shares = np.random.default_rng(0), np.array([0.6, 0.25, 0.1, 0.05])
+    y = random.choice(4, 2000, p=shares)
+    scores = 2 * (2 * np.eye(4)[y] + random.normal(size=(2000, 4)))
+    weight = 0.25 / shares[y] if balances else np.ones(2000)
+    found = stack(scores[None] + np.log(shares), Labels("softmax", 4, y, weight)).scores(scores[None] + np.log(shares))
+    best = scores if balances else scores + np.log(shares)
+    assert np.abs(softmax(found, axis=1) - softmax(best, axis=1)).mean() < 0.01
+
+
+def test_a_few_rows_do_not_make_a_stack_favour_a_class():
+    random, y = np.random.default_rng(0), np.arange(40) % 5
+    scores = 3 * (3 * np.eye(5)[y] + random.normal(size=(40, 5)))
+    found = stack((scores - scores.mean(axis=0))[None], Labels("softmax", 5, y, np.ones(40)))
+    assert np.ptp(found.bias) < 0.3

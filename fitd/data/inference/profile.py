@@ -242,7 +242,7 @@ def text_role(column: Column, present: int, examples: Sequence[str]) -> tuple[bo
     distinct = column.distinct or 0
     words, plain_words = words_in(examples)
     is_named = is_id_name(column.name)
-    if is_near_unique(column, present) and present >= (3 if is_named else 20):
+    if is_near_unique(column, present) and present >= (3 if is_named or plain_words >= 4 else 20):
         return True, "identifier" if is_named or words < 1.5 else None
     are_sentences = distinct > _MOST_ANSWERS and plain_words >= 4
     return are_sentences or (distinct > 100 and (distinct > 0.6 * present or words >= 12)), None

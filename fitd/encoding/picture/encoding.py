@@ -12,19 +12,19 @@ from safetensors import numpy as safetensors
 from fitd.columns import Array, Columns, missing_rows, numbers
 from fitd.data import limits
 from fitd.data.parsing.pictures import Layout, layout_of
-from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
+from fitd.encoding.base import FitOptions, OnnxBlock, TrainingColumn, UnusualInputs, Writer
 from fitd.encoding.onnx_graph import Graph
 from fitd.encoding.picture import features, learning
 from fitd.encoding.supervised.folds import labels_of
+from fitd.encoding.supervised.scores import Scores
 from fitd.errors import InvalidInput, JobFailure, quoted
 from fitd.pretrained.attachment import Attachment
 from fitd.pretrained.network import Network
-from fitd.specs.dataset import Column, ColumnSchema
-from fitd.specs.job import JobSpec, Preprocessing
+from fitd.specs.dataset import ColumnSchema
+from fitd.specs.job import JobSpec
 
 LEAST_SIDE = 8
 MOST_LEARNED_ROWS = 25_000  # Their features are held in memory, so the head learns from a sample of more.
-_USUAL_OUTPUTS = 16  # for estimates that do not know the target
 _ROWS_AT_ONCE = 256
 _GREY_DOT = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGM4AAAAwgDBUl5XUQAAAABJRU5ErkJggg=="
@@ -69,20 +69,14 @@ def _features(pictures: Array, layout: Layout, white: float, network: Network | 
     return features.features([as_bytes(pictures[row]) for row in np.flatnonzero(_are_whole(pictures))], network)
 
 
-class Picture(Encoding):
-    """Inputs: the head's score for each output, or one alone for two classes."""
-
+class Picture(Scores):
     writer: ClassVar[type[Writer]] = _PictureWriter
-    fixed_width = False
-    imputes = False
     work_per_row = 5_000_000_000
 
     kind: Literal["picture"] = "picture"
     layout: Layout
     white: float = Field(gt=0, le=255)
-    outputs: int = Field(ge=1)
     head: Attachment  # safetensors: "weight", [features, outputs]; "bias"; and "missing", the scores of a gap
-    network: Network | None  # None if none could be had
 
     @staticmethod
     def suits(schema: ColumnSchema) -> bool:
@@ -92,10 +86,6 @@ class Picture(Encoding):
     @classmethod
     def takes(cls, schema: ColumnSchema, spec: JobSpec) -> bool:
         return spec.preprocessing.embeds_pictures and cls.suits(schema)
-
-    @classmethod
-    def estimate_width(cls, column: Column, preprocessing: Preprocessing) -> int:
-        return _USUAL_OUTPUTS
 
     @classmethod
     def fit(cls, column: TrainingColumn, options: FitOptions) -> list[Self]:
@@ -144,23 +134,12 @@ class Picture(Encoding):
         return scores
 
     @property
-    def width(self) -> int:
-        return self.outputs
-
-    @property
-    def networks(self) -> list[Network]:
-        return [self.network] if self.network else []
-
-    @property
     def attachments(self) -> list[Attachment]:
         return [self.head, *super().attachments]
 
     @property
     def nonlinearity(self) -> str:
         return f"does not take {quoted(self.name)} as raw pixels"
-
-    def inputs(self) -> list[Input]:
-        return [Input(f"{self.name}:score" + f"_{at}" * (self.outputs > 1), self.name) for at in range(self.outputs)]
 
     def example(self, schema: ColumnSchema) -> str:
         return _GREY_DOT
@@ -179,7 +158,3 @@ class Picture(Encoding):
 
     def missing_inputs(self) -> list[float]:
         return [float(score) for score in self._tensors["missing"]]
-
-    def sample_inputs(self, random: np.random.Generator, reach: Array) -> Array:
-        inputs: Array = random.normal(size=(len(reach), self.outputs)) * reach
-        return inputs

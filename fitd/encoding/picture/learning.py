@@ -10,7 +10,7 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.encoding.base import Cores
-from fitd.encoding.supervised.folds import Member, cross_validate, folds_of
+from fitd.encoding.supervised.folds import Member, cross_validate, fit_sum, folds_of, own_scores
 from fitd.encoding.supervised.linear import Learner, Linear, on_embeddings
 from fitd.encoding.supervised.stacking import Labels, stack
 
@@ -26,7 +26,7 @@ def _least_squares(strength: float) -> Learner:
 
 
 _PLAIN, _NETWORK = ("edges", "layout", "colours"), ("whole", "quarters")
-# Kinds of feature and their learner. The first stands alone where there is too little to validate on.
+# Kinds of feature and their learner. The last, which is often the worst, needs enough rows to validate on.
 _WITH_NETWORK = [
     (_NETWORK, _least_squares(100)),
     (_NETWORK, _least_squares(3)),
@@ -39,7 +39,8 @@ _WITHOUT = [
     (("colours",), on_embeddings(5)),
     (("layout",), on_embeddings(100)),
 ]
-_ROWS_A_CLASS = 3  # With fewer, a fold takes away most of what is known of its classes.
+# With fewer rows, cross-validation chooses worse than no choice does.
+_LEAST_FOR_CLASSES, _ROWS_A_CLASS, _LEAST_FOR_NUMBERS = 20, 3, 6
 _MANY_ROWS = 3_000  # from which three folds judge as well as five
 
 
@@ -47,17 +48,12 @@ def learn(x: Array, spans: Mapping[str, slice], labels: Labels, fold: Array, cor
     """Also the held-out scores, [rows, outputs]."""
     views = _WITH_NETWORK if "whole" in spans else _WITHOUT
     members = [Member("picture", x, _on([spans[kind] for kind in kinds], learner)) for kinds, learner in views]
-    if len(x) < _ROWS_A_CLASS * (labels.outputs if labels.head == "softmax" else 2):
-        head = members[0].fit(labels)
-        return head, head.scores(x)
-    held_out = cross_validate(members, labels, folds_of(fold, 5 if len(x) < _MANY_ROWS else 3), cores)
-    chosen = stack(held_out, labels)
-    weight, bias = np.zeros((x.shape[1], labels.outputs)), chosen.bias.copy()
-    used = [(share, member) for share, member in zip(chosen.shares, members, strict=True) if share]
-    for (share, _), head in zip(used, cores.map(lambda one: one[1].fit(labels), used), strict=True):
-        weight += share * head.weight
-        bias += share * head.bias
-    return Linear(weight, bias), chosen.scores(held_out)
+    if len(x) < (max(_LEAST_FOR_CLASSES, _ROWS_A_CLASS * labels.classes) if labels.classes else _LEAST_FOR_NUMBERS):
+        held_out = own_scores(members := members[:-1], labels)
+    else:
+        held_out = cross_validate(members, labels, folds_of(fold, 5 if len(x) < _MANY_ROWS else 3), cores)
+    weights, bias = fit_sum(members, chosen := stack(held_out, labels), labels, cores)
+    return Linear(weights.get("picture", np.zeros((x.shape[1], labels.outputs))), bias), chosen.scores(held_out)
 
 
 def _on(spans: list[slice], learner: Learner) -> Learner:

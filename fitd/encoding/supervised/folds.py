@@ -9,7 +9,7 @@ import numpy as np
 from fitd.columns import Array
 from fitd.encoding.base import Cores, Supervision
 from fitd.encoding.supervised.linear import Learner, Linear, Matrix
-from fitd.encoding.supervised.stacking import Labels
+from fitd.encoding.supervised.stacking import Labels, Stack
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,11 @@ def labels_of(target: Supervision) -> Labels:
     if target.head == "exp":  # The mean is 1, and the trainer's link is the logarithm.
         return Labels("values", target.outputs, np.log(target.y + 0.1), weight)
     return Labels(target.head, target.outputs, target.y, weight)
+
+
+def are_mostly_single(labels: Labels) -> bool:
+    """Whether most rows are the only one of their class, so that no model can be right about them when held out."""
+    return labels.classes > 0 and 2 * np.sum(np.unique(labels.y, return_counts=True)[1] == 1) > len(labels.y)
 
 
 def folds_of(fold: Array, most: int) -> list[Array]:
@@ -51,3 +56,18 @@ def cross_validate(members: list[Member], labels: Labels, folds: list[Array], co
     for (is_held_out, index), result in zip(tasks, results, strict=True):
         scores[index, is_held_out] = result
     return scores
+
+
+def own_scores(members: list[Member], labels: Labels) -> Array:
+    """In place of cross-validated ones, where rows are too few for that. All fit such rows, so they count alike."""
+    return np.array([member.fit(labels).scores(member.x) for member in members], np.float32)
+
+
+def fit_sum(members: list[Member], chosen: Stack, labels: Labels, cores: Cores) -> tuple[dict[str, Array], Array]:
+    """On all rows. A sum of linear models is linear: this gives its weights, by each source in use, and its bias."""
+    used = [(share, member) for share, member in zip(chosen.shares, members, strict=True) if share]
+    weights, bias = dict[str, Array](), chosen.bias.copy()
+    for (share, member), fitted in zip(used, cores.map(lambda one: one[1].fit(labels), used), strict=True):
+        weights[member.source] = weights.get(member.source, 0) + np.float32(share) * fitted.weight
+        bias += share * fitted.bias
+    return weights, bias

@@ -11,20 +11,20 @@ from safetensors import numpy as safetensors
 
 from fitd.columns import Array, Coded, Columns, coded
 from fitd.data.inference.prose import are_names
-from fitd.encoding.base import Encoding, FitOptions, Input, OnnxBlock, TrainingColumn, UnusualInputs, Writer
+from fitd.encoding.base import FitOptions, OnnxBlock, TrainingColumn, UnusualInputs, Writer
 from fitd.encoding.onnx_graph import Graph
 from fitd.encoding.supervised.folds import labels_of
+from fitd.encoding.supervised.scores import Scores
 from fitd.encoding.text import learning, ngrams, sentences
 from fitd.encoding.text.learning import Learned
 from fitd.errors import InvalidInput, quoted
 from fitd.pretrained.attachment import Attachment
 from fitd.pretrained.network import Network
 from fitd.specs.base import Notice
-from fitd.specs.dataset import LISTED_TEXT, Column, ColumnSchema
-from fitd.specs.job import JobSpec, Preprocessing
+from fitd.specs.dataset import LISTED_TEXT, ColumnSchema
+from fitd.specs.job import JobSpec
 from fitd.specs.warnings import warning
 
-_USUAL_OUTPUTS = 16  # for estimates that do not know the target
 _TEXTS_AT_ONCE = 4096
 
 
@@ -53,29 +53,19 @@ def _distinct(column: Coded) -> tuple[list[str], Array]:
     return [str(column.levels[code]) if code >= 0 else "" for code in codes.tolist()], which
 
 
-class Text(Encoding):
-    """Inputs: one score for each output, or one alone for two classes."""
-
+class Text(Scores):
     writer: ClassVar[type[Writer]] = _TextWriter
     options = ("text",)
-    fixed_width = False
-    imputes = False
     work_per_row = 300_000_000  # for the longest text
 
     kind: Literal["text"] = "text"
-    outputs: int = Field(ge=1)
     spelled: int = Field(ge=0, le=ngrams.MOST_CHARACTERS)  # how many of a text's characters give character n-grams
     weights: Attachment  # safetensors: "bias"; with n-grams "keys", "idf" and "ngrams"; with a network "embeddings"
-    network: Network | None
     commonest: str | None  # None if even that one is rare
 
     @classmethod
     def takes(cls, schema: ColumnSchema, spec: JobSpec) -> bool:
         return schema.type == "text" and spec.preprocessing.reads_text and schema.name not in (spec.types or {})
-
-    @classmethod
-    def estimate_width(cls, column: Column, preprocessing: Preprocessing) -> int:
-        return _USUAL_OUTPUTS
 
     @classmethod
     def fit(cls, column: TrainingColumn, options: FitOptions) -> list[Self]:
@@ -136,23 +126,12 @@ class Text(Encoding):
         return scores
 
     @property
-    def width(self) -> int:
-        return self.outputs
-
-    @property
-    def networks(self) -> list[Network]:
-        return [self.network] if self.network else []
-
-    @property
     def attachments(self) -> list[Attachment]:
         return [self.weights, *super().attachments]
 
     @property
     def nonlinearity(self) -> str:
         return f"reads {quoted(self.name)} as text"
-
-    def inputs(self) -> list[Input]:
-        return [Input(f"{self.name}:score" + f"_{at}" * (self.outputs > 1), self.name) for at in range(self.outputs)]
 
     def example(self, schema: ColumnSchema) -> Any:
         return self.commonest or "any text"
@@ -171,10 +150,6 @@ class Text(Encoding):
 
     def missing_inputs(self) -> list[float]:
         return [float(score) for score in self.scores([""])[0]]
-
-    def sample_inputs(self, random: np.random.Generator, reach: Array) -> Array:
-        inputs: Array = random.normal(size=(len(reach), self.outputs)) * reach
-        return inputs
 
     def warnings(self) -> list[Notice]:
         message = f"On held-out rows the text in {quoted(self.name)} tells nothing of the target; you can exclude it."

@@ -11,7 +11,7 @@ import numpy as np
 
 from fitd.columns import Array
 from fitd.encoding.base import Cores
-from fitd.encoding.supervised.folds import Member, cross_validate, folds_of
+from fitd.encoding.supervised.folds import Member, are_mostly_single, cross_validate, fit_sum, folds_of, own_scores
 from fitd.encoding.supervised.linear import Matrix, on_embeddings, on_ngrams
 from fitd.encoding.supervised.stacking import Labels, Stack, is_better, stack
 from fitd.encoding.text import ngrams
@@ -81,14 +81,10 @@ def learn(
         for name, (x, learners) in sources.items()
         for learner in learners[: max(1, int(_MOST_WORK / len(folds) / (work[name] + 1)))]
     ]
-    held_out = cross_validate(members, labels, folds, cores)
-    chosen = _choose(members, held_out, labels, cores.poll, must_embed=must_embed)
-
-    used = [(share, member) for share, member in zip(chosen.shares, members, strict=True) if share]
-    bias, weights = chosen.bias.copy(), dict[str, Array]()
-    for (share, member), fitted in zip(used, cores.map(lambda one: one[1].fit(labels), used), strict=True):
-        bias += share * fitted.bias
-        weights[member.source] = weights.get(member.source, 0) + np.float32(share) * fitted.weight
+    is_blind = are_mostly_single(labels)
+    held_out = own_scores(members, labels) if is_blind else cross_validate(members, labels, folds, cores)
+    chosen = _choose(members, held_out, labels, cores.poll, takes_all=must_embed or is_blind)
+    weights, bias = fit_sum(members, chosen, labels, cores)
     vocabulary = vocabulary if "ngrams" in weights else None
     learned = Learned(bias, spelled, vocabulary, weights.get("ngrams"), weights.get("embeddings"))
     return learned, chosen.scores(held_out)
@@ -109,7 +105,7 @@ def _ngram_rows(texts: Sequence[str], outputs: int, poll: Callable[[], None]) ->
 
 
 def _choose(
-    members: list[Member], held_out: Array, labels: Labels, poll: Callable[[], None], *, must_embed: bool
+    members: list[Member], held_out: Array, labels: Labels, poll: Callable[[], None], *, takes_all: bool
 ) -> Stack:
     """From a constant on, n-grams and then embeddings join where they do better by more than chance."""
 
@@ -121,7 +117,7 @@ def _choose(
         return Stack(shares, found.bias)
 
     sources = list(dict.fromkeys(member.source for member in members))
-    if must_embed:
+    if takes_all:
         return stack_of(*sources)
     best = stack_of()
     for count in range(1, len(sources) + 1):
