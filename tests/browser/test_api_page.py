@@ -56,6 +56,16 @@ def test_the_examples_follow_a_file_of_ones_own(page, service):
     assert 300 < rent < 2000
 
 
+def test_a_schema_shows_what_it_refers_to_even_if_that_is_itself(page, service):
+    page.goto(f"{service.url}/docs")
+    block = opened(page, "evaluate_model")
+    block.locator(".response[data-code='200']").get_by_role("tab", name="Schema").click()
+    block.get_by_role("button", name="Expand all").first.click()
+    schemas = service.get("/openapi.json")["components"]["schemas"]
+    expect(block).to_contain_text(schemas["ClassScores"]["properties"]["label"]["description"])
+    expect(page.locator(".errors-wrapper")).to_have_count(0)
+
+
 def test_every_request_works_from_top_to_bottom(page, service):
     """It ends with a token, and so comes last. A step is slow, so most GETs are left to test_openapi.py."""
     page.goto(f"{service.url}/docs")
@@ -74,5 +84,5 @@ def test_every_request_works_from_top_to_bottom(page, service):
             exported = download.value.path()
         if not response.ok and response.json().get("code") != REFUSED.get(name, ""):
             failures[name] = response.text()
-        block.locator(".opblock-summary-control").click()  # Each open one slows the page.
+        block.locator(".opblock-summary-control").dispatch_event("click")  # Each open one slows the page.
     assert failures == {}

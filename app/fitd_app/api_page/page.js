@@ -16,10 +16,12 @@ const ui = SwaggerUIBundle({
   deepLinking: true,
   tryItOutEnabled: true,
   defaultModelsExpandDepth: 0,
+  syntaxHighlight: false, // It makes an element of every token, and again whenever the page is drawn.
   validatorUrl: null,
   operationsSorter: (one, other) => one.getIn(["operation", "x-step"]) - other.getIn(["operation", "x-step"]),
   plugins: [
     {
+      fn: { resolveSubtree: async (spec, path) => ({ errors: [], spec: resolved(path.reduce(partOf, spec)) }) },
       statePlugins: {
         oas3: { wrapActions: { setRequestContentType: withoutOldBody } },
         // It would draw every form afresh, which drops its reply. `show` does that only where an example has changed.
@@ -50,6 +52,20 @@ function arranged(spec) {
   }
   const tokens = { name: TOKENS, description: "Stop here to keep the service open: the first token locks it for good." };
   return { ...spec, tags: [...[...names, CLEARING_UP].map((name) => ({ name })), tokens] };
+}
+
+function partOf(node, key) {
+  return node?.[key];
+}
+
+/** With each `$ref` filled in, but for a schema within itself. Swagger UI would parse the whole document for it. */
+function resolved(node, within = []) {
+  if (Array.isArray(node)) return node.map((one) => resolved(one, within));
+  if (node === null || typeof node !== "object" || within.includes(node.$ref)) return node;
+  const { $ref, ...own } = node;
+  const target = $ref?.split("/").slice(1).reduce(partOf, written);
+  const named = target && { ...resolved(target, [...within, $ref]), $$ref: $ref };
+  return { ...named, ...Object.fromEntries(Object.entries(own).map(([key, one]) => [key, resolved(one, within)])) };
 }
 
 /** Swagger UI fills a field with its default rather than with one of `examples`. */
