@@ -42,4 +42,4 @@ class _Group(click.Group):
 @click.group(cls=_Group, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="fitd")
 def main() -> None:
-    """Train regressions and neural networks, and serve their predictions."""
+    """Train models on tables, text and pictures, and serve their predictions."""

@@ -4,7 +4,7 @@ import gc
 import io
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -108,3 +108,13 @@ def open_client() -> Iterator["Client"]:
             gc.enable()
         with Client() as client:
             yield client
+
+
+def file_or_dataset(client: "Client", file: Path | None, dataset: str | None, options: Mapping[str, object]) -> object:
+    """What `scored_options` name, as the client takes it."""
+    if file and dataset:
+        raise click.UsageError("Give FILE or --dataset, not both.")
+    if options and not file:
+        raise click.UsageError("--option tells how to read FILE, and there is none.")
+    # By its name alone, the client would take it for a file that is called the same.
+    return client.datasets.get(dataset) if dataset else file and path_or_stdin(file)

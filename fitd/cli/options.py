@@ -20,7 +20,7 @@ progress_option = click.option(
     "--progress/--no-progress", default=None, help="Show live progress on stderr. Default: on a terminal."
 )
 
-_MOMENT = click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"])
+MOMENT = click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"])
 
 
 def together(*options: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -30,8 +30,8 @@ def together(*options: Callable[..., Any]) -> Callable[[Callable[..., None]], Ca
 
 list_filters = together(
     click.option("--tag", multiple=True, metavar="KEY[=VALUE]", help="Only those with this tag. Repeatable."),
-    click.option("--since", type=_MOMENT, metavar="DATE", help="Only those made from this local date or time on."),
-    click.option("--before", type=_MOMENT, metavar="DATE", help="Only those made before it."),
+    click.option("--since", type=MOMENT, metavar="DATE", help="Only those made from this local date or time on."),
+    click.option("--before", type=MOMENT, metavar="DATE", help="Only those made before it."),
     click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True, help="How many to list."),
 )
 work_filters = together(
@@ -120,4 +120,9 @@ reading_option = click.option(
     metavar="KEY=VALUE",
     callback=_parse_dataset_options,
     help="How to read FILE, such as decimal=, or types.zip=category. Repeatable.",
+)
+scored_options = together(
+    click.argument("file", type=DATA, required=False),
+    click.option("--dataset", metavar="REF", help="A dataset that is already uploaded, in place of FILE."),
+    reading_option,
 )

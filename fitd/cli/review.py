@@ -1,6 +1,6 @@
 """The commands for reviewing a model: evaluate, copy, held-out and plot."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ import click
 
 from fitd.cli import console
 from fitd.cli.console import echo, echo_json, echo_notices, echo_table, open_client
-from fitd.cli.options import INPUT, OUTPUT, json_option, reading_option
+from fitd.cli.options import OUTPUT, json_option, scored_options
 from fitd.client.terminal import format_number
 
 if TYPE_CHECKING:
@@ -23,14 +23,12 @@ part_option = click.option(
 
 @click.command()
 @click.argument("model")
-@click.argument("file", type=INPUT, required=False)
-@click.option("--dataset", metavar="REF", help="A dataset that is already uploaded, in place of FILE.")
+@scored_options
 @part_option
 @click.option("--by", multiple=True, metavar="COLUMN", help="Also score each value or range of it. Repeatable.")
 @click.option("--threshold", type=float, help="Two classes: score at this threshold.")
 @click.option("--false-negative", type=float, metavar="COST", help="Two classes: the cost of missing a positive row.")
 @click.option("--false-positive", type=float, metavar="COST", help="Two classes: the cost of a false alarm.")
-@reading_option
 @json_option
 def evaluate(
     model: str,
@@ -46,19 +44,11 @@ def evaluate(
 
     MODEL is a model's id or an alias. FILE is not kept. A cost gives the cheapest threshold; the other cost is then 1.
     """
-    if file and dataset:
-        raise click.UsageError("Give FILE or --dataset, not both.")
-    if options and not file:
-        raise click.UsageError("--option tells how to read FILE, and there is none.")
     given = {"false_negative": false_negative, "false_positive": false_positive}
     costs = {name: cost for name, cost in given.items() if cost is not None} or None
-    with open_client() as client, ExitStack() as stack:
-        if file:
-            model = client.models.get(model).id  # A typo should not cost an upload.
-            uploaded = client.upload(console.path_or_stdin(file), **options)
-            stack.callback(client.datasets.delete, dataset := uploaded.id)
-            echo_notices("Note", uploaded.notes)
-        found = client.evaluate(model, dataset, costs=costs, **asked)
+    with open_client() as client:
+        data = console.file_or_dataset(client, file, dataset, options)
+        found = client.evaluate(model, data, costs=costs, **asked, **options)
         echo_notices("Warning", found.warnings)
         if as_json:
             echo_json(found)

@@ -24,7 +24,9 @@ training_options = shared.together(
     click.option("--target", "-t", multiple=True, metavar="COL", help="The column to predict. Repeat it for several."),
     click.option("--dataset", metavar="REF", help="A dataset that is already uploaded, in place of FILE."),
     click.option(
-        "--model", metavar="TYPE", help="linear_regression, logistic_regression, softmax_regression, mlp, cnn or auto."
+        "--model",
+        metavar="TYPE",
+        help="Such as trees, mlp, cnn or linear_regression. Default: auto.",
     ),
     click.option("--alias", metavar="NAME", help="Point this alias at the model."),
     shared.fields_option,

@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fitd.cli.console import echo, echo_err, echo_json, echo_notices, echo_table, open_client, path_or_stdin
-from fitd.cli.options import INPUT, json_option, reading_option
+from fitd.cli.console import (
+    echo,
+    echo_err,
+    echo_json,
+    echo_notices,
+    echo_table,
+    file_or_dataset,
+    open_client,
+    path_or_stdin,
+)
+from fitd.cli.options import INPUT, MOMENT, json_option, reading_option, scored_options
 from fitd.client.terminal import format_number
 
 if TYPE_CHECKING:
@@ -21,7 +30,7 @@ _SHOWN_FEATURES = 10  # beside those that drifted
 
 since_option = click.option(
     "--since",
-    type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"]),
+    type=MOMENT,
     metavar="TIME",
     help="Only predictions from then on, such as 2026-03-01 or '2026-03-01 14:00'.",
 )
@@ -29,17 +38,25 @@ since_option = click.option(
 
 @click.command()
 @click.argument("model")
-@click.option("--dataset", metavar="REF", help="Compare this dataset in place of live traffic.")
+@scored_options
 @since_option
 @click.option("--check", is_flag=True, help=f"Exit with {DRIFTED} if anything has drifted.")
 @json_option
-def drift(model: str, dataset: str | None, since: datetime | None, check: bool, as_json: bool) -> None:
-    """Compare the last 7 days of MODEL's traffic with what it was trained on.
+def drift(
+    model: str,
+    file: Path | None,
+    dataset: str | None,
+    options: dict[str, Any],
+    since: datetime | None,
+    check: bool,
+    as_json: bool,
+) -> None:
+    """Compare FILE, a dataset, or else the last 7 days of MODEL's traffic with what it was trained on.
 
-    MODEL is a model's id or an alias.
+    MODEL is a model's id or an alias. FILE is not kept.
     """
     with open_client() as client:
-        report = client.drift(model, dataset, since=since)
+        report = client.drift(model, file_or_dataset(client, file, dataset, options), since=since, **options)
         drifted = sum(one.drifted for one in report.features)
         if as_json:
             echo_json(report)

@@ -217,24 +217,26 @@ class Client(Watching):
     def evaluate(
         self,
         model: ModelRef,
-        dataset: str | Dataset | None = None,
+        dataset: Any = None,
         *,
         part: HeldOutPart | None = None,
         by: str | Sequence[str] = (),
         threshold: float | None = None,
         costs: Mapping[str, float] | None = None,
+        **options: Any,
     ) -> Evaluated:
         """A model's metrics and calibration on a dataset, or else on the rows that its job held out.
 
+        In place of a dataset it takes what `upload` takes, with `options` for reading, and does not keep it.
         `by` names columns to segment by. `costs` of a `false_negative` and a `false_positive` give `best_threshold`.
         """
         asked = {"part": part, "by": reviewing.names(by), "threshold": threshold, "costs": costs}
-        body = {"dataset": None if dataset is None else ref_of(dataset), **asked}
-        reply = self._connection.send("POST", path("models", model_ref(model), "evaluate"), body)
+        with uploading.scored_data(self._connection, ref := model_ref(model), dataset, options) as scored:
+            reply = self._connection.send("POST", path("models", ref, "evaluate"), {"dataset": scored, **asked})
         return Evaluated.model_validate_json(reply.content)
 
     def coefficients(self, model: ModelRef) -> Frame:
-        """A regression's coefficients in the data's own units, with standard errors where the fit gives them."""
+        """A regression's coefficients for one unit of each input, with standard errors where the fit gives them."""
         rows = self.get(path("models", model_ref(model), "coefficients"))["coefficients"]
         return frame_of_rows(rows, (one.alias or name for name, one in Coefficient.model_fields.items()), self._frames)
 

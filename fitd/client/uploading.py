@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ def append(
 def training_data(connection: Connection, data: Any, target: Any) -> Iterator[dict[str, Any]]:
     """The `dataset` and `target` of a spec. A string is a path or a dataset's name."""
     names = _target_names(data, target)
-    if isinstance(data, Dataset) or (isinstance(data, str) and not _is_path(connection, data)):
+    if _is_dataset(connection, data):
         if names is None:
             raise InvalidInput("A dataset holds its own target; give that column's name in place of its values.")
         yield {"dataset": ref_of(data), "target": names}
@@ -59,6 +59,29 @@ def training_data(connection: Connection, data: Any, target: Any) -> Iterator[di
     dataset, added = upload(connection, data, target if names is None else None, None, False, {})
     with deleted_if_refused(Datasets(connection), dataset):
         yield {"dataset": dataset.id, "target": names or (added[0] if len(added) == 1 else added)}
+
+
+@contextmanager
+def scored_data(connection: Connection, model: str, data: Any, options: Mapping[str, Any]) -> Iterator[str | None]:
+    """A dataset's ref, or None. Other data is kept only meanwhile, and is read as the model's own dataset was."""
+    if data is None or _is_dataset(connection, data):
+        if options:
+            raise InvalidInput(f"`{next(iter(options))}` is no option here; those for reading go with a file.")
+        yield None if data is None else ref_of(data)
+        return
+    datasets = Datasets(connection)
+    if trained_on := connection.get(path("models", model))["dataset"]:
+        with suppress(NotFound):
+            options = {"like": datasets.get(trained_on), **options}
+    uploaded, _ = upload(connection, data, None, None, False, options)
+    try:
+        yield uploaded.id
+    finally:
+        datasets.delete(uploaded)
+
+
+def _is_dataset(connection: Connection, data: Any) -> bool:
+    return isinstance(data, Dataset) or (isinstance(data, str) and not _is_path(connection, data))
 
 
 def _is_path(connection: Connection, text: str) -> bool:

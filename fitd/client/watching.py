@@ -8,7 +8,6 @@ from fitd.client.connection import Connection, new_key, path
 from fitd.client.files import file_form, option_fields
 from fitd.client.resources import ModelRef, model_ref, ref_of
 from fitd.specs.alias import Alias
-from fitd.specs.dataset import Dataset
 from fitd.specs.watching import AddedOutcomes, Drift, Performance, PeriodLength, RequestLog
 
 Moment = date | str | None
@@ -18,10 +17,14 @@ Moment = date | str | None
 class Watching:
     _connection: Connection
 
-    def drift(self, model: ModelRef, dataset: str | Dataset | None = None, *, since: Moment = None) -> Drift:
-        """How a dataset, or else the live traffic of the last 7 days, differs from what the model was trained on."""
-        query = {"dataset": None if dataset is None else ref_of(dataset), "since": _as_text(since)}
-        return Drift.model_validate(self._connection.get(path("models", model_ref(model), "drift"), **query))
+    def drift(self, model: ModelRef, dataset: Any = None, *, since: Moment = None, **options: Any) -> Drift:
+        """How a dataset, or else the live traffic of the last 7 days, differs from what the model was trained on.
+
+        In place of a dataset it takes what `upload` takes, with `options` for reading, and does not keep it.
+        """
+        with uploading.scored_data(self._connection, ref := model_ref(model), dataset, options) as scored:
+            reply = self._connection.get(path("models", ref, "drift"), dataset=scored, since=_as_text(since))
+        return Drift.model_validate(reply)
 
     def start_log(
         self, alias: str | Alias, key: str, *, days: float | None = None, max_mb: int | None = None

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 
+import pandas as pd
 import pytest
 
 from fitd import Client
@@ -189,3 +190,21 @@ def test_lists_filter_and_a_detached_job_can_be_cancelled(run, line):
     run("delete", "job", job)
     assert job in run("jobs", job, code=1).stderr
     assert len(run("datasets", "--limit", 1).stdout.splitlines()) == 2
+
+
+def test_a_file_or_frame_to_judge_is_read_as_the_models_own_data_and_is_not_kept(run, client):
+    days = pd.date_range("2024-01-01", periods=200)
+    table = pd.DataFrame({"day": days, "kilos": 1 + days.day % 7 / 8})
+    table["price"] = days.day_of_year + 8 * table.kilos
+    written = {"index": False, "sep": ";", "decimal": ",", "date_format": "%d/%m/%Y"}
+    table.to_csv("all.csv", **written)
+    table[days.day < 13].to_csv("unclear.csv", **written)  # Alone, its dates could be month-first.
+    job = client.train("all.csv", "price", model={"type": "linear_regression"})
+    newest = client.datasets.list(limit=1)
+    scores = json.loads(run("evaluate", job.model, "unclear.csv", "--json").stdout)
+    assert (scores["rows"], scores["rmse"]) == (84, pytest.approx(0, abs=1e-6))
+    assert client.evaluate(job, table).rmse == pytest.approx(0, abs=1e-6)
+    assert json.loads(run("drift", job.model, "unclear.csv", "--json").stdout)["rows"] == 84
+    assert client.drift(job, table.assign(kilos=1000 * table.kilos)).features[0].name == "kilos"
+    assert "kilos" in run("evaluate", job.model, "-", input="day;price\n13/01/2024;1\n", code=1).stderr
+    assert client.datasets.list(limit=1) == newest

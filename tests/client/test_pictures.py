@@ -36,12 +36,13 @@ def job(client, folder):
     return client.train(folder, "label", **PIXELS)
 
 
-def test_a_folder_is_a_dataset_whose_pixel_model_is_small(client, job):
+def test_a_folder_is_a_dataset_whose_pixel_model_is_small(client, job, folder):
     dataset = client.datasets.get(job.spec["dataset"])
     assert (dataset.rows, dataset.columns[0].shape) == (24, [150, 200, 3])
     assert any("notes.txt" in note.message for note in dataset.notes)
     assert client.models.get(job.model).features[0].shape == [48, 64, 3]
     assert client.evaluate(job, dataset).accuracy == 1
+    assert client.evaluate(job, folder).rows == 24
 
 
 def test_only_pictures_leave_the_machine_and_links_do_not_loop(tmp_path, folder):
