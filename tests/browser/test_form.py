@@ -74,7 +74,10 @@ def test_effort_makes_a_blend_whose_members_are_shown_and_whose_spec_becomes_tre
 
     follow(page, "Edit and train again")
     expect(menu(page, "Model")).to_have_value("blend")
+    expect(menu(page, "Effort")).to_have_count(0)
+    choose(page, "Loss", "huber")
     choose(page, "Model", "trees")
+    expect(menu(page, "Loss")).to_have_value("huber")
     page.get_by_label("Most rounds").fill("20")
     page.get_by_label("Depth").fill("2")
     page.get_by_text("How a column may move the prediction").click()

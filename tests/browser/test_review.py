@@ -37,7 +37,10 @@ def test_a_review_by_segment_and_cost_leads_to_a_copy(page, fitd):
     dataset = fitd.upload(rows)
     job = fitd.train(dataset, "left", features=["months", "spend"], model={"type": "logistic_regression"})
     body = {"by": ["plan"], "costs": {"false_negative": 5}}
-    expected = fitd.http.post(f"/v1/models/{job['model']}/evaluate", json=body).json()
+    route = f"/v1/models/{job['model']}/evaluate"
+    expected = fitd.http.post(route, json=body).json()
+    threshold = fitd.http.post(route, json=body | {"part": "validation"}).json()["best_threshold"]
+    assert threshold != expected["best_threshold"]
     page.goto(f"{fitd.url}/#/models/{job['model']}")
     follow(page, "Review")
     choose(page, "Segment by", "plan")
@@ -65,8 +68,9 @@ def test_a_review_by_segment_and_cost_leads_to_a_copy(page, fitd):
     press(page, "Find the cheapest")
     thresholds, costs, *_ = ([float(cell.rstrip("%")) for cell in row[1:]] for row in cells(page, "Thresholds")[:2])
     assert [*thresholds, *costs] == pytest.approx(
-        [expected[name] for name in ("threshold", "best_threshold", "cost", "best_cost")], rel=1e-3
+        [0.5, threshold, expected["cost"], fitd.http.post(route, json=body | {"threshold": threshold}).json()["cost"]],
+        rel=1e-3,
     )
     press(page, "Copy the model with this threshold")
     expect(page.get_by_role("list", name="notes")).to_contain_text("copy")
-    assert fitd.get(f"/v1/models/{shown_id(page)}")["threshold"] == expected["best_threshold"]
+    assert fitd.get(f"/v1/models/{shown_id(page)}")["threshold"] == threshold

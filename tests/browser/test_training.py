@@ -9,7 +9,19 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.chromium import cells, choose, downloaded, downloaded_rows, drop, follow, keep, press, tile, train
+from tests.browser.chromium import (
+    cells,
+    choose,
+    downloaded,
+    downloaded_rows,
+    drop,
+    follow,
+    keep,
+    press,
+    run_snippets,
+    tile,
+    train,
+)
 from tests.browser.samples import LINE, flats, network, picture, pictures, rent
 from tests.service import eventually, reply
 
@@ -218,6 +230,45 @@ def test_pictures_are_previewed_and_one_or_a_zip_of_them_is_classified(page, fit
     drop(page, "new.zip", zipped.getvalue())
     assert [tuple(row[:2]) for row in cells(page, "Predictions")] == list(labels.items())
     assert [(row["file"], row["prediction"]) for row in downloaded_rows(page)] == list(labels.items())
+
+    follow(page, "Deploy")
+    (fitd.folder / "picture.png").write_bytes(picture(True))
+    answer, printed = run_snippets(page, fitd)
+    assert (answer["predictions"], printed) == (["day"], "['day']\n")
+    follow(page, "Review")
+    shown = page.get_by_role("table", name="Worst held-out rows").get_by_role("img")
+    expect(shown).to_have_count(job["metrics"]["test"]["rows"])
+    actual = [row[2] for row in cells(page, "Worst held-out rows")]
+    is_bright = "all => all.map(one => one.getContext('2d').getImageData(0, 0, 1, 1).data[0] > 128)"
+    eventually(lambda: shown.evaluate_all(is_bright) == [label == "day" for label in actual])
+
+
+def test_a_ticked_text_is_read_as_text_and_its_model_takes_and_shows_whole_messages(page, fitd):
+    needs = {"cards": "my card has not arrived", "payments": "the transfer was declined"}
+    rows = [
+        {"message": f"Since day {at} {need}, and I would like to know why", "team": team}
+        for at in range(30)
+        for team, need in needs.items()
+    ]
+    page.goto(f"{fitd.url}/#/datasets/{fitd.upload(rows)['id']}")
+    choose(page, "Model", "trees")
+    page.get_by_label("Use message").check()
+    choose(page, "Model", "logistic_regression")
+    page.get_by_label("L2 penalty").fill("0.1")
+    job = train(page, fitd)
+    assert job["metrics"]["test"]["accuracy"] == 1
+
+    fitd.http.patch(f"/v1/models/{job['model']}", json={"note": "<b>Checked"})
+    page.goto(f"{fitd.url}/#/models/{job['model']}?tab=predict")
+    expect(page.locator(".page-head")).to_contain_text("<b>Checked")
+    page.get_by_label("message").fill("Hello,\nthe transfer was declined")
+    press(page, "Predict")
+    expect(tile(page, "team")).to_have_text("payments")
+    follow(page, "Review")
+    row, *_, message = cells(page, "Worst held-out rows")[0]
+    assert message == rows[int(row) - 1]["message"]
+    follow(page, "Deploy")
+    expect(page.get_by_role("region", name="Export").get_by_role("button")).to_have_text(["fitd"])
 
 
 def test_a_refused_file_a_taken_name_and_a_failed_job_lose_nothing_and_say_why(page, fitd):

@@ -22,7 +22,7 @@ def test_from_drift_to_the_next_dataset(page, fitd):
     rows = [row | {"flat": at, "area": 10.76 * row["area"]} for at, row in enumerate(flats(60))]
     answers = fitd.predict({"model": ALIAS}, rows)["predictions"]
     choose(page, "Time", "Last 24 hours")
-    expect(page.get_by_text("In 60 rows, 1 of 2 features drifted, and the predictions did.")).to_be_visible()
+    expect(page.get_by_text("In 60 rows, 1 of 2 features and the predictions drifted.")).to_be_visible()
     lines = page.get_by_role("table", name="Drift").get_by_role("row")
     expect(lines.filter(has_text="area")).to_contain_text("drifted")
     expect(lines.filter(has_text="district")).to_contain_text("steady")

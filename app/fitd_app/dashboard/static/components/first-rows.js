@@ -36,6 +36,12 @@ function cell({ type, shape, reading }, value) {
   return `[${elements.slice(0, 4).map(number).join(", ")}${elements.length > 4 ? ", …" : ""}]`;
 }
 
+/** One row's value of a column. */
+export function Cell({ dataset, column, row }) {
+  const state = useLoaded(v1(["datasets", dataset.id, "rows"], { offset: row, limit: 1 }));
+  return html`<${Loaded} state=${state}>${({ rows }) => cell(column, rows[0][column.name])}<//>`;
+}
+
 /** `state` holds {rows}, as `useLoaded` gives it. */
 export function RowsCard({ columns, state }) {
   const shown = columns.slice(0, MOST_COLUMNS).map((column) => {

@@ -1,6 +1,6 @@
 import { duration } from "../lib/format.js";
 import { html } from "../lib/html.js";
-import { modelText, targetText } from "../lib/specs.js";
+import { modelText, secondsTaken, targetText } from "../lib/specs.js";
 import { Ago, Clipped, DatasetLink, Doubts, IdLink, JobProgress, JobStatus, LeadingScore, Tags } from "./labels.js";
 import { byId, Table } from "./table.js";
 
@@ -21,7 +21,7 @@ export function JobTable({ label = "Jobs", jobs, first }) {
     ["Dataset", (job) => html`<${DatasetLink} id=${job.spec.dataset} />`, "optional"],
     ["Model", (job) => html`<${Clipped} text=${modelText(job.spec.model)} />`, "optional"],
     ["Result", (job) => html`<${Outcome} job=${job} />`, "result"],
-    ["Fit", (job) => duration(job.train_seconds), "number optional"],
+    ["Took", (job) => duration(secondsTaken(job)), "number optional"],
     ["Created", (job) => html`<${Ago} time=${job.created_at} />`, "muted optional"],
     jobs.some((job) => job.spec.tags) && ["Tags", (job) => html`<${Tags} section="jobs" tags=${job.spec.tags} />`],
   ];

@@ -1,6 +1,6 @@
 /** Small pieces that stand for a status, a time or another page. */
 
-import { ago, duration, NONE, shortId } from "../lib/format.js";
+import { ago, datasetText, duration, NONE, shortId } from "../lib/format.js";
 import { useFound } from "../lib/found.js";
 import { html } from "../lib/html.js";
 import { link } from "../lib/router.js";
@@ -71,7 +71,6 @@ export function Promotion({ promotion }) {
 export function DatasetLink({ id }) {
   const dataset = useFound("datasets", id);
   if (dataset === null) return html`<span class="muted" title=${id}>deleted dataset</span>`;
-  const version = dataset?.id === id && dataset.version > 1 ? `@${dataset.version}` : "";
-  const name = dataset?.name ? dataset.name + version : shortId(id);
+  const name = dataset?.id === id ? datasetText(dataset) : (dataset?.name ?? shortId(id));
   return html`<a class="clipped" href=${link(["datasets", id])} title=${name}>${name}</a>`;
 }

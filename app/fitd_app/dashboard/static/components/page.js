@@ -4,8 +4,8 @@ import { useEffect, useId, useLayoutEffect, useRef } from "preact/hooks";
 import { html } from "../lib/html.js";
 import { Loaded } from "./messages.js";
 
-/** `facts` stand under the title, and `tabTitle` in the browser's tab. */
-export function Page({ title, tabTitle = title, badge, facts = [], actions, children }) {
+/** `facts` and the user's own `note` stand under the title, and `tabTitle` in the browser's tab. */
+export function Page({ title, tabTitle = title, badge, facts = [], note, actions, children }) {
   const heading = useRef();
   useEffect(() => {
     document.title = `${tabTitle} · fitd`;
@@ -24,6 +24,7 @@ export function Page({ title, tabTitle = title, badge, facts = [], actions, chil
         <ul class="facts">
           ${facts.filter(Boolean).map((fact) => html`<li>${fact}</li>`)}
         </ul>
+        ${note && html`<p class="own-note">${note}</p>`}
       </div>
       <div class="row">${actions}</div>
     </header>

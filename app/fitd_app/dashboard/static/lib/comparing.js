@@ -75,7 +75,7 @@ export function caveats(scored, part) {
       !agree(scored, (job) => rowsKey(job, part)) &&
       `They were scored on different ${PARTS[part]}, so a gap between them may be chance.`,
     !agree(scored, lossKey) &&
-      "Their losses measure different things, so each kind has its own chart and none is ranked.",
+      "Their losses measure different things, so losses are not ranked, and each kind has its own chart.",
   ].filter(Boolean);
 }
 

@@ -28,6 +28,7 @@ export const percent = (share) => (share == null ? NONE : `${(100 * share).toFix
 export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const shortId = (id) => id.slice(0, id.indexOf("_") + 7);
+export const datasetText = ({ id, name, version }) => (name ? name + (version > 1 ? `@${version}` : "") : shortId(id));
 
 /** Any JSON value, unrounded. */
 export function text(value) {

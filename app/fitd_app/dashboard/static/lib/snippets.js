@@ -15,12 +15,12 @@ function forPython(value) {
   return `{${entries.join(", ")}}`;
 }
 
-/** A request too long to paste is replaced by a file called `filename`. */
+/** Without `rows`, or with too many to paste, they send a file called `filename`. */
 export function snippets({ ref, rows, filename, needsToken }) {
   const service = new URL(".", location.href);
   service.username = service.password = "";
   const body = JSON.stringify({ rows });
-  const inline = body.length <= LONGEST_INLINE_BODY;
+  const inline = rows && body.length <= LONGEST_INLINE_BODY;
   const curl = [
     `curl ${forShell(service.href + v1(["models", ref, "predict"]))}`,
     ...(needsToken ? ['-H "Authorization: Bearer $FITD_TOKEN"'] : []),

@@ -3,6 +3,9 @@
 import { words } from "./format.js";
 
 export const isUnfinished = ({ status }) => status === "queued" || status === "running";
+/** Unlike `train_seconds`, it counts reading text and pictures, which can be nearly all of a job. */
+export const secondsTaken = ({ started_at: start, finished_at: end }) =>
+  start && end ? (new Date(end) - new Date(start)) / 1000 : null;
 export const targetsOf = ({ target }) => [target ?? []].flat();
 export const targetText = (spec) => targetsOf(spec).join(", ");
 

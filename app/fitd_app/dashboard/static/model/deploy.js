@@ -10,17 +10,23 @@ import { AliasCard } from "./aliases.js";
 import { takesArrays, takesPictures } from "./file-form.js";
 
 const FORMATS = {
-  onnx: "Any model with all its encoding, for ONNX Runtime.",
+  onnx: "The model with all its encoding, for ONNX Runtime.",
   fitd: "The whole model, to import into another fitd.",
   safetensors: "One plain network, as a PyTorch state dict.",
   keras: "One plain network, for Keras.",
   npz: "One plain network, as NumPy arrays.",
 };
-const PLAIN = ["safetensors", "keras", "npz"];
+
+/** What reads text, or photos through a pretrained network, runs only in fitd. */
+function hasFormat({ type, features, spec }, format) {
+  const readsText = (spec?.preprocessing.text ?? "none") !== "none" && features.some((one) => one.type === "text");
+  if (format === "fitd") return true;
+  if (readsText || type === "picture" || spec?.preprocessing.pictures === "pretrained") return false;
+  return format === "onnx" || type === "mlp" || isLinear(type);
+}
 
 function Exports({ model }) {
-  const isDense = model.type === "mlp" || isLinear(model.type);
-  const formats = Object.entries(FORMATS).filter(([format]) => isDense || !PLAIN.includes(format));
+  const formats = Object.entries(FORMATS).filter(([format]) => hasFormat(model, format));
   return html`
     <${Card} title="Export">
       ${formats.map(
@@ -44,7 +50,8 @@ function Exports({ model }) {
 export function Deploy({ model, name, mayRead, aliases, onChange }) {
   const ref = name === model.id ? (aliases.find((alias) => alias.model === model.id)?.name ?? name) : name;
   const filename = takesPictures(model) ? "picture.png" : takesArrays(model) ? "rows.npz" : "rows.csv";
-  const { curl, python } = snippets({ ref, rows: model.example.rows, filename, needsToken: token() !== null });
+  const rows = takesPictures(model) ? null : model.example.rows;
+  const { curl, python } = snippets({ ref, rows, filename, needsToken: token() !== null });
   return html`
     <${Card} title="Call it" note=${token() && "Set FITD_TOKEN to a token first; the role predict is enough."}>
       <${Code} label="curl" text=${curl} />

@@ -20,8 +20,8 @@ function plotsOf({ classes, features, metrics, threshold, type }, targets, hasDa
   ].filter(Boolean);
 }
 
-export function ReviewPlots({ model, job, hasDataset }) {
-  const plots = plotsOf(model, targetsOf(model).length, hasDataset);
+export function ReviewPlots({ model, job, dataset }) {
+  const plots = plotsOf(model, targetsOf(model).length, dataset !== null);
   const [chosen, choose] = useState();
   const [name, label] = plots.find(([one]) => one === chosen) ?? plots[0] ?? [];
   if (!name) return null;

@@ -2,24 +2,26 @@
 
 import { useState } from "preact/hooks";
 import { DownloadButton } from "../components/buttons.js";
+import { Cell } from "../components/first-rows.js";
 import { Clipped } from "../components/labels.js";
 import { Loaded, Notices } from "../components/messages.js";
 import { Card } from "../components/page.js";
+import { optionText } from "../components/spec-card.js";
 import { Table } from "../components/table.js";
-import { get, nullIfGone, post, v1 } from "../lib/api.js";
-import { counted, number, percent, shortId, text } from "../lib/format.js";
+import { post, v1 } from "../lib/api.js";
+import { counted, datasetText, number, percent, text } from "../lib/format.js";
+import { useFound } from "../lib/found.js";
 import { html } from "../lib/html.js";
 import { useLoaded } from "../lib/loading.js";
 import { leadingMetrics, METRICS, score } from "../lib/scores.js";
 import { targetsOf } from "../lib/specs.js";
 import { Select } from "../training/fields.js";
+import { takesPictures } from "./file-form.js";
 import { ReviewPlots } from "./review-plots.js";
 import { Threshold } from "./threshold.js";
 
 const WORST_ROWS = 10;
 const KEPT_COLUMNS = 12;
-
-const loadIfThere = (path, signal) => get(path, signal).catch(nullIfGone);
 
 function Segments({ scores, by }) {
   const rows = [{ name: "All rows", metrics: scores }];
@@ -39,8 +41,10 @@ function Segments({ scores, by }) {
   `;
 }
 
-function WorstRows({ model, job, hasDataset }) {
-  const single = model.features.filter(({ shape }) => !shape).slice(0, hasDataset ? KEPT_COLUMNS : 0);
+/** `dataset` is null if it was deleted. */
+function WorstRows({ model, job, dataset }) {
+  const single = model.features.filter(({ shape }) => !shape).slice(0, dataset ? KEPT_COLUMNS : 0);
+  const picture = takesPictures(model) && dataset?.columns.find(({ name }) => name === model.features[0].name);
   const keep = single.map(({ name }) => `"${name.replaceAll('"', '""')}"`).join(",");
   const path = (query) => v1(["jobs", job.id, "predictions"], { sort: "error", ...query });
   const state = useLoaded(path({ limit: WORST_ROWS, keep }));
@@ -48,6 +52,7 @@ function WorstRows({ model, job, hasDataset }) {
   const shown = (value) => html`<${Clipped} text=${worded(value)} />`;
   const columns = [
     ["Row", ({ row }) => number(row + 1), "muted"],
+    picture && ["Picture", ({ row }) => html`<${Cell} dataset=${dataset} column=${picture} row=${row} />`],
     ["Actual", ({ actual }) => shown(actual)],
     ["Predicted", ({ prediction }) => shown(prediction)],
     model.classes && [
@@ -55,14 +60,14 @@ function WorstRows({ model, job, hasDataset }) {
       ({ actual, probabilities }) => percent(probabilities[model.classes.indexOf(actual)]),
       "number",
     ],
-    ...single.map(({ name }) => [
+    ...single.map(({ name, type }) => [
       html`<${Clipped} text=${name} />`,
-      ({ kept }) => html`<${Clipped} text=${text(kept[name])} />`,
-      "muted",
+      ({ kept }) => (type === "text" ? optionText(kept[name]) : html`<${Clipped} text=${text(kept[name])} />`),
+      type === "text" ? "muted prose" : "muted",
     ]),
   ];
   const all = html`
-    <${DownloadButton} path=${path({ format: "csv", keep: hasDataset ? "*" : null })} filename="held-out.csv">
+    <${DownloadButton} path=${path({ format: "csv", keep: dataset && "*" })} filename="held-out.csv">
       All as CSV
     <//>
   `;
@@ -80,7 +85,7 @@ export function Review({ model, job }) {
   const heldOut = part && (job || model.copied_from) && `The held-out ${part} rows`;
   const [{ dataset, by }, setChoice] = useState({});
   const { data: datasets } = useLoaded(v1(["datasets"], { limit: 50 }));
-  const { data: trained } = useLoaded(model.dataset && v1(["datasets", model.dataset]), { load: loadIfThere });
+  const trained = useFound("datasets", model.dataset);
   const source = dataset ? datasets.items.find(({ id }) => id === dataset) : trained;
   const asked = { dataset, by: by ? [by] : [] };
   const hasRows = Boolean(heldOut || dataset);
@@ -89,9 +94,10 @@ export function Review({ model, job }) {
   });
   const holds = ({ columns }, wanted) => columns.some(({ name }) => name.toLowerCase() === wanted.toLowerCase());
   const labelled = datasets?.items.filter((one) => targetsOf(model).every((name) => holds(one, name))) ?? [];
-  const flattered = dataset === model.dataset && [{ message: "The model learned from these, which flatters it." }];
+  const isOwn = dataset && (dataset === model.dataset || (source.name && source.name === model.data?.name));
+  const flattered = isOwn && [{ message: "The model learned from a version of this dataset, which flatters it." }];
   const segments = (scores) => html`<${Segments} scores=${scores} by=${by} />`;
-  const ofJob = job && trained !== undefined && { model, job, hasDataset: trained !== null };
+  const ofJob = job && trained !== undefined && { model, job, dataset: trained };
   return html`
     <${Card} title="By segment" note="A model that is good on the whole can be poor for one group.">
       <div class="halves">
@@ -99,7 +105,7 @@ export function Review({ model, job }) {
           label="Rows"
           value=${dataset}
           hint=${heldOut || "Choose a dataset"}
-          choices=${labelled.map(({ id, name, rows }) => [id, `${name ?? shortId(id)} (${counted(rows, "row")})`])}
+          choices=${labelled.map((one) => [one.id, `${datasetText(one)} (${counted(one.rows, "row")})`])}
           onChoose=${(chosen) => setChoice({ dataset: chosen })}
         />
         <${Select}

@@ -28,10 +28,10 @@ function valueOf({ name, type }, typed, category) {
 function Input({ feature: { name, type, shape }, value, category, onInput }) {
   const list = useId();
   const shared = { value, autocomplete: "off", onInput: (event) => onInput(event.target.value) };
-  if (type === "array") {
+  if (type === "array" || type === "text") {
     return html`
       <label class="whole">
-        ${name} (${shape.join(" × ")})
+        ${shape ? `${name} (${shape.join(" × ")})` : name}
         <textarea rows="4" ...${shared} />
       </label>
     `;
@@ -76,7 +76,8 @@ export function RowForm({ model, mayRead }) {
     const cell = (feature) =>
       edits.has(feature.name) ? valueOf(feature, edits.get(feature.name), categoryOf(feature)) : typical[feature.name];
     const row = Object.fromEntries(model.features.map((feature) => [feature.name, cell(feature)]));
-    const path = v1(["models", model.id, "predict"], { interval: withInterval ? INTERVAL : null, explain: REASONS });
+    const explain = model.features.length > 1 ? REASONS : null;
+    const path = v1(["models", model.id, "predict"], { interval: withInterval ? INTERVAL : null, explain });
     return { edits, withInterval, answer: await post(path, { rows: [row] }) };
   });
   const isCurrent = predict.result?.edits === edits && predict.result.withInterval === withInterval;

@@ -11,7 +11,7 @@ import { html } from "../lib/html.js";
 import { useAction } from "../lib/loading.js";
 import { go } from "../lib/router.js";
 
-function Comparison({ model, now, best }) {
+function Comparison({ model, now, best, chosenOn }) {
   const positive = model.classes.indexOf(model.positive_class);
   const rows = [
     ["Threshold", ({ threshold }) => number(threshold)],
@@ -24,7 +24,7 @@ function Comparison({ model, now, best }) {
   const columns = [
     ["Figure", ([name]) => name],
     ["Now", ([, figure]) => figure(now), "number"],
-    ["Cheapest", ([, figure]) => figure(best), "number strong"],
+    ["Proposed", ([, figure]) => figure(best), "number strong"],
   ];
   async function copy() {
     const { id } = await post(v1(["models", model.id, "copy"]), { threshold: best.threshold });
@@ -32,10 +32,17 @@ function Comparison({ model, now, best }) {
   }
   return html`
     <${Table} label="Thresholds" rows=${rows} columns=${columns} />
+    <p class="muted">
+      ${
+        chosenOn
+          ? "It is the cheapest on the validation rows, and the figures are those of the test rows."
+          : "It is the cheapest on these very rows, so its cost is a little too good."
+      }
+    </p>
     ${
       best.cost < now.cost
         ? html`<div class="row"><${ActionButton} perform=${copy}>Copy the model with this threshold<//></div>`
-        : html`<p class="muted">No threshold is cheaper on these rows than the model's own.</p>`
+        : html`<p class="muted">It is no cheaper here than the model's own.</p>`
     }
   `;
 }
@@ -45,9 +52,12 @@ export function Threshold({ model, dataset }) {
   const [typed, setTyped] = useState({ false_negative: "1", false_positive: "1" });
   const find = useAction(async () => {
     const costs = Object.fromEntries(Object.entries(typed).map(([name, cost]) => [name, numberOrText(cost)]));
-    const evaluate = (threshold) => post(v1(["models", model.id, "evaluate"]), { dataset, costs, threshold });
+    const evaluate = (asked) => post(v1(["models", model.id, "evaluate"]), { dataset, costs, ...asked });
+    // A threshold that was fitted to the test rows would flatter the copy's scores.
+    const chosenOn = !dataset && model.metrics.test && model.metrics.validation && "validation";
     const now = await evaluate();
-    return { typed, now, best: await evaluate(now.best_threshold) };
+    const { best_threshold: threshold } = chosenOn ? await evaluate({ part: chosenOn }) : now;
+    return { typed, now, chosenOn, best: await evaluate({ threshold }) };
   });
   const cost = (name, label) => html`
     <label>

@@ -11,7 +11,7 @@ import { formOf, get, nullIfGone, post, put, remove, v1 } from "../lib/api.js";
 import { counted, NONE, number } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { IDLE_MS, useAction, useLoaded } from "../lib/loading.js";
-import { link } from "../lib/router.js";
+import { go, link } from "../lib/router.js";
 import { leadingMetrics, METRICS, score } from "../lib/scores.js";
 import { mayChange } from "../lib/session.js";
 
@@ -22,8 +22,9 @@ const PERIODS = ["day", "week", "month"];
 function verdict({ rows, features, prediction }) {
   const drifted = features.filter((one) => one.drifted).length;
   if (rows < FEWEST_ROWS) return `${counted(rows, "row")} so far; drift is judged from ${FEWEST_ROWS}.`;
-  const inputs = drifted ? `${drifted} of ${counted(features.length, "feature")}` : "no feature";
-  return `In ${counted(rows, "row")}, ${inputs} drifted, and the predictions did${prediction.drifted ? "" : " not"}.`;
+  const inputs = drifted && `${drifted} of ${counted(features.length, "feature")}`;
+  const moved = [inputs, prediction.drifted && "the predictions"].filter(Boolean);
+  return `In ${counted(rows, "row")}, ${moved.join(" and ") || "nothing"} drifted.`;
 }
 
 function DriftReport(report) {
@@ -31,7 +32,7 @@ function DriftReport(report) {
   const columns = [
     ["Column", (one) => (one === report.prediction ? html`<em>Predictions</em>` : html`<${Clipped} text=${one.name} />`)],
     ["Status", ({ drifted }) => (drifted ? html`<span class="status failed">drifted</span>` : "steady")],
-    ["Distance", ({ distance }) => distance.toFixed(2), "number"],
+    ["Distance", ({ distance }) => distance?.toFixed(2) ?? NONE, "number"],
     ["Clearest change", ({ change }) => change, "muted"],
   ];
   return html`
@@ -107,7 +108,7 @@ function Log({ alias, model, log, onChange }) {
     return added;
   });
   async function makeDataset() {
-    location.assign(link(["datasets", (await post(path("log", "dataset"), {})).id]));
+    go(["datasets", (await post(path("log", "dataset"), {})).id]);
   }
   const erase = html`
     <${ActionButton}
@@ -145,7 +146,7 @@ function StartLog({ alias, onChange }) {
     <form class="fields" onSubmit=${start.submit}>
       <label>Key column <input name="key" required placeholder="customer_id" autocomplete="off" /></label>
       <label>Days to keep <input name="days" type="number" required min="1" max="3650" defaultValue="30" /></label>
-      <div><button aria-busy=${start.busy}>Start the log</button></div>
+      <div class="at-foot"><button aria-busy=${start.busy}>Start the log</button></div>
     </form>
     <${Problem} error=${start.error} />
   `;

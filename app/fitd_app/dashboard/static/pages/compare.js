@@ -13,7 +13,7 @@ import { html } from "../lib/html.js";
 import { BUSY_MS, useLoaded } from "../lib/loading.js";
 import { hasNews, hasValues, loadRun } from "../lib/runs.js";
 import { better, doubtsOf, judgedPart, MEANINGS, METRICS, metricText, score } from "../lib/scores.js";
-import { differences, modelText } from "../lib/specs.js";
+import { differences, modelText, secondsTaken } from "../lib/specs.js";
 
 export const MOST_COMPARED = COLOURS.length;
 
@@ -137,15 +137,15 @@ function Comparison({ runs }) {
   const facts = [
     ["Status", jobs.map((job) => html`<${JobStatus} job=${job} /><${Doubts} job=${job} />`)],
     ["Type", jobs.map(({ spec }) => modelText(spec.model))],
-    ["Fit", jobs.map((job) => duration(job.train_seconds))],
+    ["Took", jobs.map((job) => duration(secondsTaken(job)))],
     ["Model", jobs.map(({ model }) => model && html`<${ModelLink} id=${model} />`)],
   ];
   return html`
     <${Verdict} jobs=${jobs} />
     <${Notices} notices=${warningsOf(jobs)} />
     <${Card}><${SideBySide} label="Jobs" heading="Job" jobs=${jobs} rows=${facts} /><//>
-    <${Differences} jobs=${jobs} />
     ${Object.keys(PARTS).map((part) => jobs.some(isUsed(part)) && html`<${Figures} jobs=${jobs} part=${part} />`)}
+    <${Differences} jobs=${jobs} />
     ${charts.map(([key, alike]) => html`<${Losses} key=${key} runs=${alike} isNamed=${charts.length > 1} />`)}
   `;
 }

@@ -41,7 +41,7 @@ function Dataset({ dataset, start, from, sweeps }) {
     html`<${Ago} time=${created_at} />`,
   ];
   return html`
-    <${Page} title=${name ?? shortId(id)} facts=${facts} actions=${actions}>
+    <${Page} title=${name ?? shortId(id)} facts=${facts} note=${dataset.note} actions=${actions}>
       <${Notes} notes=${notes} />
       <div class="with-side">
         <${TrainingForm} ...${{ dataset, spec, setSpec, json, setJson, from, sweeps }} />

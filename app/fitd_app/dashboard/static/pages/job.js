@@ -11,7 +11,7 @@ import { html } from "../lib/html.js";
 import { BUSY_MS, useLoaded } from "../lib/loading.js";
 import { link } from "../lib/router.js";
 import { hasNews, hasValues, loadRun } from "../lib/runs.js";
-import { isUnfinished, modelText, targetText } from "../lib/specs.js";
+import { isUnfinished, modelText, secondsTaken, targetText } from "../lib/specs.js";
 import { MembersCard, ScoreTiles } from "../model/metrics.js";
 import { isTraced, Trace } from "../model/trace.js";
 
@@ -51,7 +51,8 @@ function Progress({ job, train, validation }) {
   ];
   const tiles = [
     ["Done", percentDone(progress), progress.stage],
-    progress.epochs && ["Time left", duration(progress.eta_seconds), "if every epoch runs"],
+    // The estimate knows only of epochs.
+    progress.epochs && !progress.stage && ["Time left", duration(progress.eta_seconds), "if every epoch runs"],
     progress.fits > 1 && ["Fit", `${progress.fit} of ${progress.fits}`, fitText(job)],
     ...(progress.epochs && progress.fit === 1 ? ofFirstFit : []),
   ];
@@ -97,8 +98,8 @@ function Job({ run, reload }) {
       ${job.created_by && `, by ${job.created_by}`}
     `,
     job.device && `${job.engine ?? ""} on ${job.device}`,
-    job.train_seconds !== null &&
-      `${progress.epochs ? counted(progress.epoch, "epoch") : "fitted"} in ${duration(job.train_seconds)}`,
+    job.metrics && progress.epochs && counted(progress.epoch, job.engine === "trees" ? "round" : "epoch"),
+    secondsTaken(job) !== null && `took ${duration(secondsTaken(job))}`,
     stoppedBy && !["epochs", "solved", "pruned"].includes(stoppedBy) && `ended by ${words(stoppedBy)}`,
     job.attempt > 1 && `attempt ${job.attempt}`,
     job.alias && html`<${AliasOutcome} work=${job} model=${job.model} />`,
@@ -112,6 +113,7 @@ function Job({ run, reload }) {
       tabTitle=${`${live ? percentDone(progress) : job.status} · ${title}`}
       badge=${html`<span role="status"><${JobStatus} job=${job} /></span>`}
       facts=${facts}
+      note=${job.note}
       actions=${html`<${Actions} job=${job} reload=${reload} />`}
     >
       <${Problem} error=${job.error} />

@@ -19,8 +19,8 @@ import { isTraced, Trace } from "../model/trace.js";
 import { Watch } from "../model/watch.js";
 
 function Predict(props) {
-  const forms = [html`<${RowForm} ...${props} />`, html`<${FileForm} ...${props} />`];
-  return html`<div class="halves">${takesPictures(props.model) ? forms.reverse() : forms}</div>`;
+  const fileForm = html`<${FileForm} ...${props} />`;
+  return takesPictures(props.model) ? fileForm : html`<div class="halves"><${RowForm} ...${props} />${fileForm}</div>`;
 }
 
 const TABS = [
@@ -61,15 +61,16 @@ function Model({ name, tab, model, job, mayRead, reloadModel }) {
     job && html`<${IdLink} section="jobs" id=${job.id} />`,
     counted(model.features.length, "feature"),
     model.positive_class !== null && `positive class ${text(model.positive_class)}`,
-    job?.spec.refit && "refitted on all rows after scoring",
+    model.spec?.refit && "refitted on all rows after scoring",
     html`<${Ago} time=${model.created_at} />`,
     Object.keys(model.tags).length > 0 && html`<${Tags} section="models" tags=${model.tags} />`,
   ];
   return html`
     <${Page}
-      title=${`${targetText(model)} · ${modelText(job?.spec.model ?? model)}`}
+      title=${`${targetText(model)} · ${modelText(model.spec?.model ?? model)}`}
       badge=${html`<${AliasLinks} aliases=${aliases} model=${model} />`}
       facts=${facts}
+      note=${model.note}
       actions=${html`<${DeleteButton} section="models" thing=${model} question="Delete this model for good?" />`}
     >
       <nav class="tabs" aria-label="Parts of the model">

@@ -4,7 +4,7 @@ import { Empty, Loaded } from "../components/messages.js";
 import { Card, Page } from "../components/page.js";
 import { byId, Table } from "../components/table.js";
 import { v1 } from "../lib/api.js";
-import { NONE, number, shortId } from "../lib/format.js";
+import { datasetText, NONE, number } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { useLoaded } from "../lib/loading.js";
 import { link } from "../lib/router.js";
@@ -29,8 +29,8 @@ const COLUMNS = [
 
 function DatasetChoice() {
   const state = useLoaded(v1(["datasets"], { limit: OFFERED_DATASETS }));
-  const start = ({ id, name }) => html`
-    <a class="button" href=${link(["datasets", id], { sweep: 1 })}><${Clipped} text=${name ?? shortId(id)} /></a>
+  const start = (one) => html`
+    <a class="button" href=${link(["datasets", one.id], { sweep: 1 })}><${Clipped} text=${datasetText(one)} /></a>
   `;
   return html`
     <${Card} title="Start a sweep" note="Choose the dataset. Its form then asks which options to vary.">

@@ -36,7 +36,9 @@ export const OF_THE_TASK = [
 export const withTarget = (spec, target) => withValues(spec, { ...cleared(["task", ...OF_THE_TASK]), target });
 
 /** The hyperparameters that need no gradient training. */
-const ANY_SOLVER = ["l1", "l2", "class_weight", "loss", "tweedie_power", "quantile"];
+const OF_THE_LOSS = ["class_weight", "loss", "tweedie_power", "quantile"];
+const ANY_SOLVER = ["l1", "l2", ...OF_THE_LOSS];
+export const hasHyperparameters = (type) => ![undefined, "text", "picture"].includes(type);
 const hasPenalties = (type) => type === "mlp" || isLinear(type);
 export const takesMonotone = (type) => [undefined, "auto", "trees", "blend"].includes(type);
 
@@ -50,7 +52,8 @@ export function withModelType(spec, type) {
   const penalised = hasPenalties(type) && hasPenalties(spec.model?.type);
   return withValues(spec, {
     ...cleared(["model", "preprocessing", "engine", "effort"]),
-    hyperparameters: only(spec.hyperparameters, penalised ? ["l1", "l2"] : []),
+    hyperparameters: only(spec.hyperparameters, penalised ? ANY_SOLVER : hasHyperparameters(type) ? OF_THE_LOSS : []),
+    "preprocessing.text": hasHyperparameters(type) ? spec.preprocessing?.text : undefined,
     "model.type": type,
     "model.layers": type === "mlp" ? [{ units: 64 }, { units: 64 }] : undefined,
     "model.monotone": takesMonotone(type) ? spec.model?.monotone : undefined,
@@ -97,7 +100,9 @@ export function withFeature(spec, columns, column, used) {
   }
   const untargeted = { ...spec, target: undefined };
   const listed = others(spec.features ?? columns.filter((one) => isFeature(untargeted, one)).map((one) => one.name));
-  return withValues(spec, { features: used ? [...listed, column.name] : listed, exclude: undefined });
+  // A recipe of one's own would take each different sentence for a category.
+  const asText = used && column.type === "text" && !column.role && !readsText(spec) && { "preprocessing.text": "auto" };
+  return withValues(spec, { features: used ? [...listed, column.name] : listed, exclude: undefined, ...asText });
 }
 
 /** The spec to post. The draft keeps what was chosen for a column even while that is the target or is unticked. */

@@ -9,7 +9,7 @@ import { useAction } from "../lib/loading.js";
 import { go, useRemembered } from "../lib/router.js";
 import { targetText, valueAt, withValue, withValues } from "../lib/specs.js";
 import { CHOICES } from "./choices.js";
-import { canBeTarget, finished, takesMonotone, withModelType, withTarget } from "./draft.js";
+import { canBeTarget, finished, hasHyperparameters, takesMonotone, withModelType, withTarget } from "./draft.js";
 import { Choice, Select } from "./fields.js";
 import { Layers } from "./layers.js";
 import { Alias, Augmentation, Hyperparameters, Monotone, MoreOptions, Trees } from "./options.js";
@@ -43,6 +43,8 @@ function Controls({ dataset, spec, setSpec }) {
   const target = targetText(spec);
   const type = spec.model?.type;
   const types = CHOICES["ModelSpec.type"].filter((one) => !NEEDS[one] || dataset.columns.some(NEEDS[one]));
+  // Effort decides the rounds and the epochs, which an earlier job's spec has fixed.
+  const takesEffort = !type || (type === "blend" && !spec.model.trees?.rounds);
   const efforts = CHOICES["JobSpec.effort"].map((one) => [one, EFFORTS[one]]);
   return html`
     <label>
@@ -71,13 +73,13 @@ function Controls({ dataset, spec, setSpec }) {
       `
     }
     ${
-      [undefined, "blend"].includes(type) &&
+      takesEffort &&
       html`<${Choice} draft=${draft} path="effort" label="Effort" hint="default: standard" choices=${efforts} />`
     }
     ${["mlp", "blend"].includes(type) && html`<${Layers} draft=${draft} />`}
     ${["trees", "blend"].includes(type) && html`<${Trees} draft=${draft} />`}
     ${type === "cnn" && html`<${Augmentation} draft=${draft} />`}
-    ${type && !["text", "picture"].includes(type) && html`<${Hyperparameters} draft=${draft} />`}
+    ${hasHyperparameters(type) && html`<${Hyperparameters} draft=${draft} />`}
     <${Split} draft=${draft} dataset=${dataset} />
     <${Alias} draft=${draft} />
     ${takesMonotone(type) && html`<${Monotone} spec=${spec} setSpec=${setSpec} dataset=${dataset} />`}
