@@ -60,7 +60,8 @@ def test_a_schema_shows_what_it_refers_to_even_if_that_is_itself(page, service):
     page.goto(f"{service.url}/docs")
     block = opened(page, "evaluate_model")
     block.locator(".response[data-code='200']").get_by_role("tab", name="Schema").click()
-    block.get_by_role("button", name="Expand all").first.click()
+    by_target = block.get_by_role("button", name="targets", exact=True).locator("..")
+    by_target.get_by_role("button", name="Expand all").click()
     schemas = service.get("/openapi.json")["components"]["schemas"]
     expect(block).to_contain_text(schemas["ClassScores"]["properties"]["label"]["description"])
     expect(page.locator(".errors-wrapper")).to_have_count(0)

@@ -32,6 +32,7 @@ def test_from_drift_to_the_next_dataset(page, fitd):
         {"name": "rents.csv", "mimeType": "text/csv", "buffer": outcomes.encode()}
     )
     expect(tile(page, "MAE, live")).to_have_text("25")
+    expect(page.get_by_text("Training promised 1.0000.")).to_be_visible()
     expect(page.get_by_text("1 outcome found no earlier prediction")).to_be_visible()
 
     press(page, "Make a dataset")

@@ -67,7 +67,10 @@ function Scores({ metrics, promised, periods, models, unmatched_outcomes: unmatc
   const tiles = names.map((name) => [
     `${METRICS[name]}, live`,
     score(name, metrics[name]),
-    `promised ${promised ? score(name, promised[name]) : NONE}${interval(name) ? ` · 95%: ${interval(name)}` : ""}`,
+    html`
+      ${interval(name) && html`<p>95% interval: ${interval(name)}.</p>`}
+      ${promised?.[name] != null && html`<p>Training promised ${score(name, promised[name])}.</p>`}
+    `,
   ]);
   const figures = [
     ["Rows", ({ rows }) => number(rows), "number"],

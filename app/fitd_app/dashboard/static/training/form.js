@@ -146,7 +146,9 @@ export function TrainingForm({ dataset, spec, setSpec, json, setJson, from, swee
         }
         <${Problem} error=${train.error} />
         ${json === null && html`<${LeaveOut} error=${train.error} spec=${spec} setSpec=${setSpec} />`}
-        <button class="primary submits" aria-busy=${train.busy}>${sweep ? "Start the sweep" : "Train"}</button>
+        <button class=${sweep ? "primary" : "primary submits"} aria-busy=${train.busy}>
+          ${sweep ? "Start the sweep" : "Train"}
+        </button>
       </form>
     <//>
   `;
