@@ -8,6 +8,7 @@ work in far less time. Both ways add the same leaves in the same order, and so a
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
@@ -54,7 +55,7 @@ def _add_trees(
 
 @cache
 def _compiled() -> Callable[..., None]:
-    def given(dtype: object, axes: int = 1) -> object:
+    def given(dtype: Any, axes: int = 1) -> Any:
         return numba.types.Array(dtype, axes, "C", readonly=True)
 
     whole, real = numba.int32, numba.float32
@@ -67,7 +68,7 @@ class TreeSum:
     def __init__(self, *forest: Array, outputs: int) -> None:
         """From a `Forest`'s arrays. No index is tested here, so an uploaded one must have passed its check."""
         self._add, self._outputs, self._most_splits = _compiled(), outputs, int(forest[0].max(initial=1))
-        self._forest = [np.require(one, requirements="CA") for one in forest]
+        self._forest = [np.require(one, requirements=["C", "A"]) for one in forest]
 
     def __call__(self, *parts: Array) -> Array:
         """From the inputs, in parts of [rows, inputs] that lie side by side, to [rows, outputs]."""
