@@ -48,7 +48,9 @@ def echo_outcome(client: Client, work: Job | Sweep, alias: str | None = None, fi
         if isinstance(work, Job) and work.metrics:
             _echo_metrics(work.metrics)
         return
-    took = f" in {work.train_seconds:.2f} s" if isinstance(work, Job) and work.train_seconds is not None else ""
+    took = ""
+    if isinstance(work, Job) and work.started_at and work.finished_at:  # `train_seconds` would leave out embedding.
+        took = f" in {(work.finished_at - work.started_at).total_seconds():.2f} s"
     echo(f"{work.id} trained {model.id} ({model.type}, {model.task}){took}.")
     if model.summary:
         echo(model.summary)

@@ -17,12 +17,13 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from fitd.errors import FitdError, InvalidInput, Unavailable
+from fitd.runtime import machine
 from fitd.runtime.settings import Settings
 from fitd_app.tasks import Args, Result, Task, TaskContext
 from fitd_app.tasks.uploads import warm_up
 
 SIZE = 4
-MODEL_CACHE_BYTES = 128 << 20  # in each process
+MODEL_CACHE_BYTES = 512 << 20  # in each process, where a model with a multilingual encoder takes a quarter
 SPARE_AFTER_SECONDS = 1.0  # Once every process has been busy this long, one more is started.
 _GC_THRESHOLD = 100_000  # A wide table makes millions of objects that stay, and each collection would walk them all.
 _SWITCH_SECONDS = 0.001  # A thread that holds the database's write lock must not wait long for the GIL.
@@ -46,7 +47,7 @@ def _work(connection: Connection, settings: Settings) -> None:
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
     sys.setswitchinterval(_SWITCH_SECONDS)
-    context = TaskContext(settings, MODEL_CACHE_BYTES)
+    context = TaskContext(settings, min(MODEL_CACHE_BYTES, machine.memory_bytes() // (8 * SIZE)))
     connection.send(None)  # ready
     while True:
         try:
