@@ -32,7 +32,8 @@ def measure(run: Run) -> Iterator[Row]:
             yield _upload(run, service, f"upload {rows} rows of {width:,} columns", wide, 3)
         (table := files.table(run.pick(20_000, 100), NUMBERS, run.seed)).write_excel(book)
         yield _upload(run, service, f"upload a workbook of {table.height:,} x {table.width}", book, 1)
-        yield _score(run, service, folder)
+        yield _score(run, service, folder, 1_000_000, "csv")
+        yield _score(run, service, folder, 100_000, "xlsx")
 
 
 def reviews(rows: int, seed: int) -> pl.DataFrame:
@@ -71,12 +72,12 @@ def _upload(run: Run, service: Service, work: str, path: Path, target: float) ->
     return _row(work, fastest(sides, run.pick(2, 1)), target)
 
 
-def _score(run: Run, service: Service, folder: Path) -> Row:
-    known, new = (files.table(rows, NUMBERS, run.seed + rows) for rows in run.pick((2000, 1_000_000), (40, 1000)))
-    source, ours, theirs = folder / "new.csv", folder / "ours.csv", folder / "theirs.csv"
+def _score(run: Run, service: Service, folder: Path, count: int, kind: str) -> Row:
+    known, new = (files.table(rows, NUMBERS, run.seed + rows) for rows in run.pick((2000, count), (40, 1000)))
+    source, ours, theirs = folder / "new.csv", folder / f"ours.{kind}", folder / f"theirs.{kind}"
     new.drop("amount", "y").write_csv(source)
     job = finished(service, service.upload(known.drop("amount").write_csv()))
-    sides = {"fitd": partial(_post, service, f"/v1/models/{job['model']}/predict?format=csv", source, ours)}
+    sides = {"fitd": partial(_post, service, f"/v1/models/{job['model']}/predict?format={kind}", source, ours)}
     if find_spec("catboost"):
         from catboost import CatBoostClassifier
 
@@ -87,16 +88,17 @@ def _score(run: Run, service: Service, folder: Path) -> Row:
             probabilities = model.predict_proba(pd.read_csv(source))
             answer = pd.DataFrame(probabilities, columns=[f"probability_{one}" for one in model.classes_])
             answer.insert(0, "prediction", model.classes_[probabilities.argmax(axis=1)])
-            answer.to_csv(theirs, index=False)
+            write = answer.to_csv if kind == "csv" else partial(answer.to_excel, engine="xlsxwriter")
+            write(theirs, index=False)
 
         sides["pandas"] = partial(seconds, with_catboost)
     times = fastest(sides, 1)
-    answers = {"fitd": ours, "CatBoost": theirs}
+    answers, read = {"fitd": ours, "CatBoost": theirs}, pd.read_csv if kind == "csv" else pd.read_excel
     right = {
-        name: (pl.read_csv(path)["prediction"] == new["y"]).mean() for name, path in answers.items() if path.exists()
+        name: (read(path).prediction == new["y"].to_list()).mean() for name, path in answers.items() if path.exists()
     }
     note = "accuracy: " + ", ".join(f"{name} {share:.1%}" for name, share in right.items())
-    return _row(f"score {new.height:,} rows of CSV with `auto`; pandas with CatBoost", times, 1, note)
+    return _row(f"score {new.height:,} rows of CSV with `auto`, as {kind}; pandas with CatBoost", times, 1, note)
 
 
 def _row(work: str, times: dict[str, float], target: float, note: str = "") -> Row:
