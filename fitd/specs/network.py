@@ -58,7 +58,7 @@ class TreeOptions(Options):
     """Shrinks a leaf as if it had this much more curvature; with `mse`, this many more rows. Default 2."""
     row_share: float = Field(0.8, ge=0.1, le=1)
     """The share of rows that each round draws. Default 0.8."""
-    column_share: float = Field(0.5, gt=0, le=1)
+    column_share: float = Field(1.0, gt=0, le=1)
     """The share of inputs that each tree chooses among. Default 0.5, and more of under eight features."""
     random_thresholds: bool = False
     """Try one threshold at random for each input, which gives a smoother fit. Default false."""

@@ -154,6 +154,15 @@ def test_a_threshold_on_a_sum_of_columns_is_found_as_one_input(tmp_path):
     np.testing.assert_allclose(run_onnx(export(found, "onnx"), rows)[-1], found.predict_rows(rows).predictions, 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_interaction_among_idle_columns_is_learned_to_well_within_the_noise(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    x, fresh = random.normal(size=(2, 3000, 16)).round(1)
+    local = Local.of(tmp_path, **named(x), y=2 * step(x) + random.normal(0, 0.5, len(x)))
+    predicted = local.train(model=trees(), seed=seed).model.predict(named(fresh)).decoded[:, 0]
+    assert np.sqrt(np.mean((predicted - 2 * step(fresh)) ** 2)) < 0.3
+
+
 def test_continued_trees_keep_theirs_and_add_more(local):
     parent = train(local, model=trees(rounds=10))
     child = local.train(parent=parent, model={"init": {"model": "m"}}, hyperparameters={"epochs": 15})
