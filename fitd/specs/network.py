@@ -59,7 +59,7 @@ class TreeOptions(Options):
     row_share: float = Field(0.8, ge=0.1, le=1)
     """The share of rows that each round draws. Default 0.8."""
     column_share: float = Field(1.0, gt=0, le=1)
-    """The share of inputs that each tree chooses among. Default 0.5, and more of under eight features."""
+    """The share of inputs that each tree chooses among. Default 1; in a blend 0.5, or more of under eight features."""
     random_thresholds: bool = False
     """Try one threshold at random for each input, which gives a smoother fit. Default false."""
     generated: int = Field(4, ge=0, le=32)
