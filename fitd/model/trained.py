@@ -1,8 +1,10 @@
 """A trained model, which joins parser, encoder, predictor and labels, and its predictions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -178,10 +180,12 @@ class TrainedModel:
         interval: float | None = None,
         unusual: UnusualInputs | None = None,
         apart: bool = False,
+        threads: int = 1,
     ) -> Prediction:
         """Given the same `unusual` for each batch of a file, the last batch's warnings cover them all.
 
         With `apart`, each row gets the very numbers that it would get alone, which is slower for many rows.
+        The number of `threads` changes no answer.
         """
         target, is_whole, unusual = self.description.target, unusual is None, unusual or UnusualInputs()
         if threshold is not None and not (isinstance(target, ClassTarget) and target.positive is not None):
@@ -193,7 +197,8 @@ class TrainedModel:
             answers = self.answer(columns, unusual, apart=apart or rows == 1)
         else:
             chunks = (take(columns, slice(start, start + step)) for start in range(0, rows, step))
-            answers = np.concatenate([self.answer(one, unusual, apart=apart) for one in chunks])
+            inputs = (self.encoder.encode(one, self.predictor.dtype, unusual) for one in chunks)
+            answers = np.concatenate(_mapped(partial(self._answer_inputs, apart=apart), inputs, threads))
         if apart or (is_whole and rows < FEWEST_ROWS):
             self.shift_check.in_each_row(columns, unusual)
         else:
@@ -209,7 +214,9 @@ class TrainedModel:
 
     def answer(self, columns: Columns, unusual: UnusualInputs | None = None, *, apart: bool = False) -> Array:
         """[rows, outputs]: probabilities, or predictions in the scaled units that the predictor learned."""
-        x = self.encoder.encode(columns, self.predictor.dtype, unusual)
+        return self._answer_inputs(self.encoder.encode(columns, self.predictor.dtype, unusual), apart=apart)
+
+    def _answer_inputs(self, x: Array, *, apart: bool) -> Array:
         return combine(self.predictor.outputs(x, apart=apart), self.description.target.head)
 
     def _exposure(self, columns: Columns) -> Array | None:
@@ -328,3 +335,16 @@ class TrainedModel:
                 "see this model's /importance or /weights."
             )
         return Coefficients.model_validate_json(self.coefficients_json)
+
+
+def _mapped(work: Callable[[Array], Array], pieces: Iterator[Array], threads: int) -> list[Array]:
+    """Only the calling thread makes the pieces, in order, and it stays few ahead, as they are large."""
+    if threads == 1:
+        return list(map(work, pieces))
+    with ThreadPoolExecutor(threads) as pool:
+        begun: list[Future[Array]] = []
+        for piece in pieces:
+            begun.append(pool.submit(copy_context().run, work, piece))  # The context holds `np.errstate`.
+            if len(begun) > threads:
+                begun[-threads - 1].result()
+        return [one.result() for one in begun]

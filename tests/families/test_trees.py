@@ -178,6 +178,16 @@ def test_the_number_of_threads_changes_nothing(tmp_path):
     assert one == two
 
 
+def test_many_rows_get_the_same_answers_and_warnings_on_several_threads(local):
+    model = train(local, model={"type": "auto"}, effort="quick").model
+    x = np.resize(FRESH, (5 * model.chunk_rows + 3, 4))
+    x[[model.chunk_rows, -1], 0] = 1e6, 1e7
+    alone, together = (model.predict(named(x), threads=threads) for threads in (1, 3))
+    np.testing.assert_array_equal(together.decoded, alone.decoded)
+    assert [one.code for one in together.warnings] == ["out_of_range"]
+    assert together.warnings == alone.warnings
+
+
 def test_max_seconds_keeps_the_rounds_so_far(local):
     result = train(local, model=trees(rounds=5000), max_seconds=1e-6)
     assert result.outcome.stopped_by == "max_seconds"

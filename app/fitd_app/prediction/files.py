@@ -25,6 +25,7 @@ from fitd.data.parsing.names import flattened, match_names
 from fitd.encoding.base import UnusualInputs
 from fitd.errors import InvalidInput
 from fitd.model.trained import Prediction
+from fitd.runtime import machine
 from fitd.specs.base import Notice
 from fitd.specs.dataset import DatasetOptions
 from fitd.specs.model import DecisionOptions
@@ -40,6 +41,7 @@ from fitd_app.watching.blocks import Named, Sent, named_columns, some_rows, tran
 from fitd_app.watching.recorder import Recorder, Watch
 
 _OUTPUT_CELLS = 1 << 19  # predicted and written at once
+_MOST_THREADS = 4  # One thread reads and encodes the rows, and cannot keep more busy.
 _IN_MEMORY_BYTES = 16 * limits.MIB
 
 _Batch = tuple[Columns, OutputBatch, Sent]  # the features, the cells to copy into the answer, and what a log keeps
@@ -178,7 +180,7 @@ def _predictions(
 ) -> Iterator[tuple[Prediction, OutputBatch]]:
     """A few megabytes at a time, each with its rows' kept cells. Its warnings cover the earlier ones too."""
     step, unusual, values = max(1, _OUTPUT_CELLS // loaded.values_per_row), UnusualInputs(), 0
-    per_row = loaded.values_per_row
+    per_row, threads = loaded.values_per_row, min(machine.cores(), _MOST_THREADS)
     if reasons := explaining.reasons_asked(options):
         per_row += 3 * explaining.reasons_per_row(loaded.model, reasons)
         step, batches = (
@@ -193,7 +195,8 @@ def _predictions(
         for start in range(0, max(row_count(columns), 1), step):
             output.path.stat()  # It is deleted when the client leaves, which ends the work.
             rows = slice(start, start + step)
-            prediction = predict(watch, loaded, take(columns, rows), options, some_rows(named, rows), unusual=unusual)
+            part, logged = take(columns, rows), some_rows(named, rows)
+            prediction = predict(watch, loaded, part, options, logged, unusual=unusual, threads=threads)
             yield prediction, [cells[rows] for cells in kept_cells]
 
 

@@ -23,10 +23,11 @@ def predict(
     *,
     unusual: UnusualInputs | None = None,
     apart: bool = False,
+    threads: int = 1,
 ) -> Prediction:
-    """`sent` is for an alias's log. The last two arguments are `TrainedModel.predict`'s."""
+    """`sent` is for an alias's log. The last three arguments are `TrainedModel.predict`'s."""
     prediction = loaded.model.predict(
-        columns, threshold=options.threshold, interval=options.interval, unusual=unusual, apart=apart
+        columns, threshold=options.threshold, interval=options.interval, unusual=unusual, apart=apart, threads=threads
     )
     if reasons := reasons_asked(options):
         prediction.explanations = loaded.model.explainer.explain(columns, prediction, reasons)
