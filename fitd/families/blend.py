@@ -34,7 +34,10 @@ class Blended(Dense):
             'a trace follows one network; use model.type "mlp".',
         )
         check_loss(spec)
-        spec = with_trees(spec.filled("effort"), dataset, spec.model.trees or TreeOptions())
+        # A tree that lacks one column of an interaction fits noise in its place, but here the networks make up for it.
+        columns = round(min(1.0, max(0.5, 4 / len(spec.features or [1]))), 2)
+        trees = (spec.model.trees or TreeOptions()).filled(column_share=columns)
+        spec = with_trees(spec.filled("effort"), dataset, trees)
         return super().resolve(spec.changed(model=spec.model.changed(blend=True)), dataset)
 
     def wants_validation(self, spec: JobSpec) -> bool:

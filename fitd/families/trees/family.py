@@ -96,12 +96,9 @@ def with_trees(spec: JobSpec, dataset: Dataset, trees: TreeOptions) -> JobSpec:
     """With all options of `model.trees` set. More rows bear larger trees."""
     rows = labelled_rows(spec, dataset)
     leaves = min(128, max(8, round(math.sqrt(rows) / 2.5)))
-    # A tree that lacks one column of an interaction fits noise in its place. In a blend the networks make up for that.
-    columns = 0.5 if spec.model.type == "blend" else 1.0
     trees = trees.filled(
         rounds=_MOST_ROUNDS,
         leaves=2**trees.depth if "depth" in trees.given and trees.depth <= 8 else leaves,
-        column_share=round(min(1.0, max(columns, 4 / len(spec.features or [1]))), 2),
         leaf_rows=min(5, max(1, rows // 40)),
     )
     if trees.rounds * (each := trees_a_round(spec, dataset)) > _MOST_TREES:
