@@ -277,6 +277,8 @@ def test_a_refused_file_a_taken_name_and_a_failed_job_lose_nothing_and_say_why(p
     drop(page, "empty.csv", b"")
     expect(page.get_by_role("alert")).to_contain_text("empty")
     press(page, "Discard")
+    # The page that is being left shows a drop zone of its own for a moment.
+    expect(page.get_by_role("heading", name="Datasets", exact=True)).to_be_visible()
     drop(page, "taken.csv", b"a;b\n1,234;2\n3,456;4\n")
     keep(page)
     assert cells(page, "First rows")[0] == ["1.234", "2"]
